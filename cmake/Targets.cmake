@@ -1,0 +1,53 @@
+# How Troupe's own targets are compiled. Nothing here reaches a parent project.
+
+function(troupe_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  # Contraction is off so that a value's bits do not depend on which loop, unrolled or not, made it.
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+    $<$<BOOL:${TROUPE_WARNINGS_AS_ERRORS}>:-Werror>)
+  # GCC 12 reports these inside std::optional, std::string and InlinedVector, where they are false.
+  target_compile_options(${target} PRIVATE
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-restrict>)
+  if(TROUPE_SANITIZERS)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${TROUPE_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${TROUPE_SANITIZERS})
+  endif()
+endfunction()
+
+# troupe_library(<target> <source globs>...): the library of the current folder.
+#
+# Headers are included by their path from the project's root, yet the root is on no include path.
+# Each library exposes a folder that holds one link, to its own top folder, so a target sees only
+# the layers that it links and a wrong-way include does not compile.
+function(troupe_library target)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${target} STATIC ${sources})
+  troupe_configure(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
+  troupe_expose_layer(${target} PUBLIC)
+endfunction()
+
+# troupe_program(<target> <source globs>...)
+function(troupe_program target)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_executable(${target} ${sources})
+  troupe_configure(${target})
+  troupe_expose_layer(${target} PRIVATE)
+endfunction()
+
+function(troupe_expose_layer target visibility)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX MATCH "^[^/]+" layer ${folder})
+  set(root ${PROJECT_BINARY_DIR}/layers/${layer})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${layer} ${root}/${layer} SYMBOLIC)
+  target_include_directories(${target} ${visibility} ${root})
+endfunction()

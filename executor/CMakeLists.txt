@@ -1,0 +1,3 @@
+troupe_library(troupe_executor *.cc)
+target_include_directories(troupe_executor PUBLIC include)
+target_link_libraries(troupe_executor PUBLIC troupe_actor troupe_graph troupe_kernels)

@@ -1,0 +1,2 @@
+troupe_library(troupe_formats *.cc)
+target_link_libraries(troupe_formats PUBLIC troupe_graph)

@@ -1,0 +1,184 @@
+#ifndef TROUPE_BUILDER_H_
+#define TROUPE_BUILDER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <typeinfo>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "troupe/attributes.h"
+#include "troupe/custom_op.h"
+#include "troupe/graph.h"
+#include "troupe/stage.h"
+#include "troupe/tensor.h"
+
+namespace troupe {
+
+// Names a tensor or C++ value within the builder that made it. `Value()` leaves an operand out.
+class Value {
+ public:
+  Value() = default;
+
+  bool is_left_out() const { return id_ == kLeftOut; }
+  friend bool operator==(Value, Value) = default;
+
+ private:
+  friend class GraphBuilder;
+  friend class Values;
+  static constexpr int32_t kLeftOut = -1;
+  static constexpr int32_t kInvalid = -2;
+
+  Value(const void* builder, int32_t id) : builder_(builder), id_(id) {}
+
+  const void* builder_ = nullptr;
+  int32_t id_ = kLeftOut;
+};
+
+// The outputs of a node. Where there is exactly one, it serves as a Value. Using an output that
+// does not exist is an error of the builder, not undefined behaviour.
+class Values {
+ public:
+  using value_type = Value;
+
+  Values() = default;
+  explicit Values(std::vector<Value> values) : values_(std::move(values)) {}
+
+  operator Value() const { return (*this)[size() == 1 ? 0 : size()]; }
+  Value operator[](size_t index) const {
+    return index < size() ? values_[index] : Value(nullptr, Value::kInvalid);
+  }
+
+  size_t size() const { return values_.size(); }
+  const Value* data() const { return values_.data(); }
+  const Value* begin() const { return data(); }
+  const Value* end() const { return data() + size(); }
+
+ private:
+  std::vector<Value> values_;
+};
+
+struct StageOptions {
+  std::string name;
+  // How many firings may be under way at once, over all runs and executors: 1 is serial and 0 is no
+  // limit. An asynchronous firing counts until its promise is set. No thread waits for a turn.
+  int max_concurrency = 0;
+  // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
+  // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
+  std::vector<TensorType> output_types;
+  // Values that must exist before the stage fires, though it does not read them.
+  std::vector<Value> after;
+};
+
+// Makes a Graph, and validates it. The builder keeps its first error and returns it from Finish, so
+// no other call needs a check. Use it from one thread at a time. docs/operators.md lists the
+// operators.
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(OpRegistry custom_ops = {});
+  GraphBuilder(GraphBuilder&&) noexcept;
+  GraphBuilder& operator=(GraphBuilder&&) noexcept;
+  ~GraphBuilder();
+
+  // Inputs and outputs take their positions in the order of these calls. Any value may be an
+  // output, once; an input or a constant too.
+  Value Input(std::string name, TensorType type);
+  Value Input(std::string name, DType dtype, Dims dims);
+  template <class T>
+  Value Input(std::string name) {
+    return AddInput(std::move(name), typeid(T));
+  }
+  void Output(std::string name, Value value);
+
+  // Lets a run leave `input` out. It then has the value `fallback`. Without one it is missing, so
+  // only optional operands and a stage's pointer parameters may read it.
+  void MakeOptional(Value input, Tensor fallback = {});
+
+  // An owned tensor is shared. A borrowed one is referenced: its memory must stay alive and
+  // unchanged while the graph is in use, but not for an executor prepared from it. Clone() gives a
+  // copy.
+  Value Constant(Tensor tensor);
+  Value Constant(float scalar) { return Constant(Tensor::Scalar(scalar)); }
+  // An int64 vector, as operators take for shapes and axes.
+  Value Ints(std::vector<int64_t> values) {
+    return Constant(Tensor::FromVector(std::move(values)));
+  }
+
+  // Any built-in or registered operator.
+  Values Op(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});
+
+  Value Add(Value a, Value b) { return Op("Add", {a, b}); }
+  Value Sub(Value a, Value b) { return Op("Sub", {a, b}); }
+  Value Mul(Value a, Value b) { return Op("Mul", {a, b}); }
+  Value Div(Value a, Value b) { return Op("Div", {a, b}); }
+  Value MatMul(Value a, Value b) { return Op("MatMul", {a, b}); }
+  Value Relu(Value x) { return Op("Relu", {x}); }
+  Value Softmax(Value x, int axis = -1) { return Op("Softmax", {x}, {{"axis", axis}}); }
+  Value Mean(Value x, int axis) { return Op("ReduceMean", {x, Ints({axis})}); }
+  Value Cast(Value x, DType to) { return Op("Cast", {x}, {{"to", to}}); }
+  Value Reshape(Value x, std::vector<int64_t> shape) {
+    return Op("Reshape", {x, Ints(std::move(shape))});
+  }
+  Value Transpose(Value x, std::vector<int64_t> perm) {
+    return Op("Transpose", {x}, {{"perm", std::move(perm)}});
+  }
+  Value Concat(absl::Span<const Value> parts, int axis) {
+    return Op("Concat", parts, {{"axis", axis}});
+  }
+
+  // Your own function as an actor; troupe/stage.h has the rules. `inputs` are Values.
+  template <class Function, class... Inputs>
+  Values Stage(StageOptions options, Function function, const Inputs&... inputs) {
+    return AddStage(std::move(options),
+                    std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
+                    std::vector<Value>{Value(inputs)...});
+  }
+  template <class Function, class... Inputs>
+  Values Stage(std::string name, Function function, const Inputs&... inputs) {
+    return Stage(StageOptions{.name = std::move(name)}, std::move(function), inputs...);
+  }
+
+  // Copies `graph` into this one, with its inputs given by position, and returns its outputs. Its
+  // nodes are named "name/node" in errors and traces.
+  Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name = "");
+
+  // The name that errors and traces give to the nodes added from now on. If it is empty, as at
+  // first, they are numbered.
+  void NameNodes(std::string name);
+
+  // Building piece by piece: declare tensors, then give each exactly one source, in any order. The
+  // declared type may be vaguer than the inferred one, but must not contradict it.
+  Value Declare(std::string name, TensorType type);
+  void MarkInput(Value declared);
+  void SetConstant(Value declared, Tensor tensor);
+  void AddOp(std::string_view op, absl::Span<const Value> inputs, absl::Span<const Value> declared,
+             Attributes attributes = {});
+
+  // What is known so far of a tensor. The constant is null unless the value is one.
+  TensorType TypeOf(Value value) const;
+  const Tensor* ConstantOf(Value value) const;
+
+  // The first error so far.
+  const absl::Status& status() const;
+
+  // Any change after this is an error, which status() reports; the graph is not affected.
+  absl::StatusOr<Graph> Finish();
+
+ private:
+  class Draft;
+
+  Value AddInput(std::string name, const std::type_info& type);
+  Values AddStage(StageOptions options, std::unique_ptr<stage_internal::Function> function,
+                  const std::vector<Value>& inputs);
+
+  std::unique_ptr<Draft> draft_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_BUILDER_H_

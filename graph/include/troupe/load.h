@@ -1,0 +1,31 @@
+#ifndef TROUPE_LOAD_H_
+#define TROUPE_LOAD_H_
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "troupe/custom_op.h"
+#include "troupe/graph.h"
+
+namespace troupe {
+
+struct LoadOptions {
+  OpRegistry custom_ops = OpRegistry::Default();
+};
+
+// Reads a model; its contents, not its name, tell the format. An error names the file and the
+// cause, and lists every unsupported operator at once.
+//
+// The graph's constants point into the mapped file, so do not overwrite the file while the graph is
+// in use. An executor prepared from the graph no longer reads it.
+absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options = {});
+
+// The same from memory, which must stay alive and unchanged while the graph is in use.
+absl::StatusOr<Graph> LoadFromMemory(absl::Span<const std::byte> bytes,
+                                     const LoadOptions& options = {});
+
+}  // namespace troupe
+
+#endif  // TROUPE_LOAD_H_

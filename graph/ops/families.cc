@@ -1,0 +1,32 @@
+#include "graph/ops/families.h"
+
+#include <string_view>
+#include <vector>
+
+namespace troupe {
+namespace {
+
+constexpr absl::Span<const OpDef> (*kFamilies[])() = {
+    ops::ViewOps,  //
+};
+
+}  // namespace
+
+const OpDef* FindOp(std::string_view name) {
+  for (const auto family : kFamilies) {
+    for (const OpDef& op : family()) {
+      if (op.name == name) return &op;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<const OpDef*> AllOps() {
+  std::vector<const OpDef*> all;
+  for (const auto family : kFamilies) {
+    for (const OpDef& op : family()) all.push_back(&op);
+  }
+  return all;
+}
+
+}  // namespace troupe

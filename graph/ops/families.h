@@ -1,0 +1,14 @@
+// The tables of operator definitions. FindOp searches them all.
+#ifndef TROUPE_GRAPH_OPS_FAMILIES_H_
+#define TROUPE_GRAPH_OPS_FAMILIES_H_
+
+#include "absl/types/span.h"
+#include "graph/op_def.h"
+
+namespace troupe::ops {
+
+absl::Span<const OpDef> ViewOps();
+
+}  // namespace troupe::ops
+
+#endif  // TROUPE_GRAPH_OPS_FAMILIES_H_

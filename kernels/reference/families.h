@@ -1,0 +1,26 @@
+// The tables of reference kernels: the plainest loops that give each operator's result.
+#ifndef TROUPE_KERNELS_REFERENCE_FAMILIES_H_
+#define TROUPE_KERNELS_REFERENCE_FAMILIES_H_
+
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "troupe/context.h"
+
+namespace troupe::reference {
+
+// A kernel never sees float16 or bfloat16 unless it sets `takes_halves`: it is given float32
+// copies, and its results are rounded back.
+struct Entry {
+  std::string_view op;
+  absl::Status (*run)(KernelContext&);
+  bool takes_halves = false;
+};
+
+// Null if the operator has none.
+const Entry* Find(std::string_view op);
+
+}  // namespace troupe::reference
+
+#endif  // TROUPE_KERNELS_REFERENCE_FAMILIES_H_

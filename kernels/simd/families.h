@@ -1,0 +1,26 @@
+// The tables of SIMD kernels.
+#ifndef TROUPE_KERNELS_SIMD_FAMILIES_H_
+#define TROUPE_KERNELS_SIMD_FAMILIES_H_
+
+#include <memory>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "kernels/kernel.h"
+
+namespace troupe::simd {
+
+// `pack` returns null to leave a node, say one of a rare dtype, to a later entry or to the
+// reference kernel.
+struct Entry {
+  std::string_view op;
+  absl::StatusOr<std::unique_ptr<Kernel>> (*pack)(PackContext&);
+};
+
+// Null if no entry takes the node.
+absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_FAMILIES_H_

@@ -1,0 +1,34 @@
+find_package(Catch2 REQUIRED)
+
+# Tests are compiled for a short build, not for speed; the library under test is as it ships.
+troupe_library(troupe_test_support support/*.cc)
+target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats Catch2::Catch2)
+target_compile_options(troupe_test_support PRIVATE -O1)
+target_compile_definitions(troupe_test_support PUBLIC
+  CATCH_CONFIG_DISABLE_MATCHERS)
+
+# troupe_test(<name> <source globs>...): the program <name>_test.
+function(troupe_test name)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  if(NOT sources)
+    return()
+  endif()
+  troupe_program(${name}_test ${ARGN})
+  target_link_libraries(${name}_test PRIVATE troupe_test_support)
+  target_compile_options(${name}_test PRIVATE -O0)
+  add_test(NAME ${name} COMMAND ${name}_test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT TROUPE_SOURCE_DIR=${PROJECT_SOURCE_DIR})
+endfunction()
+
+troupe_test(actor actor/*.cc)
+troupe_test(graph graph/*.cc)
+troupe_test(passes graph/passes/*.cc)
+
+troupe_test(tflite graph/formats/tflite/*.cc)
+
+troupe_test(onnx graph/formats/onnx/*.cc)
+
+troupe_test(linear kernels/linear/*.cc)
+troupe_test(math kernels/math/*.cc)
+troupe_test(movement kernels/movement/*.cc)
+troupe_test(executor executor/*.cc)
