@@ -1,2 +1,2 @@
-troupe_library(troupe_formats *.cc)
+troupe_library(troupe_formats *.cc tflite/*.cc)
 target_link_libraries(troupe_formats PUBLIC troupe_graph)
