@@ -7,7 +7,8 @@ namespace troupe {
 namespace {
 
 constexpr absl::Span<const OpDef> (*kFamilies[])() = {
-    ops::ViewOps,  //
+    ops::LinearOps,  //
+    ops::ViewOps,    //
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 namespace troupe::ops {
 
+absl::Span<const OpDef> LinearOps();
 absl::Span<const OpDef> ViewOps();
 
 }  // namespace troupe::ops
