@@ -7,8 +7,14 @@ namespace troupe {
 namespace {
 
 constexpr absl::Span<const OpDef> (*kFamilies[])() = {
-    ops::LinearOps,  //
-    ops::ViewOps,    //
+    ops::UnaryOps,          //
+    ops::BinaryOps,         //
+    ops::ReductionOps,      //
+    ops::NormalizationOps,  //
+    ops::PoolingOps,        //
+    ops::RecurrentOps,      //
+    ops::LinearOps,         //
+    ops::ViewOps,           //
 };
 
 }  // namespace

@@ -7,6 +7,12 @@
 
 namespace troupe::ops {
 
+absl::Span<const OpDef> UnaryOps();
+absl::Span<const OpDef> BinaryOps();
+absl::Span<const OpDef> ReductionOps();
+absl::Span<const OpDef> NormalizationOps();
+absl::Span<const OpDef> PoolingOps();
+absl::Span<const OpDef> RecurrentOps();
 absl::Span<const OpDef> LinearOps();
 absl::Span<const OpDef> ViewOps();
 

@@ -1,0 +1,24 @@
+// Which dtypes an arithmetic operator takes.
+#ifndef TROUPE_GRAPH_OPS_ELEMENT_KINDS_H_
+#define TROUPE_GRAPH_OPS_ELEMENT_KINDS_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "graph/node_view.h"
+
+namespace troupe::ops {
+
+enum class Takes : uint8_t { kFloats, kIntegers, kBools, kNumbers, kNumbersOrBools, kAnything };
+
+absl::Status CheckElements(const NodeView& node, int operand, Takes takes);
+
+// Passes if `operand` was left out.
+absl::Status CheckSameDType(const NodeView& node, int operand, int like);
+
+// `type` with other elements, which are not quantised.
+TensorType WithDType(const TensorType& type, DType dtype);
+
+}  // namespace troupe::ops
+
+#endif  // TROUPE_GRAPH_OPS_ELEMENT_KINDS_H_
