@@ -15,6 +15,11 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::RecurrentOps,      //
     ops::LinearOps,         //
     ops::ViewOps,           //
+    ops::RearrangeOps,      //
+    ops::RegionOps,         //
+    ops::IndexingOps,       //
+    ops::SelectionOps,      //
+    ops::ResizeOps,         //
 };
 
 }  // namespace

@@ -15,6 +15,11 @@ absl::Span<const OpDef> PoolingOps();
 absl::Span<const OpDef> RecurrentOps();
 absl::Span<const OpDef> LinearOps();
 absl::Span<const OpDef> ViewOps();
+absl::Span<const OpDef> RearrangeOps();
+absl::Span<const OpDef> RegionOps();
+absl::Span<const OpDef> IndexingOps();
+absl::Span<const OpDef> SelectionOps();
+absl::Span<const OpDef> ResizeOps();
 
 }  // namespace troupe::ops
 
