@@ -1,12 +1,20 @@
 #include "kernels/reference/families.h"
 
-#include <initializer_list>
-
 namespace troupe::reference {
+namespace {
+
+constexpr absl::Span<const Entry> (*kFamilies[])() = {
+    RearrangeKernels,  //
+    IndexingKernels,   //
+    SelectionKernels,  //
+    ResizeKernels,     //
+};
+
+}  // namespace
 
 const Entry* Find(std::string_view op) {
-  for (const absl::Span<const Entry> family : std::initializer_list<absl::Span<const Entry>>{}) {
-    for (const Entry& entry : family) {
+  for (const auto family : kFamilies) {
+    for (const Entry& entry : family()) {
       if (entry.op == op) return &entry;
     }
   }

@@ -21,6 +21,11 @@ struct Entry {
 // Null if the operator has none.
 const Entry* Find(std::string_view op);
 
+absl::Span<const Entry> RearrangeKernels();
+absl::Span<const Entry> IndexingKernels();
+absl::Span<const Entry> SelectionKernels();
+absl::Span<const Entry> ResizeKernels();
+
 }  // namespace troupe::reference
 
 #endif  // TROUPE_KERNELS_REFERENCE_FAMILIES_H_

@@ -1,0 +1,140 @@
+// Gathers and scatters. Each pair shares the walk that says which places its indices name.
+#include <algorithm>
+#include <numeric>
+#include <type_traits>
+
+#include "absl/functional/function_ref.h"
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "kernels/reference/families.h"
+#include "kernels/reference/moving.h"
+
+namespace troupe::reference {
+namespace {
+
+// Takes `count` elements at `place` in x, which are those from `picked` on in a gather's result or
+// a scatter's updates.
+using PlaceVisitor = absl::FunctionRef<void(int64_t place, int64_t picked, int64_t count)>;
+using PlaceWalk = absl::Status (*)(const KernelContext&, PlaceVisitor);
+
+absl::Status WalkAxisSlices(const KernelContext& context, PlaceVisitor visit) {
+  const Tensor& indices = context.input(1);
+  const AroundAxes x(context.input(0).shape(), AxisAttribute(context));
+  const AroundAxes lists(indices.shape(), context.attributes().Int("batch_dims"), indices.rank());
+  for (int64_t outer = 0; outer < x.outer; ++outer) {
+    const int64_t batch = outer / (x.outer / lists.outer);
+    for (int64_t i = 0; i < lists.size; ++i) {
+      TROUPE_ASSIGN_OR_RETURN(const int64_t index,
+                              ResolveIndex(IndexAt(indices, batch * lists.size + i), x.size));
+      visit((outer * x.size + index) * x.inner, (outer * lists.size + i) * x.inner, x.inner);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WalkSingleElements(const KernelContext& context, PlaceVisitor visit) {
+  const Tensor& x = context.input(0);
+  const Tensor& indices = context.input(1);
+  const int axis = AxisAttribute(context);
+  const AxisNumbers strides = RowMajorStrides(x.shape());
+  AxisNumbers at(x.rank(), 0);
+  for (int64_t i = 0; i < indices.size(); ++i, StepThrough(indices.shape(), absl::MakeSpan(at))) {
+    TROUPE_ASSIGN_OR_RETURN(const int64_t index, ResolveIndex(IndexAt(indices, i), x.dim(axis)));
+    const int64_t shift = (index - at[axis]) * strides[axis];
+    visit(std::inner_product(at.begin(), at.end(), strides.begin(), shift), i, 1);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WalkCoordinates(const KernelContext& context, PlaceVisitor visit) {
+  const Tensor& x = context.input(0);
+  const Tensor& indices = context.input(1);
+  const int batch_dims = static_cast<int>(context.attributes().Int("batch_dims"));
+  const AroundAxes lists(indices.shape(), batch_dims, indices.rank() - 1);
+  const int depth = static_cast<int>(lists.inner);
+  const int64_t count = Product(absl::MakeSpan(x.shape()).subspan(batch_dims + depth));
+  for (int64_t i = 0; i < lists.outer * lists.size; ++i) {
+    int64_t slice = i / lists.size;
+    for (int d = 0; d < depth; ++d) {
+      const int64_t size = x.dim(batch_dims + d);
+      TROUPE_ASSIGN_OR_RETURN(const int64_t index,
+                              ResolveIndex(IndexAt(indices, i * depth + d), size));
+      slice = slice * size + index;
+    }
+    visit(slice * count, i * count, count);
+  }
+  return absl::OkStatus();
+}
+
+template <PlaceWalk kWalk>
+absl::Status RunGather(KernelContext& context) {
+  return kWalk(context, [&](int64_t place, int64_t picked, int64_t count) {
+    CopyElements(context.input(0), place, context.output(0), picked, count);
+  });
+}
+
+template <class T>
+T ScatterCombine(std::string_view reduction, T a, T b) {
+  if (reduction == "min") return std::min(a, b);
+  if (reduction == "max") return std::max(a, b);
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;  // Integers wrap around.
+  return static_cast<T>(reduction == "add" ? static_cast<Wide>(a) + static_cast<Wide>(b)
+                                           : static_cast<Wide>(a) * static_cast<Wide>(b));
+}
+
+absl::Status ScatterAlong(KernelContext& context, PlaceWalk walk) {
+  const Tensor& updates = context.input(2);
+  Tensor& y = context.output(0);
+  CopyElements(context.input(0), 0, y, 0, y.size());
+  const std::string_view reduction = context.attributes().String("reduction");
+  if (reduction == "none") {
+    return walk(context, [&](int64_t place, int64_t picked, int64_t count) {
+      CopyElements(updates, picked, y, place, count);
+    });
+  }
+  return VisitAmong<bool, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t,
+                    float, double>(y.dtype(), [&]<class T>(T) {
+    return walk(context, [&](int64_t place, int64_t picked, int64_t count) {
+      T* target = y.mutable_data<T>() + place;
+      for (int64_t i = 0; i < count; ++i) {
+        target[i] = ScatterCombine(reduction, target[i], updates.data<T>()[picked + i]);
+      }
+    });
+  });
+}
+
+template <PlaceWalk kWalk>
+absl::Status RunScatter(KernelContext& context) {
+  return ScatterAlong(context, kWalk);
+}
+
+absl::Status RunOneHot(KernelContext& context) {
+  const Tensor& indices = context.input(0);
+  const Tensor& values = context.input(2);
+  Tensor& y = context.output(0);
+  const AroundAxes hot(y.shape(), PositiveAxis(context.attributes().Int("axis"), y.rank()));
+  const int64_t lowest = context.attributes().Bool("ignore_negative") ? 0 : -hot.size;
+  CopyElements(values, 0, y, 0, y.size(), /*step=*/0);
+  for (int64_t i = 0; i < indices.size(); ++i) {
+    const int64_t index = IndexAt(indices, i);
+    if (index < lowest || index >= hot.size) continue;
+    const int64_t row = i / hot.inner * hot.size + (index + hot.size) % hot.size;
+    CopyElements(values, 1, y, row * hot.inner + i % hot.inner, 1);
+  }
+  return absl::OkStatus();
+}
+
+constexpr Entry kIndexingKernels[] = {
+    {.op = "Gather", .run = RunGather<WalkAxisSlices>, .takes_halves = true},
+    {.op = "GatherElements", .run = RunGather<WalkSingleElements>, .takes_halves = true},
+    {.op = "GatherND", .run = RunGather<WalkCoordinates>, .takes_halves = true},
+    {.op = "ScatterElements", .run = RunScatter<WalkSingleElements>},
+    {.op = "ScatterND", .run = RunScatter<WalkCoordinates>},
+    {.op = "OneHot", .run = RunOneHot, .takes_halves = true},
+};
+
+}  // namespace
+
+absl::Span<const Entry> IndexingKernels() { return kIndexingKernels; }
+
+}  // namespace troupe::reference

@@ -1,0 +1,278 @@
+// Operators that choose elements by their values. Working memory comes from the engine's pool.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <compare>
+#include <numeric>
+#include <string>
+#include <type_traits>
+
+#include "graph/dtype.h"
+#include "kernels/reference/families.h"
+#include "kernels/reference/moving.h"
+
+namespace troupe::reference {
+namespace {
+
+// An integer that sorts as `value` does, but for the top bit of a uint64. All
+// NaNs are equal, and above every number.
+template <class T>
+int64_t OrderKey(T value) {
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<int64_t>(value);
+  } else {
+    if (std::isnan(value)) return INT64_MAX;
+    const auto magnitude = std::bit_cast<int64_t>(std::abs(static_cast<double>(value)));
+    return value < 0 ? -magnitude : magnitude;
+  }
+}
+
+// The int64 keys of a tensor's elements, so that one sort serves every dtype.
+struct OrderKeys {
+  static absl::StatusOr<OrderKeys> Of(KernelContext& context, const Tensor& x);
+  int64_t operator[](int64_t i) const { return keys.data<int64_t>()[i]; }
+
+  Tensor keys;
+  int64_t zero = 0;  // The key of zero, or of the empty string.
+};
+
+// 0, 1, 2 and so on.
+absl::StatusOr<Tensor> CountingIndices(KernelContext& context, int64_t count) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {count}));
+  std::iota(indices.mutable_data<int64_t>(), indices.mutable_data<int64_t>() + count, 0);
+  return indices;
+}
+
+// Puts the best `count` of `indices` first, in order. Ties go to the lower index.
+template <class Key>
+void SortByKey(absl::Span<int64_t> indices, int64_t count, Key key) {
+  const auto before = [&](int64_t a, int64_t b) {
+    return key(a) != key(b) ? key(a) < key(b) : a < b;
+  };
+  std::partial_sort(indices.begin(), indices.begin() + count, indices.end(), before);
+}
+
+absl::Status RankStrings(KernelContext& context, absl::Span<const std::string> strings,
+                         int64_t* ranks) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor order, CountingIndices(context, std::ssize(strings)));
+  SortByKey(order.mutable_values<int64_t>(), order.size(),
+            [&](int64_t i) { return std::string_view(strings[i]); });
+  std::string_view previous;
+  int64_t rank = 0;
+  for (const int64_t i : order.values<int64_t>()) {
+    if (strings[i] != previous) ++rank;
+    previous = strings[i];
+    ranks[i] = rank;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OrderKeys> OrderKeys::Of(KernelContext& context, const Tensor& x) {
+  OrderKeys result;
+  TROUPE_ASSIGN_OR_RETURN(result.keys, context.Allocate(DType::kInt64, {x.size()}));
+  auto* keys = result.keys.mutable_data<int64_t>();
+  result.zero = x.dtype() == DType::kUInt64 ? INT64_MIN : 0;
+  const auto fill = [&]<class T>(T) {
+    for (int64_t i = 0; i < x.size(); ++i) keys[i] = OrderKey(x.data<T>()[i]) ^ result.zero;
+    return absl::OkStatus();
+  };
+  TROUPE_RETURN_IF_ERROR(x.dtype() == DType::kString
+                             ? RankStrings(context, x.values<std::string>(), keys)
+                         : IsInteger(x.dtype()) ? VisitInteger(x.dtype(), fill)
+                                                : VisitAmong<bool, float, double>(x.dtype(), fill));
+  return result;
+}
+
+absl::Status RunTopK(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const int axis = AxisAttribute(context);
+  const AroundAxes lines(x.shape(), axis);
+  const int64_t k = context.output(0).dim(axis);
+  const int64_t flip = context.attributes().Bool("smallest") ? 0 : ~int64_t{0};
+  TROUPE_ASSIGN_OR_RETURN(const OrderKeys keys, OrderKeys::Of(context, x));
+  TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {lines.size}));
+  const absl::Span<int64_t> order = indices.mutable_values<int64_t>();
+  for (int64_t outer = 0; outer < lines.outer; ++outer) {
+    for (int64_t inner = 0; inner < lines.inner; ++inner) {
+      const auto place = [&](int64_t i) { return (outer * lines.size + i) * lines.inner + inner; };
+      std::iota(order.begin(), order.end(), 0);
+      SortByKey(order, k, [&](int64_t i) { return keys[place(i)] ^ flip; });
+      for (int64_t i = 0; i < k; ++i) {
+        const int64_t at = (outer * k + i) * lines.inner + inner;
+        CopyElements(x, place(order[i]), context.output(0), at, 1);
+        context.output(1).mutable_data<int64_t>()[at] = order[i];
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunNonZero(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  TROUPE_ASSIGN_OR_RETURN(const OrderKeys keys, OrderKeys::Of(context, x));
+  int64_t count = 0;
+  for (int64_t i = 0; i < x.size(); ++i) count += keys[i] != keys.zero ? 1 : 0;
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(0, {x.rank(), count}));
+  auto* y = context.output(0).mutable_data<int64_t>();
+  AxisNumbers index(x.rank(), 0);
+  for (int64_t i = 0, found = 0; found < count;
+       ++i, StepThrough(x.shape(), absl::MakeSpan(index))) {
+    if (keys[i] == keys.zero) continue;
+    for (int axis = 0; axis < x.rank(); ++axis) y[axis * count + found] = index[axis];
+    ++found;
+  }
+  return absl::OkStatus();
+}
+
+// A slice along an axis, which compares with another element by element.
+struct KeyedSlice {
+  std::strong_ordering operator<=>(const KeyedSlice& other) const {
+    for (int64_t outer = 0; outer < shape.outer; ++outer) {
+      const int64_t row = outer * shape.size;
+      for (int64_t i = 0; i < shape.inner; ++i) {
+        const auto order =
+            keys[(row + index) * shape.inner + i] <=> keys[(row + other.index) * shape.inner + i];
+        if (std::is_neq(order)) return order;
+      }
+    }
+    return std::strong_ordering::equal;
+  }
+  bool operator==(const KeyedSlice& other) const { return std::is_eq(*this <=> other); }
+
+  const OrderKeys& keys;
+  const AroundAxes& shape;
+  int64_t index;
+};
+
+// Writes for each slice the index of the first that equals it, and lists those in `firsts`, in the
+// order of the result.
+absl::StatusOr<absl::Span<const int64_t>> GroupEqualSlices(KernelContext& context,
+                                                           const AroundAxes& shape,
+                                                           absl::Span<int64_t> firsts,
+                                                           int64_t* first_of) {
+  TROUPE_ASSIGN_OR_RETURN(const OrderKeys keys, OrderKeys::Of(context, context.input(0)));
+  const auto slice = [&](int64_t i) { return KeyedSlice{keys, shape, i}; };
+  SortByKey(firsts, shape.size, slice);
+  size_t count = 0;
+  for (const int64_t i : firsts) {
+    if (count == 0 || slice(i) != slice(firsts[count - 1])) firsts[count++] = i;
+    first_of[i] = firsts[count - 1];
+  }
+  if (context.attributes().Bool("keep_order")) std::sort(firsts.begin(), firsts.begin() + count);
+  return firsts.first(count);
+}
+
+absl::Status RunUnique(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const int axis = AxisAttribute(context);
+  const AroundAxes slices(x.shape(), axis);
+  TROUPE_ASSIGN_OR_RETURN(Tensor order, CountingIndices(context, slices.size));
+  TROUPE_ASSIGN_OR_RETURN(Tensor groups, context.Allocate(DType::kInt64, {slices.size}));
+  auto* first_of = groups.mutable_data<int64_t>();
+  TROUPE_ASSIGN_OR_RETURN(
+      const auto firsts,
+      GroupEqualSlices(context, slices, order.mutable_values<int64_t>(), first_of));
+
+  const int64_t count = std::ssize(firsts);
+  Shape shape = x.shape();
+  shape[axis] = count;
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(0, shape));
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(1, {count}));
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(2, {slices.size}));
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(3, {count}));
+  auto* inverse = context.output(2).mutable_data<int64_t>();
+  auto* counts = context.output(3).mutable_data<int64_t>();
+  for (int64_t u = 0; u < count; ++u) {
+    for (int64_t outer = 0; outer < slices.outer; ++outer) {
+      CopyElements(x, (outer * slices.size + firsts[u]) * slices.inner, context.output(0),
+                   (outer * count + u) * slices.inner, slices.inner);
+    }
+    context.output(1).mutable_data<int64_t>()[u] = firsts[u];
+    inverse[firsts[u]] = u;
+    counts[u] = 0;
+  }
+  for (int64_t i = 0; i < slices.size; ++i) {
+    inverse[i] = inverse[first_of[i]];
+    ++counts[inverse[i]];
+  }
+  return absl::OkStatus();
+}
+
+float IntersectionOverUnion(const float* a, const float* b, bool centred) {
+  const auto extent = [centred](const float* box, int axis) -> std::pair<float, float> {
+    if (!centred) return std::minmax(box[axis], box[axis + 2]);
+    return {box[axis] - box[axis + 2] / 2, box[axis] + box[axis + 2] / 2};
+  };
+  float area_a = 1;
+  float area_b = 1;
+  float shared = 1;
+  for (const int axis : {0, 1}) {
+    const auto [low_a, high_a] = extent(a, axis);
+    const auto [low_b, high_b] = extent(b, axis);
+    area_a *= high_a - low_a;
+    area_b *= high_b - low_b;
+    shared *= std::max(std::min(high_a, high_b) - std::max(low_a, low_b), 0.0f);
+  }
+  return shared > 0 ? shared / (area_a + area_b - shared) : 0;
+}
+
+// Leaves the chosen boxes of one class at the front of `order`, and returns them.
+absl::Span<const int64_t> ChooseBoxes(const KernelContext& context, const float* boxes,
+                                      const float* scores, size_t limit,
+                                      absl::Span<int64_t> order) {
+  const float max_overlap = context.has_input(3) ? *context.input(3).data<float>() : 0;
+  const float min_score = context.has_input(4) ? *context.input(4).data<float>() : -INFINITY;
+  const bool centred = context.attributes().Bool("center_point_box");
+  size_t candidates = 0;
+  for (int64_t i = 0; i < std::ssize(order); ++i) {
+    if (scores[i] > min_score) order[candidates++] = i;
+  }
+  order = order.first(candidates);
+  SortByKey(order, std::ssize(order), [&](int64_t i) { return -scores[i]; });
+
+  size_t chosen = 0;
+  for (size_t i = 0; i < candidates && chosen < limit && !context.stopped(); ++i) {
+    const auto hides_it = [&](int64_t better) {
+      return IntersectionOverUnion(boxes + 4 * better, boxes + 4 * order[i], centred) > max_overlap;
+    };
+    if (std::none_of(order.begin(), order.begin() + chosen, hides_it)) order[chosen++] = order[i];
+  }
+  return order.first(chosen);
+}
+
+absl::Status RunNonMaxSuppression(KernelContext& context) {
+  const Tensor& scores = context.input(1);
+  const int64_t classes = scores.dim(1);
+  const int64_t boxes = scores.dim(2);
+  const int64_t lists = scores.dim(0) * classes;
+  const int64_t limit =
+      context.has_input(2) ? std::clamp<int64_t>(IndexAt(context.input(2), 0), 0, boxes) : 0;
+  TROUPE_ASSIGN_OR_RETURN(Tensor order, context.Allocate(DType::kInt64, {boxes}));
+  TROUPE_ASSIGN_OR_RETURN(Tensor rows, context.Allocate(DType::kInt64, {lists * limit, 3}));
+  int64_t count = 0;
+  for (int64_t list = 0; list < lists && limit > 0; ++list) {
+    const int64_t image = list / classes;
+    for (const int64_t box :
+         ChooseBoxes(context, context.input(0).data<float>() + image * boxes * 4,
+                     scores.data<float>() + list * boxes, limit, order.mutable_values<int64_t>())) {
+      const int64_t row[] = {image, list % classes, box};
+      std::copy_n(row, 3, rows.mutable_data<int64_t>() + 3 * count++);
+    }
+  }
+  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(0, {count, 3}));
+  CopyElements(rows, 0, context.output(0), 0, 3 * count);
+  return absl::OkStatus();
+}
+
+constexpr Entry kSelectionKernels[] = {
+    {.op = "TopK", .run = RunTopK},
+    {.op = "NonZero", .run = RunNonZero},
+    {.op = "Unique", .run = RunUnique},
+    {.op = "NonMaxSuppression", .run = RunNonMaxSuppression},
+};
+
+}  // namespace
+
+absl::Span<const Entry> SelectionKernels() { return kSelectionKernels; }
+
+}  // namespace troupe::reference
