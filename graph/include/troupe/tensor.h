@@ -74,7 +74,7 @@ class Tensor {
   // The elements, or an empty span if they are not of type `T`.
   template <class T>
   absl::Span<const T> values() const {
-    return {data<T>(), kDTypeOf<T> == dtype_ ? static_cast<size_t>(size_) : 0};
+    return absl::MakeSpan(data<T>(), kDTypeOf<T> == dtype_ ? static_cast<size_t>(size_) : 0);
   }
   template <class T>
   absl::Span<T> mutable_values() {
