@@ -20,6 +20,8 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::IndexingOps,       //
     ops::SelectionOps,      //
     ops::ResizeOps,         //
+    ops::SamplingOps,       //
+    ops::RandomOps,         //
 };
 
 }  // namespace

@@ -20,6 +20,8 @@ absl::Span<const OpDef> RegionOps();
 absl::Span<const OpDef> IndexingOps();
 absl::Span<const OpDef> SelectionOps();
 absl::Span<const OpDef> ResizeOps();
+absl::Span<const OpDef> SamplingOps();
+absl::Span<const OpDef> RandomOps();
 
 }  // namespace troupe::ops
 

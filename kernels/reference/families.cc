@@ -8,6 +8,8 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     IndexingKernels,   //
     SelectionKernels,  //
     ResizeKernels,     //
+    SamplingKernels,   //
+    RandomKernels,     //
 };
 
 }  // namespace

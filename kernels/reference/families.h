@@ -25,6 +25,8 @@ absl::Span<const Entry> RearrangeKernels();
 absl::Span<const Entry> IndexingKernels();
 absl::Span<const Entry> SelectionKernels();
 absl::Span<const Entry> ResizeKernels();
+absl::Span<const Entry> SamplingKernels();
+absl::Span<const Entry> RandomKernels();
 
 }  // namespace troupe::reference
 
