@@ -4,12 +4,18 @@ namespace troupe::reference {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    RearrangeKernels,  //
-    IndexingKernels,   //
-    SelectionKernels,  //
-    ResizeKernels,     //
-    SamplingKernels,   //
-    RandomKernels,     //
+    UnaryKernels,          //
+    BinaryKernels,         //
+    ReductionKernels,      //
+    NormalizationKernels,  //
+    PoolingKernels,        //
+    RecurrentKernels,      //
+    RearrangeKernels,      //
+    IndexingKernels,       //
+    SelectionKernels,      //
+    ResizeKernels,         //
+    SamplingKernels,       //
+    RandomKernels,         //
 };
 
 }  // namespace

@@ -18,6 +18,13 @@ struct Entry {
   bool takes_halves = false;
 };
 
+absl::Span<const Entry> UnaryKernels();
+absl::Span<const Entry> BinaryKernels();
+absl::Span<const Entry> ReductionKernels();
+absl::Span<const Entry> NormalizationKernels();
+absl::Span<const Entry> PoolingKernels();
+absl::Span<const Entry> RecurrentKernels();
+
 // Null if the operator has none.
 const Entry* Find(std::string_view op);
 

@@ -1,0 +1,231 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstddef>
+#include <functional>
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "kernels/broadcast.h"
+#include "kernels/reference/families.h"
+#include "kernels/reference/wide.h"
+
+namespace troupe::reference {
+namespace {
+
+// At most kWideChunk elements of one row of the output. Operands' offsets are those of the first.
+using Piece = BroadcastBlock;
+
+absl::Status ForEachPiece(KernelContext& context, absl::FunctionRef<void(const Piece&)> visit) {
+  const Shape* shapes[kMaxElementwiseOperands];
+  for (int i = 0; i < context.num_inputs(); ++i) shapes[i] = &context.input(i).shape();
+  const Broadcasting broadcasting(context.output(0).shape(),
+                                  absl::MakeSpan(shapes, context.num_inputs()));
+  broadcasting.ForEachBlock(context, 2, [&](const BroadcastBlock& block) {
+    Piece piece = block;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      for (int64_t column = 0; column < block.columns; column += kWideChunk) {
+        piece.offset = block.offset + row * block.columns + column;
+        piece.columns = std::min(kWideChunk, block.columns - column);
+        for (int i = 0; i < kMaxElementwiseOperands; ++i) {
+          const BroadcastBlock::Operand& operand = block.operands[i];
+          piece.operands[i].offset = operand.RowStart(row) + column * operand.step;
+        }
+        visit(piece);
+      }
+    }
+  });
+  return absl::OkStatus();
+}
+
+// `combine` leaves its results in place of the first operand's elements.
+template <class Wide>
+absl::Status CombineChunks(KernelContext& context, void (*combine)(Wide*, const Wide*, int64_t)) {
+  return ForEachPiece(context, [&](const Piece& piece) {
+    Wide chunks[2][kWideChunk];
+    for (int i = 0; i < 2; ++i) {
+      const Piece::Operand& operand = piece.operands[i];
+      Widen(context.input(i), operand.offset, operand.step, piece.columns, chunks[i]);
+    }
+    combine(chunks[0], chunks[1], piece.columns);
+    Narrow(chunks[0], piece.columns, context.output(0), piece.offset);
+  });
+}
+
+template <class Wide, auto function>
+absl::Status CombineAs(KernelContext& context) {
+  return CombineChunks<Wide>(context, [](Wide* a, const Wide* b, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) a[i] = function(a[i], b[i]);
+  });
+}
+
+template <auto function>
+absl::Status CombineNumbers(KernelContext& context) {
+  return VisitWide(context.input(0).dtype(),
+                   [&]<class Wide>(Wide) { return CombineAs<Wide, function>(context); });
+}
+
+template <auto function>
+absl::Status Divide(KernelContext& context) {
+  if (const Tensor& divisor = context.input(1); IsInteger(divisor.dtype())) {
+    int64_t zero = -1;
+    ForEachWide<int64_t>(divisor, 0, 1, divisor.size(), [&](int64_t i, int64_t value) {
+      if (value == 0 && zero < 0) zero = i;
+    });
+    if (zero >= 0) return Invalid("integer division by zero, at element ", zero, " of the divisor");
+  }
+  return CombineNumbers<function>(context);
+}
+
+// The one divisor with which a quotient can overflow.
+template <class Wide>
+bool IsIntegerMinusOne(Wide b) {
+  return std::signed_integral<Wide> && b == static_cast<Wide>(-1);
+}
+
+constexpr auto kQuotient = [](auto a, auto b) { return IsIntegerMinusOne(b) ? Negated(a) : a / b; };
+
+constexpr auto kTruncatedMod = []<class Wide>(Wide a, Wide b) -> Wide {
+  if constexpr (std::integral<Wide>) {
+    return IsIntegerMinusOne(b) ? 0 : a % b;
+  } else {
+    return std::fmod(a, b);
+  }
+};
+
+constexpr auto kFlooredMod = [](auto a, auto b) {
+  const auto rest = kTruncatedMod(a, b);
+  return rest != 0 && IsNegative(rest) != IsNegative(b) ? rest + b : rest;
+};
+
+constexpr auto kFlooredQuotient = []<class Wide>(Wide a, Wide b) -> Wide {
+  if constexpr (std::integral<Wide>) {
+    return kQuotient(a, b) - (kFlooredMod(a, b) != kTruncatedMod(a, b));
+  } else {
+    return std::floor(a / b);
+  }
+};
+
+absl::Status RunMod(KernelContext& context) {
+  const bool truncated = context.attributes().Bool("truncated");
+  return truncated ? Divide<kTruncatedMod>(context) : Divide<kFlooredMod>(context);
+}
+
+// The quotient of floats is rounded to their own precision before it is floored, as in TensorFlow.
+absl::Status RunFloorDiv(KernelContext& context) {
+  if (context.input(0).dtype() != DType::kFloat32) return Divide<kFlooredQuotient>(context);
+  return CombineAs<double, [](double a, double b) {
+    return std::floor(static_cast<float>(a / b));
+  }>(context);
+}
+
+int64_t IntegerPower(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;  // The fraction is truncated.
+  int64_t result = 1;
+  for (auto bits = static_cast<uint64_t>(exponent); bits != 0; bits >>= 1) {
+    if ((bits & 1) != 0) result = Times(result, base);
+    base = Times(base, base);
+  }
+  return result;
+}
+
+absl::Status RunPow(KernelContext& context) {
+  if (IsInteger(context.input(0).dtype()) && IsInteger(context.input(1).dtype())) {
+    return CombineAs<int64_t, IntegerPower>(context);
+  }
+  return CombineAs<double, [](double a, double b) { return std::pow(a, b); }>(context);
+}
+
+uint64_t ShiftedLeft(uint64_t a, uint64_t b) { return b < 64 ? a << b : 0; }
+
+absl::Status RunShiftRight(KernelContext& context) {
+  constexpr auto kShift = [](auto a, auto b) {
+    return static_cast<uint64_t>(b) < 64 ? a >> b : a >> 63 >> 1;
+  };
+  return context.input(0).dtype() == DType::kUInt64 ? CombineAs<uint64_t, kShift>(context)
+                                                    : CombineAs<int64_t, kShift>(context);
+}
+
+template <class T>
+const T& OperandAt(KernelContext& context, const Piece& piece, int operand, int64_t column) {
+  const Piece::Operand& place = piece.operands[operand];
+  return context.input(operand).data<T>()[place.offset + column * place.step];
+}
+
+template <auto compare>
+absl::Status CompareAnything(KernelContext& context) {
+  if (context.input(0).dtype() != DType::kString) return CombineNumbers<compare>(context);
+  return ForEachPiece(context, [&](const Piece& piece) {
+    for (int64_t i = 0; i < piece.columns; ++i) {
+      context.output(0).mutable_data<bool>()[piece.offset + i] =
+          compare(OperandAt<std::string>(context, piece, 0, i),
+                  OperandAt<std::string>(context, piece, 1, i));
+    }
+  });
+}
+
+template <class T>
+absl::Status SelectAs(KernelContext& context) {
+  return ForEachPiece(context, [&](const Piece& piece) {
+    for (int64_t i = 0; i < piece.columns; ++i) {
+      const int chosen = OperandAt<uint8_t>(context, piece, 0, i) != 0 ? 1 : 2;
+      context.output(0).mutable_data<T>()[piece.offset + i] =
+          OperandAt<T>(context, piece, chosen, i);
+    }
+  });
+}
+
+absl::Status RunSelect(KernelContext& context) {
+  const DType dtype = context.output(0).dtype();
+  if (dtype == DType::kString) return SelectAs<std::string>(context);
+  switch (SizeOf(dtype)) {
+    case 1:
+      return SelectAs<std::array<std::byte, 1>>(context);
+    case 2:
+      return SelectAs<std::array<std::byte, 2>>(context);
+    case 4:
+      return SelectAs<std::array<std::byte, 4>>(context);
+    default:
+      return SelectAs<std::array<std::byte, 8>>(context);
+  }
+}
+
+#define TROUPE_OF_A_AND_B(expression) CombineNumbers<[](auto a, auto b) { return expression; }>
+
+constexpr Entry kBinaryKernels[] = {
+    {"Add", TROUPE_OF_A_AND_B(Plus(a, b)), true},
+    {"Sub", TROUPE_OF_A_AND_B(Minus(a, b)), true},
+    {"Mul", TROUPE_OF_A_AND_B(Times(a, b)), true},
+    {"Min", TROUPE_OF_A_AND_B(Smaller(a, b)), true},
+    {"Max", TROUPE_OF_A_AND_B(Larger(a, b)), true},
+    {"SquaredDifference", TROUPE_OF_A_AND_B(Times(Minus(a, b), Minus(a, b))), true},
+    {"PRelu", TROUPE_OF_A_AND_B(IsNegative(a) ? Times(a, b) : a), true},
+    {"Div", Divide<kQuotient>, true},
+    {"FloorDiv", RunFloorDiv, true},
+    {"Mod", RunMod, true},
+    {"Pow", RunPow, true},
+    {"Atan2", CombineAs<double, [](double y, double x) { return std::atan2(y, x); }>, true},
+    {"Equal", CompareAnything<std::equal_to{}>, true},
+    {"NotEqual", CompareAnything<std::not_equal_to{}>, true},
+    {"Less", CombineNumbers<std::less{}>, true},
+    {"LessEqual", CombineNumbers<std::less_equal{}>, true},
+    {"Greater", CombineNumbers<std::greater{}>, true},
+    {"GreaterEqual", CombineNumbers<std::greater_equal{}>, true},
+    {"And", CombineAs<int64_t, std::bit_and{}>},
+    {"Or", CombineAs<int64_t, std::bit_or{}>},
+    {"Xor", CombineAs<int64_t, std::bit_xor{}>},
+    {"BitwiseAnd", CombineAs<int64_t, std::bit_and{}>},
+    {"BitwiseOr", CombineAs<int64_t, std::bit_or{}>},
+    {"BitwiseXor", CombineAs<int64_t, std::bit_xor{}>},
+    {"ShiftLeft", CombineAs<uint64_t, ShiftedLeft>},
+    {"ShiftRight", RunShiftRight},
+    {"Select", RunSelect, true},
+};
+
+#undef TROUPE_OF_A_AND_B
+
+}  // namespace
+
+absl::Span<const Entry> BinaryKernels() { return kBinaryKernels; }
+
+}  // namespace troupe::reference

@@ -1,0 +1,118 @@
+#include <functional>
+#include <utility>
+
+#include "kernels/reduction_axes.h"
+#include "kernels/reference/families.h"
+#include "kernels/reference/wide.h"
+
+namespace troupe::reference {
+namespace {
+
+uint32_t ReducedAxesMask(const KernelContext& context) {
+  if (!context.has_input(1)) return kAllAxes;
+  uint32_t mask = 0;
+  ForEachWide<int64_t>(context.input(1), 0, 1, context.input(1).size(), [&](int64_t, int64_t axis) {
+    mask |= AxisBit(axis, context.input(0).rank());
+  });
+  return mask;
+}
+
+template <class Wide>
+absl::Status FoldAxes(KernelContext& context, Wide start, Wide (*fold)(Wide, Wide),
+                      bool average = false) {
+  const Tensor& x = context.input(0);
+  const uint32_t mask = ReducedAxesMask(context);
+  const AxisSubset folded = AxisSubset::Of(x.shape(), mask);
+  const AxisSubset kept = AxisSubset::Of(x.shape(), ~mask);
+  context.ParallelFor(kept.count, 2.0 * folded.count, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Wide total = start;
+      for (int64_t first = 0; first < folded.count; first += folded.sizes[0]) {
+        ForEachWide<Wide>(x, kept.Offset(i) + folded.Offset(first), folded.strides[0],
+                          folded.sizes[0], [&](int64_t, Wide next) { total = fold(total, next); });
+      }
+      if (average && (folded.count > 0 || std::floating_point<Wide>)) {
+        total /= static_cast<Wide>(folded.count);
+      }
+      WriteWide(total, context.output(0), i);
+    }
+  });
+  return absl::OkStatus();
+}
+
+enum class Folding : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+
+template <Folding folding>
+absl::Status RunReduction(KernelContext& context) {
+  const DType dtype = context.input(0).dtype();
+  return VisitWide(dtype, [&]<class Wide>(Wide) {
+    switch (folding) {
+      case Folding::kProduct:
+        return FoldAxes<Wide>(context, 1, Times);
+      case Folding::kMax:
+        return FoldAxes<Wide>(context, LeastOf<Wide>(dtype), Larger);
+      case Folding::kMin:
+        return FoldAxes<Wide>(context, GreatestOf<Wide>(dtype), Smaller);
+      default:
+        return FoldAxes<Wide>(context, 0, Plus, folding == Folding::kMean);
+    }
+  });
+}
+
+template <class Order>
+absl::Status RunArgExtreme(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const AroundAxis around = AroundAxis::Of(x.shape(), context.attributes().Int("axis"));
+  const bool last = context.attributes().Bool("last");
+  auto* indices = context.output(0).mutable_data<int64_t>();
+  return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
+    context.ParallelFor(around.lines(), 2.0 * around.size, [&](int64_t begin, int64_t end) {
+      for (int64_t line = begin; line < end; ++line) {
+        Wide best = 0;
+        const auto consider = [&](int64_t i, Wide next) {
+          if (i > 0 && (last ? Beats<Order>(best, next) : !Beats<Order>(next, best))) return;
+          best = next;
+          indices[line] = i;
+        };
+        ForEachWide<Wide>(x, around.LineStart(line), around.inner, around.size, consider);
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+absl::Status RunCumSum(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const AroundAxis around = AroundAxis::Of(x.shape(), ReadWide<int64_t>(context.input(1), 0));
+  const bool exclusive = context.attributes().Bool("exclusive");
+  const bool reverse = context.attributes().Bool("reverse");
+  const int64_t step = reverse ? -around.inner : around.inner;
+  return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
+    for (int64_t line = 0; line < around.lines(); ++line) {
+      const int64_t first = around.LineStart(line) - (reverse ? (around.size - 1) * step : 0);
+      Wide total = 0;
+      ForEachWide<Wide>(x, first, step, around.size, [&](int64_t i, Wide next) {
+        const Wide before = std::exchange(total, Plus(total, next));
+        WriteWide(exclusive ? before : total, context.output(0), first + i * step);
+      });
+    }
+    return absl::OkStatus();
+  });
+}
+
+constexpr Entry kReductionKernels[] = {
+    {"ReduceSum", RunReduction<Folding::kSum>, true},
+    {"ReduceMean", RunReduction<Folding::kMean>, true},
+    {"ReduceProd", RunReduction<Folding::kProduct>, true},
+    {"ReduceMax", RunReduction<Folding::kMax>, true},
+    {"ReduceMin", RunReduction<Folding::kMin>, true},
+    {"ArgMax", RunArgExtreme<std::greater<>>, true},
+    {"ArgMin", RunArgExtreme<std::less<>>, true},
+    {"CumSum", RunCumSum, true},
+};
+
+}  // namespace
+
+absl::Span<const Entry> ReductionKernels() { return kReductionKernels; }
+
+}  // namespace troupe::reference

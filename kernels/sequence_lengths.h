@@ -1,0 +1,43 @@
+#ifndef TROUPE_KERNELS_SEQUENCE_LENGTHS_H_
+#define TROUPE_KERNELS_SEQUENCE_LENGTHS_H_
+
+#include <cstdint>
+
+#include "graph/ops/recurrent.h"
+#include "graph/status.h"
+#include "troupe/context.h"
+
+namespace troupe {
+
+// The number of steps of each sequence in a recurrent layer's batch.
+class SequenceLengths {
+ public:
+  explicit SequenceLengths(const KernelContext& context)
+      : steps_(context.input(RecurrentOperand::kX).dim(0)),
+        lengths_(context.has_input(RecurrentOperand::kLengths)
+                     ? &context.input(RecurrentOperand::kLengths)
+                     : nullptr) {}
+
+  absl::Status Validate() const {
+    for (int64_t i = 0; lengths_ != nullptr && i < lengths_->size(); ++i) {
+      if (Of(i) < 0 || Of(i) > steps_) {
+        return Invalid("sequence ", i, " has length ", Of(i), ", outside [0, ", steps_, "]");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t Of(int64_t sequence) const {
+    if (lengths_ == nullptr) return steps_;
+    return lengths_->dtype() == DType::kInt32 ? lengths_->data<int32_t>()[sequence]
+                                              : lengths_->data<int64_t>()[sequence];
+  }
+
+ private:
+  int64_t steps_;
+  const Tensor* lengths_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_KERNELS_SEQUENCE_LENGTHS_H_
