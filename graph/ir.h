@@ -60,6 +60,8 @@ struct Node {
   std::string Describe() const;
   std::string_view op_name() const;
   bool Is(std::string_view op) const { return op_name() == op; }
+  // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
+  bool HasEffects() const;
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
 
   std::string name;

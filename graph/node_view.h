@@ -37,6 +37,7 @@ class NodeView {
 
   // Not during inference.
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
+  const ValueInfo& output_info(int index) const { return *outputs_[index]; }
   const TensorType& output(int index) const { return outputs_[index]->type; }
 
   // Require a shape that is known, as all are when a kernel is bound.

@@ -2,6 +2,7 @@
 #define TROUPE_GRAPH_PASSES_EDITOR_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -49,6 +50,9 @@ class Editor {
   ValueId AddConstant(Tensor tensor, std::string_view recipe, absl::Span<const ValueId> sources);
   // An int64 vector, identified by its contents.
   ValueId AddInts(std::vector<int64_t> values);
+
+  // Of a constant that was just added.
+  void SetQuantization(ValueId id, std::optional<Quantization> quantization);
 
   // Validates and infers a node, which may be a fused one, and returns its first output.
   absl::StatusOr<ValueId> AddNode(std::string name, std::string_view op,

@@ -159,7 +159,8 @@ class GraphBuilder {
   void AddOp(std::string_view op, absl::Span<const Value> inputs, absl::Span<const Value> declared,
              Attributes attributes = {});
 
-  // What is known so far of a tensor. The constant is null unless the value is one.
+  // What is known so far of a tensor. The constant is null unless the value is one; the
+  // pointer lasts until Finish.
   TensorType TypeOf(Value value) const;
   const Tensor* ConstantOf(Value value) const;
 
@@ -170,13 +171,13 @@ class GraphBuilder {
   absl::StatusOr<Graph> Finish();
 
  private:
-  class Draft;
+  class State;
 
   Value AddInput(std::string name, const std::type_info& type);
   Values AddStage(StageOptions options, std::unique_ptr<stage_internal::Function> function,
                   const std::vector<Value>& inputs);
 
-  std::unique_ptr<Draft> draft_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace troupe

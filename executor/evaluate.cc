@@ -1,0 +1,139 @@
+#include "executor/evaluate.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "executor/actual_node.h"
+#include "executor/signature.h"
+#include "graph/tensor_access.h"
+#include "graph/user_code.h"
+#include "kernels/kernel.h"
+
+namespace troupe {
+namespace {
+
+struct alignas(64) CacheLine {
+  std::byte bytes[64];
+};
+
+std::vector<CacheLine> MakeScratch(size_t bytes) { return std::vector<CacheLine>(bytes / 64 + 1); }
+
+absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> inputs,
+                           absl::Span<OpData> outputs) {
+  SerialContext context(node.node(), inputs, outputs);
+  TROUPE_RETURN_IF_ERROR(node.node().stage->function->Invoke(context));
+  TROUPE_RETURN_IF_ERROR(context.AwaitResults());
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    if (const Tensor* tensor = outputs[i].Get<Tensor>()) {
+      TROUPE_RETURN_IF_ERROR(CheckStageOutput(i, *tensor, node.output(i)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inputs,
+                        absl::Span<OpData> outputs) {
+  const NodeView node = actual.view();
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = actual.BlankOutput(i);
+  if (node.node().op->view) {
+    TensorAccess::Alias(outputs[0].tensor(), inputs[0]->tensor());
+    return absl::OkStatus();
+  }
+  for (OpData& output : outputs) {
+    TROUPE_ASSIGN_OR_RETURN(output,
+                            Tensor::Zeros(output.tensor().dtype(), output.tensor().shape()));
+  }
+  if (HasOnlyEmptyOutputs(node)) return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel, BindReferenceKernel(node));
+  std::vector<CacheLine> scratch = MakeScratch(kernel->scratch_bytes);
+  SerialContext context(node.node(), inputs, outputs, scratch[0].bytes);
+  return kernel->Run(context);
+}
+
+}  // namespace
+
+class SerialContext::Awaited final : public stage_internal::Suspension {
+ public:
+  bool stopped() const override { return false; }
+
+  void Finish(absl::Status status, absl::Span<OpData> outputs) override {
+    std::lock_guard lock(mutex_);
+    status_ = std::move(status);
+    outputs_.assign(std::make_move_iterator(outputs.begin()),
+                    std::make_move_iterator(outputs.end()));
+    finished_.notify_one();
+  }
+
+  absl::Status Await(absl::Span<OpData> outputs) {
+    std::unique_lock lock(mutex_);
+    finished_.wait(lock, [&] { return status_.has_value(); });
+    std::move(outputs_.begin(), outputs_.end(), outputs.begin());
+    return *status_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::optional<absl::Status> status_;
+  std::vector<OpData> outputs_;
+};
+
+absl::StatusOr<Tensor> SerialContext::Allocate(DType dtype, Shape shape) {
+  return Tensor::Zeros(dtype, std::move(shape));
+}
+
+absl::Status SerialContext::AllocateOutput(int index, Shape shape) {
+  if (index < 0 || index >= num_outputs()) return Invalid("there is no output ", index);
+  TROUPE_ASSIGN_OR_RETURN(output(index), Allocate(output(index).dtype(), std::move(shape)));
+  return absl::OkStatus();
+}
+
+void SerialContext::ParallelFor(int64_t count, double,
+                                absl::FunctionRef<void(int64_t, int64_t)> body) {
+  if (count > 0) body(0, count);
+}
+
+void SerialContext::ParallelForWithScratch(
+    int64_t count, double, size_t bytes,
+    absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) {
+  if (count > 0) body(0, count, MakeScratch(bytes)[0].bytes);
+}
+
+std::shared_ptr<stage_internal::Suspension> SerialContext::Suspend() {
+  return awaited_ = std::make_shared<Awaited>();
+}
+
+absl::Status SerialContext::AwaitResults() {
+  return awaited_ ? awaited_->Await(outputs_) : absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
+                                                 absl::Span<OpData* const> inputs) {
+  std::vector<OpData> outputs(node.num_outputs());
+  absl::Status status;
+  if (node.node().stage) {
+    status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs)); });
+  } else {
+    TROUPE_ASSIGN_OR_RETURN(const ActualNode actual, ActualNode::Infer(node, inputs));
+    status = Guarded([&] { return EvaluateOp(actual, inputs, absl::MakeSpan(outputs)); });
+  }
+  if (!status.ok()) return Annotate(status, node.node().Describe());
+  return outputs;
+}
+
+absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node) {
+  std::vector<OpData> operands(node.num_inputs());
+  std::vector<OpData*> slots;
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (node.has_input(i)) operands[i] = *node.constant(i);
+    slots.push_back(&operands[i]);
+  }
+  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs, EvaluateNode(node, slots));
+  std::vector<Tensor> tensors;
+  tensors.reserve(outputs.size());
+  for (OpData& output : outputs) tensors.push_back(std::move(output.tensor()));
+  return tensors;
+}
+
+}  // namespace troupe

@@ -1,0 +1,53 @@
+// Running one node plainly, on the caller's thread: for the interpreter and for folding constants.
+#ifndef TROUPE_EXECUTOR_EVALUATE_H_
+#define TROUPE_EXECUTOR_EVALUATE_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/node_view.h"
+#include "troupe/stage.h"
+
+namespace troupe {
+
+// A context with no run behind it: loops are serial and tensors come from the heap.
+class SerialContext : public stage_internal::Call {
+ public:
+  SerialContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
+                std::byte* scratch = nullptr)
+      : Call(inputs, outputs, scratch), node_(node) {}
+  virtual ~SerialContext() = default;
+
+  bool stopped() const override { return false; }
+  absl::Time deadline() const override { return absl::InfiniteFuture(); }
+  const Attributes& attributes() const override { return node_.attributes; }
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override;
+  absl::Status AllocateOutput(int index, Shape shape) override;
+  void ParallelFor(int64_t count, double item_ns,
+                   absl::FunctionRef<void(int64_t, int64_t)> body) override;
+  void ParallelForWithScratch(int64_t count, double item_ns, size_t bytes,
+                              absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override;
+  std::shared_ptr<stage_internal::Suspension> Suspend() override;
+
+  // Sleeps until a stage that has suspended is finished.
+  absl::Status AwaitResults();
+
+ private:
+  class Awaited;
+
+  const Node& node_;
+  std::shared_ptr<Awaited> awaited_;
+};
+
+// A stage, or an operator on its reference kernel. A view shares its operand's elements. Errors
+// name the node.
+absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
+                                                 absl::Span<OpData* const> inputs);
+
+// An Evaluator for the passes.
+absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node);
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_EVALUATE_H_

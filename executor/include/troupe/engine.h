@@ -1,0 +1,83 @@
+#ifndef TROUPE_ENGINE_H_
+#define TROUPE_ENGINE_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "troupe/executor.h"
+#include "troupe/graph.h"
+
+namespace troupe {
+
+// Bounds on the requests that are queued or running. A request with more bytes than the bound is
+// admitted only alone.
+struct Admission {
+  int64_t max_requests;
+  int64_t max_input_bytes;
+};
+
+struct EngineOptions {
+  // The most threads that compute at once, callers of Run included. 0 follows the affinity mask and
+  // the cgroup's CPU quota, rounded up.
+  int threads = 0;
+
+  // Runs a task later, on a thread of the host; it must not run it at once or drop it.
+  // With it the engine starts no workers of its own,
+  // and the host's tasks may delay the engine's. InArena gives one.
+  std::function<void(std::function<void()>)> enqueue;
+
+  Admission admission = {.max_requests = 4096, .max_input_bytes = int64_t{4} << 30};
+
+  // The most memory that waits in the pool for reuse.
+  int64_t max_pooled_bytes = int64_t{256} << 20;
+};
+
+// For EngineOptions::enqueue: borrows the host's tbb::task_arena, which must outlive the engine.
+template <class TaskArena>
+auto InArena(TaskArena& arena) {
+  return [&arena](std::function<void()> task) { arena.enqueue(std::move(task)); };
+}
+
+struct PrepareOptions {
+  // Below the engine's, so that one flooded model cannot shut out the others.
+  Admission admission = {.max_requests = 256, .max_input_bytes = int64_t{1} << 30};
+};
+
+// One pool of threads and memory for any number of graphs; a process usually wants one. All methods
+// may be called from many threads at once. Threads start when first needed, and sleep between runs.
+class Engine {
+ public:
+  explicit Engine(EngineOptions options = {});
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  // Cancels the requests in flight and waits until their stages and callbacks have returned; from
+  // within one of those, it does not wait. Executors that remain refuse further requests.
+  ~Engine();
+
+  // Optimises the graph, packs its weights and wires its actors. The executor does not need the
+  // graph, its file or its borrowed constants afterwards.
+  absl::StatusOr<Executor> Prepare(const Graph& graph, const PrepareOptions& options = {});
+
+  int threads() const;
+
+  // Over all executors.
+  Counters counters() const;
+
+  // Trims every executor, and returns pooled memory to the system.
+  void Trim();
+
+ private:
+  friend struct EngineAccess;
+  class State;
+
+  explicit Engine(std::shared_ptr<State> state);
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_ENGINE_H_

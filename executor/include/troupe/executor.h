@@ -1,0 +1,184 @@
+// Running a prepared graph. Every request ends exactly once, with its outputs or one of:
+//
+//   kInvalidArgument    an input, or what a kernel found in the data, is wrong
+//   kOutOfRange         an output buffer is too small; the message gives the needed shape
+//   kResourceExhausted  admission is full, a tensor is past the limit, or memory ran out
+//   kDeadlineExceeded   the deadline passed
+//   kCancelled          Request::Cancel, or the engine was destroyed meanwhile
+//   kUnavailable        the engine was destroyed before
+//   kUnknown            users' code threw
+//   kAborted            an asynchronous stage dropped its promise
+//   any other           what a stage, custom operator or observer returned
+//
+// No outcome harms the executor or another request.
+#ifndef TROUPE_EXECUTOR_H_
+#define TROUPE_EXECUTOR_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "absl/types/span.h"
+#include "troupe/graph.h"
+#include "troupe/io.h"
+#include "troupe/trace.h"
+
+namespace troupe {
+
+// A kernel or stage around its firing. Everything is borrowed for the call.
+//
+// Nodes that the passes fused fire as one, under the name of the first (the convolution, say) and a
+// fused operator's name, with the operands and the result of the whole. Folded nodes do not fire.
+struct KernelEvent {
+  std::string_view name;
+  std::string_view op;  // "Stage" for a stage.
+  // Empty where an operand was left out. Weights that were packed have a shape but null data. After
+  // the firing, a value that a stage took has been moved from.
+  absl::Span<const OpData* const> inputs;
+  absl::Span<const OpData> outputs;  // None before the firing.
+};
+
+// An output that the caller wants.
+struct OutputRequest {
+  std::variant<size_t, std::string> output;  // Its position or name.
+  // If given, the result is written here, and the run's output is a view of it in the right shape.
+  // It needs the output's dtype and at least as many elements, and must not overlap another buffer
+  // or an input.
+  Tensor buffer;
+};
+
+enum class WhenFull {
+  kRefuse,
+  // Blocks the caller until there is room or the deadline passes. An engine's own threads (in a
+  // stage or callback) must not block, so there it refuses.
+  kWait,
+};
+
+struct RunOptions {
+  // Covers waiting for admission, queueing and the whole graph. A running request stops at its next
+  // firing or chunk of a long kernel, or when the stage that is running returns.
+  absl::Time deadline = absl::InfiniteFuture();
+  // Higher goes first, from the next firing on. Within a priority, older requests go first.
+  int priority = 0;
+  WhenFull when_full = WhenFull::kRefuse;
+
+  // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
+  std::vector<OutputRequest> outputs;
+
+  // Called on the firing's thread; an error stops the run. Calls for independent nodes overlap and
+  // come in any order, but a node's `before` follows the `after` of all that it depends on. There
+  // is no `after` for a firing that failed.
+  std::function<absl::Status(const KernelEvent&)> before_kernel;
+  std::function<absl::Status(const KernelEvent&)> after_kernel;
+
+  std::optional<Trace> trace;
+};
+
+struct Counters {
+  // Admitted requests now.
+  int64_t queued = 0;
+  int64_t running = 0;
+  // Ended requests so far.
+  int64_t succeeded = 0;
+  int64_t failed = 0;
+  int64_t cancelled = 0;
+  int64_t expired = 0;
+  int64_t refused = 0;
+  // Of admitted requests' input tensors, which is what admission counts.
+  int64_t input_bytes = 0;
+  // For an engine, all memory from its allocator, pooled or in use. For an executor, its weights
+  // and arenas.
+  int64_t bytes_held = 0;
+};
+
+// A handle to a submitted request. Copies share it, any thread may use it, and dropping it changes
+// nothing. It may outlive the executor and the engine.
+class Request {
+ public:
+  Request() = default;  // Like one that has ended.
+
+  // Does nothing if the request has ended, or is about to. One that is still queued ends here and
+  // now, with its callback on this thread.
+  void Cancel() const;
+  // Returns once the callback has. In a stage, prefer Executor::Run: this holds the stage's thread.
+  void Wait() const;
+  bool done() const;
+
+ private:
+  friend class Executor;
+  class State;
+
+  explicit Request(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+// A graph, prepared by an Engine. All methods may be called from any number of threads at once.
+// Copies share one executor. Requests in flight keep it alive, so dropping it neither waits for
+// them nor cancels them.
+class Executor {
+ public:
+  using Callback = std::function<void(absl::StatusOr<Outputs>)>;
+
+  Executor(const Executor&) = default;  // There is no move, and so no empty state.
+  Executor& operator=(const Executor&) = default;
+
+  absl::Span<const Port> inputs() const;
+  absl::Span<const Port> outputs() const;
+
+  // Works on the caller's thread if the engine's budget has room, and otherwise queues and sleeps.
+  // Inside a stage it is part of that stage's request: it bypasses admission, inherits the
+  // deadline, priority and cancellation, and needs no further thread.
+  absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
+
+  // Run with all tensors by position, and the caller's buffers for all outputs (see OutputRequest;
+  // options.outputs is not used). On success each buffer has taken its result's shape. Once warm,
+  // it allocates nothing.
+  absl::Status RunInto(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs,
+                       const RunOptions& options = {}) const;
+
+  // Starts a request and returns. `done` is called exactly once, and from then on borrowed inputs
+  // and buffers are not touched. It is called
+  //   - on this thread, before Submit returns, if the request is refused or its inputs are wrong;
+  //   - on the engine's timer thread if it expires while queued, and on the cancelling thread if it
+  //   is
+  //     cancelled while queued;
+  //   - otherwise on the thread of its last firing, which counts against the engine's budget.
+  // So keep it short. It may submit again: its request has left admission by then. (A callback that
+  // submits again after a refusal is called again after it returns, not from within.) An exception
+  // from it is dropped.
+  Request Submit(Inputs inputs, RunOptions options, Callback done) const;
+  Request Submit(Inputs inputs, Callback done) const {
+    return Submit(std::move(inputs), {}, std::move(done));
+  }
+
+  // Plans and allocates ahead of time for inputs of these shapes, by position. Any shapes run
+  // without it.
+  absl::Status Resize(absl::Span<const Shape> shapes) const;
+
+  Counters counters() const;
+
+  // Frees pooled contexts and arenas, and the plans of free shapes.
+  void Trim() const;
+
+ private:
+  friend class Engine;
+  class State;
+
+  explicit Executor(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_H_

@@ -1,0 +1,32 @@
+#ifndef TROUPE_INTERPRETER_H_
+#define TROUPE_INTERPRETER_H_
+
+#include <functional>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "troupe/graph.h"
+#include "troupe/io.h"
+
+namespace troupe {
+
+// The slow, plain way to run a graph, for checking the fast one: no passes, reference kernels, one
+// node after another on the caller's thread. It may be used from many threads at once, but does not
+// enforce stages' limits between them.
+class Interpreter {
+ public:
+  // Sees each node's outputs as they are made, and may keep copies of the tensors.
+  using Inspector = std::function<void(std::string_view name, const OpData& value)>;
+
+  explicit Interpreter(const Graph& graph) : graph_(graph) {}
+
+  absl::StatusOr<Outputs> Run(Inputs inputs, const Inspector& inspect = nullptr) const;
+
+ private:
+  Graph graph_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_INTERPRETER_H_

@@ -1,0 +1,90 @@
+// What goes into a run and what comes out.
+#ifndef TROUPE_IO_H_
+#define TROUPE_IO_H_
+
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "troupe/graph.h"
+#include "troupe/op_data.h"
+
+namespace troupe {
+
+// A run's inputs, which it takes over: `{image, mask}` by position, or `{{"mask", mask}}` by name.
+// Those without a name take the first positions, in order; OpData() leaves one out.
+//
+// Owned tensors and C++ values are kept alive for as long as the run needs them. A borrowed
+// tensor's memory must last, unchanged, until the run ends. Tensors are never written.
+class Inputs {
+ public:
+  class Item {
+   public:
+    template <class T>
+    requires(!std::is_same_v<std::decay_t<T>, Item> && !std::is_same_v<std::decay_t<T>, Inputs> &&
+             std::is_constructible_v<OpData, T>) Item(T&& data)
+        : data_(std::forward<T>(data)) {}
+    Item(std::string name, OpData data) : name_(std::move(name)), data_(std::move(data)) {}
+
+    const std::optional<std::string>& name() const { return name_; }
+    OpData Take() const { return std::move(data_); }
+
+   private:
+    std::optional<std::string> name_;
+    mutable OpData data_;  // So that a move-only value can leave a braced list.
+  };
+
+  Inputs() = default;
+  Inputs(std::initializer_list<Item> items);
+  explicit Inputs(absl::Span<const Tensor> tensors);
+
+  void Add(OpData data) { items_.emplace_back(std::move(data)); }
+  void Add(std::string name, OpData data) { items_.emplace_back(std::move(name), std::move(data)); }
+
+  absl::Span<const Item> items() const { return items_; }
+
+ private:
+  std::vector<Item> items_;
+};
+
+// A run's results, in the order of the graph's outputs; one that was not asked for is empty. They
+// own their memory, except where the caller gave a buffer, and may outlive the executor and engine.
+class Outputs {
+ public:
+  Outputs() = default;
+  Outputs(std::shared_ptr<const std::vector<Port>> ports, std::vector<OpData> values)
+      : ports_(std::move(ports)), values_(std::move(values)) {}
+
+  size_t size() const { return values_.size(); }
+
+  // An empty Tensor() if there is no such output, or if it is not a tensor.
+  Tensor operator[](size_t position) const;
+  Tensor operator[](std::string_view name) const { return (*this)[PositionOf(name)]; }
+
+  // Null if there is no such output, or if it is not a `T`. The value may be moved out.
+  template <class T>
+  T* Get(size_t position) {
+    return position < size() ? values_[position].Get<T>() : nullptr;
+  }
+  template <class T>
+  T* Get(std::string_view name) {
+    return Get<T>(PositionOf(name));
+  }
+
+ private:
+  size_t PositionOf(std::string_view name) const;
+
+  std::shared_ptr<const std::vector<Port>> ports_;
+  std::vector<OpData> values_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_IO_H_

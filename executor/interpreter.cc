@@ -1,0 +1,94 @@
+#include "troupe/interpreter.h"
+
+#include <utility>
+#include <vector>
+
+#include "executor/evaluate.h"
+#include "executor/signature.h"
+#include "graph/status.h"
+
+namespace troupe {
+namespace {
+
+// The values of one run. Each is made when its node runs and dropped after its last use. Tensors
+// count references, so views share bytes and the caller's are never freed.
+class Environment {
+ public:
+  Environment(const GraphIr& graph, const Interpreter::Inspector& inspect)
+      : graph_(graph),
+        inspect_(inspect),
+        values_(graph.values.size()),
+        uses_left_(graph.values.size()) {
+    for (size_t id = 0; id < values_.size(); ++id) {
+      if (graph.values[id].is_constant()) values_[id] = graph.values[id].constant;
+    }
+    for (const GraphOutput& output : graph.outputs) ++uses_left_[output.value];
+    for (const Node& node : graph.nodes) {
+      for (const ValueId id : node.inputs) {
+        if (id != kNoValue) ++uses_left_[id];
+      }
+    }
+  }
+
+  absl::StatusOr<std::vector<OpData>> Run(std::vector<OpData> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const GraphInput& input = graph_.inputs[i];
+      const bool falls_back = inputs[i].empty() && input.fallback.dtype() != DType::kUnknown;
+      values_[input.value] = falls_back ? input.fallback : std::move(inputs[i]);
+    }
+    for (const Node& node : graph_.nodes) TROUPE_RETURN_IF_ERROR(Step(node));
+    std::vector<OpData> outputs;
+    outputs.reserve(graph_.outputs.size());
+    for (const GraphOutput& output : graph_.outputs)
+      outputs.push_back(std::move(values_[output.value]));
+    return outputs;
+  }
+
+ private:
+  absl::Status Step(const Node& node) {
+    OpData left_out;
+    std::vector<OpData*> inputs;
+    for (const ValueId id : node.inputs)
+      inputs.push_back(id == kNoValue ? &left_out : &values_[id]);
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                            EvaluateNode(NodeView::In(graph_.values, node), inputs));
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue && --uses_left_[id] == 0) values_[id].Reset();
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (inspect_) inspect_(graph_.values[id].name, outputs[i]);
+      if (uses_left_[id] > 0) values_[id] = std::move(outputs[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  const GraphIr& graph_;
+  const Interpreter::Inspector& inspect_;
+  std::vector<OpData> values_;
+  std::vector<int> uses_left_;
+};
+
+}  // namespace
+
+absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect) const {
+  return Guarded([&]() -> absl::StatusOr<Outputs> {
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
+                            ArrangeInputs(graph_.inputs(), std::move(inputs)));
+    DimSizes sizes;
+    TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged, sizes));
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                            Environment(GraphAccess::Ir(graph_), inspect).Run(std::move(arranged)));
+    // An output may be a view of an input or of a constant.
+    for (OpData& output : outputs) {
+      if (const Tensor* tensor = output.Get<Tensor>()) {
+        TROUPE_ASSIGN_OR_RETURN(output, tensor->Clone());
+      }
+    }
+    const absl::Span<const Port> ports = graph_.outputs();
+    return Outputs(std::make_shared<std::vector<Port>>(ports.begin(), ports.end()),
+                   std::move(outputs));
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,103 @@
+#include "executor/signature.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/infer.h"
+#include "graph/status.h"
+
+namespace troupe {
+namespace {
+
+absl::Status CheckType(const Tensor& tensor, const TensorType& type) {
+  TROUPE_RETURN_IF_ERROR(ValidateTensor(tensor));
+  const auto allows = [](const Dim& dim, int64_t size) {
+    return !dim.is_constant() || dim.size() == size;
+  };
+  const bool fits = (type.dtype == DType::kUnknown || type.dtype == tensor.dtype()) &&
+                    (!type.dims || std::ranges::equal(*type.dims, tensor.shape(), allows));
+  return fits ? absl::OkStatus() : Invalid("expected ", type, " but got ", tensor.type());
+}
+
+std::string NamesOf(absl::Span<const Port> ports) {
+  std::string names;
+  for (const Port& port : ports) names += Cat(names.empty() ? "'" : ", '", port.name, "'");
+  return names.empty() ? "none" : names;
+}
+
+}  // namespace
+
+absl::Status DimSizes::Admit(const Tensor& tensor, const TensorType& type, std::string_view owner) {
+  TROUPE_RETURN_IF_ERROR(CheckType(tensor, type));
+  if (!type.dims) return absl::OkStatus();
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    const std::string& name = (*type.dims)[axis].name();
+    if (name.empty()) continue;
+    if (const Size* known = Find(name); known == nullptr) {
+      sizes_.push_back({name, tensor.dim(axis), owner});
+    } else if (known->size != tensor.dim(axis)) {
+      return Invalid("the dimension '", name, "' is ", tensor.dim(axis), " here but ", known->size,
+                     " in '", known->owner, "'");
+    }
+  }
+  return absl::OkStatus();
+}
+
+TensorType DimSizes::Resolve(TensorType type) const {
+  if (!type.dims) return type;
+  for (Dim& dim : *type.dims) {
+    if (const Size* known = Find(dim.name())) dim = known->size;
+  }
+  return type;
+}
+
+const DimSizes::Size* DimSizes::Find(std::string_view name) const {
+  const auto* found = std::ranges::find(sizes_, name, &Size::name);
+  return found != sizes_.end() ? found : nullptr;
+}
+
+absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs inputs) {
+  std::vector<OpData> arranged(ports.size());
+  size_t next_position = 0;
+  for (const Inputs::Item& item : inputs.items()) {
+    const size_t position =
+        item.name() ? std::ranges::find(ports, *item.name(), &Port::name) - ports.begin()
+                    : next_position++;
+    if (position >= ports.size()) {
+      return Invalid(item.name() ? Cat("there is no input '", *item.name(), "'")
+                                 : Cat("too many inputs: got ", inputs.items().size()),
+                     "; the graph takes ", NamesOf(ports));
+    }
+    if (!arranged[position].empty())
+      return Invalid("input '", ports[position].name, "' is given twice");
+    arranged[position] = item.Take();
+  }
+  return arranged;
+}
+
+absl::Status CheckInput(const Port& port, const std::type_info& type, const Tensor* tensor,
+                        DimSizes& sizes) {
+  if (tensor != nullptr && port.is_tensor()) {
+    const absl::Status status = sizes.Admit(*tensor, port.type, port.name);
+    return status.ok() ? status : Annotate(status, Cat("input '", port.name, "'"));
+  }
+  if (type == *port.cpp_type) return absl::OkStatus();
+  if (type == typeid(void))
+    return port.optional ? absl::OkStatus() : Invalid("input '", port.name, "' is missing");
+  return Invalid("input '", port.name, "': expected ", *port.cpp_type, " but got ", type);
+}
+
+absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs,
+                         DimSizes& sizes) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    TROUPE_RETURN_IF_ERROR(CheckInput(ports[i], inputs[i].type(), inputs[i].Get<Tensor>(), sizes));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckStageOutput(size_t index, const Tensor& tensor, const TensorType& type) {
+  const absl::Status status = CheckType(tensor, type);
+  return status.ok() ? status : Annotate(status, Cat("output ", index));
+}
+
+}  // namespace troupe

@@ -1,0 +1,312 @@
+#include "graph/draft.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/dims.h"
+#include "graph/infer.h"
+#include "graph/order.h"
+#include "graph/status.h"
+#include "graph/user_code.h"
+
+namespace troupe {
+namespace {
+
+// A dimension's name means nothing outside its own graph.
+TensorType WithoutNames(TensorType type) {
+  if (type.dims) {
+    for (Dim& dim : *type.dims) dim = dim.size();
+  }
+  return type;
+}
+
+absl::Status About(const ValueInfo& value, const absl::Status& status) {
+  return status.ok() ? status : Annotate(status, Cat("tensor '", value.name, "'"));
+}
+
+absl::Status CheckFits(const ValueInfo& value, const Tensor& tensor) {
+  TROUPE_RETURN_IF_ERROR(About(value, ValidateTensor(tensor)));
+  if (value.is_tensor() && Merge(value.type, tensor.type())) return absl::OkStatus();
+  return Invalid("tensor '", value.name, "' is ", value.type, " but was given ", tensor.type());
+}
+
+absl::Status CheckStageInputs(const NodeView& stage) {
+  const auto& parameters = stage.node().stage->function->parameters;
+  if (std::ssize(parameters) != stage.num_inputs()) {
+    return Invalid("its function takes ", parameters.size(), " inputs, not ", stage.num_inputs());
+  }
+  for (int i = 0; i < stage.num_inputs(); ++i) {
+    if (!stage.has_input(i)) {
+      if (!parameters[i].optional) return Invalid("input ", i, " is required");
+    } else if (const ValueInfo& input = stage.input_info(i);
+               *input.cpp_type != *parameters[i].type) {
+      return Invalid("input ", i, " ('", input.name, "') is ", *input.cpp_type,
+                     " but its function takes ", *parameters[i].type);
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool IsRequired(const Node& node, size_t index) {
+  if (node.stage) return !node.stage->function->parameters[index].optional;
+  return std::cmp_less(index, node.op->min_inputs) || node.op->max_inputs == kVariadic;
+}
+
+}  // namespace
+
+absl::StatusOr<ValueId> Draft::Declare(ValueInfo value) {
+  if (value.is_tensor() && SizeOf(value.type.dtype) == 0) {
+    return Invalid("tensor '", value.name, "' has no dtype");
+  }
+  TROUPE_RETURN_IF_ERROR(About(value, ValidateType(value.type)));
+  return AddValue(std::move(value), Source::kNone);
+}
+
+absl::Status Draft::MarkInput(ValueId id) {
+  TROUPE_RETURN_IF_ERROR(SetSource(id, Source::kInput));
+  const std::string& name = value(id).name;
+  if (!input_names_.insert(name).second) return Invalid("two inputs are named '", name, "'");
+  graph_.inputs.push_back({name, id});
+  return absl::OkStatus();
+}
+
+absl::Status Draft::MakeOptional(ValueId id, Tensor fallback) {
+  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
+  if (input == graph_.inputs.end()) return Invalid("'", value(id).name, "' is not an input");
+  if (fallback.dtype() != DType::kUnknown) TROUPE_RETURN_IF_ERROR(CheckFits(value(id), fallback));
+  input->optional = true;
+  input->fallback = std::move(fallback);
+  return absl::OkStatus();
+}
+
+absl::Status Draft::MarkOutput(std::string name, ValueId id) {
+  if (!output_names_.insert(name).second) return Invalid("two outputs are named '", name, "'");
+  if (!output_values_.insert(id).second) {
+    return Invalid("output '", name, "' repeats '", value(id).name,
+                   "', which is an output already");
+  }
+  graph_.outputs.push_back({std::move(name), id});
+  return absl::OkStatus();
+}
+
+absl::Status Draft::SetConstant(ValueId id, Tensor tensor) {
+  TROUPE_RETURN_IF_ERROR(SetSource(id, Source::kConstant));
+  TROUPE_RETURN_IF_ERROR(CheckFits(value(id), tensor));
+  ValueInfo& constant = graph_.values[id];
+  constant.type.dims = ToDims(tensor.shape());
+  constant.constant = std::move(tensor);
+  constant.constant_id = NewConstantId();
+  return About(constant, ValidateType(constant.type));
+}
+
+absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
+  TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
+  if (node.outputs.empty()) {
+    TROUPE_ASSIGN_OR_RETURN(auto outputs, Infer(NodeView::In(graph_.values, node)));
+    return AddNode(std::move(node), std::move(outputs));
+  }
+  for (const ValueId output : node.outputs) {
+    TROUPE_RETURN_IF_ERROR(Annotate(SetSource(output, Source::kOp), node.Describe()));
+  }
+  has_uninferred_nodes_ = true;
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorType>& output_types) {
+  const auto refuse = [&](const absl::Status& status) { return Annotate(status, node.Describe()); };
+  if (absl::Status inputs = CheckStageInputs(NodeView::In(graph_.values, node)); !inputs.ok()) {
+    return refuse(inputs);
+  }
+  if (node.stage->max_concurrency < 0) return refuse(Invalid("max_concurrency is negative"));
+  std::vector<ValueInfo> outputs;
+  for (const std::type_info* type : node.stage->function->results)
+    outputs.push_back({.cpp_type = type});
+  for (size_t i = 0; i < output_types.size(); ++i) {
+    if (output_types[i] == TensorType()) continue;
+    if (i >= outputs.size() || !outputs[i].is_tensor()) {
+      return refuse(Invalid("output ", i, " has a type in output_types but is not a tensor"));
+    }
+    if (absl::Status valid = ValidateType(output_types[i]); !valid.ok()) return refuse(valid);
+    outputs[i].type = output_types[i];
+  }
+  return AddNode(std::move(node), std::move(outputs));
+}
+
+absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
+                                         std::string_view name) {
+  const std::string call = name.empty() ? Cat("call", NextNodeName()) : Cat(name);
+  if (arguments.size() > callee.inputs.size()) {
+    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
+  }
+  Ids ours(callee.values.size(), kNoValue);
+  for (size_t i = 0; i < callee.inputs.size(); ++i) {
+    const GraphInput& input = callee.inputs[i];
+    const auto argument =
+        PassArgument(callee, input, i < arguments.size() ? arguments[i] : kNoValue);
+    if (!argument.ok())
+      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
+    ours[input.value] = *argument;
+  }
+  const auto translate = [&](ValueId& id) {
+    if (id == kNoValue) return;
+    // Constants keep their identities, so that their packed forms are shared.
+    if (ours[id] == kNoValue && callee.values[id].is_constant()) {
+      ours[id] = AddValue(callee.values[id], Source::kConstant);
+    }
+    id = ours[id];
+  };
+
+  for (const Node& theirs : callee.nodes) {
+    Node node = theirs;
+    node.name = Cat(call, "/", theirs.name);
+    node.outputs.clear();
+    std::ranges::for_each(node.inputs, translate);
+    std::ranges::for_each(node.after, translate);
+    std::erase(node.after, kNoValue);
+    std::vector<TensorType> types;
+    if (node.stage) {
+      for (const ValueId id : theirs.outputs) types.push_back(WithoutNames(callee.values[id].type));
+    }
+    TROUPE_ASSIGN_OR_RETURN(const Ids outputs, theirs.stage ? AddStage(std::move(node), types)
+                                                            : AddOp(std::move(node)));
+    for (size_t i = 0; i < outputs.size(); ++i) ours[theirs.outputs[i]] = outputs[i];
+  }
+
+  Ids results;
+  for (const GraphOutput& output : callee.outputs) translate(results.emplace_back(output.value));
+  return results;
+}
+
+absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphInput& input,
+                                            ValueId argument) {
+  const ValueInfo& wanted = callee.values[input.value];
+  if (argument == kNoValue) {
+    if (!input.optional) return Invalid("it is required");
+    if (input.fallback.dtype() == DType::kUnknown) return kNoValue;
+    ValueInfo fallback = ValueInfo::OfConstant(input.fallback);
+    fallback.type.quantization = wanted.type.quantization;
+    return AddValue(std::move(fallback), Source::kConstant);
+  }
+  ValueInfo& given = graph_.values[argument];
+  if (*given.cpp_type != *wanted.cpp_type) {
+    return Invalid("it takes ", *wanted.cpp_type, " but '", given.name, "' is ", *given.cpp_type);
+  }
+  std::optional<TensorType> both = Merge(given.type, WithoutNames(wanted.type));
+  if (!both) return Invalid("it takes ", wanted.type, " but '", given.name, "' is ", given.type);
+  // Each run checks what stages and callers give, so their types can be narrowed.
+  if (sources_[argument] == Source::kStage || sources_[argument] == Source::kInput) {
+    given.type = *std::move(both);
+  }
+  return argument;
+}
+
+std::string Draft::NextNodeName() const {
+  return node_name_.empty() ? Cat("#", graph_.nodes.size()) : node_name_;
+}
+
+absl::Status Draft::SetSource(ValueId id, Source source) {
+  if (sources_[id] == Source::kNone) {
+    sources_[id] = source;
+    return absl::OkStatus();
+  }
+  std::string other = sources_[id] == Source::kInput ? "is an input" : "is a constant";
+  for (const Node& node : graph_.nodes) {
+    if (std::ranges::count(node.outputs, id) > 0) other = Cat("comes from ", node.Describe());
+  }
+  return Invalid("tensor '", value(id).name, "' has two producers: it already ", other);
+}
+
+ValueId Draft::AddValue(ValueInfo value, Source source) {
+  sources_.push_back(source);
+  return graph_.AddValue(std::move(value));
+}
+
+Draft::Ids Draft::AddNode(Node node, std::vector<ValueInfo> outputs) {
+  for (ValueInfo& output : outputs) {
+    output.name = outputs.size() == 1 ? node.name : Cat(node.name, ":", node.outputs.size());
+    node.outputs.push_back(AddValue(std::move(output), node.stage ? Source::kStage : Source::kOp));
+  }
+  return graph_.nodes.emplace_back(std::move(node)).outputs;
+}
+
+absl::StatusOr<Graph> Draft::Finish() {
+  TROUPE_RETURN_IF_ERROR(CheckSources());
+  if (has_uninferred_nodes_) {
+    TROUPE_RETURN_IF_ERROR(SortNodes(graph_));
+    TROUPE_RETURN_IF_ERROR(InferDeclared());
+  }
+  TROUPE_RETURN_IF_ERROR(CheckReaders());
+  DropUnusedValues(graph_);
+  return GraphAccess::Wrap(std::move(graph_));
+}
+
+absl::Status Draft::CheckSources() const {
+  const auto is_orphan = [&](ValueId id) {
+    return id != kNoValue && sources_[id] == Source::kNone;
+  };
+  for (const Node& node : graph_.nodes) {
+    for (const Ids* ids : {&node.inputs, &node.after}) {
+      if (const auto orphan = std::ranges::find_if(*ids, is_orphan); orphan != ids->end()) {
+        return Invalid(node.Describe(), " reads '", value(*orphan).name,
+                       "', which has no producer");
+      }
+    }
+  }
+  for (const GraphOutput& output : graph_.outputs) {
+    if (is_orphan(output.value)) return Invalid("output '", output.name, "' has no producer");
+  }
+  return absl::OkStatus();
+}
+
+// The inferred types replace the declared ones, which nothing would check in a run.
+absl::Status Draft::InferDeclared() {
+  for (const Node& node : graph_.nodes) {
+    std::vector<ValueInfo> declared;
+    for (const ValueId id : node.outputs) declared.push_back(value(id));
+    TROUPE_RETURN_IF_ERROR(Reinfer(node, graph_.values));
+    for (size_t i = 0; i < declared.size(); ++i) {
+      const TensorType& inferred = value(node.outputs[i]).type;
+      if (!Merge(declared[i].type, inferred) ||
+          declared[i].type.quantization != inferred.quantization) {
+        return Invalid(node.Describe(), " gives ", inferred, " but '", declared[i].name,
+                       "' is declared as ", declared[i].type);
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Draft::CheckReaders() const {
+  std::vector<int> readers(graph_.values.size());
+  std::vector<bool> may_be_missing(graph_.values.size());
+  for (const GraphInput& input : graph_.inputs) {
+    may_be_missing[input.value] = input.optional && input.fallback.dtype() == DType::kUnknown;
+  }
+  for (const GraphOutput& output : graph_.outputs) {
+    if (may_be_missing[output.value])
+      return Invalid("output '", output.name, "' is an input that may be left out");
+    ++readers[output.value];
+  }
+  for (const Node& node : graph_.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue) ++readers[id];
+    }
+  }
+  for (const Node& node : graph_.nodes) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId id = node.inputs[i];
+      if (id == kNoValue) continue;
+      if (may_be_missing[id] && IsRequired(node, i)) {
+        return Invalid(node.Describe(), " requires '", value(id).name,
+                       "', which a run may leave out");
+      }
+      if (node.stage && node.stage->function->parameters[i].takes && readers[id] > 1) {
+        return Invalid(node.Describe(), " takes '", value(id).name,
+                       "', which has other readers; read it through a const reference instead");
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

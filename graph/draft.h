@@ -1,0 +1,66 @@
+#ifndef TROUPE_GRAPH_DRAFT_H_
+#define TROUPE_GRAPH_DRAFT_H_
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "graph/ir.h"
+#include "troupe/builder.h"
+
+namespace troupe {
+
+// A graph under construction, with all the rules of building. GraphBuilder adds the handles and the
+// memory of the first error. Value ids given here are in range, or kNoValue where that makes sense.
+class Draft {
+ public:
+  using Ids = std::vector<ValueId>;
+
+  const ValueInfo& value(ValueId id) const { return graph_.values[id]; }
+  void NameNodes(std::string name) { node_name_ = std::move(name); }
+
+  absl::StatusOr<ValueId> Declare(ValueInfo value);
+  absl::Status MarkInput(ValueId id);
+  absl::Status MakeOptional(ValueId id, Tensor fallback);
+  absl::Status MarkOutput(std::string name, ValueId id);
+  absl::Status SetConstant(ValueId id, Tensor tensor);
+
+  // `node` has its operator, inputs and attributes. If it has outputs too they are declared values,
+  // and it is inferred when the graph is finished; otherwise now.
+  absl::StatusOr<Ids> AddOp(Node node);
+  absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
+  absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
+
+  // For a node that has not been given one.
+  std::string NextNodeName() const;
+
+  absl::StatusOr<Graph> Finish();
+
+ private:
+  enum class Source : uint8_t { kNone, kInput, kConstant, kOp, kStage };
+
+  absl::Status SetSource(ValueId id, Source source);
+  ValueId AddValue(ValueInfo value, Source source);
+  Ids AddNode(Node node, std::vector<ValueInfo> outputs);
+  absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
+                                       ValueId argument);
+
+  absl::Status CheckSources() const;
+  absl::Status InferDeclared();
+  absl::Status CheckReaders() const;
+
+  GraphIr graph_;
+  std::vector<Source> sources_;
+  absl::flat_hash_set<std::string> input_names_;
+  absl::flat_hash_set<std::string> output_names_;
+  absl::flat_hash_set<ValueId> output_values_;
+  std::string node_name_;
+  bool has_uninferred_nodes_ = false;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_DRAFT_H_

@@ -1,0 +1,94 @@
+#include "graph/passes/fold_constants.h"
+
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "absl/strings/str_format.h"
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "graph/infer.h"
+#include "graph/op_def.h"
+
+namespace troupe {
+namespace {
+
+// A few bytes of Expand must not become a huge constant. Past this, a node runs in each request.
+constexpr int64_t kMaxFoldedGrowth = int64_t{16} << 20;
+
+// Text that differs whenever the operator or its attributes do.
+std::string RecipeOf(const Node& node) {
+  std::string recipe(node.op_name());
+  const auto describe = []<class T>(const T& value) -> std::string {
+    if constexpr (std::is_same_v<T, float>) {
+      return absl::StrFormat("%a", value);
+    } else if constexpr (std::is_constructible_v<Text, const T&>) {
+      return Cat(value);
+    } else {
+      return Cat(NewConstantId());  // Rare enough that it need not be shared.
+    }
+  };
+  for (const Attribute& attribute : node.attributes) {
+    recipe += Cat(" ", attribute.name, "=", std::visit(describe, attribute.value));
+  }
+  return recipe;
+}
+
+bool HasSubgraphs(const Node& node) {
+  for (const Attribute& attribute : node.attributes) {
+    if (std::holds_alternative<Graph>(attribute.value)) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_bytes,
+                                             Evaluator evaluate) {
+  if (node.node().stage || node.node().custom || HasSubgraphs(node.node())) return std::nullopt;
+  if (node.num_outputs() == 1) {
+    if (std::optional<Tensor> known = KnownElements(node.output_info(0)))
+      return {{*std::move(known)}};
+  }
+  int64_t operand_bytes = 0;
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i)) continue;
+    if (node.constant(i) == nullptr) return std::nullopt;
+    operand_bytes += static_cast<int64_t>(node.constant(i)->size_bytes());
+  }
+  int64_t output_bytes = 0;
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    const std::optional<Shape> shape = node.output(i).shape();
+    if (shape) output_bytes += Product(*shape) * static_cast<int64_t>(SizeOf(node.output(i).dtype));
+  }
+  if (output_bytes > max_bytes && output_bytes > 4 * operand_bytes) return std::nullopt;
+  absl::StatusOr<std::vector<Tensor>> outputs = evaluate(node);
+  if (!outputs.ok()) return std::nullopt;
+  return *std::move(outputs);
+}
+
+absl::Status FoldConstants(Editor& editor, Evaluator evaluate) {
+  for (NodeId id = 0; id < editor.num_nodes(); ++id) {
+    if (!editor.is_live(id)) continue;
+    TROUPE_RETURN_IF_ERROR(editor.Reinfer(id));
+    std::optional<std::vector<Tensor>> outputs =
+        TryToFold(editor.view(id), kMaxFoldedGrowth, evaluate);
+    if (!outputs) continue;
+    const Node& node = editor.node(id);
+    const std::string recipe = RecipeOf(node);
+    for (size_t i = 0; i < outputs->size(); ++i) {
+      const ValueInfo& output = editor.value(node.outputs[i]);
+      Tensor& tensor = (*outputs)[i];
+      // Shape arithmetic reads values that are not constants, so only its contents identify it.
+      const ValueId constant = KnownElements(output)
+                                   ? editor.AddConstant(tensor, Cat(ToInt64s(tensor)), {})
+                                   : editor.AddConstant(tensor, Cat(recipe, " #", i), node.inputs);
+      editor.SetQuantization(constant, editor.value(node.outputs[i]).type.quantization);
+      editor.Replace(node.outputs[i], constant);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

@@ -1,0 +1,48 @@
+#include "graph/user_code.h"
+
+#include <utility>
+#include <vector>
+
+namespace troupe {
+namespace {
+
+absl::Status InferCustom(Inference& node) {
+  TROUPE_ASSIGN_OR_RETURN(CustomOp::Inferred inferred, node.node().custom->Infer(node));
+  if (inferred.outputs.empty()) return Invalid("its `infer` gave no outputs");
+  for (TensorType& type : inferred.outputs) node.AddOutput(std::move(type));
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+CustomDef::CustomDef(std::string name, CustomOp op)
+    : name(std::move(name)),
+      op(std::move(op)),
+      // Not quite variadic, so that any operand may be left out.
+      def{.name = this->name, .min_inputs = 0, .max_inputs = kVariadic - 1, .infer = InferCustom} {}
+
+absl::StatusOr<CustomOp::Inferred> CustomDef::Infer(const NodeView& node) const {
+  if (!op.infer || !op.run) return Invalid("a custom operator needs both `infer` and `run`");
+  std::vector<CustomOp::Operand> operands(node.num_inputs());
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (node.has_input(i)) operands[i] = {node.input(i), node.constant(i)};
+  }
+  return Guarded([&] { return op.infer(node.attributes(), operands); });
+}
+
+OpRegistry& OpRegistry::Add(std::string name, CustomOp op) {
+  auto custom = std::make_shared<CustomDef>(name, std::move(op));
+  entries_[std::move(name)] = std::make_shared<Entry>(Entry{.custom = std::move(custom)});
+  return *this;
+}
+
+OpRegistry& OpRegistry::Add(std::string_view domain, std::string_view name, CustomOp op) {
+  return Add(domain.empty() ? Cat(name) : Cat(domain, ".", name), std::move(op));
+}
+
+OpRegistry& OpRegistry::Add(std::string name, Expansion expand) {
+  entries_[std::move(name)] = std::make_shared<Entry>(Entry{.expand = std::move(expand)});
+  return *this;
+}
+
+}  // namespace troupe

@@ -1,0 +1,45 @@
+// Users' code as nodes hold it: stages and custom operators.
+#ifndef TROUPE_GRAPH_USER_CODE_H_
+#define TROUPE_GRAPH_USER_CODE_H_
+
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "graph/node_view.h"
+#include "graph/op_def.h"
+#include "troupe/custom_op.h"
+#include "troupe/stage.h"
+
+namespace troupe {
+
+struct StageDef {
+  std::unique_ptr<stage_internal::Function> function;
+  int max_concurrency = 0;
+
+  // The executor's queue for a limited stage. It lives here because the limit binds the function,
+  // which every graph and executor that has the stage shares.
+  std::once_flag mailbox_made;
+  std::shared_ptr<void> mailbox;
+};
+
+struct CustomDef {
+  CustomDef(std::string name, CustomOp op);
+  CustomDef(const CustomDef&) = delete;  // `def` points into `name`.
+
+  absl::StatusOr<CustomOp::Inferred> Infer(const NodeView& node) const;
+
+  std::string name;
+  CustomOp op;
+  OpDef def;
+};
+
+// One of the two is set.
+struct OpRegistry::Entry {
+  std::shared_ptr<const CustomDef> custom;
+  Expansion expand;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_USER_CODE_H_

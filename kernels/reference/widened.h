@@ -1,0 +1,16 @@
+#ifndef TROUPE_KERNELS_REFERENCE_WIDENED_H_
+#define TROUPE_KERNELS_REFERENCE_WIDENED_H_
+
+#include "absl/status/status.h"
+#include "troupe/context.h"
+
+namespace troupe::reference {
+
+constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
+
+// Runs `kernel` on float32 copies of the 16-bit float operands, and rounds its results back.
+absl::Status RunWidened(absl::Status (*kernel)(KernelContext&), KernelContext& context);
+
+}  // namespace troupe::reference
+
+#endif  // TROUPE_KERNELS_REFERENCE_WIDENED_H_

@@ -1,0 +1,170 @@
+// CheckKernels: fast kernels under the most awkward conditions that their contract allows.
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "executor/actual_node.h"
+#include "executor/evaluate.h"
+#include "kernels/kernel.h"
+#include "test/support/ops.h"
+
+namespace troupe::test {
+namespace {
+
+// All bits set is a NaN, so it shows in whatever is computed from it.
+Tensor Garbage(DType dtype, Shape shape) {
+  Tensor tensor = OnGuardedPages(Must(Tensor::Zeros(dtype, std::move(shape))), /*writable=*/true);
+  if (dtype != DType::kString && tensor.size() > 0)
+    std::memset(tensor.mutable_data(), 0xff, tensor.size_bytes());
+  return tensor;
+}
+
+Tensor GarbageLines(size_t bytes) {
+  return Garbage(DType::kUInt8, {static_cast<int64_t>((bytes + 63) / 64 * 64)});
+}
+
+class GuardedPacking final : public PackContext {
+ public:
+  GuardedPacking(NodeView node, Isa isa) : PackContext(std::move(node), isa) {}
+
+  absl::StatusOr<Weights> Pack(uint32_t, std::string_view, size_t bytes,
+                               absl::FunctionRef<void(std::byte*)> fill) override {
+    const auto memory = std::make_shared<Tensor>(GarbageLines(bytes));
+    fill(memory->mutable_data<std::byte>());
+    return Weights(memory, memory->data<std::byte>());
+  }
+};
+
+// With `random` it cuts loops anywhere and runs the last range first.
+class CuttingContext final : public SerialContext {
+ public:
+  CuttingContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
+                 std::byte* scratch, Random* random)
+      : SerialContext(node, inputs, outputs, scratch), random_(random) {}
+
+  void ParallelFor(int64_t count, double, absl::FunctionRef<void(int64_t, int64_t)> body) override {
+    for (int64_t end = count; end > 0;) {
+      const int64_t length = random_ != nullptr ? random_->Int(1, count / 2 + 1) : count;
+      const int64_t begin = std::max<int64_t>(end - length, 0);
+      body(begin, end);
+      end = begin;
+    }
+  }
+
+  void ParallelForWithScratch(int64_t count, double item_ns, size_t bytes,
+                              absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override {
+    ParallelFor(count, item_ns, [&](int64_t begin, int64_t end) {
+      body(begin, end, GarbageLines(bytes).mutable_data<std::byte>());
+    });
+  }
+
+ private:
+  Random* random_;
+};
+
+class KernelTrial {
+ public:
+  KernelTrial(const NodeView& planned, absl::Span<OpData* const> inputs, Isa isa)
+      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs))) {
+    GuardedPacking packing(planned, isa);
+    kernel_ = Must(PackKernel(packing));
+    bound_ = Must(BindKernel(*kernel_, actual_.view()));
+  }
+
+  std::vector<OpData> RunEveryWay() const {
+    Random random(inputs_.size());
+    std::vector<OpData> whole = RunOnce(nullptr, std::nullopt);
+    const auto compare = [&](const std::vector<OpData>& other, std::string_view way) {
+      for (size_t i = 0; i < whole.size(); ++i) {
+        if (SameBits(other[i].tensor(), whole[i].tensor())) continue;
+        FAIL_CHECK(
+            Cat("other bits when ", way, ": ", Difference(other[i].tensor(), whole[i].tensor())));
+      }
+    };
+    compare(RunOnce(&random, std::nullopt), "cut into ranges");
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (HasOperand(bound_->in_place_operands, i) && !inputs_[i]->empty() &&
+          !HasOperand(kernel_->packed_operands, i) &&
+          inputs_[i]->tensor().size_bytes() == whole[0].tensor().size_bytes()) {
+        compare(RunOnce(&random, i), Cat("in the place of operand ", i));
+      }
+    }
+    return whole;
+  }
+
+ private:
+  std::vector<OpData> RunOnce(Random* random, std::optional<size_t> in_place) const {
+    const NodeView node = actual_.view();
+    std::vector<OpData> operands(inputs_.size());
+    std::vector<OpData*> slots;
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (const Tensor* tensor = inputs_[i]->Get<Tensor>()) {
+        operands[i] = HasOperand(kernel_->packed_operands, i)
+                          ? Tensor::Wrap(tensor->dtype(), tensor->shape(), nullptr)
+                          : OnGuardedPages(*tensor, i == in_place);
+      }
+      slots.push_back(&operands[i]);
+    }
+    std::vector<OpData> outputs;
+    for (int i = 0; i < node.num_outputs(); ++i) {
+      const Tensor blank = actual_.BlankOutput(i);
+      outputs.emplace_back(Garbage(blank.dtype(), blank.shape()));
+    }
+    if (in_place) {
+      Tensor& output = outputs[0].tensor();
+      const auto operand = std::make_shared<Tensor>(operands[*in_place].tensor());
+      output = Tensor::Wrap(output.dtype(), output.shape(), operand->data(), operand);
+    }
+    Tensor scratch = GarbageLines(bound_->scratch_bytes);
+    CuttingContext context(node.node(), slots, absl::MakeSpan(outputs),
+                           scratch.mutable_data<std::byte>(), random);
+    if (!HasOnlyEmptyOutputs(node)) REQUIRE_OK(bound_->Run(context));
+    return outputs;
+  }
+
+  absl::Span<OpData* const> inputs_;
+  ActualNode actual_;
+  std::unique_ptr<Kernel> kernel_;
+  std::unique_ptr<BoundKernel> bound_;
+};
+
+// On reference kernels if there is no `isa`.
+std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor>& inputs,
+                                  std::optional<Isa> isa) {
+  std::vector<OpData> values(graph.values.size());
+  for (size_t id = 0; id < values.size(); ++id) {
+    if (graph.values[id].is_constant()) values[id] = graph.values[id].constant;
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) values[graph.inputs[i].value] = inputs[i];
+  OpData left_out;
+  for (const Node& node : graph.nodes) {
+    INFO(node.Describe());
+    std::vector<OpData*> operands;
+    for (const ValueId id : node.inputs)
+      operands.push_back(id == kNoValue ? &left_out : &values[id]);
+    const NodeView view = NodeView::In(graph.values, node);
+    std::vector<OpData> outputs = isa && node.op != nullptr && !node.op->view
+                                      ? KernelTrial(view, operands, *isa).RunEveryWay()
+                                      : Must(EvaluateNode(view, operands));
+    for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
+  }
+  std::vector<Tensor> outputs;
+  for (const GraphOutput& output : graph.outputs) outputs.push_back(values[output.value].tensor());
+  return outputs;
+}
+
+}  // namespace
+
+void CheckKernels(const Graph& graph, const std::vector<Tensor>& inputs, double tolerance) {
+  const std::vector<Tensor> expected = Must(Interpret(graph, inputs));
+  const GraphIr optimized = Optimized(graph);
+  std::vector<std::optional<Isa>> isas = {std::nullopt};
+  for (const Isa isa : SupportedIsas()) isas.emplace_back(isa);
+  for (const std::optional<Isa> isa : isas) {
+    INFO(OpNames(optimized) << " on " << (isa ? isa->name() : "reference kernels"));
+    const std::vector<Tensor> actual = RunNodeByNode(optimized, inputs, isa);
+    for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i], expected[i], tolerance);
+  }
+}
+
+}  // namespace troupe::test
