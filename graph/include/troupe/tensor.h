@@ -78,7 +78,7 @@ class Tensor {
   }
   template <class T>
   absl::Span<T> mutable_values() {
-    return {mutable_data<T>(), values<T>().size()};
+    return absl::Span<T>(mutable_data<T>(), values<T>().size());
   }
 
   // The first element. `T` is not checked.
