@@ -14,6 +14,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::PoolingOps,        //
     ops::RecurrentOps,      //
     ops::LinearOps,         //
+    ops::FusedLinearOps,    //
     ops::ViewOps,           //
     ops::RearrangeOps,      //
     ops::RegionOps,         //

@@ -35,6 +35,14 @@ struct MatMulShape {
 
 namespace ops {
 
+inline constexpr AttributeDef kWindowStrides = OptionalAttribute("strides", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowDilations =
+    OptionalAttribute("dilations", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowPads = OptionalAttribute("pads", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowPadding =
+    ChoiceAttribute("padding", "explicit|same|same_lower");
+inline constexpr AttributeDef kConvGroups = IntAttribute("groups", 1);
+
 // These read operands 0 and 1, and a convolution's bias as operand 2.
 absl::StatusOr<TensorType> ConvType(const NodeView& node);
 absl::StatusOr<TensorType> MatMulType(const NodeView& node);

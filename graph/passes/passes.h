@@ -19,6 +19,9 @@ using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const No
 absl::Status Optimize(GraphIr& graph, Evaluator evaluate);
 
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
+absl::Status FuseLayers(Editor& editor);
+// Needs FuseLayers to have run.
+absl::Status FuseSeparableConvs(Editor& editor);
 
 }  // namespace troupe
 

@@ -10,6 +10,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     NormalizationKernels,  //
     PoolingKernels,        //
     RecurrentKernels,      //
+    LinearKernels,         //
     RearrangeKernels,      //
     IndexingKernels,       //
     SelectionKernels,      //

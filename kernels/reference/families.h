@@ -28,6 +28,7 @@ absl::Span<const Entry> RecurrentKernels();
 // Null if the operator has none.
 const Entry* Find(std::string_view op);
 
+absl::Span<const Entry> LinearKernels();
 absl::Span<const Entry> RearrangeKernels();
 absl::Span<const Entry> IndexingKernels();
 absl::Span<const Entry> SelectionKernels();

@@ -1,0 +1,75 @@
+// Joins a depthwise convolution and the 1x1 convolution after it, so that what passes between them
+// never leaves the cache.
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/op_def.h"
+#include "graph/ops/fused_linear.h"
+#include "graph/ops/window.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+// Null unless the node is a float32 convolution with constant weights.
+const Tensor* ConstantConvWeights(const Editor& editor, const Node& node) {
+  if (node.custom != nullptr || (!node.Is("Conv") && !node.Is("FusedConv"))) return nullptr;
+  const Tensor* weights = editor.constant(node.input(kLayerWeights));
+  const bool usable = weights && weights->dtype() == DType::kFloat32 && weights->size() > 0;
+  return usable ? weights : nullptr;
+}
+
+bool IsBareDepthwise(const Editor& editor, const Node& node) {
+  const Tensor* weights = ConstantConvWeights(editor, node);
+  return weights != nullptr && weights->rank() <= 4 && weights->shape().back() == 1 &&
+         weights->dim(0) > 1 && weights->dim(0) == node.attributes.Int("groups") &&
+         node.input(kLayerResidual) == kNoValue && node.input(kLayerSlopes) == kNoValue;
+}
+
+bool IsPointwise(const Editor& editor, const Node& node) {
+  const auto all_are = [&](std::string_view list, int64_t value) {
+    const absl::Span<const int64_t> values = node.attributes.Ints(list);
+    return std::all_of(values.begin(), values.end(), [&](int64_t x) { return x == value; });
+  };
+  const Tensor* weights = ConstantConvWeights(editor, node);
+  return weights != nullptr && Product(Spatial(weights->shape())) == 1 &&
+         node.attributes.Int("groups") == 1 && all_are("strides", 1) && all_are("pads", 0);
+}
+
+absl::Status JoinHalves(Editor& editor, const Node& depthwise, const Node& pointwise) {
+  Attributes attributes = depthwise.attributes;
+  Activation::Of(depthwise.attributes).StoreAsInner(attributes);
+  Activation::Of(pointwise.attributes).Store(attributes);
+  const ValueId output = pointwise.outputs[0];
+  TROUPE_ASSIGN_OR_RETURN(
+      const ValueId fused,
+      editor.AddNode(pointwise.name, "SeparableConv",
+                     {depthwise.input(kLayerInput), depthwise.input(kLayerWeights),
+                      depthwise.input(kLayerBias), pointwise.input(kLayerResidual),
+                      pointwise.input(kLayerSlopes), pointwise.input(kLayerWeights),
+                      pointwise.input(kLayerBias)},
+                     std::move(attributes)));
+  editor.Replace(output, fused);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status FuseSeparableConvs(Editor& editor) {
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (!editor.is_live(id) || !IsBareDepthwise(editor, editor.node(id))) continue;
+    const ValueId between = editor.node(id).outputs[0];
+    const NodeId reader = editor.SoleReader(between);
+    if (reader == kNoNode || editor.node(reader).input(kLayerInput) != between ||
+        !IsPointwise(editor, editor.node(reader))) {
+      continue;
+    }
+    TROUPE_RETURN_IF_ERROR(JoinHalves(editor, editor.node(id), editor.node(reader)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

@@ -1,0 +1,257 @@
+// Convolutions and matrix products, plain and fused. Floats are summed in double precision.
+#include "graph/ops/linear.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <numbers>
+#include <type_traits>
+
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "graph/ops/fused_linear.h"
+#include "graph/ops/window.h"
+#include "kernels/reference/families.h"
+
+namespace troupe::reference {
+namespace {
+
+// Unsigned, so that integers wrap around.
+template <class T>
+using ProductSum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
+template <class T>
+ProductSum<T> DotProduct(const T* a, int64_t a_stride, const T* b, int64_t b_stride, int64_t size) {
+  ProductSum<T> sum = 0;
+  for (int64_t i = 0; i < size; ++i) {
+    sum +=
+        static_cast<ProductSum<T>>(a[i * a_stride]) * static_cast<ProductSum<T>>(b[i * b_stride]);
+  }
+  return sum;
+}
+
+// Which input position meets `tap` for the output at `position`; negative if none does.
+using TapSource = int64_t (*)(const WindowAxis& axis, int64_t position, int64_t tap);
+
+int64_t ForwardSource(const WindowAxis& axis, int64_t position, int64_t tap) {
+  const int64_t source = axis.Source(position, tap);
+  return source < axis.input ? source : -1;
+}
+
+int64_t TransposedSource(const WindowAxis& axis, int64_t position, int64_t tap) {
+  const int64_t distance = position - axis.Source(0, tap);
+  const bool meets = distance % axis.stride == 0 && distance / axis.stride < axis.output;
+  return meets ? distance / axis.stride : -1;
+}
+
+struct Convolution {
+  const Tensor& x;
+  const Tensor& w;
+  const Tensor* bias;
+  int64_t groups;
+  Window window;
+  bool transposed = false;
+};
+
+// Calls `visit(input pixel, tap)` for each tap that contributes to an output pixel. All three
+// count through the spatial axes of one image.
+template <class Visit>
+void ForEachTap(const Convolution& conv, int64_t pixel, Visit&& visit) {
+  const auto& [depth, height, width] = conv.window;
+  const TapSource source = conv.transposed ? TransposedSource : ForwardSource;
+  const auto from = conv.transposed ? &WindowAxis::output : &WindowAxis::input;
+  const auto to = conv.transposed ? &WindowAxis::input : &WindowAxis::output;
+  for (int64_t i = 0; i < depth.size; ++i) {
+    const int64_t z = source(depth, pixel / width.*to / height.*to, i);
+    for (int64_t j = 0; z >= 0 && j < height.size; ++j) {
+      const int64_t y = source(height, pixel / width.*to % height.*to, j);
+      for (int64_t k = 0; y >= 0 && k < width.size; ++k) {
+        const int64_t x = source(width, pixel % width.*to, k);
+        if (x < 0) continue;
+        visit((z * height.*from + y) * width.*from + x, (i * height.size + j) * width.size + k);
+      }
+    }
+  }
+}
+
+template <class T>
+void ConvolveAs(const Convolution& conv, Tensor& output) {
+  const int64_t pixels = Product(Spatial(output.shape()));
+  const int64_t taps = Product(Spatial(conv.w.shape()));
+  const int64_t channels = conv.x.shape().back();
+  const int64_t group_channels = conv.w.shape().back();
+  const int64_t filters = conv.w.dim(0);
+  const int64_t image_size = Product(Spatial(conv.x.shape())) * channels;
+  T* result = output.mutable_data<T>();
+  for (int64_t pixel = 0; pixel < output.dim(0) * pixels; ++pixel) {
+    for (int64_t filter = 0; filter < filters; ++filter) {
+      const int64_t group = filter / (filters / conv.groups);
+      const int64_t first = pixel / pixels * image_size + group * group_channels;
+      double sum = conv.bias != nullptr ? conv.bias->data<T>()[filter] : 0;
+      ForEachTap(conv, pixel % pixels, [&](int64_t source, int64_t tap) {
+        sum += DotProduct(conv.x.data<T>() + first + source * channels, 1,
+                          conv.w.data<T>() + (filter * taps + tap) * group_channels, 1,
+                          group_channels);
+      });
+      *result++ = static_cast<T>(sum);
+    }
+  }
+}
+
+absl::Status Convolve(const Convolution& conv, Tensor& output) {
+  return VisitAmong<float, double>(output.dtype(), [&]<class T>(T) {
+    ConvolveAs<T>(conv, output);
+    return absl::OkStatus();
+  });
+}
+
+const Tensor* LayerOperandIfAny(const KernelContext& context, LayerOperand operand) {
+  return context.has_input(operand) ? &context.input(operand) : nullptr;
+}
+
+Convolution ConvolutionOf(const KernelContext& context) {
+  return {context.input(kLayerInput), context.input(kLayerWeights),
+          LayerOperandIfAny(context, kLayerBias), context.attributes().Int("groups")};
+}
+
+absl::Status ConvInto(const KernelContext& context, Tensor& output) {
+  Convolution conv = ConvolutionOf(context);
+  conv.window =
+      ResolveWindow(context.attributes(), Spatial(conv.x.shape()), Spatial(conv.w.shape()));
+  return Convolve(conv, output);
+}
+
+absl::Status Conv(KernelContext& context) { return ConvInto(context, context.output(0)); }
+
+absl::Status ConvTranspose(KernelContext& context) {
+  Convolution conv = ConvolutionOf(context);
+  conv.transposed = true;
+  conv.window =
+      ResolveTransposedWindow(context.attributes(), Spatial(conv.x.shape()),
+                              Spatial(conv.w.shape()), Spatial(context.output(0).shape()));
+  return Convolve(conv, context.output(0));
+}
+
+template <class T>
+void MultiplyMatrices(const MatMulShape& shape, const T* a, const T* b, T* result) {
+  const int64_t matrices = Product(shape.batch);
+  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+    const T* left = a + shape.MatrixOfA(matrix) * shape.rows * shape.depth;
+    const T* right = b + shape.MatrixOfB(matrix) * shape.depth * shape.columns;
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      for (int64_t column = 0; column < shape.columns; ++column) {
+        *result++ = static_cast<T>(DotProduct(
+            left + row * (shape.transpose_a ? 1 : shape.depth), shape.transpose_a ? shape.rows : 1,
+            right + column * (shape.transpose_b ? shape.depth : 1),
+            shape.transpose_b ? 1 : shape.columns, shape.depth));
+      }
+    }
+  }
+}
+
+absl::Status MatMul(KernelContext& context) {
+  const Tensor& a = context.input(0);
+  const Tensor& b = context.input(1);
+  const MatMulShape shape(context.attributes(), a.shape(), b.shape());
+  const auto multiply = [&]<class T>(T) {
+    T* result = context.output(0).mutable_data<T>();
+    if (shape.depth == 0) {
+      std::fill_n(result, context.output(0).size(), T{0});
+    } else {
+      MultiplyMatrices(shape, a.data<T>(), b.data<T>(), result);
+    }
+    return absl::OkStatus();
+  };
+  return IsInteger(a.dtype()) ? VisitInteger(a.dtype(), multiply)
+                              : VisitAmong<float, double>(a.dtype(), multiply);
+}
+
+double Activated(const Activation& activation, double x, double slope) {
+  const auto clamp = [](double value, double low, double high) {
+    return std::min(std::max(value, low), high);
+  };
+  switch (activation.kind) {
+    case Activation::Kind::kNone:
+      return x;
+    case Activation::Kind::kClamp:
+      return clamp(x, activation.alpha, activation.beta);
+    case Activation::Kind::kPRelu:
+      return x < 0 ? slope * x : x;
+    case Activation::Kind::kHardSwish:
+      return x * clamp(x / 6 + 0.5, 0, 1);
+    case Activation::Kind::kHardSigmoid:
+      return clamp(activation.alpha * x + activation.beta, 0, 1);
+    case Activation::Kind::kSigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::Kind::kTanh:
+      return std::tanh(x);
+    case Activation::Kind::kSwish:
+      return x / (1 + std::exp(-activation.alpha * x));
+    case Activation::Kind::kGelu:
+      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+    case Activation::Kind::kGeluByTanh:
+      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+  }
+  return x;
+}
+
+// `addend` is a residual, or a bias that every row gets.
+void AddToRows(const Tensor* addend, Tensor& sums) {
+  if (addend == nullptr || addend->size() == 0) return;
+  const int64_t width = addend->shape().back();
+  const int64_t columns = sums.shape().back();
+  for (int64_t row = 0; row < sums.size() / columns; ++row) {
+    const float* values = addend->data<float>() + row * width % addend->size();
+    for (int64_t i = 0; i < width; ++i) sums.mutable_data<float>()[row * columns + i] += values[i];
+  }
+}
+
+void ActivateInPlace(const Activation& activation, const Tensor* slopes, Tensor& sums) {
+  float* values = sums.mutable_data<float>();
+  for (int64_t i = 0; i < sums.size(); ++i) {
+    const float slope = slopes != nullptr ? slopes->data<float>()[i % slopes->size()] : 0;
+    values[i] = static_cast<float>(Activated(activation, values[i], slope));
+  }
+}
+
+absl::Status FinishLayer(KernelContext& context) {
+  AddToRows(LayerOperandIfAny(context, kLayerResidual), context.output(0));
+  ActivateInPlace(Activation::Of(context.attributes()), LayerOperandIfAny(context, kLayerSlopes),
+                  context.output(0));
+  return absl::OkStatus();
+}
+
+absl::Status FusedConv(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(Conv(context));
+  return FinishLayer(context);
+}
+
+absl::Status FusedMatMul(KernelContext& context) {
+  TROUPE_RETURN_IF_ERROR(MatMul(context));
+  AddToRows(LayerOperandIfAny(context, kLayerBias), context.output(0));
+  return FinishLayer(context);
+}
+
+absl::Status SeparableConv(KernelContext& context) {
+  Shape shape = context.output(0).shape();
+  shape.back() = context.input(kLayerWeights).dim(0);
+  TROUPE_ASSIGN_OR_RETURN(Tensor between, context.Allocate(DType::kFloat32, shape));
+  TROUPE_RETURN_IF_ERROR(ConvInto(context, between));
+  ActivateInPlace(Activation::Inner(context.attributes()), nullptr, between);
+  Convolution pointwise = {between, context.input(kPointwiseWeights),
+                           LayerOperandIfAny(context, kPointwiseBias), /*groups=*/1};
+  pointwise.window = ResolveWindow({}, Spatial(shape), Spatial(pointwise.w.shape()));
+  TROUPE_RETURN_IF_ERROR(Convolve(pointwise, context.output(0)));
+  return FinishLayer(context);
+}
+
+constexpr Entry kLinearKernels[] = {
+    {"Conv", Conv},           {"ConvTranspose", ConvTranspose}, {"MatMul", MatMul},
+    {"FusedConv", FusedConv}, {"FusedMatMul", FusedMatMul},     {"SeparableConv", SeparableConv},
+};
+
+}  // namespace
+
+absl::Span<const Entry> LinearKernels() { return kLinearKernels; }
+
+}  // namespace troupe::reference
