@@ -39,6 +39,12 @@ void TakeFirst(absl::Span<const float>& list, float& parameter) {
   list.remove_prefix(1);
 }
 
+absl::StatusOr<float> ReadClip(const Attributes& attributes, std::string_view name) {
+  const float clip = attributes.Float(name);
+  if (!(clip >= 0)) return Invalid(name, " must not be negative, but is ", clip);
+  return clip > 0 ? clip : std::numeric_limits<float>::infinity();
+}
+
 absl::Status ReadGateFunctions(const Attributes& attributes, Recurrence& recurrence) {
   const GateFunction tanh = {GateFunction::kTanh};
   const GateFunction first = recurrence.cell == Cell::kRnn ? tanh : GateFunction{};
@@ -70,15 +76,16 @@ absl::Status ReadGateFunctions(const Attributes& attributes, Recurrence& recurre
 }  // namespace
 
 absl::StatusOr<Recurrence> Recurrence::Of(Cell cell, const Attributes& attributes) {
-  const float clip = attributes.Float("clip");
-  if (!(clip >= 0)) return Invalid("clip must not be negative, but is ", clip);
+  TROUPE_ASSIGN_OR_RETURN(const float clip, ReadClip(attributes, "clip"));
+  TROUPE_ASSIGN_OR_RETURN(const float cell_clip, ReadClip(attributes, "cell_clip"));
   Recurrence recurrence = {
       .cell = cell,
       .directions = attributes.String("direction") == "bidirectional" ? 2 : 1,
       .reverse = attributes.String("direction") == "reverse",
       .input_forget = attributes.Bool("input_forget"),
       .linear_before_reset = attributes.Bool("linear_before_reset"),
-      .clip = clip > 0 ? clip : std::numeric_limits<float>::infinity(),
+      .clip = clip,
+      .cell_clip = cell_clip,
   };
   TROUPE_RETURN_IF_ERROR(ReadGateFunctions(attributes, recurrence));
   return recurrence;
@@ -138,7 +145,7 @@ double RecurrentOperations(const NodeView& node) {
 
 template <Cell cell>
 constexpr OpDef Recurrent(std::string_view name, std::string_view summary,
-                          AttributeDef variant = {}) {
+                          AttributeDef variant = {}, AttributeDef other_variant = {}) {
   return {.name = name,
           .summary = summary,
           .min_inputs = 3,
@@ -147,7 +154,8 @@ constexpr OpDef Recurrent(std::string_view name, std::string_view summary,
                          FloatAttribute("clip", 0),
                          OptionalAttribute("activations", AttributeKind::kStrings),
                          OptionalAttribute("activation_alpha", AttributeKind::kFloats),
-                         OptionalAttribute("activation_beta", AttributeKind::kFloats), variant},
+                         OptionalAttribute("activation_beta", AttributeKind::kFloats), variant,
+                         other_variant},
           .infer = [](Inference& node) { return AddRecurrentOutputs(node, cell); },
           .operations = RecurrentOperations};
 }
@@ -167,8 +175,8 @@ constexpr OpDef kRecurrentOps[] = {
         "Lstm",
         "x, w, r, [b], [lengths], [initial_h], [initial_c], [peepholes[D,3*hidden]]: ONNX's LSTM, "
         "laid out as Rnn with 4*hidden rows in the order input, output, forget, candidate. Gives "
-        "y, h and c.",
-        IntAttribute("input_forget")),
+        "y, h and c. A cell_clip other than 0 bounds c after each step, as in TFLite.",
+        IntAttribute("input_forget"), FloatAttribute("cell_clip", 0)),
 };
 
 }  // namespace

@@ -49,7 +49,9 @@ struct Recurrence {
   bool reverse = false;
   bool input_forget = false;
   bool linear_before_reset = false;
-  float clip = 0;  // Infinite if there is none.
+  // Infinite if there is none.
+  float clip = 0;
+  float cell_clip = 0;
   // By direction: ONNX's f, g and h.
   std::array<std::array<GateFunction, 3>, 2> functions;
 };

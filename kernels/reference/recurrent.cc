@@ -110,7 +110,8 @@ class SequenceWalk {
     };
     const double input = gate(0);
     const double forget = recurrence_.input_forget ? 1 - input : gate(2);
-    c = forget * c + input * Gate(1, Sum(3, unit));
+    const double limit = recurrence_.cell_clip;
+    c = Smaller(Larger(forget * c + input * Gate(1, Sum(3, unit)), -limit), limit);
     return gate(1) * ApplyGateFunction(recurrence_.functions[direction_][2], c);
   }
 
