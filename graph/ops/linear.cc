@@ -37,6 +37,20 @@ int64_t MatMulShape::MatrixOf(const Shape& operand_batch, int64_t index) const {
   return matrix;
 }
 
+bool AllEqual(absl::Span<const int64_t> list, int64_t value) {
+  return std::all_of(list.begin(), list.end(), [&](int64_t entry) { return entry == value; });
+}
+
+bool IsPointwiseConv(const Attributes& attributes, const Shape& weights) {
+  return AllEqual(Spatial(weights), 1) && attributes.Int("groups") == 1 &&
+         AllEqual(attributes.Ints("strides"), 1) && AllEqual(attributes.Ints("pads"), 0);
+}
+
+bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights) {
+  return weights.size() <= 4 && weights.back() == 1 && weights.front() > 1 &&
+         weights.front() == attributes.Int("groups");
+}
+
 namespace ops {
 namespace {
 

@@ -33,6 +33,14 @@ struct MatMulShape {
   int64_t MatrixOf(const Shape& operand_batch, int64_t index) const;
 };
 
+// Also true of an empty list, as attributes are by default.
+bool AllEqual(absl::Span<const int64_t> list, int64_t value);
+
+// Whether a Conv with weights of this shape is a dense layer applied to each pixel.
+bool IsPointwiseConv(const Attributes& attributes, const Shape& weights);
+// Whether it filters each of several channels on its own, over at most two axes.
+bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights);
+
 namespace ops {
 
 inline constexpr AttributeDef kWindowStrides = OptionalAttribute("strides", AttributeKind::kInts);

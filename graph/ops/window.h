@@ -42,6 +42,11 @@ struct WindowAxis {
     };
     return {taps_before(0), taps_before(input)};
   }
+  // The output for which `tap` lies on the input at `position`; negative if there is none.
+  int64_t OutputOver(int64_t position, int64_t tap) const {
+    const int64_t distance = position - Source(0, tap);
+    return distance % stride == 0 && distance / stride < output ? distance / stride : -1;
+  }
   // The outputs whose whole window lies on the input.
   Range Interior() const;
 

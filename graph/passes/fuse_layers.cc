@@ -13,6 +13,7 @@
 #include "graph/dims.h"
 #include "graph/op_def.h"
 #include "graph/ops/fused_linear.h"
+#include "graph/ops/linear.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
@@ -54,10 +55,6 @@ std::optional<ZeroPadding> AsZeroPadding(const Editor& editor, ValueId value) {
     padding.after[axis] = (*pads)[count + i];
   }
   return padding;
-}
-
-bool AllZero(absl::Span<const int64_t> values) {
-  return std::all_of(values.begin(), values.end(), [](int64_t value) { return value == 0; });
 }
 
 bool SwapsLastTwoAxes(absl::Span<const int64_t> perm) {
@@ -128,8 +125,9 @@ class GrowingLayer {
   void AbsorbPadding() {
     const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, node_.inputs[kLayerInput]);
     if (!padding || node_.attributes.String("padding") != "explicit") return;
-    if (!AllZero({padding->before.front(), padding->before.back(), padding->after.front(),
-                  padding->after.back()})) {
+    if (!AllEqual({padding->before.front(), padding->before.back(), padding->after.front(),
+                   padding->after.back()},
+                  0)) {
       return;
     }
     const size_t axes = padding->before.size() - 2;
@@ -242,8 +240,8 @@ class GrowingLayer {
       return false;
     }
     const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, other);
-    const bool appends_channels = padding && AllZero(padding->before) &&
-                                  AllZero({padding->after.data(), padding->after.size() - 1});
+    const bool appends_channels = padding && AllEqual(padding->before, 0) &&
+                                  AllEqual({padding->after.data(), padding->after.size() - 1}, 0);
     node_.inputs[kLayerResidual] = appends_channels ? padding->source : other;
     return true;
   }

@@ -1,14 +1,12 @@
 // Joins a depthwise convolution and the 1x1 convolution after it, so that what passes between them
 // never leaves the cache.
-#include <algorithm>
-#include <cstdint>
+
 #include <utility>
 #include <vector>
 
-#include "graph/dims.h"
 #include "graph/op_def.h"
 #include "graph/ops/fused_linear.h"
-#include "graph/ops/window.h"
+#include "graph/ops/linear.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
@@ -24,19 +22,13 @@ const Tensor* ConstantConvWeights(const Editor& editor, const Node& node) {
 
 bool IsBareDepthwise(const Editor& editor, const Node& node) {
   const Tensor* weights = ConstantConvWeights(editor, node);
-  return weights != nullptr && weights->rank() <= 4 && weights->shape().back() == 1 &&
-         weights->dim(0) > 1 && weights->dim(0) == node.attributes.Int("groups") &&
+  return weights != nullptr && IsDepthwiseConv(node.attributes, weights->shape()) &&
          node.input(kLayerResidual) == kNoValue && node.input(kLayerSlopes) == kNoValue;
 }
 
 bool IsPointwise(const Editor& editor, const Node& node) {
-  const auto all_are = [&](std::string_view list, int64_t value) {
-    const absl::Span<const int64_t> values = node.attributes.Ints(list);
-    return std::all_of(values.begin(), values.end(), [&](int64_t x) { return x == value; });
-  };
   const Tensor* weights = ConstantConvWeights(editor, node);
-  return weights != nullptr && Product(Spatial(weights->shape())) == 1 &&
-         node.attributes.Int("groups") == 1 && all_are("strides", 1) && all_are("pads", 0);
+  return weights != nullptr && IsPointwiseConv(node.attributes, weights->shape());
 }
 
 absl::Status JoinHalves(Editor& editor, const Node& depthwise, const Node& pointwise) {

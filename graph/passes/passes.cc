@@ -10,7 +10,9 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
   using Pass = absl::FunctionRef<absl::Status(Editor&)>;
   const auto fold = [&](Editor& editor) { return FoldConstants(editor, evaluate); };
   for (const Pass pass : std::initializer_list<Pass>{
-           fold,  //
+           fold,                //
+           FuseLayers,          //
+           FuseSeparableConvs,  //
        }) {
     Editor editor(graph);
     TROUPE_RETURN_IF_ERROR(pass(editor));

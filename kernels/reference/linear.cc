@@ -30,20 +30,6 @@ ProductSum<T> DotProduct(const T* a, int64_t a_stride, const T* b, int64_t b_str
   return sum;
 }
 
-// Which input position meets `tap` for the output at `position`; negative if none does.
-using TapSource = int64_t (*)(const WindowAxis& axis, int64_t position, int64_t tap);
-
-int64_t ForwardSource(const WindowAxis& axis, int64_t position, int64_t tap) {
-  const int64_t source = axis.Source(position, tap);
-  return source < axis.input ? source : -1;
-}
-
-int64_t TransposedSource(const WindowAxis& axis, int64_t position, int64_t tap) {
-  const int64_t distance = position - axis.Source(0, tap);
-  const bool meets = distance % axis.stride == 0 && distance / axis.stride < axis.output;
-  return meets ? distance / axis.stride : -1;
-}
-
 struct Convolution {
   const Tensor& x;
   const Tensor& w;
@@ -58,7 +44,11 @@ struct Convolution {
 template <class Visit>
 void ForEachTap(const Convolution& conv, int64_t pixel, Visit&& visit) {
   const auto& [depth, height, width] = conv.window;
-  const TapSource source = conv.transposed ? TransposedSource : ForwardSource;
+  // Negative if the tap meets no input.
+  const auto source = [&](const WindowAxis& axis, int64_t position, int64_t tap) -> int64_t {
+    if (conv.transposed) return axis.OutputOver(position, tap);
+    return axis.Source(position, tap) < axis.input ? axis.Source(position, tap) : -1;
+  };
   const auto from = conv.transposed ? &WindowAxis::output : &WindowAxis::input;
   const auto to = conv.transposed ? &WindowAxis::input : &WindowAxis::output;
   for (int64_t i = 0; i < depth.size; ++i) {

@@ -18,6 +18,8 @@ struct Entry {
   absl::StatusOr<std::unique_ptr<Kernel>> (*pack)(PackContext&);
 };
 
+absl::Span<const Entry> LinearKernels();
+
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);
 

@@ -1,0 +1,196 @@
+#include "kernels/simd/gemm.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/simd/gemm_tiles.h"
+
+namespace troupe::simd {
+namespace {
+
+// A block of a panel, and a block of rows, stay in the second-level cache together.
+constexpr int64_t kMaxBlockDepth = 768;
+constexpr int64_t kRowBlockFloats = 64 * 1024;
+constexpr int64_t kMaxPanelWidth = 64;
+
+// What a row costs either way, counted in vector multiply-adds.
+int64_t BroadcastCost(int64_t lanes, int64_t runs, int64_t run_size, int64_t columns) {
+  return runs * run_size * DivideUp(columns, lanes);
+}
+int64_t DotCost(int64_t lanes, int64_t runs, int64_t run_size, int64_t columns) {
+  constexpr int64_t kAddingUpLanes = 10;
+  return columns * (runs * DivideUp(run_size, lanes) * 3 / 2 + kAddingUpLanes);
+}
+
+int64_t StripWidth(const Gemm& whole, int64_t max_columns) {
+  if (whole.columns() <= max_columns) return whole.columns();
+  const int64_t panels = std::max<int64_t>(max_columns / whole.panel_width(), 1);
+  return std::min(panels * whole.panel_width(), whole.columns());
+}
+
+}  // namespace
+
+GemmStrips::GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_columns,
+                       int64_t runs)
+    : full_(isa, run_size, StripWidth(Gemm(isa, run_size, columns, runs), max_columns), runs),
+      count_(DivideUp(columns, width())),
+      last_(isa, run_size, columns - (count_ - 1) * width(), runs) {}
+
+Gemm::Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs)
+    : isa_(isa), tiles_(&GemmTiles::For(isa)), runs_(runs), run_size_(run_size), columns_(columns) {
+  const int64_t lanes = tiles_->lanes;
+  by_dots_ =
+      DotCost(lanes, runs, run_size, columns) < BroadcastCost(lanes, runs, run_size, columns);
+  packed_run_size_ = by_dots_ ? RoundUp(run_size, lanes) : run_size;
+  panel_width_ = by_dots_ ? EvenPiece(columns, tiles_->max_dot_columns)
+                          : EvenPiece(DivideUp(columns, lanes), tiles_->max_vectors) * lanes;
+}
+
+double Gemm::row_ns() const {
+  constexpr double kMultiplyAddNs = 0.17;
+  constexpr double kStoreNs = 0.06;
+  const int64_t cost =
+      (by_dots_ ? DotCost : BroadcastCost)(tiles_->lanes, runs_, run_size_, columns_);
+  return kMultiplyAddNs * static_cast<double>(cost) + kStoreNs * static_cast<double>(columns_);
+}
+
+int64_t Gemm::ColumnsOf(int64_t panel) const {
+  return std::min(panel_width_, columns_ - panel * panel_width_);
+}
+
+int64_t Gemm::PackedWidth(int64_t columns) const {
+  return by_dots_ ? columns : (columns + tiles_->lanes - 1) & -tiles_->lanes;
+}
+
+int64_t Gemm::PanelOffset(int64_t panel) const {
+  return panel * panel_width_ * runs_ * packed_run_size_;
+}
+
+int64_t Gemm::packed_size() const {
+  return RoundUp(PackedWidth(columns_) * runs_ * packed_run_size_, 16);
+}
+
+void Gemm::PackRows(const float* b, int64_t stride, float* packed) const {
+  if (by_dots_) {
+    return PackForDots([&](int64_t column) { return b + column; }, stride, packed);
+  }
+  for (int64_t panel = 0; panel < panels(); ++panel) {
+    tiles_->copy_rows(b + panel * panel_width_, stride, depth(), ColumnsOf(panel),
+                      packed + PanelOffset(panel));
+  }
+}
+
+void Gemm::PackColumns(const float* b, int64_t stride, float* packed) const {
+  PackColumns([&](int64_t column) { return b + column * stride; }, packed);
+}
+
+void Gemm::PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const {
+  if (by_dots_) return PackForDots(column, 1, packed);
+  for (int64_t panel = 0; panel < panels(); ++panel) {
+    const int64_t count = ColumnsOf(panel);
+    const int64_t width = PackedWidth(count);
+    const float* columns[kMaxPanelWidth];
+    for (int64_t c = 0; c < count; ++c) columns[c] = column(panel * panel_width_ + c);
+    if (count < width) std::fill_n(packed + PanelOffset(panel), depth() * width, 0.f);
+    tiles_->interleave(columns, count, depth(), width, packed + PanelOffset(panel));
+  }
+}
+
+void Gemm::PackForDots(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
+                       float* packed) const {
+  const int64_t lanes = tiles_->lanes;
+  for (int64_t c = 0; c < columns_; ++c) {
+    const int64_t panel = c / panel_width_;
+    const float* from = column(c);
+    int64_t to = PanelOffset(panel) + c % panel_width_ * lanes;
+    for (int64_t run = 0; run < runs_; ++run) {
+      for (int64_t k = 0; k < run_size_; k += lanes, to += ColumnsOf(panel) * lanes) {
+        for (int64_t i = 0; i < lanes; ++i) {
+          packed[to + i] = k + i < run_size_ ? from[(run * run_size_ + k + i) * stride] : 0;
+        }
+      }
+    }
+  }
+}
+
+void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, const float* packed,
+                         const Epilogue& out, int64_t panel) const {
+  static constexpr int64_t kOneRun[] = {0};
+  const int64_t* run_offsets = a.run_offsets != nullptr ? a.run_offsets : kOneRun;
+  const Epilogue whole = out.At(first_row, panel * panel_width_);
+  PanelProduct product = {
+      a, first_row, rows, runs_, run_size_, packed + PanelOffset(panel), ColumnsOf(panel), whole};
+  product.a.run_offsets = run_offsets;
+  if (by_dots_ || depth() <= kMaxBlockDepth) {
+    (by_dots_ ? tiles_->multiply_by_dots : tiles_->multiply)(product);
+    return FinishActivation(isa_, whole, rows, product.columns);
+  }
+
+  // A block is part of a long run, or several short ones. Sums pass on through the output.
+  const int64_t block_size = EvenPiece(run_size_, kMaxBlockDepth);
+  const int64_t block_runs =
+      EvenPiece(runs_, block_size < run_size_ ? 1 : kMaxBlockDepth / run_size_);
+  for (int64_t run = 0; run < runs_; run += block_runs) {
+    for (int64_t k = 0; k < run_size_; k += block_size) {
+      product.a.data = a.data + k;
+      product.a.run_offsets = run_offsets + run;
+      product.runs = std::min(block_runs, runs_ - run);
+      product.run_size = std::min(block_size, run_size_ - k);
+      const bool last = run + block_runs >= runs_ && k + block_size >= run_size_;
+      product.out.activation = last ? whole.activation : Activation();
+      tiles_->multiply(product);
+      product.panel += product.runs * product.run_size * PackedWidth(product.columns);
+      product.out.bias = nullptr;
+      product.out.AddToOutput(product.columns);
+    }
+  }
+  FinishActivation(isa_, whole, rows, product.columns);
+}
+
+void Gemm::MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, const float* packed,
+                        const Epilogue& out, int64_t first_panel, int64_t end_panel) const {
+  const int64_t count = end_row - first_row;
+  const int64_t block =
+      count <= 2 * kRowGrain
+          ? count
+          : EvenPiece(count, std::clamp(kRowBlockFloats / depth(), 2 * kRowGrain, 8 * kRowGrain),
+                      kRowGrain);
+  for (int64_t row = first_row; row < end_row; row += block) {
+    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      MultiplyBlock(a, row, std::min(block, end_row - row), packed, out, panel);
+    }
+  }
+}
+
+void Gemm::MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out,
+                          int64_t begin, int64_t end) const {
+  MultiplyRows(a, 0, a.count, packed, out, begin, end);
+}
+
+void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out) const {
+  MultiplyPanels(a, packed, out, 0, panels());
+}
+
+// Each thread reads all of the operand that is not shared out, so that should be the smaller one.
+bool Gemm::PrefersPanels(int64_t rows) const {
+  return !by_dots_ && panels() > 1 && rows < columns_ && (panels() >= 4 || rows <= kRowGrain);
+}
+
+void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,
+                    const Epilogue& out) const {
+  if (PrefersPanels(a.count)) {
+    // With fewer rows the time goes to reading the weights.
+    const auto rows = static_cast<double>(std::max<int64_t>(a.count, 4));
+    context.ParallelFor(
+        panels(), row_ns() * rows / static_cast<double>(panels()),
+        [&](int64_t begin, int64_t end) { MultiplyPanels(a, packed, out, begin, end); });
+    return;
+  }
+  context.ParallelFor(DivideUp(a.count, kRowGrain), row_ns() * kRowGrain,
+                      [&](int64_t begin, int64_t end) {
+                        MultiplyRows(a, begin * kRowGrain, std::min(end * kRowGrain, a.count),
+                                     packed, out, 0, panels());
+                      });
+}
+
+}  // namespace troupe::simd

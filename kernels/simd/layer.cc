@@ -1,0 +1,123 @@
+#include "kernels/simd/layer.h"
+
+#include <cstddef>
+#include <utility>
+
+#include "graph/dims.h"
+#include "kernels/simd/families.h"
+
+namespace troupe::simd {
+namespace {
+
+class BoundLayer final : public BoundKernel {
+ public:
+  // With null for `packed`, the weights are packed into scratch.
+  BoundLayer(std::shared_ptr<const Method> method, const float* packed, const NodeView& node)
+      : method_(std::move(method)), bound_(method_->Bind(node)), packed_(packed) {
+    if (packed == nullptr) scratch_bytes = method_->packed_size() * sizeof(float);
+    if (bound_->may_overwrite_residual && node.has_input(kLayerResidual) &&
+        node.node().input(kLayerResidual) != node.node().input(kLayerInput)) {
+      in_place_operands = Operands(kLayerResidual);
+    }
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    auto* scratch = reinterpret_cast<float*>(context.scratch());
+    if (packed_ == nullptr) {
+      method_->Pack([&](LayerOperand w) { return context.input(w).data<float>(); }, scratch);
+    }
+    bound_->Run(context, packed_ != nullptr ? packed_ : scratch);
+    return absl::OkStatus();
+  }
+
+ private:
+  std::shared_ptr<const Method> method_;
+  std::unique_ptr<BoundMethod> bound_;
+  const float* packed_;
+};
+
+class ConstantLayer final : public Kernel {
+ public:
+  ConstantLayer(std::shared_ptr<const Method> method, PackContext::Weights packed)
+      : method_(std::move(method)), packed_(std::move(packed)) {
+    packed_operands = method_->weight_operands();
+  }
+
+  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
+    return std::make_unique<BoundLayer>(method_, reinterpret_cast<const float*>(packed_.get()),
+                                        node);
+  }
+
+ private:
+  std::shared_ptr<const Method> method_;
+  PackContext::Weights packed_;
+};
+
+std::unique_ptr<Method> ChooseUnlessEmpty(MethodChooser choose, Isa isa, const NodeView& node) {
+  return Product(node.input_shape(kLayerWeights)) > 0 ? choose(isa, node) : nullptr;
+}
+
+class VariableLayer final : public Kernel {
+ public:
+  VariableLayer(Isa isa, MethodChooser choose) : isa_(isa), choose_(choose) {}
+
+  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
+    std::unique_ptr<Method> method = ChooseUnlessEmpty(choose_, isa_, node);
+    if (method == nullptr) return nullptr;
+    return std::make_unique<BoundLayer>(std::move(method), nullptr, node);
+  }
+
+ private:
+  Isa isa_;
+  MethodChooser choose_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackConv(PackContext& context) {
+  return PackLayer(context, [](Isa isa, const NodeView& node) {
+    if (std::unique_ptr<Method> method = DepthwiseMethod(isa, node)) return method;
+    if (std::unique_ptr<Method> method = WinogradMethod(isa, node)) return method;
+    return GemmConvMethod(isa, node);
+  });
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackSeparableConv(PackContext& context) {
+  return PackLayer(context, SeparableMethod);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackConvTranspose(PackContext& context) {
+  return PackLayer(context, TransposedConvMethod);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackMatMul(PackContext& context) {
+  const Tensor* b = context.constant(kLayerWeights);
+  const bool dense = b != nullptr && b->rank() == 2 && !context.attributes().Bool("transpose_a");
+  return dense ? PackLayer(context, DenseMethod) : PackBatchedMatMul(context);
+}
+
+constexpr Entry kLinearEntries[] = {
+    {"Conv", PackConv},     {"FusedConv", PackConv},     {"SeparableConv", PackSeparableConv},
+    {"MatMul", PackMatMul}, {"FusedMatMul", PackMatMul}, {"ConvTranspose", PackConvTranspose},
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackLayer(PackContext& context, MethodChooser choose) {
+  if (context.input(kLayerInput).dtype != DType::kFloat32) return nullptr;
+  if (context.constant(kLayerWeights) == nullptr) {
+    return std::make_unique<VariableLayer>(context.isa(), choose);
+  }
+  std::unique_ptr<Method> method = ChooseUnlessEmpty(choose, context.isa(), context);
+  if (method == nullptr) return nullptr;
+  const auto fill = [&](std::byte* packed) {
+    method->Pack([&](LayerOperand w) { return context.constant(w)->data<float>(); },
+                 reinterpret_cast<float*>(packed));
+  };
+  TROUPE_ASSIGN_OR_RETURN(PackContext::Weights packed,
+                          context.Pack(method->weight_operands(), method->layout(),
+                                       method->packed_size() * sizeof(float), fill));
+  return std::make_unique<ConstantLayer>(std::move(method), std::move(packed));
+}
+
+absl::Span<const Entry> LinearKernels() { return kLinearEntries; }
+
+}  // namespace troupe::simd

@@ -1,0 +1,58 @@
+#ifndef TROUPE_KERNELS_SIMD_PIXEL_BLOCKS_H_
+#define TROUPE_KERNELS_SIMD_PIXEL_BLOCKS_H_
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "graph/node_view.h"
+#include "graph/ops/window.h"
+
+namespace troupe::simd {
+
+// Output pixels that are neighbours in memory: whole lines of one plane, or part of one line.
+struct PixelBlock {
+  int64_t pixels() const { return lines.size() * columns.size(); }
+
+  int64_t image;
+  int64_t plane;
+  WindowAxis::Range lines;
+  WindowAxis::Range columns;
+  int64_t first_pixel;  // Counted through the whole tensor.
+};
+
+// Cuts images into the items of a ParallelFor, from top to bottom, so that a band of an image tends
+// to stay with one core from layer to layer.
+class PixelBlocks {
+ public:
+  // The images have the sizes that `size` picks from `window`.
+  PixelBlocks(int64_t images, const Window& window, int64_t max_pixels,
+              int64_t WindowAxis::*size = &WindowAxis::output);
+
+  int64_t items() const { return images_ * planes_ * items_per_plane_; }
+  double pixels_per_item() const { return static_cast<double>(item_lines_ * max_columns_); }
+  int64_t max_lines() const { return max_lines_; }
+  int64_t max_columns() const { return max_columns_; }
+
+  // Visits the items [begin, end), joined into blocks that are as large as allowed.
+  void ForEach(int64_t begin, int64_t end, absl::FunctionRef<void(const PixelBlock&)> visit) const;
+
+ private:
+  static constexpr int64_t kMinItemPixels = 16;
+
+  int64_t images_;
+  int64_t planes_;
+  int64_t height_;
+  int64_t width_;
+  int64_t max_columns_;
+  int64_t pieces_per_line_;
+  int64_t item_lines_;
+  int64_t max_lines_;
+  int64_t items_per_plane_;
+};
+
+// The window of a convolution whose shapes are known.
+Window WindowOf(const NodeView& node);
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_PIXEL_BLOCKS_H_

@@ -1,0 +1,199 @@
+#include "kernels/simd/winograd_tiles.h"
+
+#include <cstdint>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/winograd_tiles.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h, which includes this file once for each target.
+#include "hwy/highway.h"
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/epilogue-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+// base + factor * x
+HWY_INLINE Floats Plus(Floats base, float factor, Floats x) {
+  return hn::MulAdd(Splat(factor), x, base);
+}
+
+// The taps as a polynomial, at `point` and times `scale`.
+HWY_INLINE Floats Evaluate(const Floats (&taps)[3], float point, float scale) {
+  return hn::Mul(Plus(taps[0], point, Plus(taps[1], point, taps[2])), Splat(scale));
+}
+
+// The transforms along one axis, by interpolation at 0, 1, -1 and infinity.
+struct TwoOutputs {
+  static constexpr int kOutputs = 2;
+  static constexpr int kPlaces = 4;
+
+  static HWY_INLINE void Weights(const Floats (&taps)[3], Floats (&to)[kPlaces]) {
+    to[0] = taps[0];
+    to[1] = Evaluate(taps, 1, 0.5f);
+    to[2] = Evaluate(taps, -1, 0.5f);
+    to[3] = taps[2];
+  }
+  static HWY_INLINE void Input(const Floats (&x)[kPlaces], Floats (&to)[kPlaces]) {
+    to[0] = hn::Sub(x[0], x[2]);
+    to[1] = hn::Add(x[2], x[1]);
+    to[2] = hn::Sub(x[2], x[1]);
+    to[3] = hn::Sub(x[3], x[1]);
+  }
+  static HWY_INLINE void Output(const Floats (&m)[kPlaces], Floats (&to)[kOutputs]) {
+    to[0] = hn::Add(m[0], hn::Add(m[1], m[2]));
+    to[1] = hn::Add(m[3], hn::Sub(m[1], m[2]));
+  }
+};
+
+// The same at 0, a, -a, b, -b and infinity. These a and b round far less than 1 and 2 do.
+struct FourOutputs {
+  static constexpr int kOutputs = 4;
+  static constexpr int kPlaces = 6;
+  static constexpr float kA = 0.625f;
+  static constexpr float kB = 1.5f;
+  static constexpr float kAA = kA * kA;
+  static constexpr float kBB = kB * kB;
+
+  static HWY_INLINE void Weights(const Floats (&taps)[3], Floats (&to)[kPlaces]) {
+    to[0] = hn::Mul(taps[0], Splat(1 / (kAA * kBB)));
+    to[1] = Evaluate(taps, kA, 0.5f / (kAA * (kAA - kBB)));
+    to[2] = Evaluate(taps, -kA, 0.5f / (kAA * (kAA - kBB)));
+    to[3] = Evaluate(taps, kB, 0.5f / (kBB * (kBB - kAA)));
+    to[4] = Evaluate(taps, -kB, 0.5f / (kBB * (kBB - kAA)));
+    to[5] = taps[2];
+  }
+  static HWY_INLINE void Input(const Floats (&x)[kPlaces], Floats (&to)[kPlaces]) {
+    const Floats even_a = Plus(x[4], -kBB, x[2]);
+    const Floats odd_a = Plus(x[3], -kBB, x[1]);
+    const Floats even_b = Plus(x[4], -kAA, x[2]);
+    const Floats odd_b = Plus(x[3], -kAA, x[1]);
+    to[0] = Plus(Plus(x[4], -kAA - kBB, x[2]), kAA * kBB, x[0]);
+    to[1] = Plus(even_a, kA, odd_a);
+    to[2] = Plus(even_a, -kA, odd_a);
+    to[3] = Plus(even_b, kB, odd_b);
+    to[4] = Plus(even_b, -kB, odd_b);
+    to[5] = Plus(Plus(x[5], -kAA - kBB, x[3]), kAA * kBB, x[1]);
+  }
+  static HWY_INLINE void Output(const Floats (&m)[kPlaces], Floats (&to)[kOutputs]) {
+    const Floats even_a = hn::Add(m[1], m[2]);
+    const Floats odd_a = hn::Sub(m[1], m[2]);
+    const Floats even_b = hn::Add(m[3], m[4]);
+    const Floats odd_b = hn::Sub(m[3], m[4]);
+    to[0] = hn::Add(m[0], hn::Add(even_a, even_b));
+    to[1] = Plus(hn::Mul(odd_a, Splat(kA)), kB, odd_b);
+    to[2] = Plus(hn::Mul(even_a, Splat(kAA)), kBB, even_b);
+    to[3] = Plus(Plus(m[5], kAA * kA, odd_a), kBB * kB, odd_b);
+  }
+};
+
+// Transforms a square down its columns, which `load(y, x)` gives, and then along its lines, which
+// go to `store(y, line)`.
+template <int kFrom, int kTo, void (*kTransform)(const Floats (&)[kFrom], Floats (&)[kTo]),
+          class Load, class Store>
+HWY_INLINE void TransformSquare(const Load& load, const Store& store) {
+  Floats halfway[kTo][kFrom];
+  for (int x = 0; x < kFrom; ++x) {
+    Floats column[kFrom];
+    TROUPE_UNROLLED
+    for (int y = 0; y < kFrom; ++y) column[y] = load(y, x);
+    Floats transformed[kTo];
+    kTransform(column, transformed);
+    TROUPE_UNROLLED
+    for (int y = 0; y < kTo; ++y) halfway[y][x] = transformed[y];
+  }
+  for (int y = 0; y < kTo; ++y) {
+    Floats line[kTo];
+    kTransform(halfway[y], line);
+    store(y, line);
+  }
+}
+
+template <int kPlaces>
+HWY_INLINE void StorePlaces(const Floats (&line)[kPlaces], int y, float* places,
+                            int64_t place_stride) {
+  TROUPE_UNROLLED
+  for (int x = 0; x < kPlaces; ++x)
+    hn::Store(line[x], FloatTag(), places + (y * kPlaces + x) * place_stride);
+}
+
+template <class Form>
+void TransformWeights(float* places, int64_t place_stride) {
+  for (float* next = places; next < places + place_stride; next += kFloatLanes) {
+    TransformSquare<3, Form::kPlaces, Form::Weights>(
+        [&](int y, int x) TROUPE_VECTOR_LAMBDA {
+          return hn::Load(FloatTag(), next + (y * 3 + x) * place_stride);
+        },
+        [&](int y, const auto& line)
+            TROUPE_VECTOR_LAMBDA { StorePlaces(line, y, next, place_stride); });
+  }
+}
+
+template <class Form>
+void TransformInput(const WinogradInput& square, float* places, int64_t place_stride) {
+  const WinogradInput in = square;  // A copy, which the stores cannot be thought to change.
+  const bool whole = in.lines.size() == Form::kPlaces && in.columns.size() == Form::kPlaces;
+  for (int64_t channel = 0; channel < in.channels; channel += kFloatLanes) {
+    const FirstLanes lanes(in.channels - channel);
+    const auto load = [&](int y, int x) TROUPE_VECTOR_LAMBDA {
+      return lanes.Load(in.image + (in.corner + y * in.line_stride + x * in.channels + channel));
+    };
+    const auto load_or_pad = [&](int y, int x) TROUPE_VECTOR_LAMBDA {
+      const bool inside =
+          y >= in.lines.begin && y < in.lines.end && x >= in.columns.begin && x < in.columns.end;
+      return inside ? load(y, x) : Splat(0);
+    };
+    const auto store = [&](int y, const auto& line) TROUPE_VECTOR_LAMBDA {
+      StorePlaces(line, y, places + channel, place_stride);
+    };
+    if (whole) {
+      TransformSquare<Form::kPlaces, Form::kPlaces, Form::Input>(load, store);
+    } else {
+      TransformSquare<Form::kPlaces, Form::kPlaces, Form::Input>(load_or_pad, store);
+    }
+  }
+}
+
+template <class Form>
+void TransformOutput(const float* places, int64_t place_stride, const WinogradOutput& square) {
+  const WinogradOutput to = square;
+  for (int64_t channel = 0; channel < to.channels; channel += kFloatLanes) {
+    const FirstLanes lanes(to.channels - channel);
+    const Floats bias = LoadBias(to.out, channel, lanes);
+    TransformSquare<Form::kPlaces, Form::kOutputs, Form::Output>(
+        [&](int y, int x) TROUPE_VECTOR_LAMBDA {
+          return lanes.Load(places + (y * Form::kPlaces + x) * place_stride + channel);
+        },
+        [&](int y, Floats(&line)[Form::kOutputs]) TROUPE_VECTOR_LAMBDA {
+          if (y >= to.lines) return;
+          TROUPE_UNROLLED
+          for (int x = 0; x < Form::kOutputs; ++x) line[x] = hn::Add(line[x], bias);
+          StoreSums(line, to.out, y * to.width, channel, lanes, to.columns);
+        });
+  }
+}
+
+template <class Form>
+constexpr WinogradTiles kTilesOf = {TransformWeights<Form>, TransformInput<Form>,
+                                    TransformOutput<Form>};
+
+const WinogradTiles* TargetWinogradTiles(int64_t side) {
+  return side == 2 ? &kTilesOf<TwoOutputs> : &kTilesOf<FourOutputs>;
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+
+HWY_EXPORT(TargetWinogradTiles);
+
+const WinogradTiles& WinogradTiles::For(Isa isa, int64_t side) {
+  return *TROUPE_FOR_ISA(isa, TargetWinogradTiles)(side);
+}
+
+}  // namespace troupe::simd
+#endif

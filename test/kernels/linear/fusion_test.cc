@@ -1,0 +1,155 @@
+// Which neighbours fold into a layer, and that the result stays the same.
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "test/support/ops.h"
+
+namespace troupe::test {
+namespace {
+
+// A graph with random inputs and weights.
+class Network : public GraphBuilder {
+ public:
+  explicit Network(uint64_t seed = 1) : random(seed) {}
+
+  Value Fed(const Shape& shape) { return Fed(shape, Dims(shape.begin(), shape.end())); }
+  Value Fed(Shape shape, Dims dims) {
+    inputs_.push_back(random.Floats(std::move(shape)));
+    return Input("x" + std::to_string(inputs_.size()), DType::kFloat32, std::move(dims));
+  }
+  Value Weights(Shape shape) { return Constant(random.Floats(std::move(shape))); }
+  Value Positive(Shape shape) { return Constant(random.Floats(std::move(shape), 0.5, 2)); }
+
+  Value Conv(Value x, const Shape& weights, Attributes attributes = {}) {
+    return Op("Conv", {x, Weights(weights), Weights({weights[0]})}, std::move(attributes));
+  }
+
+  Value Activated(Value x, int64_t channels, int choice) {
+    constexpr std::string_view kPlain[] = {"Relu", "HardSwish", "HardSigmoid", "Sigmoid",
+                                           "Tanh", "Swish",     "Gelu",        "LeakyRelu"};
+    if (choice < 8) return Op(kPlain[choice], {x});
+    if (choice == 8) return Op("Gelu", {x}, {{"approximate", "tanh"}});
+    if (choice == 9) return Op("Clamp", {x}, {{"min", -0.5}, {"max", 0.25}});
+    return Op("PRelu", {x, Weights({channels})});
+  }
+  static constexpr int kActivations = 11;
+
+  void CheckBecomes(Value output, std::string_view ops) {
+    Output("y", output);
+    const Graph graph = Must(Finish());
+    CHECK(OpNames(Optimized(graph)) == ops);
+    CheckKernels(graph, inputs_, 1e-4);
+  }
+
+  Random random;
+
+ private:
+  std::vector<Tensor> inputs_;
+};
+
+TEST_CASE("Batch normalisation folds into the weights") {
+  const auto normalized = [](Network& n, Value x) {
+    return n.Add(n.Weights({1, 5}),
+                 n.Mul(n.Div(n.Sub(x, n.Weights({5})), n.Positive({5})), n.Positive({})));
+  };
+  for (const std::string_view op : {"Conv", "ConvTranspose"}) {
+    Network n;
+    n.CheckBecomes(normalized(n, n.Op(op, {n.Fed({1, 6, 3}), n.Weights({5, 2, 3})})), op);
+  }
+  for (const bool transposed : {false, true}) {
+    Network n;
+    const Value w = n.Weights(transposed ? Shape{5, 3} : Shape{3, 5});
+    n.CheckBecomes(normalized(n, n.Op("MatMul", {n.Fed({4, 3}), w}, {{"transpose_b", transposed}})),
+                   "FusedMatMul");
+  }
+}
+
+TEST_CASE("What is not per channel stays outside a layer") {
+  Network n;
+  const Value y = n.MatMul(n.Fed({3, 3}), n.Weights({3, 3}));
+  SECTION("a scale for each row") { n.CheckBecomes(n.Mul(y, n.Weights({3, 1})), "MatMul Mul"); }
+  SECTION("a higher rank") { n.CheckBecomes(n.Add(y, n.Weights({1, 1, 3})), "MatMul Add"); }
+  SECTION("subtraction from a constant") { n.CheckBecomes(n.Sub(n.Weights({3}), y), "MatMul Sub"); }
+  SECTION("division by zero") { n.CheckBecomes(n.Div(y, n.Constant(0)), "MatMul Div"); }
+  SECTION("a residual that broadcasts") { n.CheckBecomes(n.Add(y, n.Fed({1, 3})), "MatMul Add"); }
+  SECTION("a residual that might") {
+    n.CheckBecomes(n.Add(y, n.Fed({1, 3}, {Dim(), 3})), "MatMul Add");
+  }
+  SECTION("a residual made from the layer") {
+    n.CheckBecomes(n.Add(y, n.Op("Sin", {y})), "MatMul Sin Add");
+  }
+  SECTION("a result that is also an output") {
+    n.Output("sums", y);
+    n.CheckBecomes(n.Relu(y), "MatMul Relu");
+  }
+}
+
+TEST_CASE("Only zeros on spatial axes fold into a convolution's padding") {
+  Network n;
+  const auto padded = [&](std::vector<int64_t> pads, float value,
+                          const std::string& mode = "constant") {
+    const int64_t channels = 3 + pads.back();
+    const Value x = n.Op("Pad", {n.Fed({1, 5, 4, 3}), n.Ints(std::move(pads)), n.Constant(value)},
+                         {{"mode", mode}});
+    return n.Conv(x, {4, 3, 3, channels}, {{"pads", {1, 0, 0, 1}}});
+  };
+  SECTION("zeros") { n.CheckBecomes(padded({0, 1, 2, 0, 0, 0, 1, 0}, 0), "Conv"); }
+  SECTION("ones") { n.CheckBecomes(padded({0, 1, 2, 0, 0, 0, 1, 0}, 1), "Pad Conv"); }
+  SECTION("edges") { n.CheckBecomes(padded({0, 1, 2, 0, 0, 0, 1, 0}, 0, "edge"), "Pad Conv"); }
+  SECTION("cropping") { n.CheckBecomes(padded({0, -1, 2, 0, 0, 0, 1, 0}, 0), "Pad Conv"); }
+  SECTION("channels") { n.CheckBecomes(padded({0, 1, 2, 0, 0, 0, 1, 1}, 0), "Pad Conv"); }
+}
+
+TEST_CASE("Transposes of the last two axes become flags") {
+  Network n;
+  const Value a = n.Transpose(n.Fed({2, 5, 3}), {0, 2, 1});
+  n.CheckBecomes(n.MatMul(a, n.Transpose(n.Fed({2, 4, 5}), {0, 2, 1})), "MatMul");
+}
+
+TEST_CASE("Residuals and activations fold into every kind of layer") {
+  for (int seed = 0; seed < 8 * Network::kActivations; ++seed) {
+    CAPTURE(seed);
+    Network n(seed);
+    const int kind = seed % 8;
+    const int64_t in = kind == 7 ? 900 : n.random.Pick({3, 16, 21, 40});
+    const int64_t out = kind == 2 ? in : n.random.Pick({2, 9, 24, 67});
+    const int64_t height = kind == 7 ? 1 : n.random.Int(1, 5);
+    const int64_t width = n.random.Int(1, kind == 7 ? 7 : 20);
+    const Value x = n.Fed({1, height, width, in});
+    const auto depthwise = [&] {
+      return n.Conv(x, {in, 3, 3, 1}, {{"groups", in}, {"padding", "same"}});
+    };
+    const auto layer = [&]() -> std::pair<Value, std::string> {
+      if (kind == 0) return {n.Conv(x, {out, 1, 1, in}), "FusedConv"};
+      if (kind == 1) return {n.Conv(x, {out, 3, 3, in}, {{"padding", "same"}}), "FusedConv"};
+      if (kind == 2) return {depthwise(), "FusedConv"};
+      if (kind == 3) return {n.Conv(depthwise(), {out, 1, 1, in}), "SeparableConv"};
+      if (kind == 4) {
+        return {n.Conv(n.Activated(depthwise(), in, seed % 7), {out, 1, 1, in}), "SeparableConv"};
+      }
+      const Value w = kind == 5 ? n.Fed({height, in, out}) : n.Weights({in, out});
+      return {n.Add(n.MatMul(x, w), n.Weights({out})), "FusedMatMul"};
+    };
+    auto [y, fused] = layer();
+    if (!n.random.OneIn(4)) {
+      const int64_t missing = n.random.OneIn(2) ? 0 : n.random.Int(1, out - 1);
+      Value residual = n.Fed({1, height, width, out - missing});
+      if (missing > 0) residual = n.Op("Pad", {residual, n.Ints({0, 0, 0, 0, 0, 0, 0, missing})});
+      y = n.Add(residual, y);
+    }
+    n.CheckBecomes(n.Activated(y, out, seed / 8), fused);
+  }
+}
+
+TEST_CASE("A separable block may add its own input") {
+  Network n;
+  const Value x = n.Fed({2, 30, 26, 8});
+  const Value filtered = n.Conv(x, {8, 5, 5, 1}, {{"groups", 8}, {"padding", "same"}});
+  n.CheckBecomes(n.Add(x, n.Conv(filtered, {8, 1, 1, 8})), "SeparableConv");
+}
+
+}  // namespace
+}  // namespace troupe::test

@@ -1,0 +1,156 @@
+// The SIMD kernels against the reference ones, at random shapes.
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "graph/op_def.h"
+#include "test/support/ops.h"
+
+namespace troupe::test {
+namespace {
+
+constexpr double kSumTolerance = 1e-4;
+
+uint32_t WeightsMostlyConstant(Random& random) { return random.OneIn(4) ? 0 : Operands(1, 2); }
+
+struct RandomConv {
+  // Grows the input and the window by one spatial axis.
+  void AddAxis(Random& random, int64_t size, int64_t window, int64_t stride, int64_t dilation) {
+    x.push_back(size + (window - 1) * dilation);
+    w.push_back(window);
+    strides.push_back(stride);
+    dilations.push_back(dilation);
+    pads.insert(pads.begin() + strides.size() - 1, random.Int(0, window));
+    pads.push_back(random.Int(0, window));
+  }
+
+  void Check(Random& random, std::string_view op, int64_t groups, int64_t channels,
+             int64_t filters) {
+    x.insert(x.begin(), random.OneIn(4) ? 2 : 1);
+    x.push_back(groups * channels);
+    w.insert(w.begin(), groups * filters);
+    w.push_back(channels);
+    Attributes attributes = {{"strides", strides}, {"dilations", dilations}, {"groups", groups}};
+    if (random.OneIn(2)) {
+      attributes.Set({"pads", pads});
+    } else {
+      attributes.Set({"padding", random.Pick<std::string>({"explicit", "same", "same_lower"})});
+    }
+    INFO(ToString(x) + " with " + ToString(w));
+    const Tensor bias = random.OneIn(3) ? Tensor() : random.Floats({groups * filters});
+    CheckKernels(op, {random.Floats(x), random.Floats(w), bias}, attributes, kSumTolerance,
+                 WeightsMostlyConstant(random));
+  }
+
+  Shape x;
+  Shape w;
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  std::vector<int64_t> pads;
+};
+
+TEST_CASE("SIMD convolutions of any kind") {
+  for (int seed = 0; seed < 160; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    const int64_t axes = random.Pick({1, 2, 2, 3});
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      conv.AddAxis(random, random.Int(2, 12 / axes), random.Int(1, 5 - axes),
+                   random.Pick({1, 1, 2, 3}), random.Pick({1, 1, 1, 2}));
+    }
+    const int64_t groups = random.Pick({1, 1, 1, 2, 3});
+    const bool narrow = axes == 3 || groups > 1;
+    conv.Check(random, seed % 2 == 0 ? "Conv" : "ConvTranspose", groups, random.Pick({1, 3, 8, 19}),
+               narrow ? random.Int(1, 9) : random.Pick({1, 2, 7, 16, 37, 70}));
+  }
+}
+
+TEST_CASE("SIMD convolutions that take many blocks") {
+  Random random(1);
+  const auto check = [&](std::string_view op, Shape size, int64_t window, int64_t channels,
+                         int64_t filters) {
+    RandomConv conv;
+    for (const int64_t length : size) conv.AddAxis(random, length, window, op == "Conv" ? 1 : 2, 1);
+    conv.Check(random, op, 1, channels, filters);
+  };
+  check("Conv", {2000}, 5, 2, 5);
+  check("Conv", {45, 37}, 2, 2, 9);
+  check("Conv", {2, 2}, 2, 300, 70);
+  check("Conv", {3}, 2, 500, 33);
+  check("ConvTranspose", {300}, 5, 2, 130);
+}
+
+TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
+  for (int seed = 0; seed < 24; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    const bool large = seed % 4 == 0;
+    for (int axis = 0; axis < 2; ++axis) {
+      conv.AddAxis(random, large ? random.Int(20, 34) : random.Int(1, 9), 3, 1, 1);
+    }
+    conv.Check(random, "Conv", 1, large ? 13 : random.Pick({16, 21, 35}),
+               large ? 15 : random.Pick({9, 32, 70}));
+  }
+}
+
+TEST_CASE("SIMD depthwise convolutions") {
+  for (int seed = 0; seed < 100; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    const int64_t window = random.Pick({1, 2, 3, 3, 5, 5, 7});
+    const int64_t stride = random.Pick({1, 1, 2, 2, 3});
+    const int64_t dilation = random.OneIn(6) ? 2 : 1;
+    if (random.OneIn(6)) {
+      conv.AddAxis(random, random.Int(1, 30), window, stride, dilation);
+      conv.AddAxis(random, 1, 1, 1, 1);
+    } else {
+      conv.AddAxis(random, random.Int(1, 4), window, stride, dilation);
+      conv.AddAxis(random, random.Int(1, 26 * stride), window, stride, dilation);
+    }
+    conv.Check(random, "Conv", random.Pick({2, 7, 8, 16, 21, 35}), 1, random.OneIn(10) ? 2 : 1);
+  }
+}
+
+TEST_CASE("SIMD matrix products") {
+  for (int seed = 0; seed < 150; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const bool deep = random.OneIn(8);
+    const int64_t depth = deep ? random.Int(700, 1700) : random.Int(1, 70);
+    Shape a = {deep ? random.Int(1, 9) : random.Pick({1, 2, 7, 13, 31, 200}), depth};
+    Shape b = {depth, random.OneIn(3) ? random.Int(1, 5) : random.Int(1, a[0] > 100 ? 20 : 150)};
+    const bool transpose_a = random.OneIn(4);
+    const bool transpose_b = random.OneIn(2);
+    if (transpose_a) std::swap(a[0], a[1]);
+    if (transpose_b) std::swap(b[0], b[1]);
+    if (random.OneIn(3)) a.insert(a.begin(), {2, 1});
+    if (random.OneIn(4)) b.insert(b.begin(), 2);
+    if (random.OneIn(10)) (random.OneIn(2) ? a : b) = {depth};
+    CheckKernels("MatMul", {random.Floats(a), random.Floats(b)},
+                 {{"transpose_a", transpose_a}, {"transpose_b", transpose_b}}, kSumTolerance,
+                 WeightsMostlyConstant(random));
+  }
+}
+
+TEST_CASE("SIMD convolutions and products of empty tensors") {
+  Random random(1);
+  const auto check = [&](std::string_view op, Shape a, Shape b, const Attributes& attributes = {}) {
+    CheckKernels(op, {random.Floats(std::move(a)), random.Floats(std::move(b))}, attributes, 0,
+                 Operands(1));
+  };
+  check("MatMul", {0, 4}, {4, 3});
+  check("MatMul", {2, 0}, {0, 3});
+  check("Conv", {0, 4, 3}, {2, 2, 3});
+  check("Conv", {1, 4, 0}, {2, 2, 0});
+  check("Conv", {1, 0, 3}, {2, 2, 3}, {{"pads", {2, 2}}});
+  check("Conv", {1, 0, 3}, {3, 2, 1}, {{"pads", {2, 2}}, {"groups", 3}});
+  check("Conv", {1, 0, 3}, {2, 2, 3}, {{"padding", "same"}});
+  check("ConvTranspose", {1, 0, 3}, {2, 3, 3});
+}
+
+}  // namespace
+}  // namespace troupe::test
