@@ -10,7 +10,13 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
   using Pass = absl::FunctionRef<absl::Status(Editor&)>;
   const auto fold = [&](Editor& editor) { return FoldConstants(editor, evaluate); };
   for (const Pass pass : std::initializer_list<Pass>{
-           fold,                //
+           fold,                   //
+           Simplify,               //
+           CancelTransposes,       //
+           SinkTransposes,         //
+           fold,                   //
+           ViewTrivialTransposes,  //
+           Simplify,               //
            FuseLayers,          //
            FuseSeparableConvs,  //
        }) {

@@ -19,6 +19,14 @@ using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const No
 absl::Status Optimize(GraphIr& graph, Evaluator evaluate);
 
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
+// Drops nodes that move nothing, and merges chains of views and of transposes.
+absl::Status Simplify(Editor& editor);
+// Moves transposes down to others that they cancel or merge with; then down as far as is free, so
+// that they part no layers that could fuse. Neither adds a Transpose, except of constants.
+absl::Status CancelTransposes(Editor& editor);
+absl::Status SinkTransposes(Editor& editor);
+// Makes a view of each Transpose that moves only axes of size 1.
+absl::Status ViewTrivialTransposes(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
 // Needs FuseLayers to have run.
 absl::Status FuseSeparableConvs(Editor& editor);

@@ -5,6 +5,7 @@ namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
     LinearKernels,  //
+    MovementKernels,  //
 };
 
 }  // namespace

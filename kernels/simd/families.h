@@ -23,6 +23,8 @@ absl::Span<const Entry> LinearKernels();
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);
 
+absl::Span<const Entry> MovementKernels();
+
 }  // namespace troupe::simd
 
 #endif  // TROUPE_KERNELS_SIMD_FAMILIES_H_

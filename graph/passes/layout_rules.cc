@@ -1,0 +1,279 @@
+#include "graph/passes/layout_rules.h"
+
+#include <algorithm>
+
+#include "graph/dims.h"
+#include "graph/op_def.h"
+#include "graph/ops/movement.h"
+#include "graph/ops/regions.h"
+
+namespace troupe {
+namespace {
+
+// A rule edits a copy of the node, which starts with one order for operands and outputs. It returns
+// false if it does not apply.
+using LayoutRule = bool (*)(const NodeView& node, ReorderedNode& moved);
+
+bool HasAxis(absl::Span<const int64_t> axes, int64_t axis) {
+  return std::find(axes.begin(), axes.end(), axis) != axes.end();
+}
+
+// Axes that inference has validated, counted from the front.
+std::vector<int64_t> FromTheFront(absl::Span<const int64_t> axes, int64_t rank) {
+  std::vector<int64_t> positive;
+  for (const int64_t axis : axes) positive.push_back((axis % rank + rank) % rank);
+  return positive;
+}
+
+std::vector<int64_t> PlacesOf(absl::Span<const int64_t> axes, const AxisOrder& order) {
+  return Reordered(Inverse(order), FromTheFront(axes, std::ssize(order)));
+}
+
+// The order of the other axes once `axes` have gone.
+AxisOrder DropAxes(const AxisOrder& order, absl::Span<const int64_t> axes) {
+  const std::vector<int64_t> dropped = FromTheFront(axes, std::ssize(order));
+  AxisOrder rest;
+  for (const int64_t axis : order) {
+    if (HasAxis(dropped, axis)) continue;
+    rest.push_back(axis - std::count_if(dropped.begin(), dropped.end(),
+                                        [axis](int64_t other) { return other < axis; }));
+  }
+  return rest;
+}
+
+// Completes an order of some of `rank` axes. Each of the rest goes before the axis that follows it,
+// so that an image which gains a spatial axis stays channels-last.
+AxisOrder CompleteOrder(AxisOrder order, int64_t rank) {
+  if (order.empty()) return NaturalOrder(rank);
+  const int64_t highest = *std::max_element(order.begin(), order.end());
+  const auto place = [&](int64_t axis) { return std::find(order.begin(), order.end(), axis); };
+  for (int64_t axis = highest + 1; axis < rank; ++axis) order.insert(place(axis - 1) + 1, axis);
+  for (int64_t axis = highest - 1; axis >= 0; --axis) {
+    if (!HasAxis(order, axis)) order.insert(axis == 0 ? order.begin() : place(axis + 1), axis);
+  }
+  return order;
+}
+
+bool KeepAsItIs(const NodeView& /*node*/, ReorderedNode& /*moved*/) { return true; }
+
+bool ReorderAxis(const NodeView& node, ReorderedNode& moved) {
+  moved.attributes.Set({"axis", PlacesOf({node.attributes().Int("axis")}, moved.input_order)[0]});
+  return true;
+}
+
+bool ReorderSoftmax(const NodeView& node, ReorderedNode& moved) {
+  // Its kernels are fastest along the last axis.
+  const int64_t last = std::ssize(moved.input_order) - 1;
+  const bool was_last = FromTheFront({node.attributes().Int("axis")}, last + 1)[0] == last;
+  return ReorderAxis(node, moved) && (!was_last || moved.attributes.Int("axis") == last);
+}
+
+bool ReorderArgExtreme(const NodeView& node, ReorderedNode& moved) {
+  if (!node.attributes().Bool("keep_dims")) {
+    moved.output_order = DropAxes(moved.input_order, {node.attributes().Int("axis")});
+  }
+  return ReorderAxis(node, moved);
+}
+
+bool ReorderGather(const NodeView& node, ReorderedNode& moved) {
+  const std::optional<Dims>& indices = node.input(1).dims;
+  if (!indices || indices->size() > 1 || node.attributes().Int("batch_dims") != 0) return false;
+  if (indices->empty()) {
+    moved.output_order = DropAxes(moved.input_order, {node.attributes().Int("axis")});
+  }
+  return ReorderAxis(node, moved);
+}
+
+// Squeeze is a reduction that does not keep its axes.
+bool ReorderReduction(const NodeView& node, ReorderedNode& moved) {
+  const auto axes = node.ints(1);
+  if (!axes) return false;
+  moved.lists.emplace_back(1, PlacesOf(*axes, moved.input_order));
+  if (!node.attributes().Bool("keep_dims")) moved.output_order = DropAxes(moved.input_order, *axes);
+  return true;
+}
+
+bool ReorderUnsqueeze(const NodeView& node, ReorderedNode& moved) {
+  const auto listed = node.ints(1);
+  if (!listed) return false;
+  const int64_t rank = std::ssize(moved.input_order) + std::ssize(*listed);
+  const std::vector<int64_t> added = FromTheFront(*listed, rank);
+  AxisOrder kept = NaturalOrder(rank);
+  std::erase_if(kept, [&](int64_t axis) { return HasAxis(added, axis); });
+  moved.output_order = CompleteOrder(Reordered(kept, moved.input_order), rank);
+  moved.lists.emplace_back(1, PlacesOf(added, moved.output_order));
+  return true;
+}
+
+bool ReorderSlice(const NodeView& node, ReorderedNode& moved) {
+  std::optional<std::vector<int64_t>> axes = node.ints(3);
+  if (const auto starts = node.input(1).shape(); starts && !node.has_input(3)) {
+    axes = NaturalOrder(Product(*starts));
+  }
+  if (axes) moved.lists.emplace_back(3, PlacesOf(*axes, moved.input_order));
+  return axes.has_value();
+}
+
+bool ReorderPad(const NodeView& node, ReorderedNode& moved) {
+  const size_t rank = moved.input_order.size();
+  const auto axes = node.has_input(3) ? node.ints(3) : NaturalOrder(rank);
+  if (!axes) return false;
+  const std::vector<int64_t> places = PlacesOf(*axes, moved.input_order);
+  const auto pads = node.ints(1);
+  if (!pads) {
+    moved.lists.emplace_back(3, places);
+    return true;
+  }
+  // The plain form, which convolutions can absorb.
+  std::vector<int64_t> all(2 * rank);
+  for (size_t i = 0; i < places.size(); ++i) {
+    all[places[i]] = (*pads)[i];
+    all[rank + places[i]] = (*pads)[places.size() + i];
+  }
+  moved.lists = {{1, std::move(all)}, {3, std::nullopt}};
+  return true;
+}
+
+bool ReorderResize(const NodeView& node, ReorderedNode& moved) {
+  const absl::Span<const int64_t> axes = node.attributes().Ints("axes");
+  const AxisOrder& order = moved.input_order;
+  moved.attributes.Set({"axes", axes.empty() ? Inverse(order) : PlacesOf(axes, order)});
+  return true;
+}
+
+bool ReorderShape(const NodeView& node, ReorderedNode& moved) {
+  const AxisOrder places = Inverse(moved.input_order);
+  const AxisSlice axes = SliceAxis(std::ssize(places), node.attributes().Int("start"),
+                                   node.attributes().Int("end"), 1);
+  moved.picks.assign(places.begin() + axes.start, places.begin() + axes.start + axes.count);
+  moved.attributes = {};
+  moved.output_order = {0};
+  return axes.count > 0;
+}
+
+// Neighbouring axes of a Reshape's operand that become neighbouring axes of its result.
+struct AxisGroup {
+  AxisOrder from;
+  AxisOrder to;
+};
+
+// Moves groups that surely have equal sizes from the ends of `rest` to `groups`.
+void SplitOffGroups(const Dims& from, const Dims& to, AxisGroup& rest,
+                    std::vector<AxisGroup>& groups) {
+  while (!rest.from.empty() && !rest.to.empty()) {
+    auto i = rest.from.end();
+    auto j = rest.to.end();
+    Dim taken = from[*--i];
+    Dim given = to[*--j];
+    while (!SurelyEqual(taken, given)) {
+      if (!taken.is_constant() || !given.is_constant()) return;
+      if (taken.size() < given.size()) {
+        if (i == rest.from.begin()) return;
+        taken = ops::DimProduct(taken, from[*--i]);
+      } else {
+        if (j == rest.to.begin()) return;
+        given = ops::DimProduct(given, to[*--j]);
+      }
+    }
+    groups.push_back({{i, rest.from.end()}, {j, rest.to.end()}});
+    rest.from.erase(i, rest.from.end());
+    rest.to.erase(j, rest.to.end());
+  }
+}
+
+// Axes of size 1 are in no group. What cannot be matched from either end is one group.
+std::vector<AxisGroup> GroupReshapedAxes(const Dims& from, const Dims& to) {
+  AxisGroup rest = {WithoutUnitAxes(NaturalOrder(from.size()), from),
+                    WithoutUnitAxes(NaturalOrder(to.size()), to)};
+  std::vector<AxisGroup> groups;
+  SplitOffGroups(from, to, rest, groups);
+  std::reverse(rest.from.begin(), rest.from.end());
+  std::reverse(rest.to.begin(), rest.to.end());
+  SplitOffGroups(from, to, rest, groups);
+  if (!rest.from.empty() || !rest.to.empty()) groups.push_back(std::move(rest));
+  for (AxisGroup& group : groups) {
+    std::sort(group.from.begin(), group.from.end());
+    std::sort(group.to.begin(), group.to.end());
+  }
+  return groups;
+}
+
+// A Reshape can split and merge axes wherever they lie, if those of each group lie together. Where
+// they lie together but out of order, as in a channel shuffle, only they are put in order.
+bool ReorderReshape(const NodeView& node, ReorderedNode& moved) {
+  const Dims& from = *node.input(0).dims;
+  const Dims& to = *node.output(0).dims;
+  const std::vector<AxisGroup> groups = GroupReshapedAxes(from, to);
+  const AxisOrder held = WithoutUnitAxes(moved.input_order, from);
+  AxisGroup all;
+  for (size_t count = 0; count < groups.size(); ++count) {
+    if (all.from.size() == held.size()) return false;
+    const auto next = held.begin() + std::ssize(all.from);
+    const AxisGroup& group = *std::find_if(
+        groups.begin(), groups.end(), [&](const AxisGroup& g) { return HasAxis(g.from, *next); });
+    if (!std::is_permutation(group.from.begin(), group.from.end(), next)) return false;
+    all.from.insert(all.from.end(), group.from.begin(), group.from.end());
+    all.to.insert(all.to.end(), group.to.begin(), group.to.end());
+  }
+  auto sorted = all.from.begin();
+  for (int64_t& axis : moved.input_order) {
+    if (from[axis].size() != 1) axis = *sorted++;
+  }
+  moved.output_order = CompleteOrder(std::move(all.to), std::ssize(to));
+  moved.op = "Reshape";
+  moved.attributes = {{"copy_zeros", 1}};
+  moved.lists.emplace_back(1, ConstantShapeBetween(Reordered(from, moved.input_order),
+                                                   Reordered(to, moved.output_order)));
+  return moved.lists.back().second.has_value();
+}
+
+constexpr std::pair<std::string_view, LayoutRule> kLayoutRules[] = {
+    {"Concat", ReorderAxis},
+    {"Split", ReorderAxis},
+    {"Softmax", ReorderSoftmax},
+    {"LogSoftmax", ReorderSoftmax},
+    {"ArgMax", ReorderArgExtreme},
+    {"ArgMin", ReorderArgExtreme},
+    {"ReduceSum", ReorderReduction},
+    {"ReduceMean", ReorderReduction},
+    {"ReduceMax", ReorderReduction},
+    {"ReduceMin", ReorderReduction},
+    {"ReduceProd", ReorderReduction},
+    {"Squeeze", ReorderReduction},
+    {"Unsqueeze", ReorderUnsqueeze},
+    {"Reshape", ReorderReshape},
+    {"Flatten", ReorderReshape},
+    {"Slice", ReorderSlice},
+    {"Pad", ReorderPad},
+    {"Resize", ReorderResize},
+    {"Gather", ReorderGather},
+    {"Shape", ReorderShape},
+};
+
+LayoutRule FindLayoutRule(const Node& node) {
+  if (node.op == nullptr || node.custom != nullptr) return nullptr;
+  if (node.op->elementwise) {
+    return std::count(node.inputs.begin(), node.inputs.end(), kNoValue) == 0 ? KeepAsItIs : nullptr;
+  }
+  for (const auto& [op, rule] : kLayoutRules) {
+    if (node.Is(op)) return rule;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+int CountDataOperands(const Node& node) {
+  if (FindLayoutRule(node) == nullptr) return 0;
+  return node.op->elementwise || node.Is("Concat") ? static_cast<int>(node.inputs.size()) : 1;
+}
+
+std::optional<ReorderedNode> Reorder(const NodeView& node, const AxisOrder& order) {
+  // Inference would not give a new node the quantisation that was declared for the old one.
+  if (!node.output(0).dims || node.output(0).quantization) return std::nullopt;
+  ReorderedNode moved = {order, order, node.node().op_name(), node.attributes()};
+  if (!FindLayoutRule(node.node())(node, moved)) return std::nullopt;
+  return moved;
+}
+
+}  // namespace troupe

@@ -1,0 +1,151 @@
+// Removes nodes that move nothing, and shortens chains of views and of transposes.
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "graph/dims.h"
+#include "graph/op_def.h"
+#include "graph/ops/rearrange.h"
+#include "graph/passes/axis_order.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b) {
+  return a && b && std::equal(a->begin(), a->end(), b->begin(), b->end(), SurelyEqual);
+}
+
+bool ListHasOnly(const NodeView& node, int operand, int64_t number) {
+  const auto list = node.ints(operand);
+  return list && std::count(list->begin(), list->end(), number) == std::ssize(*list);
+}
+
+bool SlicesEverything(const NodeView& node) {
+  if (node.has_input(4) && !ListHasOnly(node, 4, 1)) return false;
+  if (SurelySameDims(node.input(0).dims, node.output(0).dims)) return true;
+  const auto ends = node.ints(2);
+  return ends && ListHasOnly(node, 1, 0) &&
+         std::all_of(ends->begin(), ends->end(), [](int64_t end) { return end >= INT32_MAX; });
+}
+
+// Empty if the rank is unknown.
+AxisOrder KnownPermutation(const NodeView& transpose) {
+  const std::optional<Dims>& dims = transpose.output(0).dims;
+  const Shape perm =
+      TransposePermutation(transpose.attributes(), dims ? static_cast<int>(dims->size()) : 0);
+  return {perm.begin(), perm.end()};
+}
+
+bool ReturnsItsOperand(const NodeView& view) {
+  const Node& node = view.node();
+  if (node.op == nullptr || node.custom != nullptr || node.outputs.size() != 1) return false;
+  if (!view.has_input(0) || view.input(0).quantization != view.output(0).quantization) return false;
+  if (node.Is("Identity") || node.Is("Split")) return true;
+  if (node.Is("Cast")) return view.input(0).dtype == view.output(0).dtype;
+  if (node.Is("Concat")) return view.num_inputs() == 1;
+  if (node.Is("Pad")) return ListHasOnly(view, 1, 0);
+  if (node.Is("Slice")) return SlicesEverything(view);
+  if (node.Is("Transpose")) return view.output(0).dims && IsNatural(KnownPermutation(view));
+  return (node.op->view || node.Is("Expand") || node.Is("Tile")) &&
+         SurelySameDims(view.input(0).dims, view.output(0).dims);
+}
+
+absl::Status MergeTransposes(Editor& editor, NodeId id) {
+  const Node node = editor.node(id);
+  const Node* first = editor.ProducedBy(node.inputs[0], "Transpose");
+  if (first == nullptr) return absl::OkStatus();
+  const AxisOrder inner = KnownPermutation(editor.view(editor.producer(node.inputs[0])));
+  if (inner.empty()) return absl::OkStatus();
+  const AxisOrder perm = Reordered(inner, KnownPermutation(editor.view(id)));
+  ValueId merged = first->inputs[0];
+  if (!IsNatural(perm)) {
+    TROUPE_ASSIGN_OR_RETURN(merged,
+                            editor.AddNode(node.name, "Transpose", {merged}, {{"perm", perm}}));
+  }
+  editor.Replace(node.outputs[0], merged);
+  return absl::OkStatus();
+}
+
+bool UndoesView(const NodeView& second, const NodeView& first) {
+  const bool opposite = (first.node().Is("Squeeze") && second.node().Is("Unsqueeze")) ||
+                        (first.node().Is("Unsqueeze") && second.node().Is("Squeeze"));
+  if (opposite && first.ints(1) && first.ints(1) == second.ints(1)) return true;
+  return SurelySameDims(first.input(0).dims, second.output(0).dims);
+}
+
+// Replaces a view of a view, or one with a computed shape, by one Reshape to a constant shape. The
+// arithmetic that computed the shape then goes too.
+absl::Status ShortenView(Editor& editor, NodeId id) {
+  const Node node = editor.node(id);
+  const TensorType result = editor.value(node.outputs[0]).type;
+  ValueId source = node.inputs[0];
+  const NodeId earlier = editor.producer(source);
+  if (earlier != kNoNode && editor.node(earlier).op != nullptr && editor.node(earlier).op->view) {
+    source = editor.node(earlier).inputs[0];
+    if (editor.value(source).type.quantization != result.quantization) return absl::OkStatus();
+    if (UndoesView(editor.view(id), editor.view(earlier))) {
+      editor.Replace(node.outputs[0], source);
+      return absl::OkStatus();
+    }
+  } else if (node.input(1) == kNoValue || editor.constant(node.input(1)) != nullptr) {
+    return absl::OkStatus();
+  }
+
+  const std::optional<Dims>& from = editor.value(source).type.dims;
+  auto shape = from && result.dims ? ConstantShapeBetween(*from, *result.dims) : std::nullopt;
+  if (!shape) return absl::OkStatus();
+  const absl::StatusOr<ValueId> reshaped = editor.AddNode(
+      node.name, "Reshape", {source, editor.AddInts(*std::move(shape))}, {{"copy_zeros", 1}});
+  // A -1 may lose the name of a dimension, and with it what later passes can prove. Sizes that
+  // cannot agree are for the run to report, since this node may never fire.
+  if (reshaped.ok() && editor.value(*reshaped).type == result) {
+    editor.Replace(node.outputs[0], *reshaped);
+  }
+  return absl::OkStatus();
+}
+
+// The places in `dims` of its axes of size 1.
+std::vector<int64_t> UnitAxes(const Dims& dims) {
+  std::vector<int64_t> axes = NaturalOrder(dims.size());
+  std::erase_if(axes, [&](int64_t axis) { return dims[axis].size() != 1; });
+  return axes;
+}
+
+}  // namespace
+
+absl::Status Simplify(Editor& editor) {
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (!editor.is_live(id)) continue;
+    const Node& node = editor.node(id);
+    if (ReturnsItsOperand(editor.view(id))) {
+      editor.Replace(node.outputs[0], node.inputs[0]);
+    } else if (node.Is("Transpose")) {
+      TROUPE_RETURN_IF_ERROR(MergeTransposes(editor, id));
+    } else if (node.op != nullptr && node.op->view) {
+      TROUPE_RETURN_IF_ERROR(ShortenView(editor, id));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ViewTrivialTransposes(Editor& editor) {
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (!editor.is_live(id) || !editor.node(id).Is("Transpose")) continue;
+    const Node node = editor.node(id);
+    const TensorType x = editor.value(node.inputs[0]).type;
+    if (!x.dims || (x.quantization && x.quantization->scales.size() > 1)) continue;
+    const AxisOrder perm = KnownPermutation(editor.view(id));
+    if (!IsNatural(WithoutUnitAxes(perm, *x.dims))) continue;
+    // Unlike a Reshape, this pair needs to know none of the other dimensions.
+    const ValueId removed = editor.AddInts(UnitAxes(*x.dims));
+    const ValueId added = editor.AddInts(UnitAxes(Reordered(*x.dims, perm)));
+    TROUPE_ASSIGN_OR_RETURN(ValueId y,
+                            editor.AddNode(node.name, "Squeeze", {node.inputs[0], removed}));
+    TROUPE_ASSIGN_OR_RETURN(y, editor.AddNode(node.name, "Unsqueeze", {y, added}));
+    editor.Replace(node.outputs[0], y);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe
