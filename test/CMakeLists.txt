@@ -26,7 +26,9 @@ troupe_test(passes graph/passes/*.cc)
 
 troupe_test(tflite graph/formats/tflite/*.cc)
 
-troupe_test(onnx graph/formats/onnx/*.cc)
+if(TROUPE_WITH_ONNX)
+  troupe_test(onnx graph/formats/onnx/*.cc)
+endif()
 
 troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)

@@ -1,0 +1,110 @@
+// The importer's entry: a model's summary, its inputs and its outputs.
+#include <algorithm>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/ascii.h"
+#include "graph/formats/importer.h"
+#include "graph/formats/onnx/reader.h"
+#include "graph/formats/onnx/rules/rules.h"
+#include "graph/formats/onnx/scope.h"
+#include "graph/status.h"
+
+namespace troupe::onnx {
+namespace {
+
+// Whether an exporter meant no more than "unknown" by this name.
+bool IsPlaceholder(const std::string& name) {
+  constexpr std::string_view kWords[] = {"dim", "dynamic", "nan", "none", "null", "unk", "unknown"};
+  if (std::ranges::none_of(name, [](unsigned char c) { return c >= 'A'; })) return true;
+  return std::ranges::count(kWords, absl::AsciiStrToLower(name)) > 0;
+}
+
+// Dimensions of one name must agree in every run. Other runtimes do not check that, so there are
+// files that call all unknown sizes "?", or an image's height and width both "size".
+TensorType WithoutMisleadingNames(TensorType type) {
+  if (!type.dims) return type;
+  const Dims stated = *type.dims;
+  for (Dim& dim : *type.dims) {
+    if (!dim.is_named()) continue;
+    if (IsPlaceholder(dim.name()) || std::ranges::count(stated, dim) > 1) dim = Dim();
+  }
+  return type;
+}
+
+// Old files list their initializers as inputs too.
+std::vector<const BodyInput*> RunInputs(const Body& graph) {
+  absl::flat_hash_set<std::string_view> constants;
+  for (const Initializer& initializer : graph.initializers) constants.insert(initializer.name);
+  std::vector<const BodyInput*> inputs;
+  for (const BodyInput& input : graph.inputs) {
+    if (!constants.contains(input.name)) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
+// Counts the operators of the graph, its subgraphs and the functions that they call.
+void CountOperators(const Model& model, const OpRegistry& custom_ops, ModelSummary& summary) {
+  std::vector<const Body*> bodies = {&model.graph};
+  absl::flat_hash_set<const Function*> seen;
+  while (!bodies.empty()) {
+    const Body* body = bodies.back();
+    bodies.pop_back();
+    for (const ModelNode& node : body->nodes) {
+      ++summary.operators[node.op];
+      if (custom_ops.Contains(node.op)) continue;
+      if (const Function* function = model.FindFunction(node)) {
+        if (seen.insert(function).second) bodies.push_back(&function->body);
+      } else if (FindRule(node.op) == nullptr) {
+        summary.unsupported.insert(node.op);
+      }
+      for (const NodeAttribute& attribute : node.attributes) {
+        if (attribute.body != nullptr) bodies.push_back(attribute.body.get());
+      }
+    }
+  }
+}
+
+void Summarize(const Model& model, const OpRegistry& custom_ops, ModelSummary& summary) {
+  summary.format = Cat("ONNX, opset ", model.opset);
+  for (const BodyInput* input : RunInputs(model.graph)) {
+    summary.inputs.push_back({input->name, input->type.value_or(TensorType())});
+  }
+  for (const std::string& name : model.graph.outputs) summary.outputs.push_back({name});
+  CountOperators(model, custom_ops, summary);
+}
+
+absl::StatusOr<Graph> BuildGraph(const Model& model, const OpRegistry& custom_ops) {
+  GraphBuilder builder(custom_ops);
+  Session session{model, custom_ops};
+  Scope scope(session, builder);
+  for (const BodyInput* input : RunInputs(model.graph)) {
+    if (!input->type.ok()) return Annotate(input->type.status(), Cat("input '", input->name, "'"));
+    scope.Bind(input->name, builder.Input(input->name, WithoutMisleadingNames(*input->type)));
+  }
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Value> outputs, scope.Lower(model.graph));
+  builder.NameNodes("");
+  Emitter(builder).MarkOutputs(outputs, model.graph.outputs);
+  return builder.Finish();
+}
+
+}  // namespace
+}  // namespace troupe::onnx
+
+namespace troupe {
+
+absl::StatusOr<Graph> ImportOnnx(const ModelFile& file, const LoadOptions& options,
+                                 ModelSummary& summary) {
+  TROUPE_ASSIGN_OR_RETURN(const onnx::Model model, onnx::ReadModel(file.contents.bytes, file.path));
+  onnx::Summarize(model, options.custom_ops, summary);
+  TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
+  TROUPE_RETURN_IF_ERROR(model.unsupported_tensor);
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, onnx::BuildGraph(model, options.custom_ops));
+  summary.outputs.assign(graph.outputs().begin(), graph.outputs().end());
+  return graph;
+}
+
+}  // namespace troupe

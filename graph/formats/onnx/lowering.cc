@@ -1,0 +1,163 @@
+#include "graph/formats/onnx/lowering.h"
+
+#include <algorithm>
+#include <variant>
+
+#include "graph/formats/onnx/scope.h"
+
+namespace troupe::onnx {
+
+Lowered::Lowered(Value output) : outputs({output}) {}
+Lowered::Lowered(const Values& outputs) : outputs(outputs.begin(), outputs.end()) {}
+Lowered::Lowered(std::vector<Value> outputs) : outputs(std::move(outputs)) {}
+Lowered::Lowered(absl::StatusOr<std::vector<Value>> outputs)
+    : outputs(outputs.value_or(std::vector<Value>())), status(outputs.status()) {}
+Lowered::Lowered(absl::Status error) : status(std::move(error)) {}
+Lowered::Lowered(Lowered&&) noexcept = default;
+Lowered::~Lowered() = default;
+
+Lowering::Lowering(const Scope& scope, const ModelNode& node, std::vector<Value> inputs,
+                   std::vector<NodeAttribute> attributes)
+    : Emitter(scope.builder()),
+      scope_(scope),
+      node_(node),
+      inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)),
+      input_read_(inputs_.size()),
+      attribute_read_(attributes_.size()) {}
+
+int64_t Lowering::opset() const { return scope_.opset(); }
+
+std::string Lowering::UniqueName() const {
+  return node_.outputs.empty() ? scope_.prefix() : scope_.prefix() + node_.outputs[0];
+}
+
+Value Lowering::Input(int index) {
+  if (!has_input(index)) status_.Update(Invalid("input ", index, " is missing"));
+  return OptionalInput(index);
+}
+
+Value Lowering::OptionalInput(int index) {
+  if (!has_input(index)) return {};
+  input_read_[index] = true;
+  return inputs_[index];
+}
+
+std::vector<Value> Lowering::InputsFrom(int first) {
+  std::vector<Value> inputs;
+  for (int i = first; i < num_inputs(); ++i) inputs.push_back(OptionalInput(i));
+  return inputs;
+}
+
+absl::StatusOr<int> Lowering::RankOfInput(int index, int at_least) {
+  const std::optional<int> rank = RankOf(Input(index));
+  if (!rank) return Unsupported("the rank of input ", index, " must be known before the run");
+  if (*rank >= at_least) return *rank;
+  return Invalid("input ", index, " has rank ", *rank, " but needs at least ", at_least);
+}
+
+bool Lowering::Has(std::string_view name) const {
+  return std::any_of(attributes_.begin(), attributes_.end(),
+                     [&](const NodeAttribute& attribute) { return attribute.name == name; });
+}
+
+const NodeAttribute* Lowering::Take(std::string_view name) {
+  for (size_t i = 0; i < attributes_.size(); ++i) {
+    if (attributes_[i].name != name) continue;
+    attribute_read_[i] = true;
+    return &attributes_[i];
+  }
+  return nullptr;
+}
+
+template <class T>
+T Lowering::Get(std::string_view name, T fallback, std::string_view kind) {
+  const NodeAttribute* attribute = Take(name);
+  if (attribute == nullptr) return fallback;
+  if (attribute->value && std::holds_alternative<T>(*attribute->value)) {
+    return std::get<T>(*attribute->value);
+  }
+  status_.Update(Invalid("the attribute '", name, "' must be ", kind));
+  return fallback;
+}
+
+void Lowering::Require(std::string_view name) {
+  if (!Has(name)) status_.Update(Invalid("the attribute '", name, "' is missing"));
+}
+
+int64_t Lowering::Int(std::string_view name) {
+  Require(name);
+  return Int(name, 1);
+}
+
+int64_t Lowering::Int(std::string_view name, int64_t fallback) {
+  return Get(name, fallback, "an integer");
+}
+
+float Lowering::Float(std::string_view name, float fallback) {
+  return Get(name, fallback, "a float");
+}
+
+std::string Lowering::String(std::string_view name) {
+  Require(name);
+  return String(name, "");
+}
+
+std::string Lowering::String(std::string_view name, std::string_view fallback) {
+  return Get(name, std::string(fallback), "a string");
+}
+
+IntList Lowering::List(std::string_view name) { return Get(name, IntList(), "a list of integers"); }
+
+std::vector<float> Lowering::Floats(std::string_view name) {
+  return Get(name, Attribute::Floats(), "a list of floats");
+}
+
+std::vector<std::string> Lowering::Strings(std::string_view name) {
+  return Get(name, Attribute::Strings(), "a list of strings");
+}
+
+Tensor Lowering::TensorAttribute(std::string_view name) {
+  Require(name);
+  return Get(name, Tensor(), "a tensor");
+}
+
+DType Lowering::Type(std::string_view name, DType fallback) {
+  if (!Has(name)) return fallback;
+  const absl::StatusOr<DType> dtype = ToDType(Int(name));
+  status_.Update(Annotate(dtype.status(), Cat("the attribute '", name, "'")));
+  return dtype.value_or(fallback);
+}
+
+const Body& Lowering::Subgraph(std::string_view name) {
+  static const Body* const kEmpty = new Body();
+  const NodeAttribute* attribute = Take(name);
+  if (attribute != nullptr && attribute->body != nullptr) return *attribute->body;
+  status_.Update(Invalid("the attribute '", name, "' must be a graph"));
+  return *kEmpty;
+}
+
+std::string Lowering::Choice(std::string_view name,
+                             std::initializer_list<std::string_view> choices) {
+  std::string value = String(name, *choices.begin());
+  if (std::find(choices.begin(), choices.end(), value) != choices.end()) return value;
+  status_.Update(Unsupported(name, " = '", value, "' is not supported"));
+  return std::string(*choices.begin());
+}
+
+Value Lowering::ListOrInput(std::string_view name, int index) {
+  return Has(name) ? Ints(List(name)) : OptionalInput(index);
+}
+
+absl::Status Lowering::CheckAllRead() const {
+  for (size_t i = 0; i < attributes_.size(); ++i) {
+    if (attribute_read_[i]) continue;
+    return Unsupported("the attribute '", attributes_[i].name, "' is not supported");
+  }
+  for (int i = 0; i < num_inputs(); ++i) {
+    if (has_input(i) && !input_read_[i]) return Unsupported("input ", i, " is not supported");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe::onnx

@@ -1,0 +1,105 @@
+// What a rule sees of the ONNX node that it turns into Troupe's operators.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/formats/onnx/emitter.h"
+#include "graph/formats/onnx/model.h"
+#include "graph/status.h"
+
+namespace troupe::onnx {
+
+class Scope;
+
+// A node's outputs, or the reason for refusing it. Outputs that nobody wants may be left out.
+struct Lowered {
+  Lowered(Value output);
+  Lowered(const Values& outputs);
+  Lowered(std::vector<Value> outputs);
+  Lowered(absl::StatusOr<std::vector<Value>> outputs);
+  Lowered(absl::Status error);
+  Lowered(Lowered&&) noexcept;
+  ~Lowered();
+
+  std::vector<Value> outputs;
+  absl::Status status;
+};
+
+// It notes which inputs and attributes have been read, and the node is refused if any has not: a
+// setting from a newer opset cannot be ignored by accident. Like the builder it keeps its first
+// error, and until then answers with harmless values.
+class Lowering : public Emitter {
+ public:
+  Lowering(const Scope& scope, const ModelNode& node, std::vector<Value> inputs,
+           std::vector<NodeAttribute> attributes);
+
+  const Scope& scope() const { return scope_; }
+  const std::string& op() const { return node_.op; }
+  // Tells the node from all others, even from itself in another call of its function.
+  std::string UniqueName() const;
+  int64_t opset() const;
+
+  int num_inputs() const { return static_cast<int>(inputs_.size()); }
+  bool has_input(int index) const { return index < num_inputs() && !inputs_[index].is_left_out(); }
+  Value Input(int index);
+  Value OptionalInput(int index);
+  std::vector<Value> InputsFrom(int first);
+  // The rank of an input, for rules that cannot do without it.
+  absl::StatusOr<int> RankOfInput(int index, int at_least = 0);
+
+  int num_outputs() const { return static_cast<int>(node_.outputs.size()); }
+  bool wants_output(int index) const {
+    return index < num_outputs() && !node_.outputs[index].empty();
+  }
+
+  bool Has(std::string_view name) const;
+  // Those without a fallback are required, except lists, which default to empty.
+  int64_t Int(std::string_view name);
+  int64_t Int(std::string_view name, int64_t fallback);
+  bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
+  float Float(std::string_view name, float fallback);
+  std::string String(std::string_view name);
+  std::string String(std::string_view name, std::string_view fallback);
+  IntList List(std::string_view name);
+  std::vector<float> Floats(std::string_view name);
+  std::vector<std::string> Strings(std::string_view name);
+  Tensor TensorAttribute(std::string_view name);
+  DType Type(std::string_view name, DType fallback);
+  const Body& Subgraph(std::string_view name);
+  // A string that must be one of `choices`. The first is the default.
+  std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  // For an attribute that cannot affect the outputs.
+  void Ignore(std::string_view name) { Take(name); }
+
+  // A list that early opsets give as an attribute and later ones as an input. It may be left out.
+  Value ListOrInput(std::string_view name, int index);
+
+  // The first error in reading the node.
+  const absl::Status& status() const { return status_; }
+  absl::Status CheckAllRead() const;
+
+ private:
+  const NodeAttribute* Take(std::string_view name);
+  template <class T>
+  T Get(std::string_view name, T fallback, std::string_view kind);
+  void Require(std::string_view name);
+
+  const Scope& scope_;
+  const ModelNode& node_;
+  std::vector<Value> inputs_;
+  std::vector<NodeAttribute> attributes_;
+  std::vector<bool> input_read_;
+  std::vector<bool> attribute_read_;
+  absl::Status status_;
+};
+
+}  // namespace troupe::onnx
+
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_

@@ -1,0 +1,92 @@
+// An ONNX model as plain structs, so that only the reader has to include protobuf's headers.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "troupe/attributes.h"
+#include "troupe/tensor.h"
+
+namespace troupe::onnx {
+
+struct Body;
+
+// Has a value, a body or a reference. With none it is of a kind that no supported operator takes.
+struct NodeAttribute {
+  std::string name;
+  std::optional<Attribute::Value> value;
+  std::shared_ptr<const Body> body;
+  std::string reference;  // To an attribute of the enclosing function.
+};
+
+struct ModelNode {
+  // "node 'fc1' (Gemm)", for errors.
+  std::string Describe() const;
+
+  // "domain.op_type", or just the type in the default domain.
+  std::string op;
+  std::string overload;
+  std::string name;
+  // An empty name leaves an input or output out.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<NodeAttribute> attributes;
+};
+
+struct BodyInput {
+  std::string name;
+  absl::StatusOr<TensorType> type;  // Only the main graph's inputs need one.
+};
+
+struct Initializer {
+  std::string name;
+  Tensor tensor;
+};
+
+// The main graph, a branch, a loop's body or a function's.
+struct Body {
+  std::vector<BodyInput> inputs;
+  std::vector<Initializer> initializers;
+  std::vector<ModelNode> nodes;
+  std::vector<std::string> outputs;
+  // The names that it, or a body nested in it, reads from enclosing bodies.
+  std::vector<std::string> captures;
+};
+
+struct Function {
+  Body body;
+  int64_t opset = 0;
+  std::vector<std::string> parameters;
+  std::vector<NodeAttribute> defaults;
+};
+
+struct Model {
+  const Function* FindFunction(const ModelNode& call) const;
+
+  Body graph;
+  // Of the default domain. Zero if the model does not import it.
+  int64_t opset = 0;
+  // By ModelNode::op and ModelNode::overload.
+  std::map<std::tuple<std::string, std::string>, Function, std::less<>> functions;
+  // Says so if a tensor is of a type that Troupe lacks; that tensor is then missing. It is kept for
+  // later because the operators that read such tensors make the better message.
+  absl::Status unsupported_tensor;
+};
+
+// Puts the nodes in dependency order, which graph editing tools do not always keep, and finds the
+// captures. Nested bodies must have been through this already.
+absl::Status ResolveOrder(Body& body);
+
+// The element type with this number in TensorProto.DataType.
+absl::StatusOr<DType> ToDType(int64_t data_type);
+
+}  // namespace troupe::onnx
+
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_

@@ -1,0 +1,289 @@
+#include "graph/formats/onnx/reader.h"
+
+#include <climits>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "graph/formats/onnx/external_data.h"
+#include "graph/formats/onnx/tensor_data.h"
+#include "graph/size_limits.h"
+#include "graph/status.h"
+#include "onnx/onnx_pb.h"
+
+namespace troupe::onnx {
+namespace {
+
+namespace pb = ::ONNX_NAMESPACE;
+
+absl::Status ParseMessage(absl::Span<const std::byte> bytes, google::protobuf::MessageLite& proto) {
+  if (bytes.size() > INT_MAX) {
+    return Invalid("an ONNX file cannot be over 2 GiB; larger models keep their data outside it");
+  }
+  if (proto.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+    return absl::OkStatus();
+  }
+  return Invalid("the ONNX model is truncated or corrupt");
+}
+
+// The contents of each length-delimited field `number` that the generated class does not know.
+template <class Proto>
+std::vector<std::string> UnknownFields(const Proto& proto, int number) {
+  std::vector<std::string> contents;
+  for (int i = 0; i < proto.unknown_fields().field_count(); ++i) {
+    const auto& field = proto.unknown_fields().field(i);
+    if (field.number() == number && field.type() == field.TYPE_LENGTH_DELIMITED) {
+      contents.emplace_back(field.length_delimited());
+    }
+  }
+  return contents;
+}
+
+// Overloads and default attributes are newer than the oldest libonnx that we build with.
+template <class Proto>
+std::string OverloadOf(const Proto& proto) {
+  if constexpr (requires { proto.overload(); }) {
+    return proto.overload();
+  } else {
+    const auto fields = UnknownFields(proto, std::is_same_v<Proto, pb::NodeProto> ? 8 : 13);
+    return fields.empty() ? "" : fields.back();
+  }
+}
+
+template <class Proto>
+absl::StatusOr<std::vector<pb::AttributeProto>> DefaultsOf(const Proto& function) {
+  std::vector<pb::AttributeProto> defaults;
+  if constexpr (requires { function.attribute_proto(); }) {
+    defaults.assign(function.attribute_proto().begin(), function.attribute_proto().end());
+  } else {
+    for (const std::string& field : UnknownFields(function, 11)) {
+      TROUPE_RETURN_IF_ERROR(ParseMessage(BytesOf(field), defaults.emplace_back()));
+    }
+  }
+  return defaults;
+}
+
+bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string QualifiedName(const std::string& domain, const std::string& name) {
+  return IsDefaultDomain(domain) ? name : Cat(domain, ".", name);
+}
+
+template <class Proto>
+int64_t DefaultOpsetOf(const Proto& proto, int64_t fallback) {
+  for (const pb::OperatorSetIdProto& opset : proto.opset_import()) {
+    if (IsDefaultDomain(opset.domain())) return opset.version();
+  }
+  return fallback;
+}
+
+template <class Result, class Field>
+Result CopyOf(const Field& field) {
+  return Result(field.begin(), field.end());
+}
+
+absl::StatusOr<TensorType> ReadType(const pb::TypeProto& proto) {
+  if (proto.has_sequence_type()) return Unsupported("sequences are not supported");
+  if (proto.has_optional_type()) return Unsupported("optionals are not supported");
+  if (!proto.has_tensor_type()) return Unsupported("only tensors are supported");
+  TROUPE_ASSIGN_OR_RETURN(const DType dtype, ToDType(proto.tensor_type().elem_type()));
+  if (!proto.tensor_type().has_shape()) return TensorType(dtype);
+  Dims dims;
+  for (const auto& dim : proto.tensor_type().shape().dim()) {
+    dims.push_back(dim.has_dim_value() ? Dim(dim.dim_value()) : Dim(dim.dim_param()));
+  }
+  return TensorType(dtype, std::move(dims));
+}
+
+template <class Field>
+absl::StatusOr<Tensor> FromTypedField(DType dtype, const Shape& shape, const Field& field) {
+  return FromWideElements(dtype, shape, BytesOf(field), sizeof(*field.data()));
+}
+
+absl::StatusOr<Tensor> FromTypedFields(DType dtype, const Shape& shape,
+                                       const pb::TensorProto& proto) {
+  switch (dtype) {
+    case DType::kString:
+      TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape).status());
+      return Tensor::FromVector(shape, CopyOf<Attribute::Strings>(proto.string_data()));
+    case DType::kFloat32:
+      return FromTypedField(dtype, shape, proto.float_data());
+    case DType::kFloat64:
+      return FromTypedField(dtype, shape, proto.double_data());
+    case DType::kInt64:
+      return FromTypedField(dtype, shape, proto.int64_data());
+    case DType::kUInt32:
+    case DType::kUInt64:
+      return FromTypedField(dtype, shape, proto.uint64_data());
+    default:
+      return FromTypedField(dtype, shape, proto.int32_data());
+  }
+}
+
+// Takes the tensors' bytes out of the messages that it reads.
+class ProtoReader {
+ public:
+  explicit ProtoReader(const std::string& path) : external_data_(path) {}
+
+  absl::StatusOr<Model> Read(pb::ModelProto& proto) {
+    if (!proto.has_graph()) return Invalid("the ONNX model has no graph; it may be truncated");
+    // The list follows the graph, so a file that is cut there still parses.
+    if (proto.opset_import().empty() && proto.ir_version() >= 3) {
+      return Invalid("the ONNX model imports no operator set; it may be truncated");
+    }
+    Model model;
+    model.opset = DefaultOpsetOf(proto, proto.opset_import().empty() ? 1 : 0);
+    TROUPE_ASSIGN_OR_RETURN(model.graph, Read(*proto.mutable_graph()));
+    for (pb::FunctionProto& function : *proto.mutable_functions()) {
+      const std::string name = QualifiedName(function.domain(), function.name());
+      absl::StatusOr<Function> read = Read(function, model.opset);
+      if (!read.ok()) return Annotate(read.status(), Cat("function '", name, "'"));
+      model.functions[{name, OverloadOf(function)}] = *std::move(read);
+    }
+    model.unsupported_tensor = unsupported_tensor_;
+    return model;
+  }
+
+  absl::StatusOr<Tensor> Decode(pb::TensorProto& proto) {
+    TROUPE_ASSIGN_OR_RETURN(const DType dtype, ToDType(proto.data_type()));
+    if (proto.has_segment()) return Unsupported("segmented tensors are not supported");
+    const auto shape = CopyOf<Shape>(proto.dims());
+    if (proto.data_location() == pb::TensorProto::EXTERNAL) {
+      ExternalData::Entries entries;
+      for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+      return external_data_.Read(dtype, shape, entries);
+    }
+    if (!proto.has_raw_data()) {
+      absl::StatusOr<Tensor> tensor = FromTypedFields(dtype, shape, proto);
+      google::protobuf::RepeatedField<float>().Swap(proto.mutable_float_data());  // Frees it.
+      return tensor;
+    }
+    const auto raw = std::make_shared<const std::string>(std::move(*proto.mutable_raw_data()));
+    return FromRawBytes(dtype, shape, {BytesOf(*raw), raw});
+  }
+
+ private:
+  absl::StatusOr<Tensor> Decode(pb::SparseTensorProto& proto) {
+    TROUPE_ASSIGN_OR_RETURN(const Tensor values, Decode(*proto.mutable_values()));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor indices, Decode(*proto.mutable_indices()));
+    return FromSparse(CopyOf<Shape>(proto.dims()), values, indices);
+  }
+
+  // Names the tensor in an error, and puts off one about an unsupported type.
+  absl::StatusOr<Tensor> Named(const std::string& name, absl::StatusOr<Tensor> tensor) {
+    if (tensor.ok()) return tensor;
+    const absl::Status status = Annotate(tensor.status(), Cat("tensor '", name, "'"));
+    if (!absl::IsUnimplemented(status)) return status;
+    unsupported_tensor_.Update(status);
+    return Tensor();
+  }
+
+  absl::StatusOr<NodeAttribute> Read(pb::AttributeProto& proto) {
+    NodeAttribute attribute{.name = proto.name(), .reference = proto.ref_attr_name()};
+    // Old writers give no type, and proto3 ones leave zeros out.
+    const auto is = [&](int type, bool present) {
+      return proto.has_type() ? proto.type() == type : present;
+    };
+    using Kind = pb::AttributeProto;
+    if (!attribute.reference.empty()) return attribute;
+    if (is(Kind::INT, proto.has_i())) {
+      attribute.value = int64_t{proto.i()};
+    } else if (is(Kind::FLOAT, proto.has_f())) {
+      attribute.value = proto.f();
+    } else if (is(Kind::STRING, proto.has_s())) {
+      attribute.value = proto.s();
+    } else if (is(Kind::INTS, !proto.ints().empty())) {
+      attribute.value = CopyOf<Attribute::Ints>(proto.ints());
+    } else if (is(Kind::FLOATS, !proto.floats().empty())) {
+      attribute.value = CopyOf<Attribute::Floats>(proto.floats());
+    } else if (is(Kind::STRINGS, !proto.strings().empty())) {
+      attribute.value = CopyOf<Attribute::Strings>(proto.strings());
+    } else if (is(Kind::TENSOR, proto.has_t())) {
+      TROUPE_ASSIGN_OR_RETURN(attribute.value, Named(proto.name(), Decode(*proto.mutable_t())));
+    } else if (is(Kind::SPARSE_TENSOR, proto.has_sparse_tensor())) {
+      TROUPE_ASSIGN_OR_RETURN(attribute.value,
+                              Named(proto.name(), Decode(*proto.mutable_sparse_tensor())));
+    } else if (is(Kind::GRAPH, proto.has_g())) {
+      // The parser has bounded the depth of this recursion.
+      TROUPE_ASSIGN_OR_RETURN(Body body, Read(*proto.mutable_g()));
+      attribute.body = std::make_shared<const Body>(std::move(body));
+    }
+    return attribute;
+  }
+
+  absl::Status ReadNodes(google::protobuf::RepeatedPtrField<pb::NodeProto>& protos, Body& body) {
+    body.nodes.reserve(protos.size());
+    for (pb::NodeProto& proto : protos) {
+      ModelNode& node = body.nodes.emplace_back();
+      node.op = QualifiedName(proto.domain(), proto.op_type());
+      node.overload = OverloadOf(proto);
+      node.name = proto.name().empty() && !proto.output().empty() ? proto.output(0) : proto.name();
+      node.inputs = CopyOf<Attribute::Strings>(proto.input());
+      node.outputs = CopyOf<Attribute::Strings>(proto.output());
+      for (pb::AttributeProto& attribute : *proto.mutable_attribute()) {
+        absl::StatusOr<NodeAttribute> read = Read(attribute);
+        if (!read.ok()) return Annotate(read.status(), node.Describe());
+        node.attributes.push_back(*std::move(read));
+      }
+    }
+    return ResolveOrder(body);
+  }
+
+  // The types that a graph states for its outputs and its other tensors are often wrong, and
+  // inference has no need of them.
+  absl::StatusOr<Body> Read(pb::GraphProto& proto) {
+    Body body;
+    for (const pb::ValueInfoProto& input : proto.input()) {
+      body.inputs.push_back({input.name(), ReadType(input.type())});
+    }
+    for (const pb::ValueInfoProto& output : proto.output()) body.outputs.push_back(output.name());
+    for (pb::TensorProto& dense : *proto.mutable_initializer()) {
+      TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Named(dense.name(), Decode(dense)));
+      body.initializers.push_back({dense.name(), std::move(tensor)});
+    }
+    for (pb::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
+      const std::string name = sparse.values().name();
+      TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Named(name, Decode(sparse)));
+      body.initializers.push_back({name, std::move(tensor)});
+    }
+    TROUPE_RETURN_IF_ERROR(ReadNodes(*proto.mutable_node(), body));
+    return body;
+  }
+
+  absl::StatusOr<Function> Read(pb::FunctionProto& proto, int64_t model_opset) {
+    Function function{.opset = DefaultOpsetOf(proto, model_opset),
+                      .parameters = CopyOf<Attribute::Strings>(proto.attribute())};
+    for (const std::string& name : proto.input())
+      function.body.inputs.push_back({name, TensorType()});
+    function.body.outputs = CopyOf<Attribute::Strings>(proto.output());
+    TROUPE_ASSIGN_OR_RETURN(std::vector<pb::AttributeProto> defaults, DefaultsOf(proto));
+    for (pb::AttributeProto& fallback : defaults) {
+      TROUPE_ASSIGN_OR_RETURN(function.defaults.emplace_back(), Read(fallback));
+      function.parameters.push_back(fallback.name());
+    }
+    TROUPE_RETURN_IF_ERROR(ReadNodes(*proto.mutable_node(), function.body));
+    return function;
+  }
+
+  ExternalData external_data_;
+  absl::Status unsupported_tensor_;
+};
+
+}  // namespace
+
+absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes, const std::string& path) {
+  pb::ModelProto proto;
+  TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
+  return ProtoReader(path).Read(proto);
+}
+
+absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes) {
+  pb::TensorProto proto;
+  TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
+  return ProtoReader("").Decode(proto);
+}
+
+}  // namespace troupe::onnx

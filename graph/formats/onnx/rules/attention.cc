@@ -1,0 +1,197 @@
+// The operators that transformers are exported with: attention, rotary positions, cache updates.
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "graph/dims.h"
+#include "graph/formats/onnx/rules/rules.h"
+
+namespace troupe::onnx {
+namespace {
+
+constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
+
+// From [batch, sequence, heads * size] to [batch, heads, sequence, size].
+Value SplitHeads(Emitter& e, Value x, int64_t heads) {
+  const Value size = e.Div(e.SizeOf(x, 2), e.Index(heads));
+  const Value shape = e.Concat({e.ShapeOf(x, 0, 2), e.Ints({heads}), size});
+  return e.Transpose(e.Reshape(x, shape), {0, 2, 1, 3});
+}
+
+Value JoinHeads(Emitter& e, Value x) {
+  const Value width = e.Mul(e.SizeOf(x, 1), e.SizeOf(x, 3));
+  const Value shape = e.Concat({e.SizeOf(x, 0), e.SizeOf(x, 2), width});
+  return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), shape);
+}
+
+// Input `index` with an axis for its heads.
+absl::StatusOr<Value> WithHeads(Lowering& n, int index, std::string_view heads) {
+  TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(index, 3));
+  if (rank > 4) return Invalid("input ", index, " has rank ", rank, ", not 3 or 4");
+  if (rank == 4) {
+    n.Ignore(heads);
+    return n.Input(index);
+  }
+  const int64_t count = n.Int(heads);
+  if (count < 1) return Invalid(heads, " must be positive, not ", count);
+  return SplitHeads(n, n.Input(index), count);
+}
+
+// Repeats each head of keys or values for the group of query heads that shares it.
+Value ForEachQueryHead(Emitter& e, Value x, Value query) {
+  const std::optional<int64_t> heads = e.KnownDim(x, 1);
+  if (heads && (*heads == 1 || heads == e.KnownDim(query, 1))) return x;
+  const Value group = e.Div(e.SizeOf(query, 1), e.SizeOf(x, 1));
+  return e.Gather(x, e.Div(e.Iota(e.SizeOf(query, 1)), group), 1);
+}
+
+// The attn_mask input as a term of the scores. Keys past its end are masked.
+Value MaskBias(Lowering& n, Value scores) {
+  Value bias = n.Input(3);
+  if (n.DTypeOf(bias) == DType::kBool) {
+    bias = n.Select(bias, n.Like(scores, 0), n.Like(scores, kMaskedScore));
+  }
+  bias = n.Cast(bias, n.DTypeOf(scores));
+  const std::optional<int64_t> length = n.KnownDim(bias, -1);
+  if (n.opset() < 24 || (length && length == n.KnownDim(scores, -1))) return bias;
+  const Value missing = n.Sub(n.SizeOf(scores, -1), n.SizeOf(bias, -1));
+  return n.Op("Pad",
+              {bias, n.Concat({n.Ints({0}), missing}), n.Like(scores, kMaskedScore), n.Ints({-1})});
+}
+
+// Which keys each query may see by position alone. Left out if all.
+Value VisibleKeys(Lowering& n, Value scores) {
+  const int64_t left = n.Int("left_window_size", -1);
+  const int64_t right = n.Int("right_window_size", -1);
+  const int64_t ahead = n.Flag("is_causal") ? 0 : right;
+  if (left < 0 && ahead < 0 && !n.has_input(6)) return {};
+
+  const Value queries = n.SizeOf(scores, 2);
+  const Value key = n.Iota(n.SizeOf(scores, 3));
+  Value query = n.Unsqueeze(n.Iota(queries), {1});
+  Value visible;
+  const auto require = [&](std::string_view comparison, Value a, Value b) {
+    const Value holds = n.Op(comparison, {a, b});
+    visible = visible.is_left_out() ? holds : n.Op("And", {visible, holds});
+  };
+  if (n.has_input(4)) query = n.Add(query, n.SizeOf(n.Input(4), 2));
+  if (n.has_input(6)) {
+    const Value valid = n.Unsqueeze(n.Input(6), {1, 2, 3});
+    if (!n.has_input(4)) query = n.Add(query, n.Sub(valid, queries));
+    require("Less", key, valid);
+  }
+  if (left >= 0) require("LessEqual", n.Sub(query, key), n.Index(left));
+  if (ahead >= 0) require("LessEqual", n.Sub(key, query), n.Index(ahead));
+  return visible;
+}
+
+// What masks add to the scores. Left out if there are none.
+Value ScoreBias(Lowering& n, Value scores) {
+  const Value bias = n.has_input(3) ? MaskBias(n, scores) : Value();
+  const Value visible = VisibleKeys(n, scores);
+  if (visible.is_left_out()) return bias;
+  return n.Select(visible, n.has_input(3) ? bias : n.Like(scores, 0), n.Like(scores, kMaskedScore));
+}
+
+Value ScaledScores(Lowering& n, Value query, Value key) {
+  Value scale;
+  if (n.Has("scale")) {
+    scale = n.Like(query, n.Float("scale", 1));
+  } else if (const std::optional<int64_t> size = n.KnownDim(query, 3)) {
+    scale = n.Like(query, 1 / std::sqrt(std::max<double>(*size, 1)));
+  } else {
+    scale = n.Cast(n.Op("Rsqrt", {n.AsFloat(n.SizeOf(query, 3))}), n.DTypeOf(query));
+  }
+  return n.Op("MatMul", {n.Mul(query, scale), ForEachQueryHead(n, key, query)},
+              {{"transpose_b", true}});
+}
+
+Lowered LowerAttention(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Value query, WithHeads(n, 0, "q_num_heads"));
+  TROUPE_ASSIGN_OR_RETURN(Value key, WithHeads(n, 1, "kv_num_heads"));
+  TROUPE_ASSIGN_OR_RETURN(Value value, WithHeads(n, 2, "kv_num_heads"));
+  if (n.has_input(4) || n.has_input(5)) {
+    key = n.Concat({n.Input(4), key}, 2);
+    value = n.Concat({n.Input(5), value}, 2);
+  }
+
+  const Value scores = ScaledScores(n, query, key);
+  const float cap = n.Float("softcap", 0);
+  const Value capped = cap > 0 ? n.Scale(n.Op("Tanh", {n.Scale(scores, 1.0 / cap)}), cap) : scores;
+  const Value bias = ScoreBias(n, scores);
+  const Value biased = bias.is_left_out() ? capped : n.Add(capped, bias);
+  const DType dtype = n.DTypeOf(query);
+  Value weights = n.Op("Softmax", {n.Cast(biased, n.Type("softmax_precision", dtype))});
+  weights = n.Cast(weights, dtype);
+  // A query that may see no key gives zeros. A causal mask alone always leaves it one.
+  if (n.has_input(3) || n.has_input(6) || n.Int("left_window_size", -1) >= 0) {
+    const Value blind = n.Op("IsInf", {n.Reduce("ReduceMax", bias, n.Ints({-1}))});
+    weights = n.Select(blind, n.Like(weights, 0), weights);
+  }
+  Value y = n.Op("MatMul", {n.Cast(weights, n.DTypeOf(value)), ForEachQueryHead(n, value, query)});
+  y = n.Cast(y, dtype);
+  if (n.RankOf(n.Input(0)) == 3) y = JoinHeads(n, y);
+
+  const Value stages[] = {scores, capped, biased, weights};
+  const int64_t mode = n.Int("qk_matmul_output_mode", 0);
+  if (mode < 0 || mode > 3)
+    return Unsupported("qk_matmul_output_mode = ", mode, " is not supported");
+  return std::vector<Value>{y, key, value, stages[mode]};
+}
+
+Lowered LowerRotaryEmbedding(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Value x, WithHeads(n, 0, "num_heads"));
+  const int64_t stated = n.Int("rotary_embedding_dim", 0);
+  if (stated < 0) return Invalid("rotary_embedding_dim is negative: ", stated);
+  const Value zero = n.Ints({0});
+  const Value width = stated > 0 ? n.Ints({stated}) : n.SizeOf(x, 3);
+  const Value half = n.Div(width, n.Index(2));
+  const auto table = [&](int index) {
+    const Value rows = n.has_input(3) ? n.Gather(n.Input(index), n.Input(3), 0) : n.Input(index);
+    return n.Unsqueeze(n.Slice(rows, -1, zero, half), {1});
+  };
+  const Value cos = table(1);
+  const Value sin = table(2);
+
+  const bool interleaved = n.Flag("interleaved");
+  const auto every_other = [&](int64_t first) -> Value {
+    return n.Op("Slice", {x, n.Ints({first}), width, n.Ints({3}), n.Ints({2})});
+  };
+  const Value a = interleaved ? every_other(0) : n.Slice(x, 3, zero, half);
+  const Value b = interleaved ? every_other(1) : n.Slice(x, 3, half, width);
+  const Value real = n.Sub(n.Mul(a, cos), n.Mul(b, sin));
+  const Value imaginary = n.Add(n.Mul(a, sin), n.Mul(b, cos));
+  Value y = interleaved
+                ? n.Reshape(n.Concat({n.Unsqueeze(real, {4}), n.Unsqueeze(imaginary, {4})}, 4),
+                            n.Concat({n.ShapeOf(x, 0, 3), width}))
+                : n.Concat({real, imaginary}, 3);
+  if (stated > 0) y = n.Concat({y, n.Slice(x, 3, width, n.Ints({INT64_MAX}))}, 3);
+  return n.RankOf(n.Input(0)) == 3 ? JoinHeads(n, y) : y;
+}
+
+Lowered LowerTensorScatter(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(0, 2));
+  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(n.Int("axis", -2), rank));
+  if (axis == 0) return Invalid("the axis cannot be that of the batch");
+  const Value cache = n.Input(0);
+  const Value update = n.Input(1);
+  Value positions = n.AlongAxis(n.Iota(n.SizeOf(update, axis)), rank, axis);
+  if (n.has_input(2)) positions = n.Add(positions, n.AlongAxis(n.Input(2), rank, 0));
+  if (n.Choice("mode", {"linear", "circular"}) == "circular") {
+    positions = n.Op("Mod", {positions, n.SizeOf(cache, axis)});
+  }
+  const Value indices = n.Op("Expand", {positions, n.ShapeOf(update)});
+  return n.Op("ScatterElements", {cache, indices, update}, {{"axis", axis}});
+}
+
+constexpr Rule kAttentionRules[] = {
+    {"Attention", LowerAttention},
+    {"RotaryEmbedding", LowerRotaryEmbedding},
+    {"TensorScatter", LowerTensorScatter},
+};
+
+}  // namespace
+
+absl::Span<const Rule> AttentionRules() { return kAttentionRules; }
+
+}  // namespace troupe::onnx

@@ -1,0 +1,54 @@
+// Building the graphs that control flow runs. ONNX's see the names around them; Troupe's are given
+// those values as arguments.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_CLOSURE_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_RULES_CLOSURE_H_
+
+#include <initializer_list>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "graph/formats/onnx/lowering.h"
+
+namespace troupe::onnx {
+
+using ValueList = std::vector<Value>;
+
+// What some bodies read from the scope around them.
+class Closure {
+ public:
+  static absl::StatusOr<Closure> Of(const Scope& scope, std::initializer_list<const Body*> bodies);
+
+  // Constants are not among them: a body gets its own, so that they fold and are packed.
+  const ValueList& arguments() const { return arguments_; }
+
+  // Adds one of the bodies to `builder`, where `arguments` stand for arguments().
+  absl::StatusOr<ValueList> Lower(const Body& body, GraphBuilder& builder,
+                                  absl::Span<const Value> inputs,
+                                  absl::Span<const Value> arguments) const;
+
+ private:
+  explicit Closure(const Scope& scope) : scope_(&scope) {}
+
+  const Scope* scope_;
+  ValueList arguments_;
+  std::vector<std::string_view> argument_names_;
+  std::vector<std::pair<std::string_view, Tensor>> constants_;
+  std::vector<std::string_view> left_out_;  // Inputs that a function was not given.
+};
+
+// Adds a graph's nodes, given its inputs, and returns its outputs.
+using GraphMaker = absl::FunctionRef<absl::StatusOr<ValueList>(Emitter&, const ValueList& inputs)>;
+
+std::vector<TensorType> TypesOf(const Emitter& e, absl::Span<const Value> values);
+
+// A graph that is wrong for `types` may be one that never runs with them, as when a branch tests a
+// shape first. So it is tried again with their shapes unknown, which leaves any error to the run.
+absl::StatusOr<Graph> MakeSubgraph(const OpRegistry& custom_ops, std::vector<TensorType> types,
+                                   GraphMaker make);
+
+}  // namespace troupe::onnx
+
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_RULES_CLOSURE_H_

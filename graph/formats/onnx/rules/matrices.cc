@@ -1,0 +1,32 @@
+// Matrix products.
+#include "graph/formats/onnx/rules/einsum.h"
+#include "graph/formats/onnx/rules/rules.h"
+
+namespace troupe::onnx {
+namespace {
+
+Lowered LowerGemm(Lowering& n) {
+  for (const int input : {0, 1}) {
+    const int rank = n.RankOf(n.Input(input)).value_or(2);
+    if (rank != 2) return Invalid("input ", input, " has rank ", rank, ", and is no matrix");
+  }
+  const Value product =
+      n.Op("MatMul", {n.Input(0), n.Input(1)},
+           {{"transpose_a", n.Flag("transA")}, {"transpose_b", n.Flag("transB")}});
+  const Value scaled = n.Scale(product, n.Float("alpha", 1));
+  const float beta = n.Float("beta", 1);
+  const Value bias = n.OptionalInput(2);
+  return bias.is_left_out() || beta == 0 ? scaled : n.Add(scaled, n.Scale(bias, beta));
+}
+
+constexpr Rule kMatrixRules[] = {
+    {"Einsum", LowerEinsum},
+    {"Gemm", LowerGemm},
+    {"MatMul", SameOp},
+};
+
+}  // namespace
+
+absl::Span<const Rule> MatrixRules() { return kMatrixRules; }
+
+}  // namespace troupe::onnx

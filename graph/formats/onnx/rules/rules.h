@@ -1,0 +1,41 @@
+// How each ONNX operator becomes Troupe's. Rules live a family to a file.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
+
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "graph/formats/onnx/lowering.h"
+
+namespace troupe::onnx {
+
+struct Rule {
+  std::string_view op;
+  Lowered (*lower)(Lowering&);
+};
+
+// Null if the operator is not supported.
+const Rule* FindRule(std::string_view op);
+
+// For an operator without attributes that Troupe has under the same name.
+Lowered SameOp(Lowering& n);
+
+absl::Span<const Rule> AttentionRules();
+absl::Span<const Rule> ControlFlowRules();
+absl::Span<const Rule> ConvolutionRules();
+absl::Span<const Rule> ElementwiseRules();
+absl::Span<const Rule> GeneratorRules();
+absl::Span<const Rule> ImageRules();
+absl::Span<const Rule> IndexingRules();
+absl::Span<const Rule> LossRules();
+absl::Span<const Rule> MatrixRules();
+absl::Span<const Rule> NormalizationRules();
+absl::Span<const Rule> RecurrentRules();
+absl::Span<const Rule> ReductionRules();
+absl::Span<const Rule> ShapeRules();
+absl::Span<const Rule> SignalRules();
+
+}  // namespace troupe::onnx
+
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_

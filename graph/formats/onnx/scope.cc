@@ -1,0 +1,154 @@
+#include "graph/formats/onnx/scope.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/formats/onnx/rules/rules.h"
+#include "graph/status.h"
+
+namespace troupe::onnx {
+
+Scope Scope::Nested(GraphBuilder& builder) const {
+  Scope nested(session_, builder);
+  nested.opset_ = opset_;
+  nested.depth_ = depth_ + 1;
+  nested.arguments_ = arguments_;
+  nested.prefix_ = prefix_;
+  return nested;
+}
+
+absl::StatusOr<Value> Scope::Find(std::string_view name) const {
+  const auto found = values_.find(name);
+  if (found == values_.end()) return Invalid("nothing defines the tensor '", name, "'");
+  return found->second;
+}
+
+absl::StatusOr<std::vector<Value>> Scope::Lower(const Body& body) {
+  if (depth_ > kMaxNesting) {
+    return absl::ResourceExhaustedError(
+        Cat("functions and subgraphs are recursive, or nested more than ", kMaxNesting, " deep"));
+  }
+  if (depth_ > 0) session_.nodes_left -= 1 + std::ssize(body.nodes) + std::ssize(body.initializers);
+  if (session_.nodes_left < 0) {
+    return absl::ResourceExhaustedError(
+        Cat("functions and subgraphs expand to more than ", kMaxExpandedNodes, " nodes"));
+  }
+  for (const Initializer& initializer : body.initializers) {
+    Bind(initializer.name, builder_.Constant(initializer.tensor));
+  }
+  TROUPE_RETURN_IF_ERROR(builder_.status());
+  for (const ModelNode& node : body.nodes) TROUPE_RETURN_IF_ERROR(Lower(node));
+  std::vector<Value> outputs;
+  for (const std::string& name : body.outputs) {
+    TROUPE_ASSIGN_OR_RETURN(outputs.emplace_back(), Find(name));
+  }
+  return outputs;
+}
+
+absl::Status Scope::Lower(const ModelNode& node) {
+  builder_.NameNodes(prefix_ + node.name);
+  const Lowered lowered = Dispatch(node);
+  // A limit is the whole model's fault, and the path to it would bury the message.
+  if (absl::IsResourceExhausted(lowered.status)) return lowered.status;
+  if (!lowered.status.ok()) {
+    // The builder has named the node already, after one of the operators that it became.
+    if (lowered.status != builder_.status()) return Annotate(lowered.status, node.Describe());
+    const bool names_op =
+        lowered.status.message().find(Cat("(", node.op, ")")) != std::string::npos;
+    return names_op ? lowered.status : Annotate(lowered.status, node.op);
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= lowered.outputs.size()) {
+      return Unsupported(node.Describe(), ": output ", i, " is not supported");
+    }
+    Bind(node.outputs[i], lowered.outputs[i]);
+  }
+  return absl::OkStatus();
+}
+
+Lowered Scope::Dispatch(const ModelNode& node) const {
+  std::vector<Value> inputs(node.inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (node.inputs[i].empty()) continue;
+    TROUPE_ASSIGN_OR_RETURN(inputs[i], Find(node.inputs[i]));
+  }
+  std::vector<NodeAttribute> attributes = AttributesOf(node);
+  if (custom_ops().Contains(node.op)) return CallCustom(node, inputs, attributes);
+  if (const Function* function = session_.model.FindFunction(node)) {
+    return Call(*function, node, inputs, std::move(attributes));
+  }
+  const Rule* rule = FindRule(node.op);
+  if (rule == nullptr) return Unsupported("the operator is not supported");
+  if (opset_ < 1) return Invalid("the model does not import the default operator set");
+
+  Lowering lowering(*this, node, std::move(inputs), std::move(attributes));
+  Lowered lowered = rule->lower(lowering);
+  // Each kind of error can be a mere consequence of those before it.
+  TROUPE_RETURN_IF_ERROR(lowering.status());
+  if (lowered.status.ok()) TROUPE_RETURN_IF_ERROR(lowering.CheckAllRead());
+  if (!lowered.status.ok() && builder_.status().ok()) return lowered;
+  TROUPE_RETURN_IF_ERROR(builder_.status());
+  return lowered;
+}
+
+Lowered Scope::Call(const Function& function, const ModelNode& node,
+                    const std::vector<Value>& inputs, std::vector<NodeAttribute> arguments) const {
+  for (const NodeAttribute& argument : arguments) {
+    const auto& known = function.parameters;
+    if (std::find(known.begin(), known.end(), argument.name) == known.end()) {
+      return Invalid("the function has no attribute '", argument.name, "'");
+    }
+    if (argument.body != nullptr) {
+      return Unsupported("passing the graph '", argument.name, "' to a function is not supported");
+    }
+  }
+  const std::vector<BodyInput>& formals = function.body.inputs;
+  if (inputs.size() > formals.size()) {
+    return Invalid("the function takes ", formals.size(), " inputs, not ", inputs.size());
+  }
+  // The first of a name counts, so defaults go last.
+  arguments.insert(arguments.end(), function.defaults.begin(), function.defaults.end());
+  Scope callee = Nested(builder_);
+  callee.opset_ = function.opset;
+  callee.arguments_ = arguments;
+  callee.prefix_ = Cat(prefix_, node.name, "/");
+  for (size_t i = 0; i < formals.size(); ++i) {
+    callee.Bind(formals[i].name, i < inputs.size() ? inputs[i] : Value());
+  }
+  return callee.Lower(function.body);
+}
+
+Lowered Scope::CallCustom(const ModelNode& node, const std::vector<Value>& inputs,
+                          const std::vector<NodeAttribute>& attributes) const {
+  Attributes converted;
+  for (const NodeAttribute& attribute : attributes) {
+    if (!attribute.value) {
+      return Unsupported("a custom operator cannot take the kind of attribute that '",
+                         attribute.name, "' is");
+    }
+    converted.Set({attribute.name, *attribute.value});
+  }
+  const Values outputs = builder_.Op(node.op, inputs, std::move(converted));
+  TROUPE_RETURN_IF_ERROR(builder_.status());
+  return outputs;
+}
+
+std::vector<NodeAttribute> Scope::AttributesOf(const ModelNode& node) const {
+  std::vector<NodeAttribute> attributes;
+  for (const NodeAttribute& attribute : node.attributes) {
+    if (attribute.reference.empty()) {
+      attributes.push_back(attribute);
+      continue;
+    }
+    const auto argument =
+        std::find_if(arguments_.begin(), arguments_.end(),
+                     [&](const auto& given) { return given.name == attribute.reference; });
+    if (argument == arguments_.end()) continue;  // The operator's own default applies.
+    attributes.push_back(*argument);
+    attributes.back().name = attribute.name;
+  }
+  return attributes;
+}
+
+}  // namespace troupe::onnx

@@ -1,0 +1,70 @@
+// The walk over a body's nodes, and the names that they define.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "graph/formats/onnx/lowering.h"
+#include "graph/formats/onnx/model.h"
+#include "troupe/builder.h"
+
+namespace troupe::onnx {
+
+// Functions are expanded at each call, so a small file could otherwise ask for any amount of work.
+inline constexpr int64_t kMaxExpandedNodes = 1 << 18;
+inline constexpr int kMaxNesting = 48;
+
+// What all the scopes of one import share.
+struct Session {
+  const Model& model;
+  const OpRegistry& custom_ops;
+  int64_t nodes_left = kMaxExpandedNodes;
+};
+
+class Scope {
+ public:
+  Scope(Session& session, GraphBuilder& builder)
+      : session_(session), builder_(builder), opset_(session.model.opset) {}
+
+  // For a branch or a loop's body. It has no names: bind the body's inputs and captures.
+  Scope Nested(GraphBuilder& builder) const;
+
+  GraphBuilder& builder() const { return builder_; }
+  const OpRegistry& custom_ops() const { return session_.custom_ops; }
+  const std::string& prefix() const { return prefix_; }
+  int64_t opset() const { return opset_; }
+
+  // `name` must outlive the scope.
+  void Bind(std::string_view name, Value value) { values_[name] = value; }
+  absl::StatusOr<Value> Find(std::string_view name) const;
+
+  // Adds the initializers and nodes of `body` to the builder, and returns its outputs.
+  absl::StatusOr<std::vector<Value>> Lower(const Body& body);
+
+ private:
+  absl::Status Lower(const ModelNode& node);
+  Lowered Dispatch(const ModelNode& node) const;
+  Lowered Call(const Function& function, const ModelNode& node, const std::vector<Value>& inputs,
+               std::vector<NodeAttribute> arguments) const;
+  Lowered CallCustom(const ModelNode& node, const std::vector<Value>& inputs,
+                     const std::vector<NodeAttribute>& attributes) const;
+  // The node's attributes, with references to the enclosing function's replaced.
+  std::vector<NodeAttribute> AttributesOf(const ModelNode& node) const;
+
+  Session& session_;
+  GraphBuilder& builder_;
+  int64_t opset_;
+  int depth_ = 0;
+  absl::Span<const NodeAttribute> arguments_;  // Of the enclosing function.
+  std::string prefix_;                         // Of node names: the calls that led here.
+  absl::flat_hash_map<std::string_view, Value> values_;
+};
+
+}  // namespace troupe::onnx
+
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
