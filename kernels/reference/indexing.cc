@@ -1,13 +1,12 @@
 // Gathers and scatters. Each pair shares the walk that says which places its indices name.
-#include <algorithm>
 #include <numeric>
-#include <type_traits>
 
 #include "absl/functional/function_ref.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
@@ -73,13 +72,11 @@ absl::Status RunGather(KernelContext& context) {
   });
 }
 
-template <class T>
-T ScatterCombine(std::string_view reduction, T a, T b) {
-  if (reduction == "min") return std::min(a, b);
-  if (reduction == "max") return std::max(a, b);
-  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;  // Integers wrap around.
-  return static_cast<T>(reduction == "add" ? static_cast<Wide>(a) + static_cast<Wide>(b)
-                                           : static_cast<Wide>(a) * static_cast<Wide>(b));
+template <class Wide>
+auto ScatterCombiner(std::string_view reduction) -> Wide (*)(Wide, Wide) {
+  if (reduction == "min") return Smaller<Wide>;
+  if (reduction == "max") return Larger<Wide>;
+  return reduction == "add" ? Plus<Wide> : Times<Wide>;
 }
 
 absl::Status ScatterAlong(KernelContext& context, PlaceWalk walk) {
@@ -92,13 +89,13 @@ absl::Status ScatterAlong(KernelContext& context, PlaceWalk walk) {
       CopyElements(updates, picked, y, place, count);
     });
   }
-  return VisitAmong<bool, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t,
-                    float, double>(y.dtype(), [&]<class T>(T) {
+  if (y.dtype() == DType::kString) return Invalid("cannot ", reduction, " strings");
+  return VisitWide(y.dtype(), [&]<class Wide>(Wide) {
+    const auto combine = ScatterCombiner<Wide>(reduction);
     return walk(context, [&](int64_t place, int64_t picked, int64_t count) {
-      T* target = y.mutable_data<T>() + place;
-      for (int64_t i = 0; i < count; ++i) {
-        target[i] = ScatterCombine(reduction, target[i], updates.data<T>()[picked + i]);
-      }
+      ForEachWide<Wide>(updates, picked, 1, count, [&](int64_t i, Wide update) {
+        WriteWide(combine(ReadWide<Wide>(y, place + i), update), y, place + i);
+      });
     });
   });
 }

@@ -6,6 +6,7 @@
 #include "graph/ops/regions.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
@@ -103,12 +104,12 @@ absl::Status RunPad(KernelContext& context) {
 absl::Status RunRange(KernelContext& context) {
   Tensor& y = context.output(0);
   return VisitAmong<int16_t, int32_t, int64_t, float, double>(y.dtype(), [&]<class T>(T) {
-    // The product may overflow where the sum does not, so integers wrap around.
-    using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
-    const auto start = static_cast<Wide>(*context.input(0).data<T>());
-    const auto delta = static_cast<Wide>(*context.input(2).data<T>());
+    // The product may wrap around where the sum does not.
+    using Wide = std::conditional_t<std::integral<T>, int64_t, double>;
+    const Wide start = *context.input(0).data<T>();
+    const Wide delta = *context.input(2).data<T>();
     for (int64_t i = 0; i < y.size(); ++i) {
-      y.mutable_data<T>()[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+      y.mutable_data<T>()[i] = static_cast<T>(Plus(start, Times(static_cast<Wide>(i), delta)));
     }
     return absl::OkStatus();
   });

@@ -1,49 +1,19 @@
 // Resize is separable, so it resamples one axis after another.
 #include <algorithm>
 #include <cmath>
-#include <limits>
-#include <type_traits>
 #include <utility>
 
 #include "graph/dtype.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/wide.h"
 #include "kernels/resampling.h"
 
 namespace troupe::reference {
 namespace {
 
-template <class Visit>
-absl::Status VisitSampleType(DType dtype, Visit&& visit) {
-  return IsInteger(dtype) ? VisitInteger(dtype, visit) : VisitAmong<float, double>(dtype, visit);
-}
-
-template <class T>
-T RoundSample(double value) {
-  if constexpr (std::is_integral_v<T>) {
-    using Limits = std::numeric_limits<T>;
-    value = std::round(value);
-    if (std::isnan(value)) return 0;
-    if (value <= static_cast<double>(Limits::min())) return Limits::min();
-    if (value >= static_cast<double>(Limits::max())) return Limits::max();
-  }
-  return static_cast<T>(value);
-}
-
-absl::Status StoreSamples(const double* samples, Tensor& y) {
-  return VisitSampleType(y.dtype(), [&]<class T>(T) {
-    std::transform(samples, samples + y.size(), y.mutable_data<T>(), RoundSample<T>);
-    return absl::OkStatus();
-  });
-}
-
-absl::StatusOr<Tensor> LoadSamples(KernelContext& context, const Tensor& x) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor samples, context.Allocate(DType::kFloat64, x.shape()));
-  TROUPE_RETURN_IF_ERROR(VisitSampleType(x.dtype(), [&]<class T>(T) {
-    std::copy_n(x.data<T>(), x.size(), samples.mutable_data<double>());
-    return absl::OkStatus();
-  }));
-  return samples;
+double RoundedFor(DType dtype, double sample) {
+  return IsInteger(dtype) ? std::round(sample) : sample;
 }
 
 absl::Status PickNearestAlong(const ResampledAxis& axis, const Tensor& x, Tensor& y) {
@@ -58,10 +28,10 @@ absl::Status PickNearestAlong(const ResampledAxis& axis, const Tensor& x, Tensor
         CopyElements(x, (outer * from.size + source) * from.inner, y, at, from.inner);
         continue;
       }
-      TROUPE_RETURN_IF_ERROR(VisitSampleType(y.dtype(), [&]<class T>(T) {
-        std::fill_n(y.mutable_data<T>() + at, from.inner, RoundSample<T>(extrapolation));
-        return absl::OkStatus();
-      }));
+      if (!IsNumber(y.dtype())) return Unsupported("cannot extrapolate ", y.dtype());
+      for (int64_t j = 0; j < from.inner; ++j) {
+        WriteWide(RoundedFor(y.dtype(), extrapolation), y, at + j);
+      }
     }
   }
   return absl::OkStatus();
@@ -100,7 +70,8 @@ absl::Status RunResize(KernelContext& context) {
                                                ListOperand(context, 1), floats(2), floats(3));
   const bool interpolates = context.attributes().String("mode") != "nearest" && !axes.empty();
   if (interpolates) {
-    TROUPE_ASSIGN_OR_RETURN(x, LoadSamples(context, x));
+    TROUPE_ASSIGN_OR_RETURN(x, context.Allocate(DType::kFloat64, x.shape()));
+    Widen(context.input(0), 0, 1, x.size(), x.mutable_data<double>());
   }
   for (const ResampledAxis& axis : axes) {
     Shape shape = x.shape();
@@ -113,8 +84,12 @@ absl::Status RunResize(KernelContext& context) {
     }
     x = std::move(resampled);
   }
-  if (interpolates) return StoreSamples(x.data<double>(), y);
-  CopyElements(x, 0, y, 0, y.size());
+  if (interpolates) {
+    for (double& sample : x.mutable_values<double>()) sample = RoundedFor(y.dtype(), sample);
+    Narrow(x.data<double>(), y.size(), y, 0);
+  } else {
+    CopyElements(x, 0, y, 0, y.size());
+  }
   return absl::OkStatus();
 }
 

@@ -10,19 +10,20 @@
 #include "graph/dtype.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
 
-// An integer that sorts as `value` does, but for the top bit of a uint64. All
-// NaNs are equal, and above every number.
+// An integer that sorts as `value` does, but for the top bit of a uint64. All NaNs are equal, and
+// above every number.
 template <class T>
 int64_t OrderKey(T value) {
   if constexpr (std::is_integral_v<T>) {
     return static_cast<int64_t>(value);
   } else {
     if (std::isnan(value)) return INT64_MAX;
-    const auto magnitude = std::bit_cast<int64_t>(std::abs(static_cast<double>(value)));
+    const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
     return value < 0 ? -magnitude : magnitude;
   }
 }
@@ -72,14 +73,14 @@ absl::StatusOr<OrderKeys> OrderKeys::Of(KernelContext& context, const Tensor& x)
   TROUPE_ASSIGN_OR_RETURN(result.keys, context.Allocate(DType::kInt64, {x.size()}));
   auto* keys = result.keys.mutable_data<int64_t>();
   result.zero = x.dtype() == DType::kUInt64 ? INT64_MIN : 0;
-  const auto fill = [&]<class T>(T) {
-    for (int64_t i = 0; i < x.size(); ++i) keys[i] = OrderKey(x.data<T>()[i]) ^ result.zero;
+  const auto fill = [&]<class Wide>(Wide) {
+    ForEachWide<Wide>(x, 0, 1, x.size(),
+                      [&](int64_t i, Wide value) { keys[i] = OrderKey(value) ^ result.zero; });
     return absl::OkStatus();
   };
   TROUPE_RETURN_IF_ERROR(x.dtype() == DType::kString
                              ? RankStrings(context, x.values<std::string>(), keys)
-                         : IsInteger(x.dtype()) ? VisitInteger(x.dtype(), fill)
-                                                : VisitAmong<bool, float, double>(x.dtype(), fill));
+                             : VisitWide(x.dtype(), fill));
   return result;
 }
 
