@@ -20,7 +20,7 @@ class DepthwiseFilter {
  public:
   DepthwiseFilter(Isa isa, const Shape& weights)
       : isa_(isa),
-        tiles_(&DepthwiseTiles::For(isa)),
+        tiles_(&DepthwiseTiles::For(isa, weights.front())),
         channels_(weights.front()),
         taps_(Product(Spatial(weights))) {}
 

@@ -18,37 +18,49 @@ namespace {
 // A tile is one vector of channels at neighbouring pixels of a line.
 constexpr int kTilePixels = 8;
 
-// Reads pixels of an input line, which it knows to be there.
-struct InteriorPixels {
-  HWY_INLINE bool Has(int64_t) const { return true; }
+// Walks along an input line. Its address is a number, since it also passes over the padding.
+class PixelWalk {
+ public:
+  HWY_INLINE PixelWalk(const float* origin, int64_t offset)
+      : address_(reinterpret_cast<uintptr_t>(origin) + offset * sizeof(float)) {}
 
-  WholeVector lanes;
-};
-
-// The same near the ends of a line, or with too few channels to fill a vector.
-struct GuardedPixels {
-  HWY_INLINE bool Has(int64_t offset) const {
-    return static_cast<uint64_t>(first + offset) < static_cast<uint64_t>(width);
+  HWY_INLINE const float* pixel() const { return reinterpret_cast<const float*>(address_); }
+  HWY_INLINE void Advance(int64_t floats) {
+    address_ += floats * sizeof(float);
+    asm("" : "+r"(address_));  // Or the compiler works out every address ahead, and spills them.
   }
 
-  FirstLanes lanes;
-  int64_t first;
-  int64_t width;
+ private:
+  uintptr_t address_;
+};
+
+// Which positions under a tile, counted from its first, hold pixels: all, or a range.
+struct AllInside {
+  HWY_INLINE bool operator()(int64_t) const { return true; }
+};
+struct SomeInside {
+  HWY_INLINE bool operator()(int64_t position) const { return position >= begin && position < end; }
+
+  int64_t begin;
+  int64_t end;
 };
 
 // A line of the window, of a common size. Each pixel is loaded once, for all sums that need it.
 template <int kSize, int kStride>
-struct SlidingTaps {
-  template <int kPixels, class Pixels>
-  static HWY_INLINE void Accumulate(const DepthwiseLine& line, int64_t start, const float* weights,
-                                    Pixels pixels, Floats (&sums)[kPixels]) {
+class SlidingTaps {
+ public:
+  HWY_INLINE explicit SlidingTaps(const DepthwiseLine& line) : channels_(line.channels) {}
+
+  template <int kPixels, class Inside, class Lanes>
+  HWY_INLINE void Accumulate(PixelWalk walk, const float*& weights, Inside inside, Lanes lanes,
+                             Floats (&sums)[kPixels]) const {
     Floats taps[kSize];
     TROUPE_UNROLLED
-    for (int k = 0; k < kSize; ++k) taps[k] = hn::Load(FloatTag(), weights + k * kFloatLanes);
+    for (int k = 0; k < kSize; ++k, weights += kFloatLanes) taps[k] = hn::Load(FloatTag(), weights);
     TROUPE_UNROLLED
-    for (int i = 0; i < (kPixels - 1) * kStride + kSize; ++i) {
-      if (!pixels.Has(i)) continue;
-      const Floats x = pixels.lanes.Load(line.input + (start + i * line.channels));
+    for (int i = 0; i < (kPixels - 1) * kStride + kSize; ++i, walk.Advance(channels_)) {
+      if (!HWY_LIKELY(inside(i))) continue;
+      const Floats x = lanes.Load(walk.pixel());
       TROUPE_UNROLLED
       for (int k = 0; k < kSize; ++k) {
         const int p = (i - k) / kStride;
@@ -57,45 +69,56 @@ struct SlidingTaps {
       }
     }
   }
+
+ private:
+  int64_t channels_;
 };
 
 // A line of any window.
-struct AnyTaps {
-  template <int kPixels, class Pixels>
-  static HWY_INLINE void Accumulate(const DepthwiseLine& line, int64_t start, const float* weights,
-                                    Pixels pixels, Floats (&sums)[kPixels]) {
-    for (int64_t k = 0; k < line.width.size; ++k) {
-      const Floats tap = hn::Load(FloatTag(), weights + k * kFloatLanes);
+class AnyTaps {
+ public:
+  HWY_INLINE explicit AnyTaps(const DepthwiseLine& line)
+      : channels_(line.channels), axis_(line.width) {}
+
+  template <int kPixels, class Inside, class Lanes>
+  HWY_INLINE void Accumulate(PixelWalk first, const float*& weights, Inside inside, Lanes lanes,
+                             Floats (&sums)[kPixels]) const {
+    for (int64_t k = 0; k < axis_.size; ++k, weights += kFloatLanes) {
+      const Floats tap = hn::Load(FloatTag(), weights);
+      PixelWalk walk = first;
       TROUPE_UNROLLED
-      for (int p = 0; p < kPixels; ++p) {
-        const int64_t i = k * line.width.dilation + p * line.width.stride;
-        if (!pixels.Has(i)) continue;
-        sums[p] =
-            hn::MulAdd(pixels.lanes.Load(line.input + (start + i * line.channels)), tap, sums[p]);
+      for (int p = 0; p < kPixels; ++p, walk.Advance(axis_.stride * channels_)) {
+        if (!inside(k * axis_.dilation + p * axis_.stride)) continue;
+        sums[p] = hn::MulAdd(lanes.Load(walk.pixel()), tap, sums[p]);
       }
+      first.Advance(axis_.dilation * channels_);
     }
   }
+
+ private:
+  int64_t channels_;
+  WindowAxis axis_;
 };
 
 // All channels of `count` pixels from `column` on.
-template <class Taps, int kPixels, class Pixels>
+template <class Taps, int kPixels, class Inside, class Lanes>
 HWY_INLINE void ConvolveTiles(const DepthwiseLine& line, int64_t column, int64_t count,
-                              Pixels pixels) {
+                              Inside inside, Lanes lanes) {
+  const Taps taps(line);
   const int64_t last = std::max<int64_t>(line.channels - kFloatLanes, 0);
   const int64_t start = line.width.Source(column, 0) * line.channels;
-  const float* weights = line.weights;
   for (int64_t next = 0; next < line.channels; next += kFloatLanes) {
     const int64_t channel = std::min(next, last);
-    const Floats bias = LoadBias(line.out, channel, pixels.lanes);
+    const Floats bias = LoadBias(line.out, channel, lanes);
     Floats sums[kPixels];
     TROUPE_UNROLLED
     for (int p = 0; p < kPixels; ++p) sums[p] = bias;
-    for (int64_t y = 0; y < line.lines; ++y) {
-      Taps::Accumulate(line, start + y * line.line_stride + channel,
-                       weights + y * line.width.size * kFloatLanes, pixels, sums);
+    const float* weights = line.weights + next * line.taps;
+    PixelWalk walk(line.input, start + channel);
+    for (int64_t y = line.lines; y > 0; --y, walk.Advance(line.line_stride)) {
+      taps.Accumulate(walk, weights, inside, lanes, sums);
     }
-    StoreSums(sums, line.out, column - line.columns.begin, channel, pixels.lanes, count);
-    weights += line.taps * kFloatLanes;
+    StoreSums(sums, line.out, column - line.columns.begin, channel, lanes, count);
   }
 }
 
@@ -103,15 +126,15 @@ template <class Taps>
 HWY_NOINLINE void ConvolveWith(const DepthwiseLine& line) {
   for (int64_t x = line.columns.begin; x < line.columns.end; x += kTilePixels) {
     const int64_t left = line.columns.end - x;
-    const GuardedPixels guarded = {FirstLanes(line.channels), line.width.Source(x, 0),
-                                   line.width.input};
+    const SomeInside some = {-line.width.Source(x, 0), line.width.input - line.width.Source(x, 0)};
+    const FirstLanes lanes(line.channels);
     if (left <= kTilePixels / 2) {
-      ConvolveTiles<Taps, kTilePixels / 2>(line, x, left, guarded);
+      ConvolveTiles<Taps, kTilePixels / 2>(line, x, left, some, lanes);
     } else if (left < kTilePixels || x < line.interior.begin ||
                x + kTilePixels > line.interior.end || line.channels < kFloatLanes) {
-      ConvolveTiles<Taps, kTilePixels>(line, x, left, guarded);
+      ConvolveTiles<Taps, kTilePixels>(line, x, left, some, lanes);
     } else {
-      ConvolveTiles<Taps, kTilePixels>(line, x, kTilePixels, InteriorPixels());
+      ConvolveTiles<Taps, kTilePixels>(line, x, kTilePixels, AllInside(), WholeVector());
     }
   }
 }
@@ -143,7 +166,10 @@ namespace troupe::simd {
 
 HWY_EXPORT(TargetDepthwiseTiles);
 
-const DepthwiseTiles& DepthwiseTiles::For(Isa isa) {
+const DepthwiseTiles& DepthwiseTiles::For(Isa isa, int64_t channels) {
+  // Half-empty vectors, or ones that straddle cache lines, lose to twice as many of half the size.
+  if (isa.highway_target <= HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0 && channels % 16 != 0)
+    isa = {HWY_AVX2};
   return *TROUPE_FOR_ISA(isa, TargetDepthwiseTiles)();
 }
 

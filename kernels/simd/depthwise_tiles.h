@@ -27,7 +27,7 @@ struct DepthwiseLine {
 };
 
 struct DepthwiseTiles {
-  static const DepthwiseTiles& For(Isa isa);
+  static const DepthwiseTiles& For(Isa isa, int64_t channels);
 
   int64_t lanes;
   void (*convolve)(const DepthwiseLine&);

@@ -26,27 +26,38 @@ inline constexpr bool kHas32Registers =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64;
 
 // Access to the first lanes of a vector, which may be all of them.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 class FirstLanes {
  public:
   HWY_INLINE explicit FirstLanes(int64_t count)
-      : part_{static_cast<size_t>(std::min(count, kFloatLanes))} {}
+      : mask_(hn::FirstN(FloatTag(), std::min(count, kFloatLanes))) {}
 
   HWY_INLINE Floats Load(const float* from) const {
-    return IsPlain() ? WholeVector().Load(from) : part_.Load(from);
+    return hn::MaskedLoad(mask_, FloatTag(), from);
+  }
+  HWY_INLINE void Store(Floats v, float* to) const { hn::BlendedStore(v, mask_, FloatTag(), to); }
+
+ private:
+  hn::Mask<FloatTag> mask_;
+};
+#else  // Without mask registers, a branch is the cheaper way to a whole vector.
+class FirstLanes {
+ public:
+  HWY_INLINE explicit FirstLanes(int64_t count) : part_{static_cast<size_t>(count)} {}
+
+  HWY_INLINE Floats Load(const float* from) const {
+    return HWY_LIKELY(IsWhole()) ? WholeVector().Load(from) : part_.Load(from);
   }
   HWY_INLINE void Store(Floats v, float* to) const {
-    IsPlain() ? WholeVector().Store(v, to) : part_.Store(v, to);
+    HWY_LIKELY(IsWhole()) ? WholeVector().Store(v, to) : part_.Store(v, to);
   }
 
  private:
-  // Masks cost AVX-512 less than a branch would.
-  HWY_INLINE bool IsPlain() const {
-    constexpr bool kMasksAreFree = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
-    return !kMasksAreFree && (kFloatLanes == 1 || HWY_LIKELY(part_.count == kFloatLanes));
-  }
+  HWY_INLINE bool IsWhole() const { return kFloatLanes == 1 || part_.count >= kFloatLanes; }
 
   PartVector part_;
 };
+#endif
 
 template <class Lanes>
 HWY_INLINE Floats LoadBias(const Epilogue& epilogue, int64_t column, Lanes lanes) {
