@@ -135,8 +135,8 @@ absl::Status ValidateQuantization(const TensorType& type) {
 void Inference::AddOutput(TensorType type, std::optional<Elements> elements) {
   if (elements) {
     const std::optional<Shape> shape = type.shape();
-    const bool tracked = IsInteger(type.dtype) && elements->size() <= kMaxTrackedElements &&
-                         shape &&
+    const bool tracked = (IsInteger(type.dtype) || type.dtype == DType::kBool) &&
+                         elements->size() <= kMaxTrackedElements && shape &&
                          CheckedSize(type.dtype, *shape).value_or(-1) == std::ssize(*elements);
     if (!tracked) elements.reset();
   }
@@ -197,11 +197,13 @@ std::optional<Tensor> KnownElements(const ValueInfo& value) {
   if (!value.elements || !std::ranges::all_of(*value.elements, is_number)) return std::nullopt;
   absl::StatusOr<Tensor> tensor = Tensor::Zeros(value.type.dtype, *value.type.shape());
   if (!tensor.ok()) return std::nullopt;
-  VisitInteger(value.type.dtype, [&]<class T>(T) {
+  const auto fill = [&]<class T>(T) {
     T* next = tensor->mutable_data<T>();
     for (const Element& element : *value.elements) *next++ = static_cast<T>(*element.number);
     return absl::OkStatus();
-  }).IgnoreError();
+  };
+  const DType dtype = value.type.dtype;
+  (dtype == DType::kBool ? fill(false) : VisitInteger(dtype, fill)).IgnoreError();
   return *std::move(tensor);
 }
 

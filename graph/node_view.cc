@@ -38,7 +38,8 @@ std::optional<std::vector<int64_t>> NodeView::ints(int index) const {
 }
 
 std::optional<Elements> NodeView::elements(int index) const {
-  if (!has_input(index) || !IsInteger(input(index).dtype)) return std::nullopt;
+  if (!has_input(index)) return std::nullopt;
+  if (!IsInteger(input(index).dtype) && input(index).dtype != DType::kBool) return std::nullopt;
   const Tensor* tensor = constant(index);
   if (tensor == nullptr) return inputs_[index]->elements;
   if (tensor->size() > kMaxTrackedElements) return std::nullopt;
