@@ -25,6 +25,7 @@ troupe_test(graph graph/*.cc)
 troupe_test(passes graph/passes/*.cc)
 
 troupe_test(tflite graph/formats/tflite/*.cc)
+target_link_libraries(tflite_test PRIVATE troupe_tflite_schema)
 
 if(TROUPE_WITH_ONNX)
   troupe_test(onnx graph/formats/onnx/*.cc)

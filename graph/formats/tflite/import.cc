@@ -1,10 +1,42 @@
+#include <vector>
+
 #include "graph/formats/importer.h"
-#include "graph/status.h"
+#include "graph/formats/tflite/model.h"
+#include "graph/formats/tflite/survey.h"
+#include "graph/formats/tflite/translator.h"
 
 namespace troupe {
+namespace {
 
-absl::StatusOr<Graph> ImportTflite(const ModelFile&, const LoadOptions&, ModelSummary&) {
-  return Unsupported("TFLite models are not supported");
+// A name lets the passes see that two tensors share a free dimension. The file does not say that
+// any two inputs do, so each name is different.
+TensorType WithFreeDimsNamed(const Port& input) {
+  TensorType type = input.type;
+  for (size_t axis = 0; type.dims && axis < type.dims->size(); ++axis) {
+    Dim& dim = (*type.dims)[axis];
+    if (!dim.is_constant()) dim = Cat(input.name, "_dim", axis);
+  }
+  return type;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportTflite(const ModelFile& file, const LoadOptions& options,
+                                   ModelSummary& summary) {
+  TROUPE_ASSIGN_OR_RETURN(tflite::Model model, tflite::Model::Verify(file.contents));
+  TROUPE_RETURN_IF_ERROR(tflite::Survey(model, options.custom_ops, summary));
+  TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
+
+  tflite::Translator translator(model, options.custom_ops);
+  GraphBuilder builder = translator.NewBuilder();
+  std::vector<Value> inputs;
+  inputs.reserve(summary.inputs.size());
+  for (const Port& input : summary.inputs) {
+    inputs.push_back(builder.Input(input.name, WithFreeDimsNamed(input)));
+  }
+  TROUPE_RETURN_IF_ERROR(builder.status());
+  TROUPE_ASSIGN_OR_RETURN(const Values outputs, translator.Inline(0, builder, inputs));
+  return tflite::FinishWith(builder, outputs, summary.outputs);
 }
 
 }  // namespace troupe

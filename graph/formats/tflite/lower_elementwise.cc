@@ -1,0 +1,137 @@
+// Operators that work element by element.
+#include <vector>
+
+#include "graph/dtype.h"
+#include "graph/formats/tflite/lowering.h"
+#include "graph/formats/tflite/translator.h"
+
+namespace troupe::tflite {
+namespace {
+
+using schema::Code;
+
+template <class Options>
+Lowered LowerArithmetic(Operator& op) {
+  return op.Activate(op.Emit(op.target(), op.inputs()), op.options<Options>().activation());
+}
+
+template <int low, int high>
+Lowered LowerClamp(Operator& op) {
+  return op.Emit("Clamp", op.inputs(), {{"min", double{low}}, {"max", double{high}}});
+}
+
+Lowered LowerLeakyRelu(Operator& op) {
+  return op.Emit("LeakyRelu", op.inputs(),
+                 {{"alpha", op.options<schema::LeakyReluOptions>().alpha()}});
+}
+
+Lowered LowerGelu(Operator& op) {
+  const bool approximate = op.options<schema::GeluOptions>().approximate();
+  return op.Emit("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
+}
+
+Lowered LowerCast(Operator& op) { return op.Cast(op.input(0), op.output_dtype()); }
+
+// Without a scale, this is how a model widens its float16 weights.
+Lowered LowerDequantize(Operator& op) {
+  if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
+  return LowerCast(op);
+}
+
+// Every sparse constant is made dense as it is read.
+Lowered LowerDensify(Operator& op) { return Only(op.input(0)); }
+
+Lowered LowerAddN(Operator& op) {
+  Value sum = op.input(0);
+  for (const Value term : op.inputs().subspan(1)) sum = op.builder().Add(sum, term);
+  return Only(sum);
+}
+
+// Unlike in SELECT_V2, a vector of conditions chooses along the first axis.
+Lowered LowerSelectRows(Operator& op) {
+  if (op.rank(0) != 1 || op.rank(1) <= 1) return LowerDirectly(op);
+  std::vector<int64_t> column(op.rank(1), 1);
+  column[0] = -1;
+  return op.Emit("Select", {op.builder().Reshape(op.input(0), column), op.input(1), op.input(2)});
+}
+
+// An element's bucket is the number of boundaries that it has reached.
+Lowered LowerBucketize(Operator& op) {
+  const auto stored = Numbers(op.options<schema::BucketizeOptions>().boundaries());
+  TROUPE_RETURN_IF_ERROR(op.translator().Spend(stored.size() * sizeof(double)));
+  const Value boundaries =
+      op.builder().Constant(Tensor::FromVector(std::vector<double>(stored.begin(), stored.end())));
+  const Value last_axis = op.Ints({-1});
+  const Value x = op.Emit("Unsqueeze", {op.Cast(op.input(0), DType::kFloat64), last_axis});
+  const Value reached = op.Emit("GreaterEqual", {x, boundaries});
+  return op.Emit("ReduceSum", {op.Cast(reached, DType::kInt32), last_axis});
+}
+
+constexpr Lowering UnaryAs(Code code, std::string_view target) {
+  return {code, 1, 1, LowerDirectly, target};
+}
+constexpr Lowering BinaryAs(Code code, std::string_view target) {
+  return {code, 2, 2, LowerDirectly, target};
+}
+
+constexpr Lowering kElementwiseLowerings[] = {
+    UnaryAs(Code::ABS, "Abs"),
+    UnaryAs(Code::CEIL, "Ceil"),
+    UnaryAs(Code::COS, "Cos"),
+    UnaryAs(Code::ELU, "Elu"),
+    UnaryAs(Code::EXP, "Exp"),
+    UnaryAs(Code::FLOOR, "Floor"),
+    UnaryAs(Code::HARD_SWISH, "HardSwish"),
+    UnaryAs(Code::LOG, "Log"),
+    UnaryAs(Code::LOGICAL_NOT, "Not"),
+    UnaryAs(Code::LOGISTIC, "Sigmoid"),
+    UnaryAs(Code::NEG, "Neg"),
+    UnaryAs(Code::RELU, "Relu"),
+    UnaryAs(Code::ROUND, "Round"),
+    UnaryAs(Code::RSQRT, "Rsqrt"),
+    UnaryAs(Code::SIGN, "Sign"),
+    UnaryAs(Code::SIN, "Sin"),
+    UnaryAs(Code::SQRT, "Sqrt"),
+    UnaryAs(Code::SQUARE, "Square"),
+    UnaryAs(Code::TANH, "Tanh"),
+    BinaryAs(Code::ATAN2, "Atan2"),
+    BinaryAs(Code::BITWISE_XOR, "BitwiseXor"),
+    BinaryAs(Code::EQUAL, "Equal"),
+    BinaryAs(Code::FLOOR_DIV, "FloorDiv"),
+    BinaryAs(Code::FLOOR_MOD, "Mod"),
+    BinaryAs(Code::GREATER, "Greater"),
+    BinaryAs(Code::GREATER_EQUAL, "GreaterEqual"),
+    BinaryAs(Code::LESS, "Less"),
+    BinaryAs(Code::LESS_EQUAL, "LessEqual"),
+    BinaryAs(Code::LOGICAL_AND, "And"),
+    BinaryAs(Code::LOGICAL_OR, "Or"),
+    BinaryAs(Code::MAXIMUM, "Max"),
+    BinaryAs(Code::MINIMUM, "Min"),
+    BinaryAs(Code::NOT_EQUAL, "NotEqual"),
+    BinaryAs(Code::POW, "Pow"),
+    BinaryAs(Code::PRELU, "PRelu"),
+    BinaryAs(Code::RIGHT_SHIFT, "ShiftRight"),
+    BinaryAs(Code::SQUARED_DIFFERENCE, "SquaredDifference"),
+    {Code::ADD, 2, 2, LowerArithmetic<schema::AddOptions>, "Add"},
+    {Code::DIV, 2, 2, LowerArithmetic<schema::DivOptions>, "Div"},
+    {Code::MUL, 2, 2, LowerArithmetic<schema::MulOptions>, "Mul"},
+    {Code::SUB, 2, 2, LowerArithmetic<schema::SubOptions>, "Sub"},
+    {Code::ADD_N, 1, kAnyNumber, LowerAddN},
+    {Code::BUCKETIZE, 1, 1, LowerBucketize},
+    {Code::CAST, 1, 1, LowerCast},
+    {Code::DENSIFY, 1, 1, LowerDensify},
+    {Code::DEQUANTIZE, 1, 1, LowerDequantize},
+    {Code::GELU, 1, 1, LowerGelu},
+    {Code::LEAKY_RELU, 1, 1, LowerLeakyRelu},
+    {Code::RELU6, 1, 1, LowerClamp<0, 6>},
+    {Code::RELU_0_TO_1, 1, 1, LowerClamp<0, 1>},
+    {Code::RELU_N1_TO_1, 1, 1, LowerClamp<-1, 1>},
+    {Code::SELECT, 3, 3, LowerSelectRows, "Select"},
+    {Code::SELECT_V2, 3, 3, LowerDirectly, "Select"},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> ElementwiseLowerings() { return kElementwiseLowerings; }
+
+}  // namespace troupe::tflite

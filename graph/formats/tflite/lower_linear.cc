@@ -1,0 +1,121 @@
+// Convolutions and matrix products.
+#include <algorithm>
+#include <utility>
+
+#include "graph/formats/tflite/lowering.h"
+
+namespace troupe::tflite {
+namespace {
+
+using schema::Code;
+
+template <class Options>
+absl::StatusOr<Attributes> Conv2DAttributes(const Options& options, int64_t groups) {
+  TROUPE_ASSIGN_OR_RETURN(
+      Attributes attributes,
+      WindowAttributes(options.padding(), {options.stride_h(), options.stride_w()}));
+  attributes.Set({"dilations", {options.dilation_h(), options.dilation_w()}});
+  attributes.Set({"groups", groups});
+  return attributes;
+}
+
+absl::StatusOr<Attributes> Conv3DAttributes(const schema::Conv3DOptions& options) {
+  TROUPE_ASSIGN_OR_RETURN(
+      Attributes attributes,
+      WindowAttributes(options.padding(),
+                       {options.stride_d(), options.stride_h(), options.stride_w()}));
+  attributes.Set({"dilations", {options.dilation_d(), options.dilation_h(), options.dilation_w()}});
+  return attributes;
+}
+
+// Weights with fewer channels than the input make a grouped convolution.
+Lowered LowerConv2D(Operator& op) {
+  const auto& options = op.options<schema::Conv2DOptions>();
+  TROUPE_ASSIGN_OR_RETURN(const int64_t per_group, op.LastSize(1));
+  const int64_t groups = std::max<int64_t>(op.LastSize(0).value_or(0) / per_group, 1);
+  TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, groups));
+  return op.Activate(op.Emit("Conv", op.inputs(), std::move(attributes)), options.activation());
+}
+
+// The weights are [1,H,W,O]. The stored depth multiplier may be wrong, so the shapes decide.
+Lowered LowerDepthwiseConv2D(Operator& op) {
+  const auto& options = op.options<schema::DepthwiseConv2DOptions>();
+  TROUPE_ASSIGN_OR_RETURN(const int64_t channels, op.LastSize(0));
+  TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, channels));
+  const Value weights = op.builder().Transpose(op.input(1), {3, 1, 2, 0});
+  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
+                     options.activation());
+}
+
+// The weights are [D,H,W,I,O].
+Lowered LowerConv3D(Operator& op) {
+  const auto& options = op.options<schema::Conv3DOptions>();
+  TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv3DAttributes(options));
+  const Value weights = op.builder().Transpose(op.input(1), {4, 0, 1, 2, 3});
+  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
+                     options.activation());
+}
+
+// The inputs are the output's shape, the weights, x and the bias.
+Value EmitConvTranspose(Operator& op, Value weights, Attributes attributes) {
+  const Value spatial_sizes = op.Part(op.input(0), 1, -1);
+  return op.Emit("ConvTranspose", {op.input(2), weights, op.input(3), spatial_sizes},
+                 std::move(attributes));
+}
+
+Lowered LowerTransposeConv(Operator& op) {
+  const auto& options = op.options<schema::TransposeConvOptions>();
+  TROUPE_ASSIGN_OR_RETURN(
+      Attributes attributes,
+      WindowAttributes(options.padding(), {options.stride_h(), options.stride_w()}));
+  return op.Activate(EmitConvTranspose(op, op.input(1), std::move(attributes)),
+                     options.activation());
+}
+
+// The weights are [D,H,W,O,I].
+Lowered LowerConv3DTranspose(Operator& op) {
+  const auto& options = op.options<schema::Conv3DOptions>();
+  TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv3DAttributes(options));
+  const Value weights = op.builder().Transpose(op.input(1), {3, 0, 1, 2, 4});
+  return op.Activate(EmitConvTranspose(op, weights, std::move(attributes)), options.activation());
+}
+
+// The weights are [O,I]. The input is cut into rows of I, whatever its own last axis is.
+Lowered LowerFullyConnected(Operator& op) {
+  const auto& options = op.options<schema::FullyConnectedOptions>();
+  if (options.weights_format() != 0) return Unsupported("shuffled weights are not supported");
+  if (op.rank(1) != 2) return Invalid("the weights must be a matrix, not ", op.dims(1));
+  Value x = op.input(0);
+  if (!options.keep_num_dims()) {
+    TROUPE_ASSIGN_OR_RETURN(const int64_t depth, op.LastSize(1));
+    if (op.rank(0) != 2 || op.dims(0)[1] != depth) x = op.builder().Reshape(x, {-1, depth});
+  }
+  Value y = op.Emit("MatMul", {x, op.input(1)}, {{"transpose_b", true}});
+  if (op.has_input(2)) {
+    y = op.builder().Add(y,
+                         op.rank(2) == 1 ? op.input(2) : op.builder().Reshape(op.input(2), {-1}));
+  }
+  return op.Activate(y, options.activation());
+}
+
+Lowered LowerBatchMatMul(Operator& op) {
+  const auto& options = op.options<schema::BatchMatMulOptions>();
+  return op.Emit("MatMul", op.inputs(),
+                 {{"transpose_a", options.adjoint_a()}, {"transpose_b", options.adjoint_b()}});
+}
+
+constexpr Lowering kLinearLowerings[] = {
+    {Code::BATCH_MATMUL, 2, 2, LowerBatchMatMul},
+    {Code::CONV_2D, 2, 3, LowerConv2D},
+    {Code::CONV_3D, 2, 3, LowerConv3D},
+    {Code::CONV_3D_TRANSPOSE, 3, 4, LowerConv3DTranspose},
+    {Code::DEPTHWISE_CONV_2D, 2, 3, LowerDepthwiseConv2D},
+    {Code::FULLY_CONNECTED, 2, 3, LowerFullyConnected},
+    {Code::TRANSPOSE_CONV, 3, 4, LowerTransposeConv},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> LinearLowerings() { return kLinearLowerings; }
+
+}  // namespace troupe::tflite

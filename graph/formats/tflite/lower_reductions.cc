@@ -1,0 +1,92 @@
+// Reductions and normalisations.
+#include <algorithm>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/formats/tflite/lowering.h"
+
+namespace troupe::tflite {
+namespace {
+
+using schema::Code;
+
+// TFLite lets an axis be named twice, and lets a scalar be reduced along any.
+absl::StatusOr<Value> DistinctAxes(Operator& op) {
+  if (!op.builder().ConstantOf(op.input(1))) return op.AsList(op.input(1));
+  TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> axes, op.ConstantInts(1, "the axes"));
+  if (const std::optional<Dims> dims = op.builder().TypeOf(op.input(0)).dims) {
+    if (dims->empty()) axes.clear();
+    for (int64_t& axis : axes) {
+      TROUPE_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, dims->size()));
+    }
+  }
+  std::sort(axes.begin(), axes.end());
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return op.Ints(axes);
+}
+
+Lowered LowerReduction(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(const Value axes, DistinctAxes(op));
+  return op.Emit(op.target(), {op.input(0), axes},
+                 {{"keep_dims", op.options<schema::ReducerOptions>().keep_dims()}});
+}
+
+Lowered LowerArgExtreme(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(1, "the axis"));
+  return op.Cast(op.Emit(op.target(), {op.input(0)}, {{"axis", axis}}), op.output_dtype());
+}
+
+Lowered LowerCumSum(Operator& op) {
+  const auto& options = op.options<schema::CumsumOptions>();
+  return op.Emit("CumSum", op.inputs(),
+                 {{"exclusive", options.exclusive()}, {"reverse", options.reverse()}});
+}
+
+Lowered LowerSoftmax(Operator& op) {
+  const float beta = op.options<schema::SoftmaxOptions>().beta();
+  if (beta == 1) return op.Emit("Softmax", op.inputs());
+  return op.Emit("Softmax", {op.builder().Mul(op.input(0), op.Scalar(beta, op.dtype(0)))});
+}
+
+Lowered LowerL2Normalization(Operator& op) {
+  constexpr float kLeastNorm = 1e-6f;
+  const Value squares = op.Emit("Square", op.inputs());
+  const Value sum = op.Emit("ReduceSum", {squares, op.Ints({-1})}, {{"keep_dims", true}});
+  const Value norm = op.Emit("Clamp", {op.Emit("Sqrt", {sum})}, {{"min", kLeastNorm}});
+  return op.Activate(op.builder().Div(op.input(0), norm),
+                     op.options<schema::L2NormOptions>().activation());
+}
+
+// Lrn divides alpha by the window's size, and TFLite does not.
+Lowered LowerLocalResponseNormalization(Operator& op) {
+  const auto& options = op.options<schema::LocalResponseNormalizationOptions>();
+  const int64_t size = 2 * int64_t{options.radius()} + 1;
+  return op.Emit("Lrn", op.inputs(),
+                 {{"size", size},
+                  {"alpha", options.alpha() * static_cast<float>(size)},
+                  {"beta", options.beta()},
+                  {"bias", options.bias()}});
+}
+
+constexpr Lowering kReductionLowerings[] = {
+    {Code::ARG_MAX, 2, 2, LowerArgExtreme, "ArgMax"},
+    {Code::ARG_MIN, 2, 2, LowerArgExtreme, "ArgMin"},
+    {Code::CUMSUM, 2, 2, LowerCumSum},
+    {Code::L2_NORMALIZATION, 1, 1, LowerL2Normalization},
+    {Code::LOCAL_RESPONSE_NORMALIZATION, 1, 1, LowerLocalResponseNormalization},
+    {Code::LOG_SOFTMAX, 1, 1, LowerDirectly, "LogSoftmax"},
+    {Code::MEAN, 2, 2, LowerReduction, "ReduceMean"},
+    {Code::REDUCE_ALL, 2, 2, LowerReduction, "ReduceMin"},
+    {Code::REDUCE_ANY, 2, 2, LowerReduction, "ReduceMax"},
+    {Code::REDUCE_MAX, 2, 2, LowerReduction, "ReduceMax"},
+    {Code::REDUCE_MIN, 2, 2, LowerReduction, "ReduceMin"},
+    {Code::REDUCE_PROD, 2, 2, LowerReduction, "ReduceProd"},
+    {Code::SOFTMAX, 1, 1, LowerSoftmax},
+    {Code::SUM, 2, 2, LowerReduction, "ReduceSum"},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> ReductionLowerings() { return kReductionLowerings; }
+
+}  // namespace troupe::tflite

@@ -1,0 +1,121 @@
+// Operators that read or change shapes, join tensors or part them.
+#include <utility>
+#include <vector>
+
+#include "graph/formats/tflite/lowering.h"
+#include "graph/size_limits.h"
+
+namespace troupe::tflite {
+namespace {
+
+using schema::Code;
+
+absl::StatusOr<std::vector<int64_t>> ListOfAxes(const flatbuffers::Vector<int32_t>* stored) {
+  const absl::Span<const int32_t> list = Numbers(stored);
+  if (list.size() > kMaxRank) return Invalid("its options list ", list.size(), " axes");
+  return std::vector<int64_t>(list.begin(), list.end());
+}
+
+// The shape is the second input if that is a vector; some writers leave a dummy there.
+Lowered LowerReshape(Operator& op) {
+  if (op.rank(1) == 1) return op.Emit("Reshape", op.inputs());
+  TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
+                          ListOfAxes(op.options<schema::ReshapeOptions>().new_shape()));
+  if (shape == std::vector<int64_t>{0}) shape.clear();  // How old converters wrote a scalar.
+  return Only(op.builder().Reshape(op.input(0), std::move(shape)));
+}
+
+Lowered LowerSqueeze(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> axes,
+                          ListOfAxes(op.options<schema::SqueezeOptions>().axes()));
+  return op.Emit("Squeeze", {op.input(0), axes.empty() ? Value() : op.Ints(axes)});
+}
+
+Lowered LowerExpandDims(Operator& op) {
+  return op.Emit("Unsqueeze", {op.input(0), op.AsList(op.input(1))});
+}
+
+Lowered LowerShape(Operator& op) {
+  return op.Cast(op.Emit("Shape", op.inputs()), op.output_dtype());
+}
+
+Lowered LowerRank(Operator& op) {
+  return op.Cast(op.Emit("Size", {op.Emit("Shape", op.inputs())}), op.output_dtype());
+}
+
+Lowered LowerTranspose(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> perm, op.ConstantInts(1, "the permutation"));
+  for (int64_t& axis : perm) axis += axis < 0 ? std::ssize(perm) : 0;
+  return Only(op.builder().Transpose(op.input(0), std::move(perm)));
+}
+
+Lowered LowerConcatenation(Operator& op) {
+  const auto& options = op.options<schema::ConcatenationOptions>();
+  return op.Activate(op.builder().Concat(op.inputs(), options.axis()), options.activation());
+}
+
+Lowered LowerPack(Operator& op) {
+  const int axis = op.options<schema::PackOptions>().axis();
+  const Value axes = op.Ints({axis});
+  std::vector<Value> parts;
+  for (const Value input : op.inputs()) parts.push_back(op.Emit("Unsqueeze", {input, axes}));
+  return Only(op.builder().Concat(parts, axis));
+}
+
+Lowered LowerUnpack(Operator& op) {
+  const int axis = op.options<schema::UnpackOptions>().axis();
+  const Value axes = op.Ints({axis});
+  std::vector<Value> slices;
+  for (const Value part :
+       op.Emit("Split", {op.input(0)}, {{"axis", axis}, {"count", op.num_outputs()}})) {
+    slices.push_back(op.Emit("Squeeze", {part, axes}));
+  }
+  return Values(std::move(slices));
+}
+
+Lowered LowerSplit(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(0, "the axis"));
+  return op.Emit("Split", {op.input(1)}, {{"axis", axis}, {"count", op.num_outputs()}});
+}
+
+Lowered LowerSplitV(Operator& op) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(2, "the axis"));
+  return op.Emit("Split", op.inputs().first(2), {{"axis", axis}, {"count", op.num_outputs()}});
+}
+
+Lowered LowerFill(Operator& op) { return op.Filled(op.input(1), op.input(0)); }
+
+Lowered LowerZerosLike(Operator& op) {
+  return op.Filled(op.Scalar(0, op.dtype(0)), op.Emit("Shape", op.inputs()));
+}
+
+Lowered LowerBroadcastArgs(Operator& op) {
+  const Value first = op.Filled(op.Scalar(0, DType::kBool), op.input(0));
+  return op.Cast(op.Emit("Shape", {op.Emit("Expand", {first, op.input(1)})}), op.output_dtype());
+}
+
+constexpr Lowering kShapeLowerings[] = {
+    {Code::BROADCAST_ARGS, 2, 2, LowerBroadcastArgs},
+    {Code::BROADCAST_TO, 2, 2, LowerDirectly, "Expand"},
+    {Code::CONCATENATION, 1, kAnyNumber, LowerConcatenation},
+    {Code::EXPAND_DIMS, 2, 2, LowerExpandDims},
+    {Code::FILL, 2, 2, LowerFill},
+    {Code::PACK, 1, kAnyNumber, LowerPack},
+    {Code::RANGE, 3, 3, LowerDirectly, "Range"},
+    {Code::RANK, 1, 1, LowerRank},
+    {Code::RESHAPE, 1, 2, LowerReshape},
+    {Code::SHAPE, 1, 1, LowerShape},
+    {Code::SPLIT, 2, 2, LowerSplit},
+    {Code::SPLIT_V, 3, 3, LowerSplitV},
+    {Code::SQUEEZE, 1, 1, LowerSqueeze},
+    {Code::TILE, 2, 2, LowerDirectly, "Tile"},
+    {Code::TRANSPOSE, 2, 2, LowerTranspose},
+    {Code::UNPACK, 1, 1, LowerUnpack},
+    {Code::ZEROS_LIKE, 1, 1, LowerZerosLike},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> ShapeLowerings() { return kShapeLowerings; }
+
+}  // namespace troupe::tflite

@@ -1,0 +1,161 @@
+#include "graph/formats/tflite/lowering.h"
+
+#include <utility>
+
+#include "graph/dtype.h"
+#include "graph/formats/tflite/tensors.h"
+#include "graph/size_limits.h"
+
+namespace troupe::tflite {
+namespace {
+
+constexpr absl::Span<const Lowering> (*kLoweringFamilies[])() = {
+    ControlFlowLowerings, ElementwiseLowerings, IndexingLowerings,
+    LinearLowerings,      RecurrentLowerings,   ReductionLowerings,
+    RegionLowerings,      ShapeLowerings,       SpatialLowerings,
+};
+
+// A table with no fields, after its list of fields. It reads as the defaults of any options.
+alignas(4) constexpr uint8_t kFieldlessTable[] = {4, 0, 4, 0, 4, 0, 0, 0};
+
+}  // namespace
+
+const Lowering* FindLowering(schema::Code code) {
+  for (const auto family : kLoweringFamilies) {
+    for (const Lowering& lowering : family()) {
+      if (lowering.code == code) return &lowering;
+    }
+  }
+  return nullptr;
+}
+
+Operator::Operator(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph,
+                   const schema::Operator& stored, absl::Span<const Value> inputs)
+    : translator_(translator),
+      builder_(builder),
+      subgraph_(subgraph),
+      stored_(stored),
+      inputs_(inputs) {}
+
+Lowered Operator::LowerBy(const Lowering& lowering) {
+  if (std::ssize(inputs_) > lowering.max_inputs) {
+    return Invalid("it has ", inputs_.size(), " inputs, and takes at most ", lowering.max_inputs);
+  }
+  for (int i = 0; i < lowering.min_inputs; ++i) {
+    if (!has_input(i)) return Invalid("input ", i, " is missing");
+  }
+  if (num_outputs() == 0) return Invalid("it has no outputs");
+  target_ = lowering.target;
+  Lowered outputs = lowering.lower(*this);
+  if (options_are_foreign_) return Invalid("it has the options of another operator");
+  return outputs;
+}
+
+const void* Operator::OptionsOfType(schema::Options type) {
+  if (stored_.options() && stored_.options_type() == type) return stored_.options();
+  options_are_foreign_ = stored_.options() && stored_.options_type() != schema::Options::NONE;
+  return &kFieldlessTable[4];
+}
+
+TensorType Operator::StatedInput(size_t index) const {
+  return StatedType(*subgraph_.tensors()->Get(stored_.inputs()->Get(index)));
+}
+
+Dims Operator::dims(size_t index) const {
+  if (!has_input(index)) return {};
+  std::optional<Dims> inferred = builder_.TypeOf(input(index)).dims;
+  return inferred ? *std::move(inferred) : Dims(StatedInput(index).dims->size());
+}
+
+absl::StatusOr<int64_t> Operator::LastSize(size_t index) const {
+  for (const Dims& known : {dims(index), *StatedInput(index).dims}) {
+    if (!known.empty() && known.back().size() > 0) return known.back().size();
+  }
+  return Unsupported("the last axis of input ", index, " must have a fixed size, but its shape is ",
+                     dims(index));
+}
+
+absl::StatusOr<std::vector<int64_t>> Operator::ConstantInts(size_t index,
+                                                            std::string_view role) const {
+  const Tensor* constant = builder_.ConstantOf(input(index));
+  if (!constant) return Unsupported(role, " must be constant");
+  if (!IsInteger(constant->dtype()) || constant->size() > kMaxTrackedElements) {
+    return Invalid(role, " cannot be ", constant->type());
+  }
+  return ToInt64s(*constant);
+}
+
+absl::StatusOr<int64_t> Operator::ConstantInt(size_t index, std::string_view role) const {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> values, ConstantInts(index, role));
+  if (values.size() != 1) return Invalid(role, " must be one number, not ", values);
+  return values[0];
+}
+
+DType Operator::output_dtype(size_t index) const {
+  return DTypeOf(*subgraph_.tensors()->Get(stored_.outputs()->Get(index)));
+}
+
+Values Operator::Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes) {
+  return builder_.Op(op, inputs, std::move(attributes));
+}
+
+Value Operator::Ints(std::vector<int64_t> values) { return builder_.Ints(std::move(values)); }
+
+Value Operator::Scalar(float value, DType dtype) { return Cast(builder_.Constant(value), dtype); }
+
+Values Operator::Cast(Value x, DType to) {
+  return Only(builder_.TypeOf(x).dtype == to ? x : builder_.Cast(x, to));
+}
+
+Value Operator::AsList(Value integers) {
+  const Value wide = Cast(integers, DType::kInt64);
+  const std::optional<Dims> shape = builder_.TypeOf(wide).dims;
+  return shape && shape->size() == 1 ? wide : builder_.Reshape(wide, {-1});
+}
+
+Value Operator::Part(Value x, int64_t begin, int64_t end) {
+  return Emit("Slice", {x, Ints({begin}), Ints({end})});
+}
+
+Value Operator::BeginsThenEnds(Value table) {
+  const Dims shape = builder_.TypeOf(table).dims.value_or(Dims());
+  if (shape.size() != 2 || shape[1] != 2 || !shape[0].is_constant() || shape[0].size() > kMaxRank) {
+    return AsList(builder_.Transpose(table, {1, 0}));
+  }
+  // Inference follows elements through this, though not through Transpose.
+  std::vector<int64_t> order;
+  for (const int side : {0, 1}) {
+    for (int axis = 0; axis < shape[0].size(); ++axis) order.push_back(2 * axis + side);
+  }
+  return Emit("Gather", {AsList(table), Ints(std::move(order))});
+}
+
+Lowered Operator::Activate(Value x, schema::Activation activation) {
+  switch (activation) {
+    case schema::Activation::NONE:
+      return Only(x);
+    case schema::Activation::RELU:
+      return Emit("Relu", {x});
+    case schema::Activation::RELU_N1_TO_1:
+      return Emit("Clamp", {x}, {{"min", -1.0}, {"max", 1.0}});
+    case schema::Activation::RELU6:
+      return Emit("Clamp", {x}, {{"min", 0.0}, {"max", 6.0}});
+    case schema::Activation::TANH:
+      return Emit("Tanh", {x});
+    default:
+      return Unsupported("the fused activation ", static_cast<int>(activation), " ",
+                         schema::EnumNameActivation(activation), " is not supported");
+  }
+}
+
+Lowered LowerDirectly(Operator& op) { return op.Emit(op.target(), op.inputs()); }
+
+absl::StatusOr<Attributes> WindowAttributes(schema::Padding padding, std::vector<int64_t> strides) {
+  if (padding != schema::Padding::SAME && padding != schema::Padding::VALID) {
+    return Invalid("unknown padding ", static_cast<int>(padding));
+  }
+  return Attributes{{"strides", std::move(strides)},
+                    {"padding", padding == schema::Padding::SAME ? "same" : "explicit"}};
+}
+
+}  // namespace troupe::tflite

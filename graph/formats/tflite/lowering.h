@@ -1,0 +1,128 @@
+// How builtin operators become Troupe's. The lowerings live in lower_*.cc, a family to a file.
+#ifndef TROUPE_GRAPH_FORMATS_TFLITE_LOWERING_H_
+#define TROUPE_GRAPH_FORMATS_TFLITE_LOWERING_H_
+
+#include <climits>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "graph/formats/tflite/model.h"
+#include "troupe/builder.h"
+
+namespace troupe::tflite {
+
+class Operator;
+class Translator;
+
+// A lowering need not check what the builder will; it returns the operator's outputs.
+using Lowered = absl::StatusOr<Values>;
+
+inline constexpr int kAnyNumber = INT_MAX;
+
+struct Lowering {
+  schema::Code code;
+  // The first `min_inputs` may not be left out.
+  int min_inputs;
+  int max_inputs;
+  Lowered (*lower)(Operator&);
+  // For a function that serves several codes: the operator, or the mode, that it should use.
+  std::string_view target;
+  // The inputs that may be variables (see Operands). They arrive left out, which means fresh state.
+  uint32_t state_inputs = 0;
+};
+
+absl::Span<const Lowering> ControlFlowLowerings();
+absl::Span<const Lowering> ElementwiseLowerings();
+absl::Span<const Lowering> IndexingLowerings();
+absl::Span<const Lowering> LinearLowerings();
+absl::Span<const Lowering> RecurrentLowerings();
+absl::Span<const Lowering> ReductionLowerings();
+absl::Span<const Lowering> RegionLowerings();
+absl::Span<const Lowering> ShapeLowerings();
+absl::Span<const Lowering> SpatialLowerings();
+
+// Null if the operator is not supported.
+const Lowering* FindLowering(schema::Code code);
+
+// One operator of the file while it is lowered. Its tensor indices have been checked.
+class Operator {
+ public:
+  Operator(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph,
+           const schema::Operator& stored, absl::Span<const Value> inputs);
+
+  // Checks the operands' count and runs the lowering.
+  Lowered LowerBy(const Lowering& lowering);
+
+  Translator& translator() { return translator_; }
+  GraphBuilder& builder() { return builder_; }
+  const schema::Operator& stored() const { return stored_; }
+  std::string_view target() const { return target_; }
+
+  // The defaults if the file gives none.
+  template <class Options>
+  const Options& options() {
+    return *static_cast<const Options*>(OptionsOfType(schema::OptionsTraits<Options>::enum_value));
+  }
+
+  absl::Span<const Value> inputs() const { return inputs_; }
+  Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
+  bool has_input(size_t index) const { return !input(index).is_left_out(); }
+  DType dtype(size_t index) const { return builder_.TypeOf(input(index)).dtype; }
+
+  // As inferred. What the file states counts only where inference has nothing: it is often stale.
+  Dims dims(size_t index) const;
+  int rank(size_t index) const { return static_cast<int>(dims(index).size()); }
+  // The size of the last axis, which a lowering cannot do without.
+  absl::StatusOr<int64_t> LastSize(size_t index) const;
+
+  // The elements of a short integer constant. `role` names the input in the error.
+  absl::StatusOr<std::vector<int64_t>> ConstantInts(size_t index, std::string_view role) const;
+  absl::StatusOr<int64_t> ConstantInt(size_t index, std::string_view role) const;
+
+  size_t num_outputs() const { return Numbers(stored_.outputs()).size(); }
+  // Requires that the output exists; the first always does.
+  DType output_dtype(size_t index = 0) const;
+
+  // These add nodes. The passes fold those that compute on constants.
+  Values Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});
+  Value Ints(std::vector<int64_t> values);
+  Value Scalar(float value, DType dtype);
+  Values Cast(Value x, DType to);
+  // Integers of any shape as an int64 vector.
+  Value AsList(Value integers);
+  // x[begin:end], along the first axis.
+  Value Part(Value x, int64_t begin, int64_t end);
+  // TFLite's [axis, 2] table of begins and ends as a list of all the begins, then all the ends.
+  Value BeginsThenEnds(Value table);
+  Values Filled(Value scalar, Value shape) { return Emit("Expand", {scalar, shape}); }
+  Lowered Activate(Value x, schema::Activation activation);
+
+ private:
+  const void* OptionsOfType(schema::Options type);
+  TensorType StatedInput(size_t index) const;
+
+  Translator& translator_;
+  GraphBuilder& builder_;
+  const schema::Subgraph& subgraph_;
+  const schema::Operator& stored_;
+  absl::Span<const Value> inputs_;
+  std::string_view target_;
+  bool options_are_foreign_ = false;
+};
+
+// The target, on the same inputs.
+Lowered LowerDirectly(Operator& op);
+
+// The attributes of a convolution or a pool.
+absl::StatusOr<Attributes> WindowAttributes(schema::Padding padding, std::vector<int64_t> strides);
+
+inline Values Only(Value value) { return Values({value}); }
+
+}  // namespace troupe::tflite
+
+#endif  // TROUPE_GRAPH_FORMATS_TFLITE_LOWERING_H_

@@ -1,0 +1,47 @@
+#ifndef TROUPE_GRAPH_FORMATS_TFLITE_TRANSLATOR_H_
+#define TROUPE_GRAPH_FORMATS_TFLITE_TRANSLATOR_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "graph/formats/tflite/model.h"
+#include "troupe/builder.h"
+
+namespace troupe::tflite {
+
+// How deep IF, WHILE and composite operators may nest.
+inline constexpr size_t kMaxNesting = 16;
+
+// Adds a model's subgraphs to builders. The model has passed Survey, so each operator that it can
+// reach is supported and each tensor index is in range.
+class Translator {
+ public:
+  Translator(Model& model, const OpRegistry& custom_ops) : model_(model), custom_ops_(custom_ops) {}
+
+  GraphBuilder NewBuilder() const { return GraphBuilder(custom_ops_); }
+  absl::Status Spend(uint64_t bytes) { return model_.Spend(bytes); }
+
+  // What the file states of a subgraph's inputs.
+  absl::StatusOr<std::vector<TensorType>> StatedInputs(int subgraph) const;
+
+  // Adds the subgraph's operators, applied to `arguments`, and returns its outputs.
+  absl::StatusOr<Values> Inline(int subgraph, GraphBuilder& builder,
+                                absl::Span<const Value> arguments);
+
+ private:
+  class Scope;
+
+  Model& model_;
+  const OpRegistry& custom_ops_;
+  std::vector<int> callers_;  // The subgraphs being inlined, outermost first.
+};
+
+// Makes `values` the builder's outputs, though some may be the same. Unnamed ones are numbered.
+absl::StatusOr<Graph> FinishWith(GraphBuilder& builder, absl::Span<const Value> values,
+                                 absl::Span<const Port> ports = {});
+
+}  // namespace troupe::tflite
+
+#endif  // TROUPE_GRAPH_FORMATS_TFLITE_TRANSLATOR_H_
