@@ -75,7 +75,10 @@ Value Emitter::Scale(Value x, double factor) { return factor == 1 ? x : Mul(x, L
 
 Value Emitter::Cast(Value x, DType to) { return DTypeOf(x) == to ? x : builder_.Cast(x, to); }
 
-Value Emitter::AsFloat(Value x) { return IsFloat(DTypeOf(x)) ? x : Cast(x, DType::kFloat64); }
+Value Emitter::AsFloat(Value x) {
+  const DType dtype = DTypeOf(x);
+  return Cast(x, IsFloat(dtype) && dtype != DType::kFloat64 ? DType::kFloat32 : DType::kFloat64);
+}
 
 Value Emitter::Transpose(Value x, IntList perm) {
   return std::is_sorted(perm.begin(), perm.end()) ? x : builder_.Transpose(x, std::move(perm));

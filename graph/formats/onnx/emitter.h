@@ -51,7 +51,7 @@ class Emitter {
   // These add no node if it would change nothing.
   Value Scale(Value x, double factor);
   Value Cast(Value x, DType to);
-  // Integers become float64.
+  // For the steps of a longer formula: halves become float32, and integers float64.
   Value AsFloat(Value x);
   Value Transpose(Value x, IntList perm);
   Value AsScalar(Value x);

@@ -1,4 +1,7 @@
 // Gathers, scatters and selections.
+#include <string>
+
+#include "graph/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {
@@ -12,13 +15,28 @@ Lowered LowerGatherND(Lowering& n) {
   return n.Op("GatherND", {n.Input(0), n.Input(1)}, {{"batch_dims", n.Int("batch_dims", 0)}});
 }
 
-Lowered LowerScatterElements(Lowering& n) {
-  return n.Op("ScatterElements", n.InputsFrom(0),
-              {{"axis", n.Int("axis", 0)}, {"reduction", n.String("reduction", "none")}});
+Lowered LowerScatter(Lowering& n, std::string_view op, Attributes attributes) {
+  const std::string reduction = n.Choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  attributes.Set({"reduction", reduction == "mean" ? "add" : reduction});
+  const auto scatter = [&](Value x, Value updates) -> Value {
+    return n.Op(op, {x, n.Input(1), updates}, attributes);
+  };
+  const Value x = n.Input(0);
+  const Value updates = n.Input(2);
+  if (reduction != "mean") return scatter(x, updates);
+
+  // What was there before counts as one more term.
+  const DType dtype = n.DTypeOf(x);
+  const Value sums = scatter(n.AsFloat(x), n.AsFloat(updates));
+  const auto ones = [&](Value like) -> Value {
+    return n.Op("Expand", {n.Like(sums, 1), n.ShapeOf(like)});
+  };
+  const Value counts = scatter(ones(x), ones(updates));
+  return n.Cast(n.Op(IsFloat(dtype) ? "Div" : "FloorDiv", {sums, counts}), dtype);
 }
 
-Lowered LowerScatterND(Lowering& n) {
-  return n.Op("ScatterND", n.InputsFrom(0), {{"reduction", n.String("reduction", "none")}});
+Lowered LowerScatterElements(Lowering& n) {
+  return LowerScatter(n, "ScatterElements", {{"axis", n.Int("axis", 0)}});
 }
 
 Lowered LowerOneHot(Lowering& n) {
@@ -68,7 +86,7 @@ constexpr Rule kIndexingRules[] = {
     {"OneHot", LowerOneHot},
     {"Scatter", LowerScatterElements},
     {"ScatterElements", LowerScatterElements},
-    {"ScatterND", LowerScatterND},
+    {"ScatterND", [](Lowering& n) { return LowerScatter(n, "ScatterND", {}); }},
     {"TopK", LowerTopK},
     {"Trilu", LowerTrilu},
     {"Unique", LowerUnique},

@@ -6,10 +6,7 @@ namespace troupe::onnx {
 namespace {
 
 Lowered LowerGemm(Lowering& n) {
-  for (const int input : {0, 1}) {
-    const int rank = n.RankOf(n.Input(input)).value_or(2);
-    if (rank != 2) return Invalid("input ", input, " has rank ", rank, ", and is no matrix");
-  }
+  if (n.RankOf(n.Input(1)).value_or(2) != 2) return Invalid("input 1 must be a matrix");
   const Value product =
       n.Op("MatMul", {n.Input(0), n.Input(1)},
            {{"transpose_a", n.Flag("transA")}, {"transpose_b", n.Flag("transB")}});

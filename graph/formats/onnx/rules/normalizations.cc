@@ -18,11 +18,6 @@ Value ScaleAndShift(Emitter& e, Value x, Value scale, Value shift) {
   return e.Add(e.Mul(x, PerChannel(e, x, scale)), PerChannel(e, x, shift));
 }
 
-// Statistics of halves are taken in float32.
-Value AtLeastFloat32(Emitter& e, Value x) {
-  return e.DTypeOf(x) == DType::kFloat64 ? x : e.Cast(x, DType::kFloat32);
-}
-
 // The factor and the shift fold to constants, and then into a convolution before them.
 Lowered LowerBatchNormalization(Lowering& n) {
   if (n.Flag("training_mode") || n.wants_output(1)) return Unsupported("training is not supported");
@@ -98,7 +93,7 @@ Lowered LowerRmsNormalization(Lowering& n) {
 }
 
 Lowered LowerMeanVarianceNormalization(Lowering& n) {
-  const Value x = AtLeastFloat32(n, n.Input(0));
+  const Value x = n.AsFloat(n.Input(0));
   const Value axes = n.Ints(n.Has("axes") ? n.List("axes") : IntList{0, 2, 3});
   const Moments moments(n, x, n.UnlessEmpty(axes));
   const Value spread =
@@ -110,7 +105,7 @@ Lowered LowerMeanVarianceNormalization(Lowering& n) {
 Lowered LowerLpNormalization(Lowering& n) {
   const int64_t p = n.Int("p", 2);
   if (p != 1 && p != 2) return Unsupported("p = ", p, " is not supported");
-  const Value x = AtLeastFloat32(n, n.Input(0));
+  const Value x = n.AsFloat(n.Input(0));
   const Value terms = n.Op(p == 1 ? "Abs" : "Square", {x});
   Value norm = n.Reduce("ReduceSum", terms, n.Ints({n.Int("axis", -1)}));
   if (p == 2) norm = n.Op("Sqrt", {norm});

@@ -141,6 +141,13 @@ TEST_CASE("Attention and its companions") {
             Make({2, 3, 1}, {1, 2, 0.1411, 4, -0.9589, 3}));
 }
 
+TEST_CASE("Opset 29's batched Gemm and scattered means") {
+  CheckRule(29, "y = Gemm(a, b)", {{"transB", 1}}, {Make({1, 1, 2}, {1, 2}), Make({1, 2}, {3, 4})},
+            Make({1, 1, 1}, {11}));
+  CheckRule(29, "y = ScatterElements(a, b, c)", {{"reduction", "mean"}},
+            {Ints({-1, 5}), Ints({0, 0}), Ints({-2, -4})}, Ints({-3, 5}));
+}
+
 TEST_CASE("Malformed equations are refused") {
   const auto run = [](const char* equation) {
     return RunNode(12, "y = Einsum(a)", {{"equation", equation}}, {Wave({2, 2})});

@@ -37,7 +37,7 @@ inline constexpr UnmetCase kUnmetCases[] = {
     {"det_2d", "Det"},
     {"det_nd", "Det"},
 
-    // Disputed upstream: Troupe agrees with PyTorch and ONNX Runtime.
+    // Disputed upstream. Later releases of these cases expect Troupe's numbers.
     {"maxunpool_export_with_output_shape", "differs"},
     {"resize_downsample_scales_cubic_align_corners", "differs"},
     {"resize_downsample_scales_linear_align_corners", "differs"},
