@@ -27,7 +27,7 @@ absl::StatusOr<Dims> SharedBatchDims(const Dims& x, const Dims& indices, int64_t
 
 std::optional<Elements> GatheredElements(const NodeView& node) {
   const std::optional<Elements> table = VectorElements(node, 0);
-  const auto indices = table ? node.ints(1) : std::nullopt;
+  const auto indices = table && node.elements(1) ? node.ints(1) : std::nullopt;
   if (!indices) return std::nullopt;
   const int64_t size = std::ssize(*table);
   Elements picked;

@@ -81,7 +81,6 @@ absl::Status AddMoved(Inference& node, std::optional<Dims> dims, std::optional<E
     return Unsupported("an operand that is quantised along an axis is not supported");
   }
   type.dims = std::move(dims);
-  if (elements && elements->size() > kMaxTrackedElements) elements.reset();
   node.AddOutput(std::move(type), std::move(elements));
   return absl::OkStatus();
 }

@@ -22,6 +22,21 @@ Shape TransposePermutation(const Attributes& attributes, int rank) {
 namespace ops {
 namespace {
 
+// Exporters order a Pad's amounts by transposing a matrix of them.
+std::optional<Elements> TransposedElements(const NodeView& node) {
+  const std::optional<Elements> whole = node.elements(0);
+  if (!whole || node.input(0).dims->size() != 2 ||
+      TransposePermutation(node.attributes(), 2)[0] == 0) {
+    return std::nullopt;
+  }
+  const int64_t rows = node.input_shape(0)[0];
+  const int64_t columns = node.input_shape(0)[1];
+  Elements turned;
+  for (int64_t i = 0; i < rows * columns; ++i)
+    turned.push_back((*whole)[i % rows * columns + i / rows]);
+  return turned;
+}
+
 absl::Status InferTranspose(Inference& node) {
   TensorType type = node.input(0);
   const absl::Span<const int64_t> given = node.attributes().Ints("perm");
@@ -37,7 +52,7 @@ absl::Status InferTranspose(Inference& node) {
       axis = static_cast<int>(std::find(perm.begin(), perm.end(), axis) - perm.begin());
     }
   }
-  node.AddOutput(std::move(type));
+  node.AddOutput(std::move(type), TransposedElements(node));
   return absl::OkStatus();
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 #include "graph/dims.h"
@@ -39,13 +40,21 @@ Dim SlicedDim(const Dim& dim, const Element& start, const Element& end, const El
   return start.number == 0 && step.number == 1 && to_end ? dim : Dim();
 }
 
-std::optional<Elements> SlicedElements(const NodeView& node, const Element& start,
-                                       const Element& end, const Element& step) {
-  const std::optional<Elements> whole = VectorElements(node, 0);
-  if (!whole || !start.number || !end.number || !step.number) return std::nullopt;
-  const AxisSlice slice = SliceAxis(std::ssize(*whole), *start.number, *end.number, *step.number);
+// Slices the elements of a tensor of `dims` along one axis.
+std::optional<Elements> SlicedElements(const Elements& whole, absl::Span<const Dim> dims, int axis,
+                                       const Element& start, const Element& end,
+                                       const Element& step) {
+  if (!start.number || !end.number || !step.number) return std::nullopt;
+  const int64_t size = dims[axis].size();
+  const int64_t inner = DimProduct(dims.subspan(axis + 1)).size();
+  const AxisSlice slice = SliceAxis(size, *start.number, *end.number, *step.number);
   Elements part;
-  for (int64_t i = 0; i < slice.count; ++i) part.push_back((*whole)[slice.start + i * slice.step]);
+  for (auto block = whole.begin(); block != whole.end(); block += size * inner) {
+    for (int64_t i = 0; i < slice.count; ++i) {
+      const auto first = block + (slice.start + i * slice.step) * inner;
+      part.insert(part.end(), first, first + inner);
+    }
+  }
   return part;
 }
 
@@ -70,14 +79,15 @@ absl::Status InferSlice(Inference& node) {
                      count);
     }
   }
+  std::optional<Elements> elements = node.elements(0);
   for (size_t i = 0; i < count; ++i) {
-    if ((*steps)[i].number == 0) return Invalid("the step along axis ", (*axes)[i], " is 0");
-    Dim& dim = dims[(*axes)[i]];
-    dim = SlicedDim(dim, (*starts)[i], (*ends)[i], (*steps)[i]);
+    const int axis = (*axes)[i];
+    const auto& [start, end, step] = std::tie((*starts)[i], (*ends)[i], (*steps)[i]);
+    if (step.number == 0) return Invalid("the step along axis ", axis, " is 0");
+    if (elements) elements = SlicedElements(*elements, dims, axis, start, end, step);
+    dims[axis] = SlicedDim(dims[axis], start, end, step);
   }
-  return AddMoved(node, std::move(dims),
-                  count == 1 ? SlicedElements(node, starts->front(), ends->front(), steps->front())
-                             : std::nullopt);
+  return AddMoved(node, std::move(dims), std::move(elements));
 }
 
 absl::StatusOr<Dim> PaddedDim(const Dim& dim, int64_t before, int64_t after, bool repeats) {
@@ -140,8 +150,6 @@ absl::Status InferExpand(Inference& node) {
   const int64_t size = dims ? DimProduct(*dims).size() : -1;
   if (elements && elements->size() == 1 && size >= 0 && size <= kMaxTrackedElements) {
     elements = Elements(size, elements->front());
-  } else if (elements && std::ssize(*elements) != size) {
-    elements.reset();
   }
   return AddMoved(node, std::move(dims), std::move(elements));
 }

@@ -18,9 +18,7 @@ absl::Status InferIdentity(Inference& node) {
 }
 
 absl::Status AddView(Inference& node, std::optional<Dims> dims) {
-  std::optional<Elements> elements;
-  if (dims && DimProduct(*dims).is_constant()) elements = node.elements(0);
-  return AddMoved(node, std::move(dims), std::move(elements));
+  return AddMoved(node, std::move(dims), node.elements(0));
 }
 
 // The product of `whole` over that of `part`, once the names that they share have cancelled.

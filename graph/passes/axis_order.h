@@ -32,6 +32,23 @@ List Reordered(const List& items, absl::Span<const int64_t> order) {
 // `order` without the axes of size 1, whose places make no difference to memory.
 AxisOrder WithoutUnitAxes(absl::Span<const int64_t> order, const Dims& dims);
 
+bool HasAxis(absl::Span<const int64_t> axes, int64_t axis);
+
+// Completes an order of some of `rank` axes. Each of the rest goes before the axis that follows it,
+// so that an image which gains a spatial axis stays channels-last.
+AxisOrder CompleteOrder(AxisOrder order, int64_t rank);
+
+// Orders of a Reshape's operand and result in which both have their elements in the same places.
+struct ReshapeOrders {
+  AxisOrder from;
+  AxisOrder to;
+};
+
+// A Reshape can split and merge axes wherever they lie, if those that it merges lie together in
+// `held`. The operand's order is `held` too, unless they lie together but out of order, as in a
+// channel shuffle.
+std::optional<ReshapeOrders> OrdersForReshape(const Dims& from, const Dims& to, AxisOrder held);
+
 // The constant with which a Reshape that copies zeros turns `from` into `to`, if there is one.
 std::optional<std::vector<int64_t>> ConstantShapeBetween(const Dims& from, const Dims& to);
 

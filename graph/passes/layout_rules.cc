@@ -4,7 +4,6 @@
 
 #include "graph/dims.h"
 #include "graph/op_def.h"
-#include "graph/ops/movement.h"
 #include "graph/ops/regions.h"
 
 namespace troupe {
@@ -13,10 +12,6 @@ namespace {
 // A rule edits a copy of the node, which starts with one order for operands and outputs. It returns
 // false if it does not apply.
 using LayoutRule = bool (*)(const NodeView& node, ReorderedNode& moved);
-
-bool HasAxis(absl::Span<const int64_t> axes, int64_t axis) {
-  return std::find(axes.begin(), axes.end(), axis) != axes.end();
-}
 
 // Axes that inference has validated, counted from the front.
 std::vector<int64_t> FromTheFront(absl::Span<const int64_t> axes, int64_t rank) {
@@ -39,19 +34,6 @@ AxisOrder DropAxes(const AxisOrder& order, absl::Span<const int64_t> axes) {
                                         [axis](int64_t other) { return other < axis; }));
   }
   return rest;
-}
-
-// Completes an order of some of `rank` axes. Each of the rest goes before the axis that follows it,
-// so that an image which gains a spatial axis stays channels-last.
-AxisOrder CompleteOrder(AxisOrder order, int64_t rank) {
-  if (order.empty()) return NaturalOrder(rank);
-  const int64_t highest = *std::max_element(order.begin(), order.end());
-  const auto place = [&](int64_t axis) { return std::find(order.begin(), order.end(), axis); };
-  for (int64_t axis = highest + 1; axis < rank; ++axis) order.insert(place(axis - 1) + 1, axis);
-  for (int64_t axis = highest - 1; axis >= 0; --axis) {
-    if (!HasAxis(order, axis)) order.insert(axis == 0 ? order.begin() : place(axis + 1), axis);
-  }
-  return order;
 }
 
 bool KeepAsItIs(const NodeView& /*node*/, ReorderedNode& /*moved*/) { return true; }
@@ -151,75 +133,13 @@ bool ReorderShape(const NodeView& node, ReorderedNode& moved) {
   return axes.count > 0;
 }
 
-// Neighbouring axes of a Reshape's operand that become neighbouring axes of its result.
-struct AxisGroup {
-  AxisOrder from;
-  AxisOrder to;
-};
-
-// Moves groups that surely have equal sizes from the ends of `rest` to `groups`.
-void SplitOffGroups(const Dims& from, const Dims& to, AxisGroup& rest,
-                    std::vector<AxisGroup>& groups) {
-  while (!rest.from.empty() && !rest.to.empty()) {
-    auto i = rest.from.end();
-    auto j = rest.to.end();
-    Dim taken = from[*--i];
-    Dim given = to[*--j];
-    while (!SurelyEqual(taken, given)) {
-      if (!taken.is_constant() || !given.is_constant()) return;
-      if (taken.size() < given.size()) {
-        if (i == rest.from.begin()) return;
-        taken = ops::DimProduct(taken, from[*--i]);
-      } else {
-        if (j == rest.to.begin()) return;
-        given = ops::DimProduct(given, to[*--j]);
-      }
-    }
-    groups.push_back({{i, rest.from.end()}, {j, rest.to.end()}});
-    rest.from.erase(i, rest.from.end());
-    rest.to.erase(j, rest.to.end());
-  }
-}
-
-// Axes of size 1 are in no group. What cannot be matched from either end is one group.
-std::vector<AxisGroup> GroupReshapedAxes(const Dims& from, const Dims& to) {
-  AxisGroup rest = {WithoutUnitAxes(NaturalOrder(from.size()), from),
-                    WithoutUnitAxes(NaturalOrder(to.size()), to)};
-  std::vector<AxisGroup> groups;
-  SplitOffGroups(from, to, rest, groups);
-  std::reverse(rest.from.begin(), rest.from.end());
-  std::reverse(rest.to.begin(), rest.to.end());
-  SplitOffGroups(from, to, rest, groups);
-  if (!rest.from.empty() || !rest.to.empty()) groups.push_back(std::move(rest));
-  for (AxisGroup& group : groups) {
-    std::sort(group.from.begin(), group.from.end());
-    std::sort(group.to.begin(), group.to.end());
-  }
-  return groups;
-}
-
-// A Reshape can split and merge axes wherever they lie, if those of each group lie together. Where
-// they lie together but out of order, as in a channel shuffle, only they are put in order.
 bool ReorderReshape(const NodeView& node, ReorderedNode& moved) {
   const Dims& from = *node.input(0).dims;
   const Dims& to = *node.output(0).dims;
-  const std::vector<AxisGroup> groups = GroupReshapedAxes(from, to);
-  const AxisOrder held = WithoutUnitAxes(moved.input_order, from);
-  AxisGroup all;
-  for (size_t count = 0; count < groups.size(); ++count) {
-    if (all.from.size() == held.size()) return false;
-    const auto next = held.begin() + std::ssize(all.from);
-    const AxisGroup& group = *std::find_if(
-        groups.begin(), groups.end(), [&](const AxisGroup& g) { return HasAxis(g.from, *next); });
-    if (!std::is_permutation(group.from.begin(), group.from.end(), next)) return false;
-    all.from.insert(all.from.end(), group.from.begin(), group.from.end());
-    all.to.insert(all.to.end(), group.to.begin(), group.to.end());
-  }
-  auto sorted = all.from.begin();
-  for (int64_t& axis : moved.input_order) {
-    if (from[axis].size() != 1) axis = *sorted++;
-  }
-  moved.output_order = CompleteOrder(std::move(all.to), std::ssize(to));
+  std::optional<ReshapeOrders> orders = OrdersForReshape(from, to, moved.input_order);
+  if (!orders) return false;
+  moved.input_order = std::move(orders->from);
+  moved.output_order = std::move(orders->to);
   moved.op = "Reshape";
   moved.attributes = {{"copy_zeros", 1}};
   moved.lists.emplace_back(1, ConstantShapeBetween(Reordered(from, moved.input_order),

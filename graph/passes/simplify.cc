@@ -16,6 +16,14 @@ bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b) 
   return a && b && std::equal(a->begin(), a->end(), b->begin(), b->end(), SurelyEqual);
 }
 
+bool IsViewNode(const Node& node) { return node.op != nullptr && node.op->view; }
+
+// Whether a value of type `replacement` says all that one of type `old` does. A -1 in a shape may
+// lose the name of a dimension, and with it what later passes can prove.
+bool KeepsType(const TensorType& replacement, const TensorType& old) {
+  return replacement.quantization == old.quantization && Merge(replacement, old) == replacement;
+}
+
 bool ListHasOnly(const NodeView& node, int operand, int64_t number) {
   const auto list = node.ints(operand);
   return list && std::count(list->begin(), list->end(), number) == std::ssize(*list);
@@ -51,19 +59,65 @@ bool ReturnsItsOperand(const NodeView& view) {
          SurelySameDims(view.input(0).dims, view.output(0).dims);
 }
 
-absl::Status MergeTransposes(Editor& editor, NodeId id) {
-  const Node node = editor.node(id);
-  const Node* first = editor.ProducedBy(node.inputs[0], "Transpose");
-  if (first == nullptr) return absl::OkStatus();
-  const AxisOrder inner = KnownPermutation(editor.view(editor.producer(node.inputs[0])));
-  if (inner.empty()) return absl::OkStatus();
-  const AxisOrder perm = Reordered(inner, KnownPermutation(editor.view(id)));
-  ValueId merged = first->inputs[0];
-  if (!IsNatural(perm)) {
-    TROUPE_ASSIGN_OR_RETURN(merged,
-                            editor.AddNode(node.name, "Transpose", {merged}, {{"perm", perm}}));
+// Each of these gives what can stand for a Transpose by `perm` of `source`'s output, or kNoValue.
+// `source` must be a copy, since adding a node moves the others.
+
+absl::StatusOr<ValueId> TransposeOnce(Editor& editor, const Node& source, const AxisOrder& perm) {
+  const AxisOrder first = KnownPermutation(editor.view(editor.producer(source.outputs[0])));
+  if (first.empty()) return kNoValue;
+  const AxisOrder both = Reordered(first, perm);
+  if (IsNatural(both)) return source.inputs[0];
+  return editor.AddNode(source.name, "Transpose", {source.inputs[0]}, {{"perm", both}});
+}
+
+// A tensor that repeats one element can be made in the wanted shape to begin with.
+absl::StatusOr<ValueId> ExpandTransposed(Editor& editor, const Node& source,
+                                         const AxisOrder& perm) {
+  const std::optional<Shape> x = editor.value(source.inputs[0]).type.shape();
+  const std::optional<Shape> list = editor.value(source.inputs[1]).type.shape();
+  if (!x || Product(*x) != 1 || list != Shape{std::ssize(perm)}) return kNoValue;
+  TROUPE_ASSIGN_OR_RETURN(
+      const ValueId shape,
+      editor.AddNode(source.name, "Gather", {source.inputs[1], editor.AddInts(perm)}));
+  return editor.AddNode(source.name, "Expand", {source.inputs[0], shape});
+}
+
+// Lifts the Transpose over a view, to merge with one on its other side.
+absl::StatusOr<ValueId> TransposeBeforeView(Editor& editor, const Node& source,
+                                            const AxisOrder& perm) {
+  const Node* earlier = editor.ProducedBy(source.inputs[0], "Transpose");
+  const std::optional<Dims> from = editor.value(source.inputs[0]).type.dims;
+  const std::optional<Dims> to = editor.value(source.outputs[0]).type.dims;
+  if (earlier == nullptr || !from || !to || IsNatural(WithoutUnitAxes(perm, *to))) return kNoValue;
+  const std::optional<ReshapeOrders> backwards = OrdersForReshape(*to, *from, perm);
+  if (!backwards || backwards->from != perm) return kNoValue;
+  auto shape = ConstantShapeBetween(Reordered(*from, backwards->to), Reordered(*to, perm));
+  if (!shape) return kNoValue;
+  TROUPE_ASSIGN_OR_RETURN(const ValueId x, TransposeOnce(editor, Node(*earlier), backwards->to));
+  return editor.AddNode(source.name, "Reshape", {x, editor.AddInts(*std::move(shape))},
+                        {{"copy_zeros", 1}});
+}
+
+absl::Status ShortenTranspose(Editor& editor, NodeId id) {
+  const NodeId producer = editor.producer(editor.node(id).inputs[0]);
+  const AxisOrder perm = KnownPermutation(editor.view(id));
+  if (producer == kNoNode || perm.empty()) return absl::OkStatus();
+  // A Transpose that will become a view must not turn into a second real one.
+  const ValueId operand = editor.node(id).inputs[0];
+  const std::optional<Dims>& dims = editor.value(operand).type.dims;
+  if (dims && IsNatural(WithoutUnitAxes(perm, *dims)) && editor.SoleReader(operand) != id) {
+    return absl::OkStatus();
   }
-  editor.Replace(node.outputs[0], merged);
+  const Node source = editor.node(producer);
+  absl::StatusOr<ValueId> shorter = kNoValue;
+  if (source.Is("Transpose")) shorter = TransposeOnce(editor, source, perm);
+  if (source.Is("Expand")) shorter = ExpandTransposed(editor, source, perm);
+  if (IsViewNode(source)) shorter = TransposeBeforeView(editor, source, perm);
+  TROUPE_RETURN_IF_ERROR(shorter.status());
+  const ValueId result = editor.node(id).outputs[0];
+  if (*shorter != kNoValue && KeepsType(editor.value(*shorter).type, editor.value(result).type)) {
+    editor.Replace(result, *shorter);
+  }
   return absl::OkStatus();
 }
 
@@ -81,7 +135,7 @@ absl::Status ShortenView(Editor& editor, NodeId id) {
   const TensorType result = editor.value(node.outputs[0]).type;
   ValueId source = node.inputs[0];
   const NodeId earlier = editor.producer(source);
-  if (earlier != kNoNode && editor.node(earlier).op != nullptr && editor.node(earlier).op->view) {
+  if (earlier != kNoNode && IsViewNode(editor.node(earlier))) {
     source = editor.node(earlier).inputs[0];
     if (editor.value(source).type.quantization != result.quantization) return absl::OkStatus();
     if (UndoesView(editor.view(id), editor.view(earlier))) {
@@ -97,9 +151,8 @@ absl::Status ShortenView(Editor& editor, NodeId id) {
   if (!shape) return absl::OkStatus();
   const absl::StatusOr<ValueId> reshaped = editor.AddNode(
       node.name, "Reshape", {source, editor.AddInts(*std::move(shape))}, {{"copy_zeros", 1}});
-  // A -1 may lose the name of a dimension, and with it what later passes can prove. Sizes that
-  // cannot agree are for the run to report, since this node may never fire.
-  if (reshaped.ok() && editor.value(*reshaped).type == result) {
+  // Sizes that cannot agree are for the run to report, since this node may never fire.
+  if (reshaped.ok() && KeepsType(editor.value(*reshaped).type, result)) {
     editor.Replace(node.outputs[0], *reshaped);
   }
   return absl::OkStatus();
@@ -121,8 +174,8 @@ absl::Status Simplify(Editor& editor) {
     if (ReturnsItsOperand(editor.view(id))) {
       editor.Replace(node.outputs[0], node.inputs[0]);
     } else if (node.Is("Transpose")) {
-      TROUPE_RETURN_IF_ERROR(MergeTransposes(editor, id));
-    } else if (node.op != nullptr && node.op->view) {
+      TROUPE_RETURN_IF_ERROR(ShortenTranspose(editor, id));
+    } else if (IsViewNode(node)) {
       TROUPE_RETURN_IF_ERROR(ShortenView(editor, id));
     }
   }

@@ -50,7 +50,7 @@ auto WithRunCopier(int64_t bytes, Choose choose) {
 
 // A rough time for moving `bytes` in `runs` pieces within a core's cache.
 inline double CopyNanoseconds(int64_t runs, int64_t bytes) {
-  return 0.6 * static_cast<double>(runs) + 0.03 * static_cast<double>(bytes);
+  return 0.4 * static_cast<double>(runs) + 0.02 * static_cast<double>(bytes);
 }
 
 }  // namespace troupe::simd

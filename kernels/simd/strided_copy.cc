@@ -13,9 +13,11 @@ namespace {
 // All boxes advance together, a band at a time. So a thread's share is one stretch of the output,
 // and cache lines that several boxes write are still near when the next one comes.
 constexpr int64_t kBandBytes = int64_t{16} << 10;
+constexpr int64_t kLeastBytesPerBox = int64_t{2} << 10;
 // Where a box has too few runs for threads to share, longer ones are cut up.
 constexpr int64_t kEnoughRuns = 64;
 constexpr int64_t kLongestRunBytes = int64_t{8} << 10;
+constexpr int64_t kShortestLine = 16;
 
 // Runs of `run_bytes`, at equal distances in bytes.
 struct Line {
@@ -92,7 +94,7 @@ class StridedCopy final : public BoundKernel {
   }
 
   absl::Status Run(KernelContext& context) const override {
-    const int64_t bands = bytes_ / kBandBytes + 1;
+    const int64_t bands = bytes_ / std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox) + 1;
     const double band_ns = CopyNanoseconds(runs_, bytes_) / static_cast<double>(bands);
     context.ParallelFor(bands, band_ns, [&](int64_t begin, int64_t end) {
       const int64_t step = boxes_.size() == 1 ? end - begin : 1;
@@ -124,14 +126,24 @@ class StridedCopy final : public BoundKernel {
     if (run.size > 0) Add(std::move(box), run);
   }
 
+  // The innermost axis, or if that is too short to pay for a call, a longer one that stays in
+  // cache.
+  CopyAxis TakeLineAxis(CopyAxes& axes) const {
+    if (axes.empty()) return {};
+    CopyAxis* best = &axes.back();
+    for (auto axis = axes.rbegin(); axis != axes.rend() && best->size < kShortestLine; ++axis) {
+      const bool near = axis->size * axis->to * element_size_ <= 4 * kBandBytes;
+      if (near && axis->size > best->size) best = &*axis;
+    }
+    const CopyAxis taken = *best;
+    axes.erase(best);
+    return taken;
+  }
+
   void Add(CopyBox box, const CopyAxis& run) {
     const int64_t runs = CountSteps(box.axes);
     const int64_t run_bytes = run.size * element_size_;
-    CopyAxis along;
-    if (!box.axes.empty()) {
-      along = box.axes.back();
-      box.axes.pop_back();
-    }
+    const CopyAxis along = TakeLineAxis(box.axes);
     const Line line = {run_bytes, element_size_, along.from * element_size_,
                        along.to * element_size_};
     boxes_.push_back(

@@ -71,6 +71,20 @@ TEST_CASE("Views merge, and take their shape arithmetic with them") {
   CHECK(OpNames(b.Check({b.Op("Reshape", {b.Transpose(x, {0, 1, 3, 2}), shape})})) == "Reshape");
 }
 
+TEST_CASE("Transposes merge across a view") {
+  ChannelsFirst b;
+  const Value heads = b.Transpose(b.Image({"n", 2, "t", 3}, {2, 2, 5, 3}), {0, 1, 3, 2});
+  const Value joined = b.Op("Reshape", {heads, b.Ints({0, 6, -1})}, {{"copy_zeros", 1}});
+  CHECK(OpNames(b.Check({b.Transpose(joined, {0, 2, 1})})) == "Transpose Reshape");
+}
+
+TEST_CASE("One element is expanded straight to the transposed shape") {
+  ChannelsFirst b;
+  const Value x = b.Image({Dim(), 3}, {2, 3});
+  const Value filled = b.Op("Expand", {b.Weights({1}), b.Op("Shape", {x})});
+  CHECK(OpNames(b.Check({b.Transpose(filled, {1, 0})})) == "Shape Gather Expand");
+}
+
 TEST_CASE("A network of any size stays channels-last between its ends") {
   ChannelsFirst b;
   const Value stem = b.Relu(b.Pool(b.Image({"n", 4, "h", "w"}, {2, 4, 3, 5})));

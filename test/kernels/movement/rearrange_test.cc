@@ -114,10 +114,14 @@ TEST_CASE("Inference follows shape arithmetic") {
   const Value heads = b.Concat({b.Op("Unsqueeze", {batch, b.Ints({0})}), b.Ints({-1, 12, 32})}, 0);
   const Value unknown = b.Input("sizes", DType::kInt64, {2});
   const Value one = b.Constant(I64({}, {1}));
+  const Value pairs = b.Reshape(b.Concat({b.Ints({0}), seq, b.Ints({0, 0, 1, 2})}, 0), {-1, 2});
+  const Value reversed = b.Op("Slice", {pairs, b.Ints({-1}), b.Ints({-9}), Value(), b.Ints({-1})});
+  const Value pads = b.Reshape(b.Transpose(reversed, {1, 0}), {-1});
   const std::pair<Value, std::string_view> expectations[] = {
       {b.Op("Reshape", {x, heads}), "float32[batch,seq,12,32]"},
       {b.Op("Reshape", {x, unknown}), "float32[?,?]"},
       {b.Op("Reshape", {x, b.Concat({unknown, b.Ints({4})}, 0)}), "float32[?,?,4]"},
+      {b.Op("Pad", {b.Input("z", DType::kFloat32, {5, "seq", 7}), pads}), "float32[8,seq,?]"},
       {b.Reshape(x, {-1, 384}), "float32[?,384]"},
       {b.Op("Expand", {one, b.Concat({seq, seq}, 0)}), "int64[seq,seq]"},
       {b.Op("Range", {b.Constant(I64({}, {0})), batch, one}), "int64[batch]"},
