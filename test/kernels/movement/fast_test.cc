@@ -1,6 +1,8 @@
 // Holds the fast kernels to the reference ones.
 #include <utility>
 
+#include "executor/evaluate.h"
+#include "kernels/simd/movement.h"
 #include "test/kernels/movement/examples.h"
 
 namespace troupe::test {
@@ -113,6 +115,24 @@ TEST_CASE("Fast gathers") {
                                          {x.dim(0), random.Int(0, 5)}, -size, size - 1);
     CheckKernels("Gather", {x, indices},
                  {{"axis", axis}, {"batch_dims", axis > 0 && random.OneIn(2)}});
+  }
+}
+
+TEST_CASE("A fast gather refuses an index that is out of range") {
+  GraphBuilder b;
+  const Value table = b.Input("table", DType::kFloat32, {3, 2});
+  b.Output("rows", b.Op("Gather", {table, b.Input("indices", DType::kInt64, {2})}));
+  const Graph graph = Must(b.Finish());
+  const GraphIr& ir = GraphAccess::Ir(graph);
+  const auto kernel = simd::BindGather(NodeView::In(ir.values, ir.nodes[0]), SupportedIsas()[0]);
+  for (const int64_t index : {int64_t{3}, int64_t{-4}, int64_t{1} << 32}) {
+    OpData x = Counting({3, 2});
+    OpData indices = Ints({0, index});
+    OpData* const inputs[] = {&x, &indices};
+    OpData y = Counting({2, 2});
+    alignas(64) std::byte scratch[64];
+    SerialContext context(ir.nodes[0], inputs, {&y, 1}, scratch);
+    CHECK_ERROR(kernel->Run(context), Cat("index ", index, " is out of range"));
   }
 }
 
