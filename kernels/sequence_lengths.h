@@ -5,6 +5,7 @@
 
 #include "graph/ops/recurrent.h"
 #include "graph/status.h"
+#include "kernels/element_map.h"
 #include "troupe/context.h"
 
 namespace troupe {
@@ -28,9 +29,7 @@ class SequenceLengths {
   }
 
   int64_t Of(int64_t sequence) const {
-    if (lengths_ == nullptr) return steps_;
-    return lengths_->dtype() == DType::kInt32 ? lengths_->data<int32_t>()[sequence]
-                                              : lengths_->data<int64_t>()[sequence];
+    return lengths_ == nullptr ? steps_ : IndexAt(*lengths_, sequence);
   }
 
  private:

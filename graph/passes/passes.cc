@@ -12,13 +12,16 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
   for (const Pass pass : std::initializer_list<Pass>{
            fold,                   //
            Simplify,               //
+           SimplifyArithmetic,     //
+           RecognizeNorms,         //
+           RecognizeActivations,   //
            CancelTransposes,       //
            SinkTransposes,         //
            fold,                   //
            ViewTrivialTransposes,  //
            Simplify,               //
-           FuseLayers,          //
-           FuseSeparableConvs,  //
+           FuseLayers,             //
+           FuseSeparableConvs,     //
        }) {
     Editor editor(graph);
     TROUPE_RETURN_IF_ERROR(pass(editor));

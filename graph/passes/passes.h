@@ -27,6 +27,10 @@ absl::Status CancelTransposes(Editor& editor);
 absl::Status SinkTransposes(Editor& editor);
 // Makes a view of each Transpose that moves only axes of size 1.
 absl::Status ViewTrivialTransposes(Editor& editor);
+absl::Status SimplifyArithmetic(Editor& editor);
+// These need SimplifyArithmetic to have run.
+absl::Status RecognizeNorms(Editor& editor);
+absl::Status RecognizeActivations(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
 // Needs FuseLayers to have run.
 absl::Status FuseSeparableConvs(Editor& editor);

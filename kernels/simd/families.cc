@@ -4,8 +4,13 @@ namespace troupe::simd {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    LinearKernels,  //
-    MovementKernels,  //
+    LinearKernels,       //
+    MovementKernels,     //
+    ElementwiseKernels,  //
+    ReductionKernels,    //
+    SoftmaxKernels,      //
+    LayerNormKernels,    //
+    PoolingKernels,      //
 };
 
 }  // namespace
@@ -13,7 +18,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context) {
   for (const auto family : kFamilies) {
     for (const Entry& entry : family()) {
-      if (!context.node().Is(entry.op)) continue;
+      if (entry.op != kAnyOp && !context.node().Is(entry.op)) continue;
       absl::StatusOr<std::unique_ptr<Kernel>> kernel = entry.pack(context);
       if (!kernel.ok() || *kernel != nullptr) return kernel;
     }

@@ -18,6 +18,14 @@ struct Entry {
   absl::StatusOr<std::unique_ptr<Kernel>> (*pack)(PackContext&);
 };
 
+// The `op` of an entry that looks at every node.
+inline constexpr std::string_view kAnyOp = "*";
+
+absl::Span<const Entry> ElementwiseKernels();
+absl::Span<const Entry> ReductionKernels();
+absl::Span<const Entry> SoftmaxKernels();
+absl::Span<const Entry> LayerNormKernels();
+absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> LinearKernels();
 
 // Null if no entry takes the node.

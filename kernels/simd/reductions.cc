@@ -1,0 +1,144 @@
+#include "kernels/simd/reductions.h"
+
+#include <algorithm>
+
+#include "graph/dims.h"
+#include "kernels/simd/bound_by.h"
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/reductions.cc"
+#include "hwy/foreach_target.h"
+// Per-target headers come after foreach_target.h.
+#include "hwy/highway.h"
+#include "kernels/simd/folds-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+// Folds `rows` rows that lie `stride` apart into one, `width` wide, and divides it.
+template <class Fold>
+void FoldMatrixBy(const float* x, int64_t rows, int64_t stride, int64_t width, float divisor,
+                  float* y) {
+  if (stride == 1) {
+    *y = hn::GetLane(FoldRow<Fold>(x, rows)) / divisor;
+    return;
+  }
+  ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
+    const Floats total = FoldVectors<Fold>(rows, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
+      return lanes.Load(x + row * stride + column);
+    });
+    lanes.Store(divisor == 1 ? total : hn::Div(total, Splat(divisor)), y + column);
+  });
+}
+
+auto FoldMatrix(Reduction reduction) {
+  if (reduction == Reduction::kMax) return &FoldMatrixBy<MaxFold>;
+  return reduction == Reduction::kMin ? &FoldMatrixBy<MinFold> : &FoldMatrixBy<SumFold>;
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(FoldMatrix);
+
+constexpr int64_t CountOf(int64_t part, int64_t whole) { return (whole + part - 1) / part; }
+
+// A long axis is cut into bands, which are folded apart and then together. That lets threads share
+// it and keeps sums accurate. The shape alone sets the bands, so the bits do not depend on threads.
+class BoundReduction final : public BoundKernel {
+ public:
+  BoundReduction(Isa isa, Reduction reduction, const AroundAxis& shape)
+      : fold_(TROUPE_FOR_ISA(isa, FoldMatrix)(reduction)),
+        shape_(shape),
+        band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
+        divisor_(reduction == Reduction::kMean ? shape.size : 1) {
+    if (shape.size < 2 * band_rows_) return;
+    bands_ = {shape.outer, CountOf(band_rows_, shape.size), shape.inner};
+    scratch_bytes = bands_.lines() * bands_.size * sizeof(float);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    const auto* x = context.input(0).data<float>();
+    auto* y = context.output(0).mutable_data<float>();
+    if (scratch_bytes == 0) {
+      FoldBands(context, x, shape_, shape_.size, divisor_, y);
+    } else {
+      auto* partial = reinterpret_cast<float*>(context.scratch());
+      FoldBands(context, x, shape_, band_rows_, 1, partial);
+      FoldBands(context, partial, bands_, bands_.size, divisor_, y);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr int64_t kBandElements = 4096;
+  static constexpr int64_t kMinBandRows = 32;
+  static constexpr int64_t kTileWidth = 512;
+
+  void FoldBands(Context& context, const float* x, const AroundAxis& shape, int64_t band_rows,
+                 float divisor, float* y) const {
+    const int64_t bands = CountOf(band_rows, shape.size);
+    const int64_t tiles = CountOf(kTileWidth, shape.inner);
+    const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
+    context.ParallelFor(shape.outer * bands * tiles, tile_ns, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t band = tiles == 1 ? item : item / tiles;
+        const int64_t outer = bands == 1 ? band : band / bands;
+        const int64_t row = (band - outer * bands) * band_rows;
+        const int64_t column = (item - band * tiles) * kTileWidth;
+        fold_(x + (outer * shape.size + row) * shape.inner + column,
+              std::min(band_rows, shape.size - row), shape.inner,
+              std::min(kTileWidth, shape.inner - column), divisor, y + band * shape.inner + column);
+      }
+    });
+  }
+
+  void (*fold_)(const float*, int64_t, int64_t, int64_t, float, float*);
+  AroundAxis shape_;
+  AroundAxis bands_;
+  int64_t band_rows_;
+  float divisor_;
+};
+
+template <Reduction reduction>
+absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
+  if (context.input(0).dtype != DType::kFloat32) return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const Shape shape = node.input_shape(0);
+    uint32_t mask = node.has_input(1) ? 0 : kAllAxes;
+    for (const int64_t axis : node.ints(1).value_or(std::vector<int64_t>())) {
+      mask |= AxisBit(axis, std::ssize(shape));
+    }
+    const AxisSubset folded = AxisSubset::Of(shape, mask);
+    const int64_t size = Product(shape);
+    if (size == 0 || folded.rank > 1) return nullptr;
+    const int64_t inner = folded.rank == 0 ? size : folded.strides[0];
+    return BindReduction(isa, reduction, {size / folded.count / inner, folded.count, inner});
+  });
+}
+
+constexpr Entry kReductionKernels[] = {
+    {"ReduceSum", PackReduction<Reduction::kSum>},
+    {"ReduceMean", PackReduction<Reduction::kMean>},
+    {"ReduceMax", PackReduction<Reduction::kMax>},
+    {"ReduceMin", PackReduction<Reduction::kMin>},
+};
+
+}  // namespace
+
+std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxis& shape) {
+  return std::make_unique<BoundReduction>(isa, reduction, shape);
+}
+
+absl::Span<const Entry> ReductionKernels() { return kReductionKernels; }
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

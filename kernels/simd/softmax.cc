@@ -1,0 +1,151 @@
+#include <algorithm>
+#include <memory>
+
+#include "kernels/reduction_axes.h"
+#include "kernels/simd/bound_by.h"
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/softmax.cc"
+#include "hwy/foreach_target.h"
+// Per-target headers come after foreach_target.h.
+#include "hwy/highway.h"
+#include "kernels/simd/folds-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+// The two ways in which a vector can lie on the lines that are normalised. `Fold` folds
+// `term(offset, lanes)` along them, and `ForEach` visits the same offsets.
+struct AlongRow {
+  template <class By, class Term>
+  HWY_INLINE Floats Fold(const Term& term) const {
+    return FoldRow<By>(size, term);
+  }
+  template <class Body>
+  HWY_INLINE void ForEach(const Body& body) const {
+    ForEachVector(size, body);
+  }
+
+  int64_t size;
+};
+
+// Each lane is on a line of its own.
+template <class Lanes>
+struct DownColumns {
+  template <class By, class Term>
+  HWY_INLINE Floats Fold(const Term& term) const {
+    Floats total = Splat(By::kNeutral);
+    for (int64_t i = 0; i < size; ++i) total = By::Combine(total, term(i * stride, lanes));
+    return total;
+  }
+  template <class Body>
+  HWY_INLINE void ForEach(const Body& body) const {
+    for (int64_t i = 0; i < size; ++i) body(i * stride, lanes);
+  }
+
+  int64_t size;
+  int64_t stride;
+  Lanes lanes;
+};
+
+template <bool logarithm, class Walk>
+HWY_INLINE void Normalize(const Walk walk, const float* x, float* y) {
+  const Floats peak = walk.template Fold<PeakFold>(
+      [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA { return lanes.Load(x + i); });
+  const Floats sum = walk.template Fold<SumFold>([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    const Floats e = ExpOfNegative(hn::Sub(lanes.Load(x + i), peak));
+    if (!logarithm) lanes.Store(e, y + i);
+    return e;
+  });
+  const Floats factor = logarithm ? Log(sum) : hn::Div(Splat(1), sum);
+  walk.ForEach([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    lanes.Store(logarithm ? hn::Sub(hn::Sub(lanes.Load(x + i), peak), factor)
+                          : hn::Mul(lanes.Load(y + i), factor),
+                y + i);
+  });
+}
+
+// A row that fits in a vector stays there: reading back a partial store would stall.
+HWY_INLINE void SoftmaxOfShortRow(PartVector lanes, const float* x, float* y) {
+  const Floats v = lanes.Filled(lanes.Load(x), Splat(PeakFold::kNeutral));
+  const Floats e = ExpOfNegative(hn::Sub(v, PeakFold::Across(v)));
+  lanes.Store(hn::Div(e, SumFold::Across(e)), y);
+}
+
+template <bool logarithm>
+void NormalizeLines(const AroundAxis shape, int64_t begin, int64_t end, const float* x, float* y) {
+  if (shape.inner == 1) {
+    for (int64_t at = begin * shape.size; at < end * shape.size; at += shape.size) {
+      if (!logarithm && shape.size < kFloatLanes) {
+        SoftmaxOfShortRow({static_cast<size_t>(shape.size)}, x + at, y + at);
+      } else {
+        Normalize<logarithm>(AlongRow{shape.size}, x + at, y + at);
+      }
+    }
+    return;
+  }
+  for (int64_t line = begin, width = 0; line < end; line += width) {
+    width = std::min(end - line, shape.inner - line % shape.inner);
+    const int64_t at = shape.LineStart(line);
+    ForEachVector(width, [&]<class Lanes>(int64_t i, Lanes lanes) TROUPE_VECTOR_LAMBDA {
+      Normalize<logarithm>(DownColumns<Lanes>{shape.size, shape.inner, lanes}, x + at + i,
+                           y + at + i);
+    });
+  }
+}
+
+auto SoftmaxLines(bool logarithm) {
+  return logarithm ? &NormalizeLines<true> : &NormalizeLines<false>;
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(SoftmaxLines);
+
+class BoundSoftmax final : public BoundKernel {
+ public:
+  BoundSoftmax(Isa isa, const NodeView& node)
+      : normalize_(TROUPE_FOR_ISA(isa, SoftmaxLines)(node.node().Is("LogSoftmax"))),
+        shape_(AroundAxis::Of(node.input_shape(0), node.attributes().Int("axis"))) {
+    in_place_operands = Operands(0);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    const int64_t grain = shape_.inner == 1 ? 1 : 16;  // Columns fill the lanes of a vector.
+    const int64_t grains = (shape_.lines() + grain - 1) / grain;
+    context.ParallelFor(grains, 10 + 0.3 * grain * shape_.size, [&](int64_t begin, int64_t end) {
+      normalize_(shape_, begin * grain, std::min(end * grain, shape_.lines()),
+                 context.input(0).data<float>(), context.output(0).mutable_data<float>());
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  void (*normalize_)(AroundAxis, int64_t, int64_t, const float*, float*);
+  AroundAxis shape_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackSoftmax(PackContext& context) {
+  if (context.input(0).dtype != DType::kFloat32) return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) {
+    return std::make_unique<BoundSoftmax>(isa, node);
+  });
+}
+
+constexpr Entry kSoftmaxKernels[] = {{"Softmax", PackSoftmax}, {"LogSoftmax", PackSoftmax}};
+
+}  // namespace
+
+absl::Span<const Entry> SoftmaxKernels() { return kSoftmaxKernels; }
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

@@ -1,0 +1,88 @@
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/elementwise.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/unary.cc"
+#include "hwy/foreach_target.h"
+// Per-target headers come after foreach_target.h.
+#include "hwy/highway.h"
+#include "kernels/simd/elementwise-inl.h"
+#include "kernels/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+HWY_INLINE Floats Magnitude(Floats x) { return hn::Abs(x); }
+HWY_INLINE Floats Negated(Floats x) { return hn::Neg(x); }
+HWY_INLINE Floats Squared(Floats x) { return hn::Mul(x, x); }
+HWY_INLINE Floats RoundedDown(Floats x) { return hn::Floor(x); }
+HWY_INLINE Floats RoundedUp(Floats x) { return hn::Ceil(x); }
+HWY_INLINE Floats Root(Floats x) { return hn::Sqrt(x); }
+HWY_INLINE Floats Inverse(Floats x) { return hn::Div(Splat(1), x); }
+HWY_INLINE Floats InverseRoot(Floats x) { return Inverse(Root(x)); }
+HWY_INLINE Floats Rectified(Floats x) { return AtLeast(x, Splat(0)); }
+HWY_INLINE Ints IsNotANumber(Floats x) { return Truth(hn::Not(hn::Eq(x, x))); }
+HWY_INLINE Ints IsFalse(Ints x) { return Truth(hn::Not(IsTrue(x))); }
+
+HWY_INLINE Floats IntToFloat(Ints x) { return hn::ConvertTo(FloatTag(), x); }
+HWY_INLINE Ints BoolToInt(Ints x) { return Truth(IsTrue(x)); }
+HWY_INLINE Floats BoolToFloat(Ints x) { return IntToFloat(BoolToInt(x)); }
+HWY_INLINE Ints Widened(Ints x) { return x; }
+
+template <auto function>
+constexpr MapFunction OfFloats(std::string_view op, double vector_ns = kLightNs,
+                               std::string_view first = "", std::string_view second = "") {
+  return Map<function, float, float>(op, vector_ns, first, second);
+}
+
+absl::Span<const MapFunction> UnaryTable() {
+  static constexpr MapFunction kMaps[] = {
+      OfFloats<Magnitude>("Abs"),
+      OfFloats<Negated>("Neg"),
+      OfFloats<Squared>("Square"),
+      OfFloats<RoundedDown>("Floor"),
+      OfFloats<RoundedUp>("Ceil"),
+      OfFloats<Rectified>("Relu"),
+      OfFloats<Clamped<Floats>>("Clamp", kLightNs, "min", "max"),
+      OfFloats<LeakyRelu<Floats>>("LeakyRelu", kLightNs, "alpha"),
+      OfFloats<HardSigmoid<Floats>>("HardSigmoid", kLightNs, "alpha", "beta"),
+      OfFloats<HardSwish<Floats>>("HardSwish"),
+      OfFloats<Root>("Sqrt", kHeavyNs),
+      OfFloats<InverseRoot>("Rsqrt", kHeavyNs),
+      OfFloats<Inverse>("Reciprocal"),
+      OfFloats<Exp<Floats>>("Exp", kHeavyNs),
+      OfFloats<Log<Floats>>("Log", kHeavyNs),
+      OfFloats<Erf<Floats>>("Erf", kHeavyNs),
+      OfFloats<Tanh<Floats>>("Tanh", kHeavyNs),
+      OfFloats<Sigmoid<Floats>>("Sigmoid", kHeavyNs),
+      OfFloats<Elu<Floats>>("Elu", kHeavyNs, "alpha"),
+      OfFloats<Swish<Floats>>("Swish", kHeavyNs, "alpha"),
+      OfFloats<Gelu<Floats>>("Gelu", kHeavyNs),
+      OfFloats<GeluTanh<Floats>>(kTanhGeluMap, kHeavyNs),
+      OfFloats<Softplus<Floats>>("Softplus", 2 * kHeavyNs),
+      OfFloats<Mish<Floats>>("Mish", 2 * kHeavyNs),
+      Map<IsNotANumber, bool, float>("IsNaN"),
+      Map<IsFalse, bool, bool>("Not"),
+      Map<BoolToFloat, float, bool>("Cast"),
+      Map<BoolToInt, int32_t, bool>("Cast"),
+      Map<IntToFloat, float, uint8_t>("Cast"),
+      Map<IntToFloat, float, int32_t>("Cast"),
+      Map<Widened, int32_t, uint8_t>("Cast"),
+  };
+  return kMaps;
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+
+HWY_EXPORT(UnaryTable);
+
+absl::Span<const MapFunction> UnaryMaps(Isa isa) { return TROUPE_FOR_ISA(isa, UnaryTable)(); }
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

@@ -1,0 +1,134 @@
+#include "test/kernels/math/common.h"
+
+namespace troupe::test {
+namespace {
+
+TEST_CASE("Reductions fold the axes that they are given") {
+  const Tensor x = Make({2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
+  CheckExamples({
+      {"ReduceSum", {x}, {}, Tensor::Scalar(36.f)},
+      {"ReduceSum", {x, Ints({})}, {}, x},
+      {"ReduceSum", {x, Ints({-1, 0})}, {{"keep_dims", 1}}, Make({1, 2, 1}, {14, 22})},
+      {"ReduceMean", {x, Row({1})}, {}, Make({2, 2}, {2, 3, 6, 7})},
+      {"ReduceProd", {x, Ints({1, 2})}, {}, Row({24.f, 1680.f})},
+      {"ReduceMax", {x, Ints({0})}, {}, Make({2, 2}, {5, 6, 7, 8})},
+      {"ReduceMin", {x, Ints({2})}, {}, Make({2, 2}, {1, 3, 5, 7})},
+      {"ReduceMax", {Row({1.f, kNaN, 2.f})}, {}, Tensor::Scalar(kNaN)},
+      {"ReduceMin", {Make({2, 2}, {kNaN, 1, 0, kNaN}), Ints({0})}, {}, Row({kNaN, kNaN})},
+      {"ReduceMean", {Row({-3, -4})}, {}, Tensor::Scalar(-3)},
+      {"ReduceMin", {Row<bool>({true, false})}, {}, Tensor::Scalar(false)},
+  });
+  CHECK_ERROR(TryOp("ReduceSum", {x, Ints({3})}), "axis", "3");
+  CHECK_ERROR(TryOp("ReduceSum", {x, Row({1.f})}), "axes", "float32");
+}
+
+TEST_CASE("Reducing nothing gives the neutral value") {
+  const std::vector<Tensor> nothing = {Make({1, 0}, {}), Ints({1})};
+  CheckExamples({
+      {"ReduceSum", nothing, {}, Row({0.f})},
+      {"ReduceProd", nothing, {}, Row({1.f})},
+      {"ReduceMean", nothing, {}, Row({kNaN})},
+      {"ReduceMax", nothing, {}, Row({-kInf})},
+      {"ReduceMin", {Row<int8_t>({})}, {}, Tensor::Scalar<int8_t>(127)},
+      {"ReduceMax", {Row<bool>({})}, {}, Tensor::Scalar(false)},
+      {"ReduceMean", {Ints({})}, {}, Tensor::Scalar<int64_t>(0)},
+  });
+  CHECK_ERROR(TryOp("ArgMax", {nothing[0]}, {{"axis", 1}}), "empty");
+}
+
+TEST_CASE("A reduction's rank is inferred before its axes are known") {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kFloat32, {4, 1, 5});
+  const Value axes = b.Input("axes", DType::kInt64, {2});
+  CHECK(ToString(b.TypeOf(b.Op("ReduceSum", {x, axes}))) == "float32[?]");
+  CHECK(ToString(b.TypeOf(b.Op("ReduceSum", {x, axes}, {{"keep_dims", 1}}))) == "float32[?,1,?]");
+}
+
+TEST_CASE("ArgMax, ArgMin and CumSum") {
+  const Tensor x = Make({2, 3}, {5, 1, 5, 0, kNaN, 7});
+  const std::vector<Tensor> along = {Make<int32_t>({3, 2}, {1, 2, 3, 4, 5, 6}), Tensor::Scalar(-2)};
+  CheckExamples({
+      {"ArgMax", {x}, {{"axis", 1}}, Ints({0, 1})},
+      {"ArgMax", {x}, {{"axis", -1}, {"last", 1}}, Ints({2, 1})},
+      {"ArgMin", {x}, {{"keep_dims", 1}}, Make<int64_t>({1, 3}, {1, 1, 0})},
+      {"CumSum", along, {}, Make<int32_t>({3, 2}, {1, 2, 4, 6, 9, 12})},
+      {"CumSum",
+       along,
+       {{"exclusive", 1}, {"reverse", 1}},
+       Make<int32_t>({3, 2}, {8, 10, 5, 6, 0, 0})},
+  });
+}
+
+TEST_CASE("Fast reductions hold on inner, middle and outer axes") {
+  Random random(4);
+  const auto check = [&](const Shape& shape, const std::vector<int64_t>& axes) {
+    const char* op = random.Pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"});
+    INFO(op << " of " << Cat(shape, " over ", axes));
+    CheckKernels(op, {random.Floats(shape, 0, 1), Ints(axes)}, {}, 2e-6, Operands(1));
+  };
+  for (int trial = 0; trial < 80; ++trial) {
+    std::vector<int64_t> axes;
+    for (int axis = 0; axis < 3; ++axis) {
+      if (random.OneIn(2)) axes.push_back(axis);
+    }
+    check({random.Int(1, 4), random.Int(1, 11), random.Int(1, 90)}, axes);
+  }
+  for (int trial = 0; trial < 4; ++trial) {  // These are cut into bands and tiles.
+    check({2, 9001}, {1});
+    check({2, 37, 35, 9}, {1, 2});
+    check({67, 531}, {0});
+  }
+}
+
+TEST_CASE("Normalisations") {
+  const Tensor x = Make({2, 2}, {1, 3, 2, 2});
+  const Tensor masked = Make({2, 3}, {1000, -kInf, 1000, -kInf, -kInf, -kInf});
+  CheckExamples(
+      {
+          {"Softmax", {x}, {}, Make({2, 2}, {0.11920292f, 0.88079708f, 0.5, 0.5})},
+          {"Softmax",
+           {x},
+           {{"axis", 0}},
+           Make({2, 2}, {0.26894142f, 0.73105858f, 0.73105858f, 0.26894142f})},
+          {"Softmax", {masked}, {}, Make({2, 3}, {0.5, 0, 0.5, kNaN, kNaN, kNaN})},
+          {"Softmax", {Row({1.f, kNaN})}, {}, Row({kNaN, kNaN})},
+          {"LogSoftmax", {Row({0.f, -200.f})}, {}, Row({0.f, -200.f})},
+          {"LayerNorm",
+           {x, Row({2.f, 4.f}), Row({1.f, 0.f})},
+           {{"epsilon", 3.0}},
+           Make({2, 2}, {0, 2, 1, 0})},
+          {"LayerNorm",
+           {x, Tensor(), Make({2, 1}, {1, 2})},
+           {{"axis", 0}, {"epsilon", 0.5}},
+           Make({2, 2}, {0, 2, 2, 2})},
+          {"RmsNorm", {Row({1.f, 7.f}), Row({5.f, 10.f})}, {{"epsilon", 0.0}}, Row({1.f, 14.f})},
+          {"Lrn",
+           {Row({1.f, 2.f, 3.f})},
+           {{"size", 2}, {"alpha", 2.0}, {"beta", 1.0}},
+           Row({1.f / 6, 2.f / 14, 0.3f})},
+      },
+      1e-6);
+  CHECK_ERROR(TryOp("LayerNorm", {x, Row({1.f, 2.f, 3.f})}), "scale", "broadcast");
+  CHECK_ERROR(TryOp("Softmax", {x}, {{"axis", 2}}), "axis", "2");
+  CHECK_ERROR(TryOp("Lrn", {x}, {{"size", 0}}), "size");
+}
+
+TEST_CASE("Fast normalisations hold on any axis") {
+  Random random(5);
+  for (int trial = 0; trial < 60; ++trial) {
+    const Shape shape = {random.Int(1, 3), random.Int(1, 7),
+                         random.Int(1, trial % 2 == 0 ? 17 : 100)};
+    const int64_t axis = random.Pick({-1, -1, 0, 1});
+    INFO(Cat(shape, " on axis ", axis));
+    const Tensor x = random.Floats(shape, -20, 30);
+    CheckKernels(random.Pick({"Softmax", "LogSoftmax"}), {x}, {{"axis", axis}}, 2e-6);
+
+    const Shape row(shape.begin() + (axis + 3) % 3, shape.end());
+    const auto factor = [&] { return random.OneIn(3) ? Tensor() : random.Floats(row); };
+    CheckKernels("LayerNorm", {x, factor(), factor()}, {{"axis", axis}}, 1e-5);
+    CheckKernels("RmsNorm", {x, factor()}, {{"axis", axis}}, 2e-6);
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test
