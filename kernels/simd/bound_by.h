@@ -8,7 +8,7 @@
 
 namespace troupe::simd {
 
-// A kernel that packs nothing, so that all there is to it is `bind(node)`.
+// A kernel whose Bind is `bind(node)`. It keeps alive whatever that function holds.
 template <class BindFunction>
 std::unique_ptr<Kernel> KernelBoundBy(BindFunction bind) {
   class BoundBy final : public Kernel {

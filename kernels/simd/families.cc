@@ -11,6 +11,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     SoftmaxKernels,      //
     LayerNormKernels,    //
     PoolingKernels,      //
+    RecurrentKernels,    //
 };
 
 }  // namespace

@@ -26,6 +26,7 @@ absl::Span<const Entry> ReductionKernels();
 absl::Span<const Entry> SoftmaxKernels();
 absl::Span<const Entry> LayerNormKernels();
 absl::Span<const Entry> PoolingKernels();
+absl::Span<const Entry> RecurrentKernels();
 absl::Span<const Entry> LinearKernels();
 
 // Null if no entry takes the node.

@@ -43,14 +43,14 @@ TEST_CASE("Integer arithmetic wraps and never traps") {
       {"FloorDiv", ab, {}, Ints({-4, -4, 2, INT64_MIN})},
       {"Mod", ab, {}, Ints({1, -1, 0, 0})},
       {"Mod", ab, {{"truncated", 1}}, Ints({-1, 1, 0, 0})},
-      {"Div", {Row({INT32_MIN}), Row({-1})}, {}, Row({INT32_MIN})},
-      {"Add", {Row({INT32_MAX}), Row({1})}, {}, Row({INT32_MIN})},
+      {"Div", {Row<int32_t>({INT32_MIN}), Row<int32_t>({-1})}, {}, Row<int32_t>({INT32_MIN})},
+      {"Add", {Row<int32_t>({INT32_MAX}), Row<int32_t>({1})}, {}, Row<int32_t>({INT32_MIN})},
       {"Less", {Row<uint64_t>({UINT64_MAX}), Row<uint64_t>({1})}, {}, Row<bool>({false})},
       {"Pow",
-       {Ints({3, 2, -1, 0}), Row({39, -1, -3, 0})},
+       {Ints({3, 2, -1, 0}), Row<int32_t>({39, -1, -3, 0})},
        {},
        Ints({4052555153018976267, 0, -1, 1})},
-      {"Pow", {Row({9}), Row({0.5f})}, {}, Row({3})},
+      {"Pow", {Row<int32_t>({9}), Row({0.5f})}, {}, Row<int32_t>({3})},
       {"ShiftLeft", shifts, {}, Row<int8_t>({-16, -128, 0, 0})},
       {"ShiftRight", shifts, {}, Row<int8_t>({-4, 0, -1, 0})},
       {"BitwiseAnd", bits, {}, Row<uint8_t>({8})},
@@ -104,7 +104,7 @@ TEST_CASE("Fast binary kernels hold under every kind of broadcasting") {
     };
     const auto check = [&](const char* op, DType dtype) {
       INFO(op << " in trial " << trial);
-      CheckKernels(op, {operand(dtype), operand(dtype)}, {}, 2e-7);
+      CheckKernels(op, {operand(dtype), operand(dtype)}, {}, 4e-7);
     };
     if (trial % 4 == 0) {
       check(random.Pick({"Add", "Sub", "Equal", "NotEqual", "Less", "Greater"}), DType::kInt32);

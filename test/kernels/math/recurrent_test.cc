@@ -31,7 +31,7 @@ std::vector<Tensor> WavyOperands(std::string_view op, int count, int64_t directi
   for (int k = 0; k < count; ++k) {
     std::vector<float> values(Product(shapes[k]));
     for (size_t i = 0; i < values.size(); ++i) values[i] = 0.8 * std::sin(0.7 * i + k);
-    operands.push_back(k == 4 ? Row({3, 2}) : Make(shapes[k], values));
+    operands.push_back(k == 4 ? Row<int32_t>({3, 2}) : Make(shapes[k], values));
   }
   return operands;
 }
@@ -68,11 +68,27 @@ TEST_CASE("A recurrent layer's output is zero past a sequence's end") {
   const Tensor one = Make({1, 1, 1}, {1});
   const Attribute relu = {"activations", Attribute::Strings{"Relu"}};
   const std::vector<Tensor> sums = {Make({3, 2, 1}, {1, 10, 2, 20, 3, 30}), one, one, Tensor(),
-                                    Row({3, 2})};
+                                    Row<int32_t>({3, 2})};
   CheckExamples({
       {"Rnn", sums, {relu}, Make({3, 1, 2, 1}, {1, 10, 3, 30, 6, 0})},
       {"Rnn", sums, {relu, {"direction", "reverse"}}, Make({3, 1, 2, 1}, {6, 30, 5, 20, 3, 0})},
   });
+}
+
+TEST_CASE("A cell applies each of ONNX's activations") {
+  const std::vector<Tensor> identity = {Make({1, 2, 1}, {-1, 3}), Make({1, 1, 1}, {1}),
+                                        Make({1, 1, 1}, {0})};
+  const auto example = [&](const char* name, float at_minus_one, float at_three) {
+    const Attributes attributes = {{"activations", Attribute::Strings{name}},
+                                   {"activation_alpha", Attribute::Floats{2}},
+                                   {"activation_beta", Attribute::Floats{0.5}}};
+    return Example{"Rnn", identity, attributes, Make({1, 1, 2, 1}, {at_minus_one, at_three})};
+  };
+  CheckExamples({example("Affine", -1.5, 6.5), example("LeakyRelu", -2, 3),
+                 example("ThresholdedRelu", 0, 3), example("ScaledTanh", -0.9242343f, 1.8102965f),
+                 example("HardSigmoid", 0, 1), example("Elu", -1.2642411f, 3),
+                 example("Softsign", -0.5, 0.75), example("Softplus", 0.3132617f, 3.0485874f)},
+                1e-6);
 }
 
 TEST_CASE("Recurrent layers refuse operands that do not fit") {
@@ -81,7 +97,7 @@ TEST_CASE("Recurrent layers refuse operands that do not fit") {
   CHECK_ERROR(TryOp("Gru", operands, {{"activations", Attribute::Strings{"Tanh", "Cube"}}}),
               "Cube");
   CHECK_ERROR(TryOp("Gru", operands, {{"clip", -1.0}}), "clip");
-  operands[4] = Row({1, 4});
+  operands[4] = Row<int32_t>({1, 4});
   CHECK_ERROR(TryOp("Gru", operands), "sequence 1", "length 4");
 }
 
@@ -105,6 +121,7 @@ TEST_CASE("Fast recurrent layers hold with any operands left out") {
         {"clip", random.Pick({0.0, 0.0, 0.7})}};
     if (op == "Gru") attributes.Set({"linear_before_reset", random.OneIn(2)});
     if (op == "Lstm") attributes.Set({"input_forget", random.OneIn(4)});
+    if (op == "Lstm") attributes.Set({"cell_clip", random.Pick({0.0, 0.2})});
     INFO(op << " in trial " << trial);
     CheckKernels(op, operands, attributes, 1e-5, random.OneIn(4) ? 0 : Operands(1, 2, 3));
   }

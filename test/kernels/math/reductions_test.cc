@@ -9,13 +9,13 @@ TEST_CASE("Reductions fold the axes that they are given") {
       {"ReduceSum", {x}, {}, Tensor::Scalar(36.f)},
       {"ReduceSum", {x, Ints({})}, {}, x},
       {"ReduceSum", {x, Ints({-1, 0})}, {{"keep_dims", 1}}, Make({1, 2, 1}, {14, 22})},
-      {"ReduceMean", {x, Row({1})}, {}, Make({2, 2}, {2, 3, 6, 7})},
+      {"ReduceMean", {x, Row<int32_t>({1})}, {}, Make({2, 2}, {2, 3, 6, 7})},
       {"ReduceProd", {x, Ints({1, 2})}, {}, Row({24.f, 1680.f})},
       {"ReduceMax", {x, Ints({0})}, {}, Make({2, 2}, {5, 6, 7, 8})},
       {"ReduceMin", {x, Ints({2})}, {}, Make({2, 2}, {1, 3, 5, 7})},
       {"ReduceMax", {Row({1.f, kNaN, 2.f})}, {}, Tensor::Scalar(kNaN)},
       {"ReduceMin", {Make({2, 2}, {kNaN, 1, 0, kNaN}), Ints({0})}, {}, Row({kNaN, kNaN})},
-      {"ReduceMean", {Row({-3, -4})}, {}, Tensor::Scalar(-3)},
+      {"ReduceMean", {Row<int32_t>({-3, -4})}, {}, Tensor::Scalar(-3)},
       {"ReduceMin", {Row<bool>({true, false})}, {}, Tensor::Scalar(false)},
   });
   CHECK_ERROR(TryOp("ReduceSum", {x, Ints({3})}), "axis", "3");
