@@ -28,6 +28,15 @@ AxisNumbers RowMajorStrides(absl::Span<const int64_t> shape);
 struct AroundAxes {
   AroundAxes(absl::Span<const int64_t> shape, size_t begin, size_t end);
   AroundAxes(absl::Span<const int64_t> shape, size_t axis) : AroundAxes(shape, axis, axis + 1) {}
+  AroundAxes(int64_t outer, int64_t size, int64_t inner) : outer(outer), size(size), inner(inner) {}
+  // `axis` may be negative.
+  static AroundAxes Of(absl::Span<const int64_t> shape, int64_t axis) {
+    return {shape, static_cast<size_t>(PositiveAxis(axis, shape.size()))};
+  }
+
+  // Lines run along the middle axis, in steps of `inner`.
+  int64_t lines() const { return outer * inner; }
+  int64_t LineStart(int64_t line) const { return line / inner * size * inner + line % inner; }
 
   int64_t outer;
   int64_t size;

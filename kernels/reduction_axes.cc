@@ -1,14 +1,6 @@
 #include "kernels/reduction_axes.h"
 
-#include "graph/dims.h"
-
 namespace troupe {
-
-AroundAxis AroundAxis::Of(const Shape& shape, int64_t axis) {
-  if (axis < 0) axis += std::ssize(shape);
-  const absl::Span<const int64_t> sizes = shape;
-  return {Product(sizes.first(axis)), sizes[axis], Product(sizes.subspan(axis + 1))};
-}
 
 AxisSubset AxisSubset::Of(const Shape& shape, uint32_t mask) {
   AxisSubset subset;

@@ -5,25 +5,10 @@
 #include <array>
 #include <cstdint>
 
-#include "absl/types/span.h"
 #include "graph/size_limits.h"
 #include "troupe/type.h"
 
 namespace troupe {
-
-// A tensor seen as [outer, size, inner].
-struct AroundAxis {
-  // `axis` is valid, and may be negative.
-  static AroundAxis Of(const Shape& shape, int64_t axis);
-
-  // Lines run along the middle axis, in steps of `inner`.
-  int64_t lines() const { return outer * inner; }
-  int64_t LineStart(int64_t line) const { return line / inner * size * inner + line % inner; }
-
-  int64_t outer = 1;
-  int64_t size = 1;
-  int64_t inner = 1;
-};
 
 // Some of a tensor's axes, innermost first. Neighbours are merged, and those of size 1 left out.
 struct AxisSubset {
@@ -40,11 +25,6 @@ struct AxisSubset {
 };
 
 inline constexpr uint32_t kAllAxes = ~0u;
-
-// The bit for a valid axis, which may be negative.
-constexpr uint32_t AxisBit(int64_t axis, int64_t rank) {
-  return 1u << (axis < 0 ? axis + rank : axis);
-}
 
 }  // namespace troupe
 

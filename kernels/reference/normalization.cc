@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/reduction_axes.h"
+#include "kernels/element_map.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/wide.h"
 
@@ -12,7 +12,7 @@ namespace {
 template <bool logarithm>
 absl::Status RunSoftmax(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxis around = AroundAxis::Of(x.shape(), context.attributes().Int("axis"));
+  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
   for (int64_t line = 0; line < around.lines(); ++line) {
     const int64_t first = around.LineStart(line);
     const auto along = [&](auto visit) { ForEachWide(x, first, around.inner, around.size, visit); };
@@ -47,7 +47,7 @@ double FactorAt(const KernelContext& context, int operand, int64_t index, double
 template <bool centred>
 absl::Status RunLayerNorm(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxis around = AroundAxis::Of(x.shape(), context.attributes().Int("axis"));
+  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
   const int64_t size = around.size * around.inner;
   const double epsilon = context.attributes().Float("epsilon");
   for (int64_t first = 0; first < x.size(); first += size) {

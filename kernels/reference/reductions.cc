@@ -1,6 +1,7 @@
 #include <functional>
 #include <utility>
 
+#include "kernels/element_map.h"
 #include "kernels/reduction_axes.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/wide.h"
@@ -12,7 +13,7 @@ uint32_t ReducedAxesMask(const KernelContext& context) {
   if (!context.has_input(1)) return kAllAxes;
   uint32_t mask = 0;
   ForEachWide<int64_t>(context.input(1), 0, 1, context.input(1).size(), [&](int64_t, int64_t axis) {
-    mask |= AxisBit(axis, context.input(0).rank());
+    mask |= 1u << PositiveAxis(axis, context.input(0).rank());
   });
   return mask;
 }
@@ -62,7 +63,7 @@ absl::Status RunReduction(KernelContext& context) {
 template <class Order>
 absl::Status RunArgExtreme(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxis around = AroundAxis::Of(x.shape(), context.attributes().Int("axis"));
+  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
   const bool last = context.attributes().Bool("last");
   auto* indices = context.output(0).mutable_data<int64_t>();
   return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
@@ -83,7 +84,7 @@ absl::Status RunArgExtreme(KernelContext& context) {
 
 absl::Status RunCumSum(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxis around = AroundAxis::Of(x.shape(), ReadWide<int64_t>(context.input(1), 0));
+  const AroundAxes around = AroundAxes::Of(x.shape(), ReadWide<int64_t>(context.input(1), 0));
   const bool exclusive = context.attributes().Bool("exclusive");
   const bool reverse = context.attributes().Bool("reverse");
   const int64_t step = reverse ? -around.inner : around.inner;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "graph/dims.h"
-#include "kernels/reduction_axes.h"
+#include "kernels/element_map.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
@@ -106,7 +106,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayerNorm(PackContext& context) {
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     const Shape shape = node.input_shape(0);
     const int64_t axis = node.attributes().Int("axis");
-    const AroundAxis around = AroundAxis::Of(shape, axis);
+    const AroundAxes around = AroundAxes::Of(shape, axis);
     const int64_t size = around.size * around.inner;
     const int64_t row_rank = axis < 0 ? -axis : std::ssize(shape) - axis;
     for (const int operand : {1, 2}) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "graph/dims.h"
+#include "kernels/reduction_axes.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/gemm.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/reductions.cc"
@@ -49,20 +51,17 @@ namespace {
 
 HWY_EXPORT(FoldMatrix);
 
-constexpr int64_t CountOf(int64_t part, int64_t whole) { return (whole + part - 1) / part; }
-
 // A long axis is cut into bands, which are folded apart and then together. That lets threads share
 // it and keeps sums accurate. The shape alone sets the bands, so the bits do not depend on threads.
 class BoundReduction final : public BoundKernel {
  public:
-  BoundReduction(Isa isa, Reduction reduction, const AroundAxis& shape)
+  BoundReduction(Isa isa, Reduction reduction, const AroundAxes& shape)
       : fold_(TROUPE_FOR_ISA(isa, FoldMatrix)(reduction)),
         shape_(shape),
         band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
+        bands_(shape.outer, DivideUp(shape.size, band_rows_), shape.inner),
         divisor_(reduction == Reduction::kMean ? shape.size : 1) {
-    if (shape.size < 2 * band_rows_) return;
-    bands_ = {shape.outer, CountOf(band_rows_, shape.size), shape.inner};
-    scratch_bytes = bands_.lines() * bands_.size * sizeof(float);
+    if (shape.size >= 2 * band_rows_) scratch_bytes = bands_.lines() * bands_.size * sizeof(float);
   }
 
   absl::Status Run(KernelContext& context) const override {
@@ -83,10 +82,10 @@ class BoundReduction final : public BoundKernel {
   static constexpr int64_t kMinBandRows = 32;
   static constexpr int64_t kTileWidth = 512;
 
-  void FoldBands(Context& context, const float* x, const AroundAxis& shape, int64_t band_rows,
+  void FoldBands(Context& context, const float* x, const AroundAxes& shape, int64_t band_rows,
                  float divisor, float* y) const {
-    const int64_t bands = CountOf(band_rows, shape.size);
-    const int64_t tiles = CountOf(kTileWidth, shape.inner);
+    const int64_t bands = DivideUp(shape.size, band_rows);
+    const int64_t tiles = DivideUp(shape.inner, kTileWidth);
     const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
     context.ParallelFor(shape.outer * bands * tiles, tile_ns, [&](int64_t begin, int64_t end) {
       for (int64_t item = begin; item < end; ++item) {
@@ -102,9 +101,9 @@ class BoundReduction final : public BoundKernel {
   }
 
   void (*fold_)(const float*, int64_t, int64_t, int64_t, float, float*);
-  AroundAxis shape_;
-  AroundAxis bands_;
+  AroundAxes shape_;
   int64_t band_rows_;
+  AroundAxes bands_;
   float divisor_;
 };
 
@@ -115,7 +114,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
     const Shape shape = node.input_shape(0);
     uint32_t mask = node.has_input(1) ? 0 : kAllAxes;
     for (const int64_t axis : node.ints(1).value_or(std::vector<int64_t>())) {
-      mask |= AxisBit(axis, std::ssize(shape));
+      mask |= 1u << PositiveAxis(axis, shape.size());
     }
     const AxisSubset folded = AxisSubset::Of(shape, mask);
     const int64_t size = Product(shape);
@@ -134,7 +133,7 @@ constexpr Entry kReductionKernels[] = {
 
 }  // namespace
 
-std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxis& shape) {
+std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxes& shape) {
   return std::make_unique<BoundReduction>(isa, reduction, shape);
 }
 

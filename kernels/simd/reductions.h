@@ -4,15 +4,15 @@
 #include <cstdint>
 #include <memory>
 
+#include "kernels/element_map.h"
 #include "kernels/kernel.h"
-#include "kernels/reduction_axes.h"
 
 namespace troupe::simd {
 
 enum class Reduction : uint8_t { kSum, kMean, kMax, kMin };
 
 // Reduces the middle axis of the first operand, which holds float32 and is not empty.
-std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxis& shape);
+std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxes& shape);
 
 }  // namespace troupe::simd
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/reduction_axes.h"
+#include "kernels/element_map.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
@@ -76,7 +76,7 @@ HWY_INLINE void SoftmaxOfShortRow(PartVector lanes, const float* x, float* y) {
 }
 
 template <bool logarithm>
-void NormalizeLines(const AroundAxis shape, int64_t begin, int64_t end, const float* x, float* y) {
+void NormalizeLines(const AroundAxes shape, int64_t begin, int64_t end, const float* x, float* y) {
   if (shape.inner == 1) {
     for (int64_t at = begin * shape.size; at < end * shape.size; at += shape.size) {
       if (!logarithm && shape.size < kFloatLanes) {
@@ -115,7 +115,7 @@ class BoundSoftmax final : public BoundKernel {
  public:
   BoundSoftmax(Isa isa, const NodeView& node)
       : normalize_(TROUPE_FOR_ISA(isa, SoftmaxLines)(node.node().Is("LogSoftmax"))),
-        shape_(AroundAxis::Of(node.input_shape(0), node.attributes().Int("axis"))) {
+        shape_(AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"))) {
     in_place_operands = Operands(0);
   }
 
@@ -130,8 +130,8 @@ class BoundSoftmax final : public BoundKernel {
   }
 
  private:
-  void (*normalize_)(AroundAxis, int64_t, int64_t, const float*, float*);
-  AroundAxis shape_;
+  void (*normalize_)(AroundAxes, int64_t, int64_t, const float*, float*);
+  AroundAxes shape_;
 };
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackSoftmax(PackContext& context) {
