@@ -13,14 +13,8 @@ constexpr int64_t kMaxBlockDepth = 768;
 constexpr int64_t kRowBlockFloats = 64 * 1024;
 constexpr int64_t kMaxPanelWidth = 64;
 
-// What a row costs either way, counted in vector multiply-adds.
-int64_t BroadcastCost(int64_t lanes, int64_t runs, int64_t run_size, int64_t columns) {
-  return runs * run_size * DivideUp(columns, lanes);
-}
-int64_t DotCost(int64_t lanes, int64_t runs, int64_t run_size, int64_t columns) {
-  constexpr int64_t kAddingUpLanes = 10;
-  return columns * (runs * DivideUp(run_size, lanes) * 3 / 2 + kAddingUpLanes);
-}
+constexpr double kMultiplyAddNs = 0.17;  // Of a vector.
+constexpr double kStoreNs = 0.06;        // Of a float.
 
 int64_t StripWidth(const Gemm& whole, int64_t max_columns) {
   if (whole.columns() <= max_columns) return whole.columns();
@@ -38,20 +32,15 @@ GemmStrips::GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_c
 
 Gemm::Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs)
     : isa_(isa), tiles_(&GemmTiles::For(isa)), runs_(runs), run_size_(run_size), columns_(columns) {
-  const int64_t lanes = tiles_->lanes;
-  by_dots_ =
-      DotCost(lanes, runs, run_size, columns) < BroadcastCost(lanes, runs, run_size, columns);
-  packed_run_size_ = by_dots_ ? RoundUp(run_size, lanes) : run_size;
-  panel_width_ = by_dots_ ? EvenPiece(columns, tiles_->max_dot_columns)
-                          : EvenPiece(DivideUp(columns, lanes), tiles_->max_vectors) * lanes;
-}
-
-double Gemm::row_ns() const {
-  constexpr double kMultiplyAddNs = 0.17;
-  constexpr double kStoreNs = 0.06;
-  const int64_t cost =
-      (by_dots_ ? DotCost : BroadcastCost)(tiles_->lanes, runs_, run_size_, columns_);
-  return kMultiplyAddNs * static_cast<double>(cost) + kStoreNs * static_cast<double>(columns_);
+  const auto cost = [&](const GemmTiling& tiling) { return tiling.cost(runs, run_size, columns); };
+  tiling_ =
+      std::min_element(tiles_->tilings.begin(), tiles_->tilings.end(),
+                       [&](const GemmTiling& a, const GemmTiling& b) { return cost(a) < cost(b); });
+  packed_run_size_ = RoundUp(run_size, tiling_->group);
+  const int64_t vectors = DivideUp(columns, tiling_->vector_columns);
+  panel_width_ = EvenPiece(vectors, tiling_->max_vectors) * tiling_->vector_columns;
+  panels_ = DivideUp(columns, panel_width_);
+  row_ns_ = kMultiplyAddNs * cost(*tiling_) + kStoreNs * static_cast<double>(columns);
 }
 
 int64_t Gemm::ColumnsOf(int64_t panel) const {
@@ -59,7 +48,7 @@ int64_t Gemm::ColumnsOf(int64_t panel) const {
 }
 
 int64_t Gemm::PackedWidth(int64_t columns) const {
-  return by_dots_ ? columns : (columns + tiles_->lanes - 1) & -tiles_->lanes;
+  return RoundUp(columns, tiling_->vector_columns);
 }
 
 int64_t Gemm::PanelOffset(int64_t panel) const {
@@ -71,8 +60,8 @@ int64_t Gemm::packed_size() const {
 }
 
 void Gemm::PackRows(const float* b, int64_t stride, float* packed) const {
-  if (by_dots_) {
-    return PackForDots([&](int64_t column) { return b + column; }, stride, packed);
+  if (tiling_->group > 1) {
+    return PackInGroups([&](int64_t column) { return b + column; }, stride, packed);
   }
   for (int64_t panel = 0; panel < panels(); ++panel) {
     tiles_->copy_rows(b + panel * panel_width_, stride, depth(), ColumnsOf(panel),
@@ -85,7 +74,7 @@ void Gemm::PackColumns(const float* b, int64_t stride, float* packed) const {
 }
 
 void Gemm::PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const {
-  if (by_dots_) return PackForDots(column, 1, packed);
+  if (tiling_->group > 1) return PackInGroups(column, 1, packed);
   for (int64_t panel = 0; panel < panels(); ++panel) {
     const int64_t count = ColumnsOf(panel);
     const int64_t width = PackedWidth(count);
@@ -96,17 +85,19 @@ void Gemm::PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* p
   }
 }
 
-void Gemm::PackForDots(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
-                       float* packed) const {
-  const int64_t lanes = tiles_->lanes;
+void Gemm::PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
+                        float* packed) const {
+  const int64_t group = tiling_->group;
+  std::fill_n(packed, packed_size(), 0.f);
   for (int64_t c = 0; c < columns_; ++c) {
     const int64_t panel = c / panel_width_;
+    const int64_t group_stride = PackedWidth(ColumnsOf(panel)) * group;
     const float* from = column(c);
-    int64_t to = PanelOffset(panel) + c % panel_width_ * lanes;
+    int64_t to = PanelOffset(panel) + c % panel_width_ * group;
     for (int64_t run = 0; run < runs_; ++run) {
-      for (int64_t k = 0; k < run_size_; k += lanes, to += ColumnsOf(panel) * lanes) {
-        for (int64_t i = 0; i < lanes; ++i) {
-          packed[to + i] = k + i < run_size_ ? from[(run * run_size_ + k + i) * stride] : 0;
+      for (int64_t k = 0; k < run_size_; k += group, to += group_stride) {
+        for (int64_t i = 0; i < std::min(group, run_size_ - k); ++i) {
+          packed[to + i] = from[(run * run_size_ + k + i) * stride];
         }
       }
     }
@@ -121,8 +112,8 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
   PanelProduct product = {
       a, first_row, rows, runs_, run_size_, packed + PanelOffset(panel), ColumnsOf(panel), whole};
   product.a.run_offsets = run_offsets;
-  if (by_dots_ || depth() <= kMaxBlockDepth) {
-    (by_dots_ ? tiles_->multiply_by_dots : tiles_->multiply)(product);
+  if (tiling_->group > 1 || depth() <= kMaxBlockDepth) {
+    tiling_->multiply(product);
     return FinishActivation(isa_, whole, rows, product.columns);
   }
 
@@ -138,7 +129,7 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
       product.run_size = std::min(block_size, run_size_ - k);
       const bool last = run + block_runs >= runs_ && k + block_size >= run_size_;
       product.out.activation = last ? whole.activation : Activation();
-      tiles_->multiply(product);
+      tiling_->multiply(product);
       product.panel += product.runs * product.run_size * PackedWidth(product.columns);
       product.out.bias = nullptr;
       product.out.AddToOutput(product.columns);
@@ -173,7 +164,8 @@ void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out)
 
 // Each thread reads all of the operand that is not shared out, so that should be the smaller one.
 bool Gemm::PrefersPanels(int64_t rows) const {
-  return !by_dots_ && panels() > 1 && rows < columns_ && (panels() >= 4 || rows <= kRowGrain);
+  return tiling_->group == 1 && panels() > 1 && rows < columns_ &&
+         (panels() >= 4 || rows <= kRowGrain);
 }
 
 void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,

@@ -20,6 +20,7 @@
 namespace troupe::simd {
 
 struct GemmTiles;
+struct GemmTiling;
 
 // The left operand, read where it lies. The rest lets it be the windows of a convolution.
 struct GemmRows {
@@ -42,10 +43,10 @@ class Gemm {
 
   int64_t depth() const { return runs_ * run_size_; }
   int64_t columns() const { return columns_; }
-  int64_t panels() const { return (columns_ + panel_width_ - 1) / panel_width_; }
+  int64_t panels() const { return panels_; }
   int64_t panel_width() const { return panel_width_; }
   // A rough time for one row.
-  double row_ns() const;
+  double row_ns() const { return row_ns_; }
 
   // In floats, and a multiple of 16. Packed operands are 64-byte aligned.
   int64_t packed_size() const;
@@ -73,8 +74,8 @@ class Gemm {
   int64_t ColumnsOf(int64_t panel) const;
   int64_t PackedWidth(int64_t columns) const;
   int64_t PanelOffset(int64_t panel) const;
-  void PackForDots(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
-                   float* packed) const;
+  void PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
+                    float* packed) const;
   void MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, const float* packed,
                      const Epilogue& out, int64_t panel) const;
   void MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, const float* packed,
@@ -82,12 +83,14 @@ class Gemm {
 
   Isa isa_;
   const GemmTiles* tiles_;
+  const GemmTiling* tiling_;
   int64_t runs_;
   int64_t run_size_;
   int64_t columns_;
-  bool by_dots_;  // Vectors lie along the depth, because the columns would leave them half empty.
   int64_t packed_run_size_;
   int64_t panel_width_;
+  int64_t panels_;
+  double row_ns_;
 };
 
 // A right operand cut into strips of whole panels, each packed and multiplied on its own.

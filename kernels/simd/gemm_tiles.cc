@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
+#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/gemm_tiles.cc"
@@ -17,6 +19,7 @@ namespace {
 
 // Without a fused multiply-add, products need a register too.
 constexpr int kMaxVectors = kHas32Registers ? 4 : HWY_NATIVE_FMA ? 3 : 2;
+constexpr int kMaxPairVectors = 3;
 constexpr int kMaxDotColumns = std::min<int>(kHas32Registers ? 4 : 2, kFloatLanes);
 
 // As many as there are registers for: each row also needs one for its address.
@@ -76,25 +79,36 @@ class Lookahead {
   uintptr_t step_;
 };
 
-// Each element of the left operand is broadcast, and meets kVectors vectors of columns.
-template <int kVectors>
+template <int kGroup, class Tag = FloatTag>
+HWY_INLINE Floats SplatGroup(const float* group) {
+  if constexpr (kGroup == 1) {
+    return Splat(*group);
+  } else {
+    double pair;
+    std::memcpy(&pair, group, sizeof(pair));
+    return hn::BitCast(Tag(), hn::Set(hn::Repartition<double, Tag>(), pair));
+  }
+}
+
+// Each kGroup neighbours of the left operand are broadcast, and meet kVectors vectors of columns.
+// Pairs halve the columns in a vector, which fills vectors better if there are few.
+template <int kGroup, int kVectors>
 class BroadcastTiles {
  public:
   static constexpr int kFullRows = TileRows(kVectors);
 
   HWY_INLINE explicit BroadcastTiles(const PanelProduct& product)
-      : product_(product), lookahead_(product, kWidth, kFullRows) {}
+      : product_(product), lookahead_(product, kVectors * kFloatLanes, kFullRows) {}
 
   template <int kRows>
   HWY_INLINE void Compute(const float* const (&a)[kRows], int64_t row) {
-    const FirstLanes last(product_.columns - kLastColumn);
+    const FirstLanes last(product_.columns - (kOutputs - 1) * kFloatLanes);
     Floats sums[kVectors][kRows];
     TROUPE_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
-      const Floats bias = v + 1 < kVectors ? LoadBias(product_.out, v * kFloatLanes, WholeVector())
-                                           : LoadBias(product_.out, kLastColumn, last);
+      const Floats start = kGroup == 1 ? Bias(v, last) : Splat(0);
       TROUPE_UNROLLED
-      for (int r = 0; r < kRows; ++r) sums[v][r] = bias;
+      for (int r = 0; r < kRows; ++r) sums[v][r] = start;
     }
 
     const float* b = product_.panel;
@@ -104,22 +118,27 @@ class BroadcastTiles {
       const int64_t end = k + product_.run_size;
       do {
         Accumulate(a, k, b, sums);
-        b += kWidth;
-        if constexpr (kVectors > 1 && kRows > 2)
-          lookahead_.Step();  // Others have no load to spare.
-      } while (++k != end);
+        b += kVectors * kFloatLanes;
+        if constexpr (kGroup == 1 && kVectors > 1 && kRows > 2) lookahead_.Step();
+      } while ((k += kGroup) != end);
     } while (++run != product_.runs);
 
+    if constexpr (kGroup == 2) AddUpPairs(sums, last);
     TROUPE_UNROLLED
-    for (int v = 0; v + 1 < kVectors; ++v) {
+    for (int v = 0; v + 1 < kOutputs; ++v) {
       StoreSums(sums[v], product_.out, row, v * kFloatLanes, WholeVector());
     }
-    StoreSums(sums[kVectors - 1], product_.out, row, kLastColumn, last);
+    StoreSums(sums[kOutputs - 1], product_.out, row, (kOutputs - 1) * kFloatLanes, last);
   }
 
  private:
-  static constexpr int64_t kWidth = kVectors * kFloatLanes;
-  static constexpr int64_t kLastColumn = kWidth - kFloatLanes;
+  // The vectors that a row of results takes.
+  static constexpr int kOutputs = (kVectors + kGroup - 1) / kGroup;
+
+  HWY_INLINE Floats Bias(int v, FirstLanes last) const {
+    return v + 1 < kOutputs ? LoadBias(product_.out, v * kFloatLanes, WholeVector())
+                            : LoadBias(product_.out, v * kFloatLanes, last);
+  }
 
   template <int kRows>
   static HWY_INLINE void Accumulate(const float* const (&a)[kRows], int64_t k, const float* b,
@@ -129,15 +148,38 @@ class BroadcastTiles {
     for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(FloatTag(), b + v * kFloatLanes);
     TROUPE_UNROLLED
     for (int r = 0; r < kRows; ++r) {
-      const Floats x = Splat(a[r][k]);
+      const Floats x = SplatGroup<kGroup>(a[r] + k);
       TROUPE_UNROLLED
       for (int v = 0; v < kVectors; ++v) sums[v][r] = hn::MulAdd(x, weights[v], sums[v][r]);
     }
   }
 
+  template <int kRows>
+  HWY_INLINE void AddUpPairs([[maybe_unused]] Floats (&sums)[kVectors][kRows],
+                             [[maybe_unused]] FirstLanes last) const {
+#if HWY_TARGET != HWY_SCALAR
+    TROUPE_UNROLLED
+    for (int v = 0; v < kOutputs; ++v) {
+      const Floats bias = Bias(v, last);
+      TROUPE_UNROLLED
+      for (int r = 0; r < kRows; ++r) {
+        const Floats low = sums[2 * v][r];
+        const Floats high = sums[std::min(2 * v + 1, kVectors - 1)][r];
+        sums[v][r] = hn::Add(hn::Add(bias, hn::ConcatEven(FloatTag(), high, low)),
+                             hn::ConcatOdd(FloatTag(), high, low));
+      }
+    }
+#endif
+  }
+
   const PanelProduct& product_;
   Lookahead lookahead_;
 };
+
+template <int kVectors>
+using SingleTiles = BroadcastTiles<1, kVectors>;
+template <int kVectors>
+using PairTiles = BroadcastTiles<2, kVectors>;
 
 // Each output is a dot product of its own, whose lanes are added up at the end.
 template <int kColumns>
@@ -214,13 +256,46 @@ HWY_NOINLINE void MultiplyWith(const PanelProduct& product, int64_t width) {
   CoverRows<Tiles<kWidth>::kFullRows>(tiles, cursor, 0, product.rows);
 }
 
-void MultiplyByBroadcasts(const PanelProduct& product) {
-  MultiplyWith<BroadcastTiles, kMaxVectors>(product, DivideUp(product.columns, kFloatLanes));
+template <template <int> class Tiles, int kGroup, int kVectors>
+void MultiplyPanel(const PanelProduct& product) {
+  MultiplyWith<Tiles, kVectors>(product, DivideUp(product.columns * kGroup, kFloatLanes));
 }
 
-void MultiplyByDots(const PanelProduct& product) {
-  MultiplyWith<DotTiles, kMaxDotColumns>(product, product.columns);
+template <template <int> class Tiles, int kGroup, int kVectors>
+constexpr GemmTiling TilingOf(double (*cost)(int64_t, int64_t, int64_t)) {
+  return {cost, MultiplyPanel<Tiles, kGroup, kVectors>, kGroup, kFloatLanes / kGroup, kVectors};
 }
+
+// A tile that is one vector wide waits for its loads.
+double BroadcastCost(int64_t steps, int64_t vectors) {
+  return static_cast<double>(steps) * (vectors == 1 ? 1.3 : static_cast<double>(vectors));
+}
+
+double SinglesCost(int64_t runs, int64_t run_size, int64_t columns) {
+  return BroadcastCost(runs * run_size, DivideUp(columns, kFloatLanes));
+}
+
+[[maybe_unused]] double PairsCost(int64_t runs, int64_t run_size, int64_t columns) {
+  const int64_t vectors = DivideUp(2 * columns, kFloatLanes);
+  if (run_size % 2 != 0 || vectors > kMaxPairVectors)
+    return std::numeric_limits<double>::infinity();
+  return BroadcastCost(runs * run_size / 2, vectors) +
+         3.0 * static_cast<double>(DivideUp(vectors, 2));
+}
+
+double DotsCost(int64_t runs, int64_t run_size, int64_t columns) {
+  constexpr int64_t kAddingUpLanes = 10;
+  const double steps = static_cast<double>(runs * DivideUp(run_size, kFloatLanes));
+  return static_cast<double>(columns) * (1.5 * steps + kAddingUpLanes);
+}
+
+constexpr GemmTiling kTilings[] = {
+    TilingOf<SingleTiles, 1, kMaxVectors>(SinglesCost),
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Narrower vectors are filled well enough.
+    TilingOf<PairTiles, 2, kMaxPairVectors>(PairsCost),
+#endif
+    TilingOf<DotTiles, kFloatLanes, kMaxDotColumns>(DotsCost),
+};
 
 void CopyRows(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel) {
   for (int64_t k = 0; k < depth; ++k) {
@@ -267,13 +342,7 @@ void Interleave(const float* const* columns, int64_t count, int64_t depth, int64
 }
 
 const GemmTiles* TargetGemmTiles() {
-  static constexpr GemmTiles kTiles = {.lanes = kFloatLanes,
-                                       .multiply = MultiplyByBroadcasts,
-                                       .max_vectors = kMaxVectors,
-                                       .multiply_by_dots = MultiplyByDots,
-                                       .max_dot_columns = kMaxDotColumns,
-                                       .copy_rows = CopyRows,
-                                       .interleave = Interleave};
+  static constexpr GemmTiles kTiles = {kTilings, CopyRows, Interleave};
   return &kTiles;
 }
 

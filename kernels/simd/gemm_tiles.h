@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "absl/types/span.h"
 #include "kernels/isa.h"
 #include "kernels/simd/epilogue.h"
 #include "kernels/simd/gemm.h"
@@ -22,21 +23,23 @@ struct PanelProduct {
   Epilogue out;  // At the first row and column.
 };
 
+// One way of laying vectors over a product. Its panels are [depth / group][columns][group], with
+// each run padded to whole groups and the columns to whole vectors.
+struct GemmTiling {
+  // What a row costs, counted in vector multiply-adds; infinity for a shape that it cannot take.
+  double (*cost)(int64_t runs, int64_t run_size, int64_t columns);
+  void (*multiply)(const PanelProduct&);
+  int64_t group;
+  int64_t vector_columns;
+  int64_t max_vectors;
+};
+
 struct GemmTiles {
   static const GemmTiles& For(Isa isa);
 
-  int64_t lanes;
+  absl::Span<const GemmTiling> tilings;
 
-  // The panel is [depth][columns], with the columns padded to whole vectors. The memory after it is
-  // fetched meanwhile, since it is needed next.
-  void (*multiply)(const PanelProduct&);
-  int64_t max_vectors;
-
-  // The panel is [depth / lanes][columns][lanes], with each run padded to whole vectors.
-  void (*multiply_by_dots)(const PanelProduct&);
-  int64_t max_dot_columns;
-
-  // Makes a panel for `multiply` of rows that are `stride` apart.
+  // Makes a panel, whose group is 1, of rows that are `stride` apart.
   void (*copy_rows)(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel);
   // Writes columns[c][k] to packed[k * width + c], for k below `depth` and c below `count`.
   void (*interleave)(const float* const* columns, int64_t count, int64_t depth, int64_t width,
