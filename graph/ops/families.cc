@@ -15,6 +15,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::RecurrentOps,      //
     ops::LinearOps,         //
     ops::FusedLinearOps,    //
+    ops::AttentionOps,      //
     ops::ViewOps,           //
     ops::RearrangeOps,      //
     ops::RegionOps,         //

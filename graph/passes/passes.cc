@@ -20,6 +20,7 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
            fold,                   //
            ViewTrivialTransposes,  //
            Simplify,               //
+           FuseAttention,          //
            FuseLayers,             //
            FuseSeparableConvs,     //
        }) {

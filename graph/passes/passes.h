@@ -31,6 +31,7 @@ absl::Status SimplifyArithmetic(Editor& editor);
 // These need SimplifyArithmetic to have run.
 absl::Status RecognizeNorms(Editor& editor);
 absl::Status RecognizeActivations(Editor& editor);
+absl::Status FuseAttention(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
 // Needs FuseLayers to have run.
 absl::Status FuseSeparableConvs(Editor& editor);

@@ -29,6 +29,7 @@ absl::Span<const Entry> RecurrentKernels();
 const Entry* Find(std::string_view op);
 
 absl::Span<const Entry> LinearKernels();
+absl::Span<const Entry> AttentionKernels();
 absl::Span<const Entry> RearrangeKernels();
 absl::Span<const Entry> IndexingKernels();
 absl::Span<const Entry> SelectionKernels();

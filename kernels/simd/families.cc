@@ -12,6 +12,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     LayerNormKernels,    //
     PoolingKernels,      //
     RecurrentKernels,    //
+    AttentionKernels,    //
 };
 
 }  // namespace

@@ -28,6 +28,7 @@ absl::Span<const Entry> LayerNormKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();
 absl::Span<const Entry> LinearKernels();
+absl::Span<const Entry> AttentionKernels();
 
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);

@@ -1,5 +1,6 @@
 // Which neighbours fold into a layer, and that the result stays the same.
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -149,6 +150,54 @@ TEST_CASE("A separable block may add its own input") {
   const Value x = n.Fed({2, 30, 26, 8});
   const Value filtered = n.Conv(x, {8, 5, 5, 1}, {{"groups", 8}, {"padding", "same"}});
   n.CheckBecomes(n.Add(x, n.Conv(filtered, {8, 1, 1, 8})), "SeparableConv");
+}
+
+TEST_CASE("Attention takes in its transposes, scales and mask") {
+  for (int seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    Network n(seed);
+    const int64_t heads = n.random.Int(2, 3);
+    const int64_t queries = n.random.Pick({2, 5, 27, 50});
+    const int64_t keys = n.random.Pick({2, 7, 16, 83});
+    const int64_t depth = n.random.Pick({2, 8, 20});
+    const Value q = n.Transpose(n.Fed({2, queries, heads, depth}), {0, 2, 1, 3});
+    const Value k = n.random.OneIn(2) ? n.Transpose(n.Fed({2, keys, heads, depth}), {0, 2, 3, 1})
+                                      : n.Fed({2, 1, depth, keys});
+    const Value v = n.random.OneIn(2) ? n.Transpose(n.Fed({2, keys, heads, 19}), {0, 2, 1, 3})
+                                      : n.Transpose(n.Fed({1, heads, 3, keys}), {0, 1, 3, 2});
+    Value scores = n.Div(n.MatMul(n.Mul(n.Constant(3), q), k), n.Constant(2));
+    if (seed % 4 != 0) {
+      const Shape masks[] = {{2, 1, 1, keys}, {queries, keys}, {heads, queries, 1}};
+      scores = n.Add(n.Fed(masks[seed % 4 - 1]), scores);
+    }
+    const Value y = n.MatMul(n.Softmax(scores), v);
+    n.CheckBecomes(n.random.OneIn(2) ? y : n.Transpose(y, {0, 2, 1, 3}), "Attention");
+  }
+}
+
+TEST_CASE("Attention as exporters vary it") {
+  Network n;
+  const Value scores = n.MatMul(n.Fed({6, 2, 4}), n.Fed({6, 4, 3}));
+  const Value v = n.Fed({6, 3, 4});
+  SECTION("with the batch split for the mask") {
+    const Value masked = n.Add(n.Reshape(scores, {2, 3, 2, 3}), n.Fed({2, 1, 1, 3}));
+    n.CheckBecomes(n.MatMul(n.Reshape(n.Softmax(masked), {6, 2, 3}), v), "Attention");
+  }
+  SECTION("with zeros for a query that sees no key") {
+    constexpr float kHidden = -std::numeric_limits<float>::infinity();
+    const Value mask = n.Constant(Make({2, 3}, {0, kHidden, 0, kHidden, kHidden, kHidden}));
+    const Value weights = n.Softmax(n.Add(scores, mask));
+    n.CheckBecomes(n.MatMul(n.Op("Select", {n.Op("IsNaN", {weights}), n.Constant(0), weights}), v),
+                   "Attention");
+  }
+  SECTION("not along another axis") {
+    n.CheckBecomes(n.MatMul(n.Softmax(scores, 1), v), "MatMul Softmax MatMul");
+  }
+  SECTION("not if the weights are wanted too") {
+    const Value weights = n.Softmax(scores);
+    n.Output("weights", weights);
+    n.CheckBecomes(n.MatMul(weights, v), "MatMul Softmax MatMul");
+  }
 }
 
 }  // namespace
