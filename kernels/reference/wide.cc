@@ -56,6 +56,10 @@ Wide Saturated(DType dtype, double infinity) {
 
 template <class Wide>
 void Widen(const Tensor& from, int64_t offset, int64_t step, int64_t count, Wide* __restrict to) {
+  if (step == 1 && from.dtype() == kDTypeOf<Wide> && count > 1) {
+    std::copy_n(from.data<Wide>() + offset, count, to);
+    return;
+  }
   VisitArithmetic(from.dtype(), [&]<class T>(T) {
     for (int64_t i = 0; i < count; ++i) {
       to[i] = Converted<Wide>(ArithmeticAt<T>(from, offset + i * step));
@@ -65,6 +69,10 @@ void Widen(const Tensor& from, int64_t offset, int64_t step, int64_t count, Wide
 
 template <class Wide>
 void Narrow(const Wide* from, int64_t count, Tensor& to, int64_t offset) {
+  if (to.dtype() == kDTypeOf<Wide> && count > 1) {
+    std::copy_n(from, count, to.mutable_data<Wide>() + offset);
+    return;
+  }
   VisitArithmetic(to.dtype(), [=, data = to.mutable_data()]<class T>(T) {
     for (int64_t i = 0; i < count; ++i) static_cast<T*>(data)[offset + i] = Narrowed<T>(from[i]);
   });

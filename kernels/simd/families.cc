@@ -10,6 +10,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     ReductionKernels,    //
     SoftmaxKernels,      //
     LayerNormKernels,    //
+    LrnKernels,          //
     PoolingKernels,      //
     RecurrentKernels,    //
     AttentionKernels,    //

@@ -25,6 +25,7 @@ absl::Span<const Entry> ElementwiseKernels();
 absl::Span<const Entry> ReductionKernels();
 absl::Span<const Entry> SoftmaxKernels();
 absl::Span<const Entry> LayerNormKernels();
+absl::Span<const Entry> LrnKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();
 absl::Span<const Entry> LinearKernels();

@@ -83,6 +83,17 @@ HWY_INLINE Floats FoldRow(const float* row, int64_t count) {
       count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA { return lanes.Load(row + i); });
 }
 
+// Rows up to this long leave a vector mostly empty. They are better turned into columns, a block
+// at a time.
+inline constexpr int64_t kTinyRow = 6;
+inline constexpr int64_t kTinyRowBlock = 64;
+
+HWY_INLINE void RowsToColumns(const float* from, int64_t rows, int64_t size, float* to) {
+  for (int64_t i = 0; i < size; ++i) {
+    for (int64_t row = 0; row < rows; ++row) to[i * kTinyRowBlock + row] = from[row * size + i];
+  }
+}
+
 }  // namespace troupe::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

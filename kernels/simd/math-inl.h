@@ -51,13 +51,16 @@ HWY_INLINE V Least(V a, V b) {
 
 namespace detail {
 
-// The constant term comes first.
+// The constant term comes first. Pairs of terms are independent, which halves the chain of steps.
 template <class V, class... Rest>
-HWY_INLINE V Polynomial(V x, float first, Rest... rest) {
+HWY_INLINE V Polynomial(V x, float first, float second, Rest... rest) {
+  const V pair = hn::MulAdd(x, Like(x, second), Like(x, first));
   if constexpr (sizeof...(rest) == 0) {
-    return Like(x, first);
+    return pair;
+  } else if constexpr (sizeof...(rest) == 1) {
+    return hn::MulAdd(hn::Mul(x, x), Like(x, rest...), pair);
   } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, Like(x, first));
+    return hn::MulAdd(hn::Mul(x, x), Polynomial(x, rest...), pair);
   }
 }
 
@@ -88,7 +91,8 @@ HWY_INLINE V SplitExp(V x, V& rounded) {
   return hn::MulAdd(hn::Mul(r, r), p, r);
 }
 
-// log(erfc(t)) for t >= 0: a minimax fit up to where erf rounds to 1, which falls on from there.
+// log(erfc(t)) for t in [0, 10]: a minimax fit up to where erf rounds to 1. From there it falls
+// until its exponential is zero.
 template <class V>
 HWY_INLINE V LogErfc(V t) {
   return hn::Mul(t, Polynomial(t, -1.12837923f, -0.636616051f, -0.102819197f, 0.0193407089f,
@@ -176,15 +180,15 @@ HWY_INLINE V Tanh(V x) {
 
 template <class V>
 HWY_INLINE V Erf(V x) {
-  return hn::CopySign(Expm1OfNegative(detail::LogErfc(hn::Abs(x))), x);
+  return hn::CopySign(Expm1OfNegative(detail::LogErfc(AtMost(hn::Abs(x), Like(x, 10)))), x);
 }
 
 // Far below zero, where the result all but vanishes, only its absolute error is small.
 template <class V>
 HWY_INLINE V Gelu(V x) {
-  const V erfc = ExpOfNegative(detail::LogErfc(hn::Mul(hn::Abs(x), Like(x, 0.707106781f))));
-  const V tail = hn::Mul(erfc, Like(x, 0.5f));
-  return detail::Gated(x, hn::IfThenElse(hn::Lt(x, Like(x, 0)), tail, hn::Sub(Like(x, 1), tail)));
+  const V distance = AtMost(hn::Abs(x), Like(x, 14));
+  const V erfc = ExpOfNegative(detail::LogErfc(hn::Mul(distance, Like(x, 0.707106781f))));
+  return hn::NegMulAdd(hn::Mul(distance, Like(x, 0.5f)), erfc, AtLeast(x, Like(x, 0)));
 }
 
 // Gelu's approximation by tanh, where (1 + tanh(u)) / 2 = sigmoid(2 * u).

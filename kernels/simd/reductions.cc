@@ -20,14 +20,9 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// Folds `rows` rows that lie `stride` apart into one, `width` wide, and divides it.
 template <class Fold>
-void FoldMatrixBy(const float* x, int64_t rows, int64_t stride, int64_t width, float divisor,
-                  float* y) {
-  if (stride == 1) {
-    *y = hn::GetLane(FoldRow<Fold>(x, rows)) / divisor;
-    return;
-  }
+HWY_NOINLINE void FoldColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
+                              float divisor, float* y) {
   ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
     const Floats total = FoldVectors<Fold>(rows, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
       return lanes.Load(x + row * stride + column);
@@ -36,9 +31,28 @@ void FoldMatrixBy(const float* x, int64_t rows, int64_t stride, int64_t width, f
   });
 }
 
-auto FoldMatrix(Reduction reduction) {
-  if (reduction == Reduction::kMax) return &FoldMatrixBy<MaxFold>;
-  return reduction == Reduction::kMin ? &FoldMatrixBy<MinFold> : &FoldMatrixBy<SumFold>;
+template <class Fold>
+void FoldRows(const float* x, int64_t rows, int64_t size, float divisor, float* y) {
+  if (size > kTinyRow) {
+    for (int64_t row = 0; row < rows; ++row) {
+      y[row] = hn::GetLane(FoldRow<Fold>(x + row * size, size)) / divisor;
+    }
+    return;
+  }
+  HWY_ALIGN float columns[kTinyRow * kTinyRowBlock];
+  for (int64_t first = 0; first < rows; first += kTinyRowBlock) {
+    const int64_t count = std::min(kTinyRowBlock, rows - first);
+    RowsToColumns(x + first * size, count, size, columns);
+    FoldColumns<Fold>(columns, size, kTinyRowBlock, count, divisor, y + first);
+  }
+}
+
+template <class Fold>
+constexpr MatrixFolds kFoldsBy = {FoldRows<Fold>, FoldColumns<Fold>};
+
+MatrixFolds FoldsFor(Reduction reduction) {
+  if (reduction == Reduction::kMax) return kFoldsBy<MaxFold>;
+  return reduction == Reduction::kMin ? kFoldsBy<MinFold> : kFoldsBy<SumFold>;
 }
 
 }  // namespace
@@ -49,14 +63,14 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::simd {
 namespace {
 
-HWY_EXPORT(FoldMatrix);
+HWY_EXPORT(FoldsFor);
 
 // A long axis is cut into bands, which are folded apart and then together. That lets threads share
 // it and keeps sums accurate. The shape alone sets the bands, so the bits do not depend on threads.
 class BoundReduction final : public BoundKernel {
  public:
   BoundReduction(Isa isa, Reduction reduction, const AroundAxes& shape)
-      : fold_(TROUPE_FOR_ISA(isa, FoldMatrix)(reduction)),
+      : folds_(TROUPE_FOR_ISA(isa, FoldsFor)(reduction)),
         shape_(shape),
         band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
         bands_(shape.outer, DivideUp(shape.size, band_rows_), shape.inner),
@@ -67,7 +81,11 @@ class BoundReduction final : public BoundKernel {
   absl::Status Run(KernelContext& context) const override {
     const auto* x = context.input(0).data<float>();
     auto* y = context.output(0).mutable_data<float>();
-    if (scratch_bytes == 0) {
+    if (scratch_bytes == 0 && shape_.inner == 1) {
+      context.ParallelFor(shape_.outer, 2 + 0.06 * shape_.size, [&](int64_t begin, int64_t end) {
+        folds_.rows(x + begin * shape_.size, end - begin, shape_.size, divisor_, y + begin);
+      });
+    } else if (scratch_bytes == 0) {
       FoldBands(context, x, shape_, shape_.size, divisor_, y);
     } else {
       auto* partial = reinterpret_cast<float*>(context.scratch());
@@ -89,18 +107,23 @@ class BoundReduction final : public BoundKernel {
     const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
     context.ParallelFor(shape.outer * bands * tiles, tile_ns, [&](int64_t begin, int64_t end) {
       for (int64_t item = begin; item < end; ++item) {
-        const int64_t band = tiles == 1 ? item : item / tiles;
-        const int64_t outer = bands == 1 ? band : band / bands;
-        const int64_t row = (band - outer * bands) * band_rows;
-        const int64_t column = (item - band * tiles) * kTileWidth;
-        fold_(x + (outer * shape.size + row) * shape.inner + column,
-              std::min(band_rows, shape.size - row), shape.inner,
-              std::min(kTileWidth, shape.inner - column), divisor, y + band * shape.inner + column);
+        const int64_t band = item / tiles;
+        const int64_t row = band % bands * band_rows;
+        const int64_t rows = std::min(band_rows, shape.size - row);
+        const int64_t column = item % tiles * kTileWidth;
+        const float* from = x + (band / bands * shape.size + row) * shape.inner + column;
+        float* to = y + band * shape.inner + column;
+        if (shape.inner == 1) {
+          folds_.rows(from, 1, rows, divisor, to);
+        } else {
+          folds_.columns(from, rows, shape.inner, std::min(kTileWidth, shape.inner - column),
+                         divisor, to);
+        }
       }
     });
   }
 
-  void (*fold_)(const float*, int64_t, int64_t, int64_t, float, float*);
+  MatrixFolds folds_;
   AroundAxes shape_;
   int64_t band_rows_;
   AroundAxes bands_;

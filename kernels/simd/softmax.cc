@@ -51,49 +51,87 @@ struct DownColumns {
   Lanes lanes;
 };
 
+// The passes over a line wait for each other, so a few neighbours go through each pass together.
+constexpr int64_t kLineGroup = 4;
+
+// Normalises `count` walks, at most kLineGroup, that start `spacing` apart.
 template <bool logarithm, class Walk>
-HWY_INLINE void Normalize(const Walk walk, const float* x, float* y) {
-  const Floats peak = walk.template Fold<PeakFold>(
-      [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA { return lanes.Load(x + i); });
-  const Floats sum = walk.template Fold<SumFold>([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-    const Floats e = ExpOfNegative(hn::Sub(lanes.Load(x + i), peak));
-    if (!logarithm) lanes.Store(e, y + i);
-    return e;
-  });
-  const Floats factor = logarithm ? Log(sum) : hn::Div(Splat(1), sum);
-  walk.ForEach([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-    lanes.Store(logarithm ? hn::Sub(hn::Sub(lanes.Load(x + i), peak), factor)
-                          : hn::Mul(lanes.Load(y + i), factor),
-                y + i);
-  });
+HWY_INLINE void Normalize(const Walk walk, int64_t count, int64_t spacing, const float* x,
+                          float* y) {
+  Floats peaks[kLineGroup];
+  Floats factors[kLineGroup];
+  for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
+    peaks[k] = walk.template Fold<PeakFold>(
+        [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA { return lanes.Load(x + at + i); });
+  }
+  for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
+    const Floats peak = peaks[k];
+    const Floats sum = walk.template Fold<SumFold>([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+      const Floats e = ExpOfNegative(hn::Sub(lanes.Load(x + at + i), peak));
+      if (!logarithm) lanes.Store(e, y + at + i);
+      return e;
+    });
+    factors[k] = logarithm ? Log(sum) : hn::Div(Splat(1), sum);
+  }
+  for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
+    const Floats peak = peaks[k];
+    const Floats factor = factors[k];
+    walk.ForEach([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+      lanes.Store(logarithm ? hn::Sub(hn::Sub(lanes.Load(x + at + i), peak), factor)
+                            : hn::Mul(lanes.Load(y + at + i), factor),
+                  y + at + i);
+    });
+  }
 }
 
-// A row that fits in a vector stays there: reading back a partial store would stall.
-HWY_INLINE void SoftmaxOfShortRow(PartVector lanes, const float* x, float* y) {
-  const Floats v = lanes.Filled(lanes.Load(x), Splat(PeakFold::kNeutral));
-  const Floats e = ExpOfNegative(hn::Sub(v, PeakFold::Across(v)));
-  lanes.Store(hn::Div(e, SumFold::Across(e)), y);
+template <bool logarithm>
+HWY_NOINLINE void NormalizeColumns(int64_t size, int64_t stride, int64_t width, const float* x,
+                                   float* y) {
+  int64_t at = 0;
+  while (const int64_t count = std::min(kLineGroup, (width - at) / kFloatLanes)) {
+    Normalize<logarithm>(DownColumns<WholeVector>{size, stride}, count, kFloatLanes, x + at,
+                         y + at);
+    at += count * kFloatLanes;
+  }
+  if (kFloatLanes == 1 || at == width) return;
+  const PartVector rest = {static_cast<size_t>(width - at)};
+  Normalize<logarithm>(DownColumns<PartVector>{size, stride, rest}, 1, 0, x + at, y + at);
+}
+
+template <bool logarithm>
+void NormalizeTinyRows(int64_t size, int64_t rows, const float* x, float* y) {
+  HWY_ALIGN float columns[kTinyRow * kTinyRowBlock];
+  for (int64_t first = 0; first < rows; first += kTinyRowBlock) {
+    const int64_t count = std::min(kTinyRowBlock, rows - first);
+    RowsToColumns(x + first * size, count, size, columns);
+    NormalizeColumns<logarithm>(size, kTinyRowBlock, count, columns, columns);
+    for (int64_t i = 0; i < size; ++i) {
+      for (int64_t row = 0; row < count; ++row) {
+        y[(first + row) * size + i] = columns[i * kTinyRowBlock + row];
+      }
+    }
+  }
+}
+
+template <bool logarithm>
+void NormalizeRows(int64_t size, int64_t rows, const float* x, float* y) {
+  if (size <= kTinyRow) return NormalizeTinyRows<logarithm>(size, rows, x, y);
+  for (int64_t row = 0; row < rows; row += kLineGroup) {
+    Normalize<logarithm>(AlongRow{size}, std::min(kLineGroup, rows - row), size, x + row * size,
+                         y + row * size);
+  }
 }
 
 template <bool logarithm>
 void NormalizeLines(const AroundAxes shape, int64_t begin, int64_t end, const float* x, float* y) {
   if (shape.inner == 1) {
-    for (int64_t at = begin * shape.size; at < end * shape.size; at += shape.size) {
-      if (!logarithm && shape.size < kFloatLanes) {
-        SoftmaxOfShortRow({static_cast<size_t>(shape.size)}, x + at, y + at);
-      } else {
-        Normalize<logarithm>(AlongRow{shape.size}, x + at, y + at);
-      }
-    }
-    return;
+    const int64_t at = begin * shape.size;
+    return NormalizeRows<logarithm>(shape.size, end - begin, x + at, y + at);
   }
   for (int64_t line = begin, width = 0; line < end; line += width) {
     width = std::min(end - line, shape.inner - line % shape.inner);
     const int64_t at = shape.LineStart(line);
-    ForEachVector(width, [&]<class Lanes>(int64_t i, Lanes lanes) TROUPE_VECTOR_LAMBDA {
-      Normalize<logarithm>(DownColumns<Lanes>{shape.size, shape.inner, lanes}, x + at + i,
-                           y + at + i);
-    });
+    NormalizeColumns<logarithm>(shape.size, shape.inner, width, x + at, y + at);
   }
 }
 

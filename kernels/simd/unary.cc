@@ -29,6 +29,11 @@ HWY_INLINE Floats IntToFloat(Ints x) { return hn::ConvertTo(FloatTag(), x); }
 HWY_INLINE Ints BoolToInt(Ints x) { return Truth(IsTrue(x)); }
 HWY_INLINE Floats BoolToFloat(Ints x) { return IntToFloat(BoolToInt(x)); }
 HWY_INLINE Ints Widened(Ints x) { return x; }
+// Highway saturates, but leaves NaN to the CPU.
+HWY_INLINE Ints FloatToInt(Floats x) {
+  return hn::ConvertTo(IntTag(), hn::IfThenElseZero(hn::Eq(x, x), x));
+}
+HWY_INLINE Ints FloatToByte(Floats x) { return FloatToInt(Clamped(x, Splat(0), Splat(255))); }
 
 template <auto function>
 constexpr MapFunction OfFloats(std::string_view op, double vector_ns = kLightNs,
@@ -68,6 +73,8 @@ absl::Span<const MapFunction> UnaryTable() {
       Map<BoolToInt, int32_t, bool>("Cast"),
       Map<IntToFloat, float, uint8_t>("Cast"),
       Map<IntToFloat, float, int32_t>("Cast"),
+      Map<FloatToInt, int32_t, float>("Cast"),
+      Map<FloatToByte, uint8_t, float>("Cast"),
       Map<Widened, int32_t, uint8_t>("Cast"),
   };
   return kMaps;

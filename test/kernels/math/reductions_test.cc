@@ -77,6 +77,7 @@ TEST_CASE("Fast reductions hold on inner, middle and outer axes") {
     check({2, 9001}, {1});
     check({2, 37, 35, 9}, {1, 2});
     check({67, 531}, {0});
+    check({150, 2 + trial}, {1});
   }
 }
 
@@ -127,7 +128,11 @@ TEST_CASE("Fast normalisations hold on any axis") {
     const auto factor = [&] { return random.OneIn(3) ? Tensor() : random.Floats(row); };
     CheckKernels("LayerNorm", {x, factor(), factor()}, {{"axis", axis}}, 1e-5);
     CheckKernels("RmsNorm", {x, factor()}, {{"axis", axis}}, 2e-6);
+    CheckKernels("Lrn", {x}, {{"size", random.Int(1, 9)}, {"alpha", 0.1}}, 2e-6);
   }
+  CheckKernels("Softmax", {random.Floats({150, 3})}, {}, 1e-6);
+  CheckKernels("Softmax", {random.Floats({3, 150})}, {{"axis", 0}}, 1e-6);
+  CheckKernels("Softmax", {Row({1.f, 2.f, 3.f, kNaN, 5.f, 6.f, 7.f, 8.f, -kInf})});
 }
 
 }  // namespace
