@@ -1,0 +1,307 @@
+#include "actor/pool.h"
+
+#include <algorithm>
+#include <chrono>
+#include <thread>
+#include <utility>
+
+namespace troupe::actor {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// How long an idle thread stays. Waking it again takes some 35 µs, which a run that is under way
+// would pay at its next loop. Between runs it stays only for a caller who comes straight back.
+constexpr std::chrono::microseconds kSpinDuringRuns(250);
+constexpr std::chrono::microseconds kSpinBetweenRuns(20);
+constexpr int kSpinsPerClockReading = 32;
+
+void Add(std::atomic<int>& guarded, int amount) {
+  guarded.store(guarded.load(kRelaxed) + amount, kRelaxed);
+}
+
+}  // namespace
+
+Pool::Pool(int permits, std::unique_ptr<Scheduler> scheduler)
+    : scheduler_(std::move(scheduler)),
+      shuffled_(scheduler_->decides_order()),
+      held_(permits),
+      free_(permits) {
+  for (int i = 0; i < permits; ++i) permits_.push_back(std::make_unique<Permit>(permits));
+}
+
+Pool::~Pool() { Shutdown(); }
+
+void Pool::Shutdown() {
+  {
+    const Lock lock(mutex_);
+    if (std::exchange(shut_down_, true)) return;
+  }
+  while (launchers_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+  scheduler_->Stop();
+}
+
+void Pool::Publish(ActivationList activations) {
+  Job& job = *activations.front().job;
+  Lock lock(mutex_);
+  queue_.Push(std::move(activations));
+  // The scheduler's threads may all be held up, by the host or by firings that wait for this job.
+  if (job.sleeping_caller_ != nullptr && (job.nested() || free_.load(kRelaxed) > 0))
+    job.sleeping_caller_->Signal();
+  WakeForQueue(std::move(lock));
+}
+
+void Pool::Run(Activation& first) {
+  if (Worker* outer = Worker::Current(*this)) return RunNested(first, *outer);
+  Job& job = *first.job;
+  ActivationList in_hand(first);
+  for (Lock lock(mutex_); !job.finished_.load(std::memory_order_acquire);) {
+    const int permit =
+        !in_hand.empty() || !job.ready_.empty() ? TakePermitForCaller(job) : kNoPermit;
+    if (permit == kNoPermit) {
+      queue_.Push(std::move(in_hand));
+      WakeForQueue(std::move(lock));
+      lock = Lock(mutex_);
+      if (job.ready_.empty() || free_.load(kRelaxed) == 0 || shuffled_ || queue_.top() != &job)
+        Doze(job, lock);
+      continue;
+    }
+    lock.unlock();
+    {
+      Worker worker(*this, permit, &job);
+      if (!in_hand.empty()) worker.Work(std::move(in_hand));
+      if (Serve(worker)) ReturnPermit(permit, Lock(mutex_));
+    }
+    if (job.finished_.load(std::memory_order_acquire)) return;
+    lock.lock();
+  }
+}
+
+void Pool::RunNested(Activation& first, Worker& outer) {
+  Job& job = *first.job;
+  {
+    const Lock lock(mutex_);
+    job.nested_ = true;
+  }
+  outer.PublishAll();
+  Worker worker(*this, outer.permit(), &job);
+  worker.Work(ActivationList(first));
+  while (!job.finished_.load(std::memory_order_acquire)) {
+    Serve(worker);
+    Lock lock(mutex_);
+    if (job.ready_.empty()) Doze(job, lock);
+  }
+}
+
+void Pool::Doze(Job& job, Lock& lock) {
+  if (job.finished_.load(kRelaxed)) return;
+  Event event;
+  job.sleeping_caller_ = &event;
+  lock.unlock();
+  scheduler_->Sleep(event);
+  lock.lock();
+  job.sleeping_caller_ = nullptr;
+}
+
+void Pool::Finish(Job& job) {
+  if (const Worker* worker = Worker::Current(*this);
+      worker != nullptr && worker->caller_of_ == &job) {
+    return job.finished_.store(true, kRelaxed);
+  }
+  const Lock lock(mutex_);
+  if (job.sleeping_caller_ != nullptr) job.sleeping_caller_->Signal();
+  job.finished_.store(true, std::memory_order_release);
+}
+
+bool Pool::Stop(Activation& first) {
+  Job& job = *first.job;
+  const Lock lock(mutex_);
+  ActivationList ready = queue_.TakeAll(job);
+  job.stopped_.store(true, kRelaxed);
+  const bool withdrawn = !ready.empty() && &ready.front() == &first;
+  if (withdrawn) ready.PopFront();
+  queue_.Push(std::move(ready));
+  return withdrawn;
+}
+
+Pool::Spare Pool::spare() const {
+  if (queue_.size() > 0 || shuffled_) return Spare::kNone;
+  if (idle_.load(kRelaxed) > 0 || launched_.load(kRelaxed) > 0) return Spare::kAwake;
+  return free_.load(kRelaxed) > 0 ? Spare::kAsleep : Spare::kNone;
+}
+
+void Pool::CallHelpers(int wanted) {
+  const auto missing = [&] {
+    return std::min(wanted - idle_.load(kRelaxed), free_.load(kRelaxed)) - launched_.load(kRelaxed);
+  };
+  if (missing() <= 0) return;
+  Lock lock(mutex_);
+  const int tasks = missing();
+  Launch(tasks, std::move(lock));
+}
+
+void Pool::Drain() {
+  Lock lock(mutex_);
+  Add(launched_, -1);
+  const int permit = TakeFreePermit(/*lowest=*/false);
+  if (permit == kNoPermit) return;
+  lock.unlock();
+  Worker worker(*this, permit, nullptr);
+  if (Serve(worker)) ReturnPermit(permit, Lock(mutex_));
+}
+
+bool Pool::Serve(Worker& worker) {
+  const Job* const only = worker.caller_of_;
+  while (only == nullptr || !only->finished_.load(std::memory_order_acquire)) {
+    if (ActivationList work = TakeFor(worker); !work.empty()) {
+      worker.Work(std::move(work));
+      if (shuffled_) break;
+      continue;
+    }
+    // A caller makes way for work that it will not do itself.
+    if (shuffled_ || (only != nullptr && !only->nested() && queue_.size() > 0)) break;
+    if (const Waited waited = Idle(worker); waited != Waited::kWork)
+      return waited != Waited::kLostPermit;
+  }
+  return true;
+}
+
+ActivationList Pool::TakeFor(const Worker& worker) {
+  if (queue_.size() == 0) return {};
+  Lock lock(mutex_);
+  Job* const only = worker.caller_of_;
+  if (shuffled_) return TakeAtRandom(only);
+  Job* const job = only != nullptr ? only : queue_.top();
+  if (job == nullptr || job->ready_.empty() || (!job->nested() && queue_.top_rank() > job->rank()))
+    return {};
+  // Behind a long firing, the rest would only be published again.
+  ActivationList taken =
+      job->ready_.front().cost_ns >= kWakeNs ? queue_.Take(*job, 1) : queue_.TakeAll(*job);
+  WakeForQueue(std::move(lock));
+  return taken;
+}
+
+ActivationList Pool::TakeAtRandom(Job* only) {
+  std::vector<Activation*> all;
+  while (Job* const job = only == nullptr ? queue_.top() : only->ready_.empty() ? nullptr : only) {
+    all.push_back(&queue_.Take(*job, 1).front());
+  }
+  if (all.empty()) return {};
+  std::swap(all[Choose(all.size())], all.back());
+  for (size_t i = 0; i + 1 < all.size(); ++i) queue_.Push(ActivationList(*all[i]));
+  return ActivationList(*all.back());
+}
+
+Pool::Waited Pool::Idle(Worker& worker) {
+  const Job* const only = worker.caller_of_;
+  // The firing around a nested job still needs the permit, and no other job's work will do.
+  const bool pinned = only != nullptr && only->nested();
+  const auto has_work = [&] {
+    if (only != nullptr && only->finished_.load(kRelaxed)) return true;
+    return pinned ? only->queued_.load(kRelaxed) : queue_.size() > 0;
+  };
+  std::atomic<const Worker*>& watcher = permits_[worker.permit()]->watcher;
+  const auto watch = [&] { watcher.store(pinned ? nullptr : &worker); };
+  const auto stop_watching = [&] {
+    const Worker* self = &worker;
+    return pinned || watcher.compare_exchange_strong(self, nullptr);
+  };
+
+  idle_.fetch_add(1, kRelaxed);
+  watch();
+  Waited waited = Waited::kWork;
+  Clock::time_point since;
+  for (int spins = 1; !has_work(); ++spins) {
+    if (SharedLoop* const loop = LoopToHelp(only)) {
+      if (!stop_watching()) return Waited::kLostPermit;
+      // A publisher that counted on this watcher is seen here, since both sides are sequentially
+      // consistent.
+      loop->Help(
+          worker.permit(), [&] { return !has_work(); }, worker.job_);
+      watch();
+      spins = 0;
+    } else if (spins % kSpinsPerClockReading != 0) {
+      Pause();
+    } else if (spins == kSpinsPerClockReading) {
+      since = Clock::now();
+    } else {
+      const bool runs_active = free_.load(kRelaxed) + idle_.load(kRelaxed) < permits();
+      const bool displaced = !pinned && watcher.load(kRelaxed) != &worker;
+      if (displaced || Clock::now() - since > (runs_active ? kSpinDuringRuns : kSpinBetweenRuns)) {
+        waited = Waited::kNothing;
+        break;
+      }
+    }
+  }
+  if (!stop_watching()) return Waited::kLostPermit;
+  idle_.fetch_sub(1, kRelaxed);
+  return waited;
+}
+
+SharedLoop* Pool::LoopToHelp(const Job* only) {
+  for (const std::unique_ptr<Permit>& permit : permits_) {
+    const Job* const job = permit->loop.job();
+    if (job != nullptr && (only == nullptr || job == only) && permit->loop.HasItems())
+      return &permit->loop;
+  }
+  return nullptr;
+}
+
+// Callers take from one end and drain tasks from the other, so that each thread tends to get the
+// permit, and with it the lane and the scratch memory, that it had before.
+int Pool::TakeFreePermit(bool lowest) {
+  if (free_.load(kRelaxed) == 0) return kNoPermit;
+  int permit = lowest ? 0 : permits() - 1;
+  while (held_[permit] != 0) permit += lowest ? 1 : -1;
+  held_[permit] = 1;
+  Add(free_, -1);
+  return permit;
+}
+
+int Pool::TakePermitForCaller(const Job& job) {
+  if (shuffled_ || (queue_.top() != nullptr && queue_.top()->Precedes(job))) return kNoPermit;
+  if (const int permit = TakeFreePermit(/*lowest=*/true); permit != kNoPermit) return permit;
+  // A watcher is there for the queue, if anything is in it.
+  for (int permit = 0; permit < permits() && queue_.size() == 0; ++permit) {
+    std::atomic<const Worker*>& watcher = permits_[permit]->watcher;
+    if (watcher.load(kRelaxed) != nullptr && watcher.exchange(nullptr) != nullptr) {
+      idle_.fetch_sub(1, kRelaxed);
+      return permit;
+    }
+  }
+  return kNoPermit;
+}
+
+void Pool::ReturnPermit(int permit, Lock lock) {
+  held_[permit] = 0;
+  Add(free_, 1);
+  WakeForQueue(std::move(lock));
+}
+
+void Pool::WakeForQueue(Lock lock) {
+  const int launched = launched_.load(kRelaxed);
+  int unserved = static_cast<int>(std::min<size_t>(queue_.size(), permits())) - launched;
+  const int available = free_.load(kRelaxed) - launched;
+  if (unserved <= 0 || available <= 0) return;
+  for (const std::unique_ptr<Permit>& permit : permits_)
+    unserved -= permit->watcher.load() != nullptr ? 1 : 0;
+  Launch(std::min(unserved, available), std::move(lock));
+}
+
+void Pool::Launch(int tasks, Lock lock) {
+  if (tasks <= 0 || shut_down_) return;
+  Add(launched_, tasks);
+  launchers_.fetch_add(1, kRelaxed);
+  lock.unlock();
+  try {
+    for (; tasks > 0; --tasks) scheduler_->Launch(drain_);
+  } catch (...) {
+    // There are no threads to be had. Callers do their own work, and the next wake-up tries again.
+    const Lock again(mutex_);
+    Add(launched_, -tasks);
+  }
+  launchers_.fetch_sub(1, std::memory_order_release);
+}
+
+}  // namespace troupe::actor
