@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "executor/control_flow.h"
 #include "executor/evaluate.h"
 #include "executor/signature.h"
 #include "graph/status.h"
@@ -30,7 +31,7 @@ class Environment {
     }
   }
 
-  absl::StatusOr<std::vector<OpData>> Run(std::vector<OpData> inputs) {
+  absl::StatusOr<std::vector<OpData>> Run(absl::Span<OpData> inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const GraphInput& input = graph_.inputs[i];
       const bool falls_back = inputs[i].empty() && input.fallback.dtype() != DType::kUnknown;
@@ -51,7 +52,9 @@ class Environment {
     for (const ValueId id : node.inputs)
       inputs.push_back(id == kNoValue ? &left_out : &values_[id]);
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
-                            EvaluateNode(NodeView::In(graph_.values, node), inputs));
+                            node.HasSubgraphs()
+                                ? RunSubgraphs(node, inputs)
+                                : EvaluateNode(NodeView::In(graph_.values, node), inputs));
     for (const ValueId id : node.inputs) {
       if (id != kNoValue && --uses_left_[id] == 0) values_[id].Reset();
     }
@@ -61,6 +64,28 @@ class Environment {
       if (uses_left_[id] > 0) values_[id] = std::move(outputs[i]);
     }
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<OpData>> RunSubgraphs(const Node& node,
+                                                   absl::Span<OpData* const> inputs) {
+    std::vector<OpData> outputs(node.outputs.size());
+    const auto run = [&]() -> absl::Status {
+      ControlFlow flow(node);
+      TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
+      while (!flow.next().empty()) {
+        const Graph& subgraph = *node.attributes.Find<Graph>(flow.next());
+        DimSizes sizes;
+        TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), flow.arguments(), sizes));
+        TROUPE_ASSIGN_OR_RETURN(
+            std::vector<OpData> results,
+            Environment(GraphAccess::Ir(subgraph), inspect_).Run(flow.arguments()));
+        std::move(results.begin(), results.end(), flow.results().begin());
+        TROUPE_RETURN_IF_ERROR(flow.Accept());
+      }
+      return flow.End(absl::MakeSpan(outputs), Tensor::Zeros);
+    };
+    TROUPE_RETURN_IF_ERROR(Annotate(run(), node.Describe()));
+    return outputs;
   }
 
   const GraphIr& graph_;
@@ -77,8 +102,9 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
                             ArrangeInputs(graph_.inputs(), std::move(inputs)));
     DimSizes sizes;
     TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged, sizes));
-    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
-                            Environment(GraphAccess::Ir(graph_), inspect).Run(std::move(arranged)));
+    TROUPE_ASSIGN_OR_RETURN(
+        std::vector<OpData> outputs,
+        Environment(GraphAccess::Ir(graph_), inspect).Run(absl::MakeSpan(arranged)));
     // An output may be a view of an input or of a constant.
     for (OpData& output : outputs) {
       if (const Tensor* tensor = output.Get<Tensor>()) {

@@ -200,6 +200,64 @@ Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs,
   });
 }
 
+Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch) {
+  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    Node node{.name = draft.NextNodeName(), .op = FindOp("If")};
+    Draft::Ids captured;
+    const auto build = [&](Branch branch) -> absl::StatusOr<Draft::Body> {
+      const Draft::Scope scope = draft.OpenScope();
+      TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, state_->PresentIdsOf(branch(), node.Describe()));
+      return draft.CloseScope(scope, {}, std::move(results), captured);
+    };
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, state_->PresentIdsOf({condition}, node.Describe()));
+    TROUPE_ASSIGN_OR_RETURN(Draft::Body then_body, build(then_branch));
+    TROUPE_ASSIGN_OR_RETURN(Draft::Body else_body, build(else_branch));
+    TROUPE_ASSIGN_OR_RETURN(const Graph then_graph,
+                            draft.MakeSubgraph(std::move(then_body), captured));
+    TROUPE_ASSIGN_OR_RETURN(const Graph else_graph,
+                            draft.MakeSubgraph(std::move(else_body), captured));
+    node.attributes = {{"then", then_graph}, {"else", else_graph}};
+    node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
+    return draft.AddOp(std::move(node));
+  });
+}
+
+Values GraphBuilder::While(absl::Span<const Value> initial,
+                           absl::FunctionRef<Value(const Values&)> condition,
+                           absl::FunctionRef<std::vector<Value>(const Values&)> body) {
+  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    Node node{.name = draft.NextNodeName(), .op = FindOp("Loop")};
+    // The condition, and then the state.
+    const auto tested = [&](std::vector<Value> state) -> absl::StatusOr<Draft::Ids> {
+      if (state.size() != initial.size())
+        return Invalid(node.Describe(), ": the body must give ", initial.size(), " values");
+      state.insert(state.begin(), condition(Values(state)));
+      return state_->PresentIdsOf(state, node.Describe());
+    };
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, tested({initial.begin(), initial.end()}));
+
+    const Draft::Scope scope = draft.OpenScope();
+    Draft::Ids parameters = {draft.AddParameter({DType::kInt64, {}}),
+                             draft.AddParameter({DType::kBool, {}})};
+    std::vector<Value> state;
+    for (const Value value : initial) {
+      TensorType type = TypeOf(value);
+      if (type.dims) type.dims = Dims(type.dims->size());
+      state.push_back(
+          Value(state_.get(), parameters.emplace_back(draft.AddParameter(std::move(type)))));
+    }
+    TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, tested(body(Values(state))));
+    Draft::Ids captured;
+    Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), captured);
+    TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captured));
+
+    node.attributes = {{"body", graph}, {"carried", initial.size()}};
+    node.inputs.insert(node.inputs.begin(), kNoValue);
+    node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
+    return draft.AddOp(std::move(node));
+  });
+}
+
 void GraphBuilder::NameNodes(std::string name) {
   state_->Apply([&](Draft& draft) {
     draft.NameNodes(std::move(name));

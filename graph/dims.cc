@@ -49,6 +49,13 @@ std::optional<TensorType> Merge(const TensorType& a, const TensorType& b) {
   return merged;
 }
 
+TensorType WithoutNames(TensorType type) {
+  if (type.dims) {
+    for (Dim& dim : *type.dims) dim = dim.size();
+  }
+  return type;
+}
+
 absl::StatusOr<std::optional<Dims>> Broadcast(const std::optional<Dims>& a,
                                               const std::optional<Dims>& b) {
   if (!a || !b) return std::optional<Dims>();

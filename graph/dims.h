@@ -25,6 +25,9 @@ const Dim& BetterKnown(const Dim& a, const Dim& b);
 // All that two descriptions of one tensor say, or nothing if they contradict each other.
 std::optional<TensorType> Merge(const TensorType& a, const TensorType& b);
 
+// A dimension's name means nothing outside its own graph.
+TensorType WithoutNames(TensorType type);
+
 // NumPy's rule. An unknown rank on either side gives an unknown rank.
 absl::StatusOr<std::optional<Dims>> Broadcast(const std::optional<Dims>& a,
                                               const std::optional<Dims>& b);

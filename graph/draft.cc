@@ -12,14 +12,6 @@
 namespace troupe {
 namespace {
 
-// A dimension's name means nothing outside its own graph.
-TensorType WithoutNames(TensorType type) {
-  if (type.dims) {
-    for (Dim& dim : *type.dims) dim = dim.size();
-  }
-  return type;
-}
-
 absl::Status About(const ValueInfo& value, const absl::Status& status) {
   return status.ok() ? status : Annotate(status, Cat("tensor '", value.name, "'"));
 }
@@ -201,7 +193,7 @@ absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphIn
 }
 
 std::string Draft::NextNodeName() const {
-  return node_name_.empty() ? Cat("#", graph_.nodes.size()) : node_name_;
+  return node_name_.empty() ? Cat("#", graph_.nodes.size() + num_cut_nodes_) : node_name_;
 }
 
 absl::Status Draft::SetSource(ValueId id, Source source) {

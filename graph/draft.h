@@ -34,6 +34,22 @@ class Draft {
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
 
+  // The nodes that are added while a scope is open become a subgraph.
+  struct Scope {
+    size_t first_node;
+    ValueId first_value;
+  };
+  struct Body {
+    std::vector<Node> nodes;
+    Ids parameters;
+    Ids results;
+  };
+  Scope OpenScope() const;
+  ValueId AddParameter(TensorType type);
+  // Adds the outer values that the body uses to `captured`, if they are not in it.
+  Body CloseScope(Scope scope, Ids parameters, Ids results, Ids& captured);
+  absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;
+
   // For a node that has not been given one.
   std::string NextNodeName() const;
 
@@ -58,6 +74,7 @@ class Draft {
   absl::flat_hash_set<std::string> output_names_;
   absl::flat_hash_set<ValueId> output_values_;
   std::string node_name_;
+  size_t num_cut_nodes_ = 0;
   bool has_uninferred_nodes_ = false;
 };
 

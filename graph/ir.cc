@@ -6,6 +6,29 @@
 #include "graph/op_def.h"
 
 namespace troupe {
+namespace {
+
+template <class Visit>
+void ForEachSubgraph(const Node& node, Visit visit) {
+  for (const Attribute& attribute : node.attributes) {
+    if (const auto* subgraph = std::get_if<Graph>(&attribute.value))
+      visit(GraphAccess::Ir(*subgraph));
+  }
+}
+
+void Summarize(GraphIr& graph) {
+  graph.nesting = 0;
+  graph.total_nodes = std::ssize(graph.nodes);
+  graph.has_effects = std::ranges::any_of(graph.nodes, &Node::HasEffects);
+  for (const Node& node : graph.nodes) {
+    ForEachSubgraph(node, [&](const GraphIr& subgraph) {
+      graph.nesting = std::max(graph.nesting, subgraph.nesting + 1);
+      graph.total_nodes += subgraph.total_nodes;
+    });
+  }
+}
+
+}  // namespace
 
 struct Graph::Contents {
   GraphIr ir;
@@ -26,6 +49,7 @@ Graph GraphAccess::Wrap(GraphIr ir) {
     const ValueInfo& value = ir.values[output.value];
     contents->outputs.push_back({output.name, value.type, value.cpp_type});
   }
+  Summarize(ir);
   contents->ir = std::move(ir);
   return Graph(std::move(contents));
 }
@@ -53,11 +77,15 @@ std::string Node::Describe() const {
 }
 
 bool Node::HasEffects() const {
-  return stage || std::ranges::any_of(attributes, [](const Attribute& attribute) {
-           const auto* subgraph = std::get_if<Graph>(&attribute.value);
-           return subgraph != nullptr &&
-                  std::ranges::any_of(GraphAccess::Ir(*subgraph).nodes, &Node::HasEffects);
-         });
+  bool has_effects = stage != nullptr;
+  ForEachSubgraph(*this, [&](const GraphIr& subgraph) { has_effects |= subgraph.has_effects; });
+  return has_effects;
+}
+
+bool Node::HasSubgraphs() const {
+  bool found = false;
+  ForEachSubgraph(*this, [&](const GraphIr&) { found = !custom; });
+  return found;
 }
 
 ValueId GraphIr::AddValue(ValueInfo value) {

@@ -62,6 +62,7 @@ struct Node {
   bool Is(std::string_view op) const { return op_name() == op; }
   // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
   bool HasEffects() const;
+  bool HasSubgraphs() const;
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
 
   std::string name;
@@ -96,6 +97,11 @@ struct GraphIr {
   std::vector<Node> nodes;
   std::vector<GraphInput> inputs;
   std::vector<GraphOutput> outputs;
+
+  // Set by GraphAccess::Wrap. They cover subgraphs too.
+  int nesting = 0;
+  int64_t total_nodes = 0;
+  bool has_effects = false;
 };
 
 // The way between the public handle and what it holds.

@@ -11,6 +11,9 @@ namespace troupe {
 
 inline constexpr int kMaxRank = 12;
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 31;
+// Subgraphs within subgraphs, and the nodes of one, those of its own subgraphs included.
+inline constexpr int kMaxNesting = 16;
+inline constexpr int64_t kMaxSubgraphNodes = 1 << 18;
 // Outputs of one node.
 inline constexpr int kMaxOutputs = 1 << 16;
 // Inference follows the values of integer tensors with at most this many elements.

@@ -16,6 +16,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::LinearOps,         //
     ops::FusedLinearOps,    //
     ops::AttentionOps,      //
+    ops::ControlFlowOps,    //
     ops::ViewOps,           //
     ops::RearrangeOps,      //
     ops::RegionOps,         //

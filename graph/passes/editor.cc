@@ -106,6 +106,17 @@ void Editor::Replace(ValueId from, ValueId to) {
   if (producer(from) != kNoNode) RemoveIfUnneeded(producer(from));
 }
 
+void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes) {
+  Node& changed = graph_.nodes[id];
+  ForEachUse(changed, [&](ValueId input) {
+    std::erase(readers_[input], id);
+    --node_uses_[input];
+  });
+  changed.inputs = std::move(inputs);
+  changed.attributes = std::move(attributes);
+  NoteUses(id);
+}
+
 absl::Status Editor::Reinfer(NodeId id) { return troupe::Reinfer(node(id), graph_.values); }
 
 absl::Status Editor::Finish() && {
@@ -132,6 +143,10 @@ ValueId Editor::AddValue(ValueInfo value) {
 void Editor::Link(NodeId id) {
   live_.push_back(true);
   for (const ValueId output : node(id).outputs) producers_[output] = id;
+  NoteUses(id);
+}
+
+void Editor::NoteUses(NodeId id) {
   ForEachUse(node(id), [&](ValueId input) {
     readers_[input].push_back(id);
     ++node_uses_[input];

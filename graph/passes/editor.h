@@ -62,6 +62,10 @@ class Editor {
   // it.
   void Replace(ValueId from, ValueId to);
 
+  // Changes a node in place, in a way that keeps its results. The new operands must be among the
+  // old.
+  void Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes);
+
   // Infers the node's outputs again, after its operands have become better known.
   absl::Status Reinfer(NodeId id);
 
@@ -71,6 +75,7 @@ class Editor {
  private:
   ValueId AddValue(ValueInfo value);
   void Link(NodeId id);
+  void NoteUses(NodeId id);
   bool IsNeeded(NodeId id) const;
   void RemoveIfUnneeded(NodeId id);
 

@@ -35,18 +35,11 @@ std::string RecipeOf(const Node& node) {
   return recipe;
 }
 
-bool HasSubgraphs(const Node& node) {
-  for (const Attribute& attribute : node.attributes) {
-    if (std::holds_alternative<Graph>(attribute.value)) return true;
-  }
-  return false;
-}
-
 }  // namespace
 
 std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_bytes,
                                              Evaluator evaluate) {
-  if (node.node().stage || node.node().custom || HasSubgraphs(node.node())) return std::nullopt;
+  if (node.node().stage || node.node().custom || node.node().HasSubgraphs()) return std::nullopt;
   if (node.num_outputs() == 1) {
     if (std::optional<Tensor> known = KnownElements(node.output_info(0)))
       return {{*std::move(known)}};

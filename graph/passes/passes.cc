@@ -23,6 +23,7 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
            FuseAttention,          //
            FuseLayers,             //
            FuseSeparableConvs,     //
+           SpecializeSubgraphs,    //
        }) {
     Editor editor(graph);
     TROUPE_RETURN_IF_ERROR(pass(editor));

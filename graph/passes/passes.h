@@ -19,6 +19,11 @@ using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const No
 absl::Status Optimize(GraphIr& graph, Evaluator evaluate);
 
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
+
+// Moves constant arguments of If and Loop into their subgraphs, where they can be folded and
+// packed, and tells those what is known of the other arguments. Each subgraph is optimised when it
+// is prepared.
+absl::Status SpecializeSubgraphs(Editor& editor);
 // Drops nodes that move nothing, and merges chains of views and of transposes.
 absl::Status Simplify(Editor& editor);
 // Moves transposes down to others that they cancel or merge with; then down as far as is free, so

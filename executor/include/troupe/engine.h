@@ -11,6 +11,8 @@
 
 namespace troupe {
 
+class EngineCore;
+
 // Bounds on the requests that are queued or running. A request with more bytes than the bound is
 // admitted only alone.
 struct Admission {
@@ -49,7 +51,7 @@ struct PrepareOptions {
 // may be called from many threads at once. Threads start when first needed, and sleep between runs.
 class Engine {
  public:
-  explicit Engine(EngineOptions options = {});
+  explicit Engine(const EngineOptions& options = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
@@ -71,11 +73,10 @@ class Engine {
 
  private:
   friend struct EngineAccess;
-  class State;
 
-  explicit Engine(std::shared_ptr<State> state);
+  explicit Engine(std::shared_ptr<EngineCore> core);
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<EngineCore> core_;
 };
 
 }  // namespace troupe

@@ -34,6 +34,9 @@
 
 namespace troupe {
 
+class SubmittedRequest;
+struct ExecutorCore;
+
 // A kernel or stage around its firing. Everything is borrowed for the call.
 //
 // Nodes that the passes fused fire as one, under the name of the first (the convolution, say) and a
@@ -115,11 +118,10 @@ class Request {
 
  private:
   friend class Executor;
-  class State;
 
-  explicit Request(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  explicit Request(std::shared_ptr<SubmittedRequest> request) : request_(std::move(request)) {}
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<SubmittedRequest> request_;
 };
 
 // A graph, prepared by an Engine. All methods may be called from any number of threads at once.
@@ -161,22 +163,21 @@ class Executor {
     return Submit(std::move(inputs), {}, std::move(done));
   }
 
-  // Plans and allocates ahead of time for inputs of these shapes, by position. Any shapes run
+  // Plans ahead of time for inputs of these shapes, by position. Any shapes run
   // without it.
   absl::Status Resize(absl::Span<const Shape> shapes) const;
 
   Counters counters() const;
 
-  // Frees pooled contexts and arenas, and the plans of free shapes.
+  // Frees its cached plans and idle contexts, and the engine's pooled memory.
   void Trim() const;
 
  private:
   friend class Engine;
-  class State;
 
-  explicit Executor(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  explicit Executor(std::shared_ptr<ExecutorCore> core) : core_(std::move(core)) {}
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<ExecutorCore> core_;
 };
 
 }  // namespace troupe

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "troupe/attributes.h"
@@ -146,6 +147,19 @@ class GraphBuilder {
   // Copies `graph` into this one, with its inputs given by position, and returns its outputs. Its
   // nodes are named "name/node" in errors and traces.
   Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name = "");
+
+  // The results of one of two branches, of which only that one runs. Each function is called once,
+  // now, to add its nodes; it may use any tensor from outside, and its own exist only as its
+  // results.
+  using Branch = absl::FunctionRef<std::vector<Value>()>;
+  Values If(Value condition, Branch then_branch, Branch else_branch);
+
+  // The state that comes of applying `body` to `initial` for as long as `condition` holds. The
+  // state keeps its dtypes and ranks, and may change its sizes. `condition` is called twice, to add
+  // its nodes before the loop and at the end of the body.
+  Values While(absl::Span<const Value> initial,
+               absl::FunctionRef<Value(const Values& state)> condition,
+               absl::FunctionRef<std::vector<Value>(const Values& state)> body);
 
   // The name that errors and traces give to the nodes added from now on. If it is empty, as at
   // first, they are numbered.

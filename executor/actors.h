@@ -1,0 +1,30 @@
+// The kinds of OpActor. Each keeps a reference to its node.
+#ifndef TROUPE_EXECUTOR_ACTORS_H_
+#define TROUPE_EXECUTOR_ACTORS_H_
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "actor/queue_mailbox.h"
+#include "executor/op_actor.h"
+
+namespace troupe {
+
+// For a built-in or custom operator; `kernel` is null for a view. It keeps the span of the graph's
+// `values` too.
+std::unique_ptr<OpActor> MakeKernelActor(const Node& node, std::unique_ptr<Kernel> kernel,
+                                         absl::Span<const ValueInfo> values);
+
+// `mailbox` is null unless the stage is limited.
+std::unique_ptr<OpActor> MakeStageActor(const Node& node,
+                                        std::shared_ptr<actor::QueueMailbox> mailbox);
+
+// By the names of the node's attributes.
+using Subprograms = std::map<std::string, absl::StatusOr<const Program*>, std::less<>>;
+std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Subprograms subprograms);
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_ACTORS_H_

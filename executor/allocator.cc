@@ -1,0 +1,183 @@
+#include "executor/allocator.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+#include "graph/size_limits.h"
+#include "graph/status.h"
+#include "graph/tensor_access.h"
+
+namespace troupe {
+namespace {
+
+// Larger blocks come straight from the system, so that freeing one really returns it.
+constexpr size_t kMappedBytes = size_t{256} << 10;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// Far above any real need, and far below where rounding up could overflow.
+constexpr size_t kMaxBlockBytes = size_t{1} << 40;
+
+size_t RoundUpTo(size_t bytes, size_t multiple) {
+  return (bytes + multiple - 1) / multiple * multiple;
+}
+
+// Pooled blocks come in four sizes to each power of two, so at most a fifth is wasted.
+size_t PooledSize(size_t bytes) {
+  return RoundUpTo(bytes, std::max<size_t>(std::bit_floor(bytes) / 4, 64));
+}
+size_t SizeClass(size_t pooled_size) {
+  const int octave = std::bit_width(pooled_size) - 1;
+  return 4 * octave + (pooled_size >> (octave - 2) & 3);
+}
+
+void* FromSystem(size_t bytes) {
+  if (bytes < kMappedBytes) return std::aligned_alloc(64, bytes);
+  void* const block =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (block == MAP_FAILED) return nullptr;
+  if (bytes >= kHugePageBytes) madvise(block, bytes, MADV_HUGEPAGE);  // Only a hint.
+  return block;
+}
+
+void ToSystem(void* block, size_t bytes) {
+  if (bytes < kMappedBytes) {
+    std::free(block);
+  } else {
+    munmap(block, bytes);
+  }
+}
+
+absl::Status OutOfMemory(size_t bytes) {
+  return absl::ResourceExhaustedError(Cat("out of memory for ", bytes, " bytes"));
+}
+
+}  // namespace
+
+// Has shared_ptr put its control block in a block's header, and recycles the block when that is
+// freed.
+template <class T>
+class Allocator::InHeader {
+ public:
+  using value_type = T;
+
+  InHeader(std::shared_ptr<Allocator> owner, size_t block_bytes, bool pooled, void* block)
+      : owner_(std::move(owner)), block_(block), block_bytes_(block_bytes), pooled_(pooled) {}
+  template <class U>
+  InHeader(const InHeader<U>& other)
+      : InHeader(other.owner_, other.block_bytes_, other.pooled_, other.block_) {}
+
+  T* allocate(size_t) {
+    static_assert(sizeof(T) <= kHeaderBytes);
+    return static_cast<T*>(block_);
+  }
+  void deallocate(T*, size_t) { owner_->Recycle(block_, block_bytes_, pooled_); }
+
+ private:
+  template <class>
+  friend class InHeader;
+
+  std::shared_ptr<Allocator> owner_;
+  void* block_;
+  size_t block_bytes_ : 63;
+  bool pooled_ : 1;
+};
+
+absl::StatusOr<Allocator::Buffer> Allocator::Allocate(size_t bytes) {
+  return bytes > kMaxBlockBytes ? OutOfMemory(bytes)
+                                : Obtain(PooledSize(kHeaderBytes + bytes), true);
+}
+
+absl::StatusOr<Allocator::Buffer> Allocator::AllocateLasting(size_t bytes) {
+  return bytes > kMaxBlockBytes ? OutOfMemory(bytes)
+                                : Obtain(RoundUpTo(kHeaderBytes + bytes, 64), false);
+}
+
+absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape) {
+  if (SizeOf(dtype) == 0) return Invalid("a tensor needs a dtype");
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape).status());
+  Tensor tensor = Tensor::Wrap(dtype, std::move(shape), nullptr);
+  TROUPE_RETURN_IF_ERROR(Fill(tensor));
+  return tensor;
+}
+
+absl::Status Allocator::Fill(Tensor& blank) {
+  if (blank.dtype() == DType::kString) {  // Strings need constructors, and own their bytes anyway.
+    TROUPE_ASSIGN_OR_RETURN(blank, Tensor::Zeros(blank.dtype(), blank.shape()));
+  } else {
+    TROUPE_ASSIGN_OR_RETURN(Buffer buffer, Allocate(blank.size_bytes()));
+    TensorAccess::Own(blank, std::move(buffer));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> Allocator::Copy(const Tensor& tensor) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor copy, AllocateTensor(tensor.dtype(), tensor.shape()));
+  CopyElements(tensor, copy);
+  return copy;
+}
+
+void Allocator::Close() {
+  {
+    std::lock_guard lock(mutex_);
+    max_pooled_bytes_ = 0;
+  }
+  Trim();
+}
+
+absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, bool pooled) {
+  if (failure_is_pending() && failure_countdown_.fetch_sub(1) == 0) return OutOfMemory(block_bytes);
+  void* block = pooled ? TakeFromPool(block_bytes) : nullptr;
+  if (block == nullptr) {
+    if ((block = FromSystem(block_bytes)) == nullptr) return OutOfMemory(block_bytes);
+    bytes_held_.fetch_add(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
+  }
+  return Buffer(
+      static_cast<std::byte*>(block) + kHeaderBytes, [](std::byte*) {},
+      InHeader<std::byte>(shared_from_this(), block_bytes, pooled, block));
+}
+
+// The block that came back last is the likeliest to be in cache.
+void* Allocator::TakeFromPool(size_t block_bytes) {
+  std::lock_guard lock(mutex_);
+  Pooled* const block = by_size_[SizeClass(block_bytes)].back();
+  if (block != nullptr) Unlink(*block);
+  return block;
+}
+
+void Allocator::Recycle(void* block, size_t block_bytes, bool pooled) {
+  const auto bytes = static_cast<int64_t>(block_bytes);
+  if (std::unique_lock lock(mutex_); pooled && bytes <= max_pooled_bytes_) {
+    Pooled& entry = *new (block) Pooled{block_bytes};
+    by_size_[SizeClass(block_bytes)].PushBack(entry);
+    by_age_.PushBack(entry);
+    if (const int64_t limit = max_pooled_bytes_; (pooled_bytes_ += bytes) > limit) {
+      lock.unlock();
+      ShrinkPool(limit);
+    }
+    return;
+  }
+  ToSystem(block, block_bytes);
+  bytes_held_.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+void Allocator::ShrinkPool(int64_t limit) {
+  for (std::unique_lock lock(mutex_); pooled_bytes_ > limit; lock.lock()) {
+    Pooled& oldest = *by_age_.front();
+    Unlink(oldest);
+    lock.unlock();
+    bytes_held_.fetch_sub(static_cast<int64_t>(oldest.bytes), std::memory_order_relaxed);
+    ToSystem(&oldest, oldest.bytes);
+  }
+}
+
+void Allocator::Unlink(Pooled& block) {
+  by_size_[SizeClass(block.bytes)].Remove(block);
+  by_age_.Remove(block);
+  pooled_bytes_ -= static_cast<int64_t>(block.bytes);
+}
+
+}  // namespace troupe

@@ -1,0 +1,57 @@
+#ifndef TROUPE_EXECUTOR_CONTROL_FLOW_H_
+#define TROUPE_EXECUTOR_CONTROL_FLOW_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "graph/ir.h"
+#include "troupe/op_data.h"
+
+namespace troupe {
+
+// One firing of If or Loop, as the runs of subgraphs that it takes. Whoever runs them calls Begin,
+// then Accept after each run for as long as there is a next one, and then End.
+class ControlFlow {
+ public:
+  using Allocate = absl::FunctionRef<absl::StatusOr<Tensor>(DType, Shape)>;
+
+  explicit ControlFlow(const Node& node);
+
+  // The operands must last until End.
+  absl::Status Begin(absl::Span<OpData* const> operands);
+
+  // The attribute whose graph runs next; empty if none does.
+  std::string_view next() const { return next_; }
+  // For that run, which may move them out, and where it puts its outputs.
+  absl::Span<OpData> arguments() { return absl::MakeSpan(arguments_); }
+  absl::Span<OpData> results() { return absl::MakeSpan(results_); }
+  absl::Status Accept();
+
+  absl::Status End(absl::Span<OpData> outputs, Allocate allocate);
+  // Drops all tensors, as End does too.
+  void Clear();
+
+ private:
+  // Decides on another iteration. The condition and the carried values are in `results_`.
+  absl::Status Iterate();
+  absl::StatusOr<Tensor> Stack(size_t scan, Allocate allocate) const;
+
+  const Node& node_;
+  const Graph* const body_;  // Null for If.
+  const size_t num_carried_;
+
+  absl::Span<OpData* const> operands_;
+  std::string_view next_;
+  std::vector<OpData> arguments_;
+  std::vector<OpData> results_;
+  int64_t iteration_ = 0;
+  int64_t max_trips_ = 0;
+  std::vector<std::vector<Tensor>> scanned_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_CONTROL_FLOW_H_

@@ -1,0 +1,136 @@
+#include "troupe/engine.h"
+
+#include <algorithm>
+#include <thread>
+#include <utility>
+
+#include "actor/cpu_budget.h"
+#include "executor/engine_core.h"
+#include "executor/executor_core.h"
+#include "executor/request.h"
+#include "executor/submitted_request.h"
+#include "graph/status.h"
+
+#if defined(__has_feature)
+#define TROUPE_HAS_FEATURE(feature) __has_feature(feature)
+#else
+#define TROUPE_HAS_FEATURE(feature) 0
+#endif
+
+namespace troupe {
+namespace {
+
+// Each permit has a lane for every other, so a mistaken count must not be taken at its word.
+constexpr int kMaxThreads = 1024;
+
+int ThreadsOf(const EngineOptions& options) {
+  return std::min(options.threads > 0 ? options.threads : actor::CpuBudget(), kMaxThreads);
+}
+
+std::unique_ptr<actor::Scheduler> SchedulerFor(const EngineOptions& options, int threads) {
+  if (options.enqueue) return actor::MakeHostScheduler(options.enqueue);
+#if defined(__SANITIZE_THREAD__) || TROUPE_HAS_FEATURE(thread_sanitizer)
+  return actor::MakeThreadScheduler(threads);
+#else
+  return actor::MakeTbbScheduler(threads);
+#endif
+}
+
+}  // namespace
+
+EngineCore::EngineCore(const EngineOptions& options, int threads,
+                       std::unique_ptr<actor::Scheduler> scheduler)
+    : pool(threads, std::move(scheduler)),
+      admission(options.admission),
+      allocator(std::make_shared<Allocator>(options.max_pooled_bytes)),
+      scratch(*allocator, threads),
+      weights(*allocator) {}
+
+bool EngineCore::IsCurrent() const {
+  return actor::Worker::Current(pool) != nullptr || IsInCallback(*this);
+}
+
+void EngineCore::Register(const std::shared_ptr<ExecutorCore>& executor) {
+  std::lock_guard lock(mutex_);
+  std::erase_if(executors_, [](const auto& known) { return known.expired(); });
+  executors_.push_back(executor);
+}
+
+void EngineCore::Trim() {
+  // No lock is held while an executor is, since dropping it may run users' destructors.
+  for (size_t i = 0;; ++i) {
+    std::unique_lock lock(mutex_);
+    if (i >= executors_.size()) break;
+    const std::shared_ptr<ExecutorCore> executor = executors_[i].lock();
+    lock.unlock();
+    if (executor) executor->program->Trim();
+  }
+  scratch.Trim();
+  allocator->Trim();
+}
+
+void EngineCore::CancelAll() { RequestCore::CancelAll(admission); }
+
+void EngineCore::Shutdown() {
+  admission.AwaitEmpty();
+  timer.Shutdown();
+  pool.Shutdown();
+  allocator->Close();
+  Trim();
+}
+
+std::unique_ptr<Engine> EngineAccess::Make(const EngineOptions& options,
+                                           std::unique_ptr<actor::Scheduler> scheduler) {
+  return std::unique_ptr<Engine>(
+      new Engine(std::make_shared<EngineCore>(options, ThreadsOf(options), std::move(scheduler))));
+}
+
+Engine::Engine(const EngineOptions& options) {
+  const int threads = ThreadsOf(options);
+  core_ = std::make_shared<EngineCore>(options, threads, SchedulerFor(options, threads));
+}
+
+Engine::Engine(std::shared_ptr<EngineCore> core) : core_(std::move(core)) {}
+
+Engine::~Engine() {
+  core_->CancelAll();
+  if (!core_->IsCurrent()) {
+    core_->Shutdown();
+    return;
+  }
+  // A thread cannot wait for itself to leave. If there is no other to be had, leaking beats
+  // crashing.
+  Guarded([&] {
+    auto* const kept = new std::shared_ptr<EngineCore>(core_);
+    std::thread([kept] {
+      (*std::unique_ptr<std::shared_ptr<EngineCore>>(kept))->Shutdown();
+    }).detach();
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+absl::StatusOr<Executor> Engine::Prepare(const Graph& graph, const PrepareOptions& options) {
+  return Guarded([&]() -> absl::StatusOr<Executor> {
+    const actor::DefaultFloatMode float_mode;  // Folding and packing compute too.
+    auto executor = std::make_shared<ExecutorCore>();
+    executor->engine = core_;
+    executor->account.limits = options.admission;
+    TROUPE_ASSIGN_OR_RETURN(executor->program, Program::Prepare(*core_, graph));
+    const absl::Span<const Port> outputs = executor->program->graph().outputs();
+    executor->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());
+    core_->Register(executor);
+    return Executor(std::move(executor));
+  });
+}
+
+int Engine::threads() const { return core_->pool.permits(); }
+
+Counters Engine::counters() const {
+  Counters counters = core_->admission.counters(nullptr);
+  counters.bytes_held = core_->allocator->bytes_held();
+  return counters;
+}
+
+void Engine::Trim() { core_->Trim(); }
+
+}  // namespace troupe

@@ -1,0 +1,185 @@
+#include "executor/program.h"
+
+#include <utility>
+
+#include "executor/actors.h"
+#include "executor/engine_core.h"
+#include "executor/evaluate.h"
+#include "graph/passes/passes.h"
+#include "graph/user_code.h"
+
+namespace troupe {
+namespace {
+
+class CachedPacking final : public PackContext {
+ public:
+  CachedPacking(NodeView node, Isa isa, WeightCache& cache, int64_t& bytes_used)
+      : PackContext(std::move(node), isa), cache_(cache), bytes_used_(bytes_used) {}
+
+  absl::StatusOr<Weights> Pack(uint32_t operands, std::string_view layout, size_t bytes,
+                               absl::FunctionRef<void(std::byte*)> fill) override {
+    std::string key = Cat(isa().name(), " ", layout, " ", bytes);
+    for (int i = 0; i < num_inputs(); ++i) {
+      if (HasOperand(operands, i)) key += has_input(i) ? Cat(" ", input_info(i).constant_id) : " -";
+    }
+    bytes_used_ += static_cast<int64_t>(bytes);
+    return cache_.FindOrPack(key, bytes, fill);
+  }
+
+ private:
+  WeightCache& cache_;
+  int64_t& bytes_used_;
+};
+
+}  // namespace
+
+class Program::Preparation {
+ public:
+  Preparation(EngineCore& engine, Isa isa, Program& program, GraphIr graph)
+      : engine_(engine), isa_(isa), program_(program), graph_(std::move(graph)) {}
+
+  absl::Status Run() {
+    TROUPE_RETURN_IF_ERROR(Optimize(graph_, EvaluateConstants));
+    program_.constants_.resize(graph_.values.size() + 1);
+    unpacked_uses_.resize(graph_.values.size());
+    for (const GraphOutput& output : graph_.outputs) ++unpacked_uses_[output.value];
+    for (const Node& node : graph_.nodes) {
+      for (const ValueId id : node.inputs) {
+        if (id != kNoValue) ++unpacked_uses_[id];
+      }
+    }
+    for (Node& node : graph_.nodes) {
+      absl::StatusOr<std::unique_ptr<OpActor>> actor = MakeActor(node);
+      if (!actor.ok()) return Annotate(actor.status(), node.Describe());
+      program_.actors_.push_back(*std::move(actor));
+    }
+    TROUPE_RETURN_IF_ERROR(CopyWhatRunsRead());
+    program_.graph_ = GraphAccess::Wrap(std::move(graph_));  // The nodes stay where actors point.
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<OpActor>> MakeActor(Node& node) {
+    if (node.stage) {
+      std::shared_ptr<actor::QueueMailbox> mailbox = MailboxOf(*node.stage);
+      if (mailbox) program_.mailboxes_.push_back(mailbox.get());
+      return MakeStageActor(node, std::move(mailbox));
+    }
+    if (node.HasSubgraphs()) return PrepareSubgraphs(node);
+    if (node.op->view) return MakeKernelActor(node, nullptr, graph_.values);
+
+    CachedPacking packing(NodeView::In(graph_.values, node), isa_, engine_.weights,
+                          program_.weight_bytes_);
+    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, PackKernel(packing));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (HasOperand(kernel->packed_operands, i) && node.inputs[i] != kNoValue)
+        NotePacked(node.inputs[i]);
+    }
+    return MakeKernelActor(node, std::move(kernel), graph_.values);
+  }
+
+  static std::shared_ptr<actor::QueueMailbox> MailboxOf(StageDef& stage) {
+    if (stage.max_concurrency == 0) return nullptr;
+    std::call_once(stage.mailbox_made, [&] {
+      stage.mailbox = std::make_shared<actor::QueueMailbox>(stage.max_concurrency);
+    });
+    return std::static_pointer_cast<actor::QueueMailbox>(stage.mailbox);
+  }
+
+  // A subgraph that is wrong for its arguments' types is an error only in a run that takes it.
+  absl::StatusOr<std::unique_ptr<OpActor>> PrepareSubgraphs(Node& node) {
+    Subprograms subprograms;
+    for (const Attribute& attribute : Attributes(node.attributes)) {
+      const auto* subgraph = std::get_if<Graph>(&attribute.value);
+      if (subgraph == nullptr) continue;
+      absl::StatusOr<std::unique_ptr<Program>> prepared = Program::Prepare(engine_, *subgraph);
+      if (!prepared.ok() && !absl::IsInvalidArgument(prepared.status())) return prepared.status();
+      // Inference goes on looking into it, and must not read the file then.
+      node.attributes.Set(
+          {attribute.name, prepared.ok() ? (*prepared)->graph() : InterfaceOf(*subgraph)});
+      if (!prepared.ok()) {
+        subprograms.emplace(attribute.name, prepared.status());
+        continue;
+      }
+      const Program& subprogram = *program_.subprograms_.emplace_back(*std::move(prepared));
+      program_.mailboxes_.insert(program_.mailboxes_.end(), subprogram.mailboxes_.begin(),
+                                 subprogram.mailboxes_.end());
+      subprograms.emplace(attribute.name, &subprogram);
+    }
+    return MakeControlFlowActor(node, std::move(subprograms));
+  }
+
+  // The ports' types, and nothing behind them.
+  static Graph InterfaceOf(const Graph& graph) {
+    GraphIr shell;
+    for (const Port& port : graph.inputs())
+      shell.inputs.push_back({port.name, shell.AddValue({.type = port.type})});
+    for (const Port& port : graph.outputs())
+      shell.outputs.push_back({port.name, shell.AddValue({.type = port.type})});
+    return GraphAccess::Wrap(std::move(shell));
+  }
+
+  // Dropping each constant as soon as it is packed keeps the peak of memory low.
+  void NotePacked(ValueId id) {
+    Tensor& constant = graph_.values[id].constant;
+    if (--unpacked_uses_[id] > 0) return;
+    program_.constants_[id] = Tensor::Wrap(constant.dtype(), constant.shape(), nullptr);
+    constant = Tensor();
+  }
+
+  absl::Status CopyWhatRunsRead() {
+    for (size_t id = 0; id < graph_.values.size(); ++id) {
+      ValueInfo& value = graph_.values[id];
+      if (!value.is_constant()) continue;
+      TROUPE_ASSIGN_OR_RETURN(value.constant, CopyOf(value));
+      program_.constants_[id] = value.constant;
+    }
+    for (GraphInput& input : graph_.inputs) {
+      if (input.fallback.dtype() == DType::kUnknown) continue;
+      TROUPE_ASSIGN_OR_RETURN(input.fallback, input.fallback.Clone());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Tensor> CopyOf(const ValueInfo& value) {
+    const Tensor& source = value.constant;
+    if (source.dtype() == DType::kString) return source.Clone();
+    const auto fill = [&](std::byte* memory) {
+      Tensor copy = Tensor::Wrap(source.dtype(), source.shape(), memory);
+      CopyElements(source, copy);
+    };
+    TROUPE_ASSIGN_OR_RETURN(
+        const WeightCache::Weights bytes,
+        engine_.weights.FindOrPack(Cat("plain ", value.constant_id), source.size_bytes(), fill));
+    program_.weight_bytes_ += static_cast<int64_t>(source.size_bytes());
+    return Tensor::Wrap(source.dtype(), source.shape(), bytes.get(), bytes);
+  }
+
+  EngineCore& engine_;
+  const Isa isa_;
+  Program& program_;
+  GraphIr graph_;
+  std::vector<int> unpacked_uses_;
+};
+
+Program::Program(EngineCore& engine) : contexts_(*this, *engine.allocator, engine.pool.permits()) {}
+
+absl::StatusOr<std::unique_ptr<Program>> Program::Prepare(EngineCore& engine, const Graph& source) {
+  TROUPE_ASSIGN_OR_RETURN(const Isa isa, ChooseIsa());
+  std::unique_ptr<Program> program(new Program(engine));
+  TROUPE_RETURN_IF_ERROR(Preparation(engine, isa, *program, GraphAccess::Ir(source)).Run());
+  return program;
+}
+
+int64_t Program::bytes_held() const {
+  int64_t bytes = weight_bytes_ + contexts_.arena_bytes();
+  for (const auto& subprogram : subprograms_) bytes += subprogram->bytes_held();
+  return bytes;
+}
+
+void Program::Trim() const {
+  contexts_.Trim();
+  for (const auto& subprogram : subprograms_) subprogram->Trim();
+}
+
+}  // namespace troupe

@@ -1,0 +1,239 @@
+#include "executor/request.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/time/clock.h"
+#include "executor/executor_core.h"
+#include "executor/signature.h"
+#include "executor/submitted_request.h"
+#include "executor/tracer.h"
+#include "graph/infer.h"
+
+namespace troupe {
+namespace {
+
+absl::Status DeadlinePassed() { return absl::DeadlineExceededError("the deadline passed"); }
+
+// In a callback there is a worker too, but its request is over.
+RequestCore* RequestOfThisFiring(const EngineCore& engine) {
+  const actor::Worker* const worker = actor::Worker::Current(engine.pool);
+  return worker != nullptr && !IsInCallbackOf(worker->job())
+             ? &static_cast<RequestCore&>(worker->job())
+             : nullptr;
+}
+
+int64_t BytesOf(const Tensor& tensor) {
+  auto bytes = static_cast<int64_t>(tensor.size_bytes());
+  for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
+  return bytes;
+}
+
+absl::Status CheckBuffer(const Port& port, const Tensor& buffer) {
+  if (!port.is_tensor()) return Invalid("it is ", *port.cpp_type, ", which takes no buffer");
+  if (port.type.dtype != DType::kUnknown && port.type.dtype != buffer.dtype()) {
+    return Invalid("it is ", port.type, " but its buffer is ", buffer.type());
+  }
+  return ValidateTensor(buffer);
+}
+
+}  // namespace
+
+// The actor of every request's first activation. Until it fires, a request holds no context or
+// arena.
+class RequestCore::Starter final : public actor::Actor {
+ public:
+  static const Starter kInstance;
+
+  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
+    static_cast<RequestCore*>(activation.job)->Start(worker);
+  }
+};
+
+constinit const RequestCore::Starter RequestCore::Starter::kInstance;
+
+RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind)
+    : RequestCore(executor, options, kind,
+                  kind == Kind::kAwaited ? RequestOfThisFiring(*executor.engine) : nullptr) {}
+
+RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind,
+                         RequestCore* parent)
+    : Job(executor.engine->pool, parent != nullptr ? parent->priority() : options.priority,
+          parent != nullptr ? parent->age() : 0),
+      executor_(executor),
+      options_(options),
+      kind_(kind),
+      parent_(parent),
+      deadline_(parent != nullptr ? std::min(options.deadline, parent->deadline_)
+                                  : options.deadline),
+      first_{.actor = &Starter::kInstance, .job = this, .cost_ns = 0} {}
+
+EngineCore& RequestCore::engine() const { return *executor_.engine; }
+
+absl::Status RequestCore::SetInputs(Inputs given) {
+  const Graph& graph = executor_.program->graph();
+  TROUPE_ASSIGN_OR_RETURN(input_data_, ArrangeInputs(graph.inputs(), std::move(given)));
+  inputs = absl::MakeSpan(input_data_);
+  output_data_.resize(graph.outputs().size());
+  outputs = absl::MakeSpan(output_data_);
+  return options_.outputs.empty() ? absl::OkStatus() : RequestOutputs();
+}
+
+absl::Status RequestCore::RequestOutputs() {
+  const absl::Span<const Port> ports = executor_.program->graph().outputs();
+  unwanted_outputs_.assign(ports.size(), 1);
+  output_buffers_.resize(ports.size());
+  for (const auto& [output, buffer] : options_.outputs) {
+    const auto* name = std::get_if<std::string>(&output);
+    const size_t position = name != nullptr
+                                ? std::ranges::find(ports, *name, &Port::name) - ports.begin()
+                                : std::get<size_t>(output);
+    if (position >= ports.size())
+      return Invalid("there is no output ", name != nullptr ? Cat("'", *name, "'") : Cat(position));
+    if (std::exchange(unwanted_outputs_[position], 0) == 0)
+      return Invalid("output '", ports[position].name, "' is asked for twice");
+    output_buffers_[position] = buffer;
+  }
+  if (options_.outputs.size() < ports.size()) unwanted = unwanted_outputs_;
+  buffers = absl::MakeSpan(output_buffers_);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Outputs> RequestCore::TakeOutputs() {
+  std::vector<OpData> results = std::move(output_data_);
+  if (!status_.ok()) return status_;
+  return Outputs(executor_.output_ports, std::move(results));
+}
+
+absl::Status RequestCore::CheckPorts() {
+  const Graph& graph = executor_.program->graph();
+  DimSizes sizes;
+  for (size_t i = 0; i < graph.inputs().size(); ++i) {
+    const Tensor* const input = tensor(i);
+    TROUPE_RETURN_IF_ERROR(
+        CheckInput(graph.inputs()[i], input != nullptr ? typeid(Tensor) : type(i), input, sizes));
+    if (input != nullptr) bytes += BytesOf(*input);
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    if (buffer(i) == nullptr) continue;
+    const Port& port = graph.outputs()[i];
+    if (absl::Status status = CheckBuffer(port, buffers[i]); !status.ok())
+      return Annotate(status, Cat("output '", port.name, "'"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RequestCore::Open(absl::Status status) {
+  const bool has_deadline = options_.deadline != absl::InfiniteFuture();
+  if (options_.trace) opened_ns_ = Tracer::NowNs();
+  if (status.ok()) status = Guarded([&] { return CheckPorts(); });
+  if (status.ok() && has_deadline && deadline_ <= absl::Now()) status = DeadlinePassed();
+  if (!status.ok()) {
+    if (parent_ == nullptr) engine().admission.CountUnadmitted(executor_.account, status);
+    return status;
+  }
+  if (parent_ != nullptr) {
+    JoinParent();
+  } else {
+    account = &executor_.account;
+    job = this;
+    const bool may_wait = options_.when_full == WhenFull::kWait && !engine().IsCurrent();
+    TROUPE_RETURN_IF_ERROR(Guarded([&] {
+      return engine().admission.Enter(*this, may_wait ? WhenFull::kWait : WhenFull::kRefuse,
+                                      deadline_);
+    }));
+  }
+  if (has_deadline) {
+    Attempt([&] {
+      // Far enough for any purpose, and near enough that the clock's count cannot overflow.
+      const absl::Duration left = std::min(deadline_ - absl::Now(), absl::Hours(100'000));
+      engine().timer.Arm(*this, actor::Timer::Clock::now() + absl::ToChronoNanoseconds(left));
+      has_alarm_ = true;
+      return absl::OkStatus();
+    });
+  }
+  return absl::OkStatus();
+}
+
+void RequestCore::JoinParent() {
+  std::lock_guard lock(parent_->mutex_);
+  parent_->children_.PushBack(*this);
+  if (parent_->stopped()) Stop(parent_->status_);
+}
+
+void RequestCore::LeaveParent() {
+  if (parent_ == nullptr) return;
+  std::lock_guard lock(parent_->mutex_);
+  parent_->children_.Remove(*this);
+}
+
+void RequestCore::Start(actor::Worker& worker) {
+  started.store(true, std::memory_order_relaxed);
+  if (options_.trace) started_ns_ = Tracer::NowNs();
+  if (!stopped()) {
+    const absl::Status status =
+        Guarded([&] { return executor_.program->contexts().Start(*this, *this, worker); });
+    if (status.ok()) return;
+    Fail(status);
+  }
+  End();
+}
+
+bool RequestCore::Track(PendingStage& pending) {
+  std::lock_guard lock(mutex_);
+  if (!stopped()) pending_.PushBack(pending);
+  return !stopped();
+}
+
+void RequestCore::Untrack(PendingStage& pending) {
+  std::lock_guard lock(mutex_);
+  pending_.Remove(pending);
+}
+
+bool RequestCore::Stop(const absl::Status& status) {
+  std::lock_guard lock(mutex_);
+  if (ended_ || stopped()) return false;
+  status_ = status;
+  if (pool().Stop(first_)) return true;
+  for (actor::QueueMailbox* mailbox : executor_.program->mailboxes()) mailbox->Release(*this);
+  pending_.ForEach([](PendingStage& pending) { pending.Abandon(); });
+  // A child's first activation is never queued, since its caller has a permit.
+  children_.ForEach([&](RequestCore& child) { child.Stop(status); });
+  return false;
+}
+
+void RequestCore::Cancel(const absl::Status& status) {
+  if (Stop(status)) End();
+}
+
+void RequestCore::Ring() { Cancel(DeadlinePassed()); }
+
+void RequestCore::CancelAll(AdmissionControl& admission) {
+  const absl::Status cancelled = absl::CancelledError("the engine was destroyed");
+  actor::ActivationList unstarted;
+  admission.Close([&](Ticket& ticket) {
+    auto& request = static_cast<RequestCore&>(ticket);
+    if (request.Stop(cancelled)) unstarted.PushBack(request.first_);
+  });
+  while (!unstarted.empty()) static_cast<RequestCore*>(unstarted.PopFront().job)->End();
+}
+
+void RequestCore::End() {
+  {
+    std::lock_guard lock(mutex_);
+    ended_ = true;
+  }
+  if (has_alarm_) engine().timer.Disarm(*this);
+  input_data_.clear();
+  output_buffers_.clear();
+  if (options_.trace) {
+    Guarded([&] {
+      Tracer(*options_.trace).AddRequest(age(), opened_ns_, started_ns_, status_);
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+  if (parent_ == nullptr) engine().admission.Leave(*this, status_, kind_ == Kind::kSubmitted);
+  OnEnd();
+}
+
+}  // namespace troupe

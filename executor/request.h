@@ -1,0 +1,117 @@
+#ifndef TROUPE_EXECUTOR_REQUEST_H_
+#define TROUPE_EXECUTOR_REQUEST_H_
+
+#include <mutex>
+#include <vector>
+
+#include "actor/job.h"
+#include "actor/timer.h"
+#include "executor/admission.h"
+#include "executor/pending_stage.h"
+#include "executor/run_io.h"
+#include "graph/status.h"
+#include "troupe/executor.h"
+
+namespace troupe {
+
+class EngineCore;
+
+// One request, from its checks and admission to its end.
+//
+// It ends exactly once, because only the holder of its last activation ends it: the collector of
+// its run, or whoever has its first activation before that fires. Failure, cancellation and the
+// deadline only *stop* it, which makes the rest of its actors skip their work.
+//
+// Locks are taken in this order: admission, a request, its children, a pending stage, a mailbox,
+// the pool.
+class RequestCore : public actor::Job,
+                    public RunIo,
+                    private AdmissionControl::Ticket,
+                    private actor::Timer::Alarm {
+ public:
+  // Closes admission, and cancels all that is in flight.
+  static void CancelAll(AdmissionControl& admission);
+
+  EngineCore& engine() const;
+  const RunOptions& options() const { return options_; }
+  absl::Time deadline() const { return deadline_; }
+
+  // From one of its own firings. The first reason to stop is the one that the caller gets.
+  void Fail(const absl::Status& status) { Stop(status); }
+  template <class Work>
+  void Attempt(Work work) {
+    if (const absl::Status status = Guarded(work); !status.ok()) Fail(status);
+  }
+  // From any thread that keeps the object alive.
+  void Cancel(const absl::Status& status);
+
+  // A suspended firing is abandoned when the request stops. False if it has stopped already.
+  bool Track(PendingStage& pending);
+  void Untrack(PendingStage& pending);
+
+ protected:
+  enum class Kind { kAwaited, kSubmitted };
+
+  // `executor` must last until OnEnd, and `options` as long as this.
+  RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind);
+  ~RequestCore() = default;
+
+  // Makes this a run with any inputs, whose results TakeOutputs gives.
+  absl::Status SetInputs(Inputs given);
+  absl::StatusOr<Outputs> TakeOutputs();
+
+  // Checks and admits the request, unless `status` is an error already. On success the caller must
+  // have the pool fire first_activation(); on an error the request is over, and OnEnd is not
+  // called.
+  absl::Status Open(absl::Status status);
+  actor::Activation& first_activation() { return first_; }
+  // After the end of an awaited request.
+  void LeaveParent();
+
+  // Called once. The request touches nothing afterwards.
+  virtual void OnEnd() = 0;
+  const absl::Status& status() const { return status_; }
+
+ private:
+  class Starter;
+
+  RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind, RequestCore* parent);
+
+  absl::Status CheckPorts();
+  absl::Status RequestOutputs();
+  void JoinParent();
+  void Start(actor::Worker& worker);
+  // True if it had not started, so that the caller must End it.
+  bool Stop(const absl::Status& status);
+  void End();
+
+  void Ring() final;
+  void OnRunEnd(actor::Worker&) final { End(); }
+
+  ExecutorCore& executor_;
+  const RunOptions& options_;
+  const Kind kind_;
+  RequestCore* const parent_;  // The request whose stage waits for this one.
+  absl::Time deadline_;
+  bool has_alarm_ = false;
+  int64_t opened_ns_ = 0;  // These two only if traced.
+  int64_t started_ns_ = 0;
+  actor::Activation first_;
+
+  // What the spans of RunIo refer to, unless the caller has lent that.
+  std::vector<OpData> input_data_;
+  std::vector<OpData> output_data_;
+  std::vector<Tensor> output_buffers_;
+  std::vector<char> unwanted_outputs_;
+
+  actor::BriefMutex mutex_;
+  absl::Status status_;
+  bool ended_ = false;
+  actor::IntrusiveList<PendingStage, &PendingStage::links> pending_;
+  actor::ListLinks<RequestCore> siblings_;
+  actor::IntrusiveList<RequestCore, &RequestCore::siblings_> children_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_REQUEST_H_

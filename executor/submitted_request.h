@@ -1,0 +1,48 @@
+#ifndef TROUPE_EXECUTOR_SUBMITTED_REQUEST_H_
+#define TROUPE_EXECUTOR_SUBMITTED_REQUEST_H_
+
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+
+#include "executor/request.h"
+
+namespace troupe {
+
+// A member of SubmittedRequest, but one that its base needs first.
+struct OwnedOptions {
+  RunOptions owned_options;
+};
+
+// A request that ends in a callback. It keeps itself and its executor alive until then.
+class SubmittedRequest final : private OwnedOptions, public RequestCore {
+ public:
+  // Null if it ended at once.
+  static std::shared_ptr<SubmittedRequest> Submit(const std::shared_ptr<ExecutorCore>& executor,
+                                                  Inputs inputs, RunOptions options,
+                                                  Executor::Callback done);
+
+  SubmittedRequest(std::shared_ptr<ExecutorCore> executor, RunOptions options);
+
+  void Wait();
+  bool done();
+
+ private:
+  void OnEnd() override;
+
+  std::shared_ptr<ExecutorCore> executor_;
+  std::shared_ptr<SubmittedRequest> self_;
+  Executor::Callback callback_;
+
+  std::mutex done_mutex_;
+  std::condition_variable became_done_;
+  bool done_ = false;
+};
+
+// Whether this thread is in a callback of the engine's, or in that of one request.
+bool IsInCallback(const EngineCore& engine);
+bool IsInCallbackOf(const actor::Job& request);
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_SUBMITTED_REQUEST_H_

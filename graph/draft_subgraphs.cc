@@ -1,0 +1,81 @@
+// The builder's If and While: nodes are added to the draft as usual, and then cut out of it.
+#include <algorithm>
+#include <iterator>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/draft.h"
+#include "graph/op_def.h"
+
+namespace troupe {
+
+Draft::Scope Draft::OpenScope() const {
+  return {graph_.nodes.size(), static_cast<ValueId>(graph_.values.size())};
+}
+
+ValueId Draft::AddParameter(TensorType type) {
+  return AddValue({.name = Cat("parameter ", graph_.values.size()), .type = std::move(type)},
+                  Source::kNone);
+}
+
+Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Ids& captured) {
+  const auto first = graph_.nodes.begin() + static_cast<ptrdiff_t>(scope.first_node);
+  Body body{{std::make_move_iterator(first), std::make_move_iterator(graph_.nodes.end())},
+            std::move(parameters),
+            std::move(results)};
+  graph_.nodes.erase(first, graph_.nodes.end());
+  num_cut_nodes_ += body.nodes.size();
+
+  absl::flat_hash_set<ValueId> known(captured.begin(), captured.end());
+  const auto capture = [&](ValueId id) {
+    if (id != kNoValue && id < scope.first_value && !value(id).is_constant() &&
+        known.insert(id).second)
+      captured.push_back(id);
+  };
+  for (const Node& node : body.nodes) {
+    std::ranges::for_each(node.inputs, capture);
+    std::ranges::for_each(node.after, capture);
+    for (const ValueId output : node.outputs)
+      sources_[output] = Source::kNone;  // So none can be used outside.
+  }
+  std::ranges::for_each(body.results, capture);
+  return body;
+}
+
+absl::StatusOr<Graph> Draft::MakeSubgraph(Body body, const Ids& captured) const {
+  Draft inner;
+  absl::flat_hash_map<ValueId, ValueId> theirs;
+  body.parameters.insert(body.parameters.end(), captured.begin(), captured.end());
+  for (const ValueId id : body.parameters) {
+    theirs[id] = inner.AddValue(value(id), Source::kInput);
+    inner.graph_.inputs.push_back({value(id).name, theirs[id]});
+  }
+  const auto translate = [&](ValueId& id) {
+    if (id == kNoValue) return;
+    const auto [entry, is_new] = theirs.try_emplace(id);
+    if (is_new)
+      entry->second =
+          inner.AddValue(value(id), value(id).is_constant() ? Source::kConstant : Source::kNone);
+    id = entry->second;
+  };
+  for (Node& node : body.nodes) {
+    for (Ids* ids : {&node.inputs, &node.after, &node.outputs})
+      std::ranges::for_each(*ids, translate);
+    for (const ValueId output : node.outputs)
+      TROUPE_RETURN_IF_ERROR(inner.SetSource(output, Source::kOp));
+  }
+  inner.graph_.nodes = std::move(body.nodes);
+  inner.has_uninferred_nodes_ = has_uninferred_nodes_;
+  for (ValueId id : body.results) {
+    translate(id);
+    // Through Identity, since one value may be several results.
+    TROUPE_ASSIGN_OR_RETURN(
+        const Ids result,
+        inner.AddOp({.name = inner.value(id).name, .op = FindOp("Identity"), .inputs = {id}}));
+    TROUPE_RETURN_IF_ERROR(
+        inner.MarkOutput(Cat("result ", inner.graph_.outputs.size()), result[0]));
+  }
+  return inner.Finish();
+}
+
+}  // namespace troupe

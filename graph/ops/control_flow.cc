@@ -1,0 +1,190 @@
+// Operators that run subgraphs. A subgraph sees nothing but its inputs: captured values are
+// operands.
+#include <algorithm>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "graph/infer.h"
+#include "graph/ops/families.h"
+#include "graph/size_limits.h"
+
+namespace troupe::ops {
+namespace {
+
+using Types = std::vector<TensorType>;
+
+// What is true of both. A dimension's name is kept only if both have it.
+TensorType Either(TensorType a, const TensorType& b) {
+  if (!a.dims || !b.dims || a.dims->size() != b.dims->size()) {
+    a.dims.reset();
+    return a;
+  }
+  std::ranges::transform(*a.dims, *b.dims, a.dims->begin(),
+                         [](const Dim& x, const Dim& y) { return x == y ? x : Dim(); });
+  return a;
+}
+
+bool SameElements(const TensorType& a, const TensorType& b) {
+  return a.dtype == b.dtype && a.quantization == b.quantization;
+}
+
+absl::Status CheckCondition(const TensorType& type) {
+  const bool may_be_one = std::ranges::all_of(type.dims.value_or(Dims()),
+                                              [](const Dim& dim) { return MaybeEqual(dim, 1); });
+  return type.dtype == DType::kBool && may_be_one
+             ? absl::OkStatus()
+             : Invalid("the condition must be one bool, not ", type);
+}
+
+absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
+                           absl::Span<const ValueInfo> arguments) {
+  const GraphIr& ir = GraphAccess::Ir(graph);
+  if (ir.nesting >= kMaxNesting)
+    return Invalid("subgraphs are nested past the limit of ", kMaxNesting);
+  if (ir.total_nodes > kMaxSubgraphNodes)
+    return Invalid("'", name, "' is past the limit of ", kMaxSubgraphNodes, " nodes");
+  if (graph.inputs().size() != arguments.size()) {
+    return Invalid("'", name, "' takes ", graph.inputs().size(), " inputs, not ", arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (SameElements(graph.inputs()[i].type, arguments[i].type)) continue;
+    return Invalid("input ", i, " of '", name, "' is ", graph.inputs()[i].type, " but is given ",
+                   arguments[i].type);
+  }
+  if (graph.outputs().empty()) return Invalid("'", name, "' has no outputs");
+  for (const Port& port : graph.outputs()) {
+    if (port.type.dtype == DType::kUnknown)
+      return Invalid("output '", port.name, "' of '", name, "' must be a tensor with a dtype");
+  }
+  return absl::OkStatus();
+}
+
+Types DeclaredResults(const Graph& graph) {
+  Types types;
+  for (const Port& port : graph.outputs()) types.push_back(WithoutNames(port.type));
+  return types;
+}
+
+// Nothing if the subgraph cannot run on such arguments.
+std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> arguments) {
+  const GraphIr& ir = GraphAccess::Ir(graph);
+  std::vector<ValueInfo> values = ir.values;
+  for (ValueInfo& value : values) value.type = WithoutNames(std::move(value.type));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    ValueInfo& input = values[ir.inputs[i].value];
+    std::optional<TensorType> both = Merge(arguments[i].type, input.type);
+    if (!both) return std::nullopt;
+    input.type = *std::move(both);
+    input.elements = arguments[i].elements;
+  }
+  for (const Node& node : ir.nodes) {
+    if (!Reinfer(node, values).ok()) return std::nullopt;
+  }
+  Types types;
+  for (const GraphOutput& output : ir.outputs) types.push_back(values[output.value].type);
+  return types;
+}
+
+absl::Status AddArguments(const Inference& node, int first, std::vector<ValueInfo>& arguments) {
+  for (int i = first; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i)) return Invalid("operand ", i, " is required");
+    arguments.push_back({.type = node.input(i), .elements = node.elements(i)});
+  }
+  return absl::OkStatus();
+}
+
+// A branch that is wrong for these shapes may never be taken with them, so it is no error yet.
+absl::Status InferIf(Inference& node) {
+  TROUPE_RETURN_IF_ERROR(CheckCondition(node.input(0)));
+  std::vector<ValueInfo> arguments;
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
+  const Graph& then_graph = *node.attributes().Find<Graph>("then");
+  const Graph& else_graph = *node.attributes().Find<Graph>("else");
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(then_graph, "then", arguments));
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(else_graph, "else", arguments));
+  if (!std::ranges::equal(then_graph.outputs(), else_graph.outputs(), SameElements, &Port::type,
+                          &Port::type)) {
+    return Invalid("the branches differ in the number or dtypes of their outputs");
+  }
+
+  const std::optional<Elements> known = node.elements(0);
+  const std::optional<int64_t> condition = known ? known->front().number : std::nullopt;
+  std::optional<Types> if_true = condition != 0 ? ResultsFor(then_graph, arguments) : std::nullopt;
+  std::optional<Types> if_false =
+      condition.value_or(0) == 0 ? ResultsFor(else_graph, arguments) : std::nullopt;
+  if (!if_true && !if_false) {
+    if_true = DeclaredResults(then_graph);
+    if_false = DeclaredResults(else_graph);
+  }
+  const Types& one = if_true ? *if_true : *if_false;
+  const Types& other = if_false ? *if_false : *if_true;
+  for (size_t i = 0; i < one.size(); ++i) node.AddOutput(Either(one[i], other[i]));
+  return absl::OkStatus();
+}
+
+absl::Status InferLoop(Inference& node) {
+  if (node.has_input(0) && !IsInteger(node.input(0).dtype))
+    return Invalid("the trip count must be an integer, not ", node.input(0));
+  if (node.has_input(1)) TROUPE_RETURN_IF_ERROR(CheckCondition(node.input(1)));
+  std::vector<ValueInfo> arguments = {{.type = {DType::kInt64, {}}}, {.type = {DType::kBool, {}}}};
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 2, arguments));
+  const Graph& body = *node.attributes().Find<Graph>("body");
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments));
+  const Types declared = DeclaredResults(body);
+  TROUPE_RETURN_IF_ERROR(CheckCondition(declared[0]));
+  const int64_t carried = node.attributes().Int("carried");
+  if (carried < 0 || carried > std::ssize(arguments) - 2 || carried >= std::ssize(declared) ||
+      declared.size() == 1) {
+    return Invalid("it cannot carry ", carried, " values with ", arguments.size(), " inputs and ",
+                   declared.size(), " outputs of 'body'");
+  }
+
+  // If one iteration keeps the types of all carried values, then all do.
+  for (int64_t i = 0; i < carried; ++i) arguments[2 + i].elements.reset();
+  const std::optional<Types> first = ResultsFor(body, arguments);
+  bool invariant = first.has_value();
+  for (int64_t i = 0; i < carried; ++i) {
+    const TensorType& initial = arguments[2 + i].type;
+    if (!SameElements(initial, declared[1 + i]))
+      return Invalid("carried value ", i, " goes from ", initial, " to ", declared[1 + i]);
+    invariant = invariant && Either(initial, (*first)[1 + i]) == initial;
+  }
+  for (int64_t i = 0; i < carried; ++i) {
+    const TensorType& initial = arguments[2 + i].type;
+    node.AddOutput(invariant ? initial : Either(initial, declared[1 + i]));
+  }
+  for (TensorType scanned : absl::MakeConstSpan(declared).subspan(1 + carried)) {
+    if (scanned.dims) scanned.dims->insert(scanned.dims->begin(), Dim());
+    node.AddOutput(std::move(scanned));
+  }
+  return absl::OkStatus();
+}
+
+constexpr OpDef kControlFlowOps[] = {
+    {.name = "If",
+     .summary = "condition, arguments...: The outputs of the graph `then` or `else` on the "
+                "arguments. Only that one runs.",
+     .max_inputs = kVariadic,
+     .attributes = {RequiredAttribute("then", AttributeKind::kGraph),
+                    RequiredAttribute("else", AttributeKind::kGraph)},
+     .infer = InferIf,
+     .data_dependent = true},
+    {.name = "Loop",
+     .summary = "[max_trips], [condition], carried..., captured...: Runs `body` while the "
+                "condition holds. It takes (iteration, "
+                "condition, carried..., captured...) and gives (condition, carried..., "
+                "scanned...). The outputs are the last carried "
+                "values, then the scanned ones stacked on a new first axis.",
+     .min_inputs = 0,
+     .max_inputs = kVariadic - 1,
+     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("carried")},
+     .infer = InferLoop,
+     .data_dependent = true},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> ControlFlowOps() { return kControlFlowOps; }
+
+}  // namespace troupe::ops
