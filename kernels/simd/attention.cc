@@ -22,19 +22,31 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// Turns a row of scores into weights that are yet to be divided by their sum, which it returns.
-float WeighScores(float* scores, const float* mask, int64_t keys, float scale) {
-  const Floats peak = FoldRow<PeakFold>(keys, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-    const Floats bias = mask != nullptr ? lanes.Load(mask + i) : Splat(0);
-    const Floats score = hn::MulAdd(lanes.Load(scores + i), Splat(scale), bias);
-    WholeVector().Store(score, scores + i);
-    return score;
-  });
-  return hn::GetLane(FoldRow<SumFold>(keys, [&](int64_t i, auto) TROUPE_VECTOR_LAMBDA {
-    const Floats weight = ExpOfNegative(hn::Sub(WholeVector().Load(scores + i), peak));
-    WholeVector().Store(weight, scores + i);
-    return weight;
-  }));
+// Turns rows of scores into weights that are yet to be divided by their `sums`. The rows are padded
+// to whole vectors. Each pass goes over all of them, so that one's folding overlaps the next.
+void WeighScores(float* scores, int64_t stride, int64_t queries, int64_t keys, float scale,
+                 const float* mask, int64_t mask_stride, float* sums) {
+  for (int64_t query = 0; query < queries; ++query) {
+    float* row = scores + query * stride;
+    const float* biases = mask != nullptr ? mask + query * mask_stride : nullptr;
+    const Floats factor = Splat(scale);
+    sums[query] =
+        hn::GetLane(FoldRow<PeakFold>(keys, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+          const Floats score = hn::MulAdd(lanes.Load(row + i), factor,
+                                          biases != nullptr ? lanes.Load(biases + i) : Splat(0));
+          WholeVector().Store(score, row + i);
+          return score;
+        }));
+  }
+  for (int64_t query = 0; query < queries; ++query) {
+    float* row = scores + query * stride;
+    const Floats peak = Splat(sums[query]);
+    sums[query] = hn::GetLane(FoldRow<SumFold>(keys, [&](int64_t i, auto) TROUPE_VECTOR_LAMBDA {
+      const Floats weight = ExpOfNegative(hn::Sub(WholeVector().Load(row + i), peak));
+      WholeVector().Store(weight, row + i);
+      return weight;
+    }));
+  }
 }
 
 void DivideRows(float* rows, int64_t stride, const float* sums, int64_t count, int64_t columns) {
@@ -124,14 +136,11 @@ class BoundAttention final : public BoundKernel {
                             ? context.input(kAttentionMask).data<float>() + start(shape_.mask)
                             : nullptr;
     float sums[kBlockQueries];
-    for (int64_t i = 0; i < count; ++i) {
-      float* row = scores + i * score_stride_;
-      sums[i] = weigh_(row, mask != nullptr ? mask + i * shape_.mask.row_stride : nullptr,
-                       shape_.keys, scale_);
-      if (zero_nans_ && std::isnan(sums[i])) {
-        std::fill_n(row, shape_.keys, 0.f);
-        sums[i] = 1;
-      }
+    weigh_(scores, score_stride_, count, shape_.keys, scale_, mask, shape_.mask.row_stride, sums);
+    for (int64_t i = 0; zero_nans_ && i < count; ++i) {
+      if (!std::isnan(sums[i])) continue;
+      std::fill_n(scores + i * score_stride_, shape_.keys, 0.f);
+      sums[i] = 1;
     }
 
     float* output = context.output(0).mutable_data<float>() + start(shape_.output);
@@ -139,8 +148,8 @@ class BoundAttention final : public BoundKernel {
     divide_(output, shape_.output.row_stride, sums, count, shape_.value_depth);
   }
 
-  float (*weigh_)(float* scores, const float* mask, int64_t keys, float scale);
-  void (*divide_)(float* rows, int64_t stride, const float* sums, int64_t count, int64_t columns);
+  decltype(&HWY_STATIC_DISPATCH(WeighScores)) weigh_;
+  decltype(&HWY_STATIC_DISPATCH(DivideRows)) divide_;
   float scale_;
   bool zero_nans_;
   AttentionShape shape_;

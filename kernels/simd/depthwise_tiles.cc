@@ -60,7 +60,7 @@ class SlidingTaps {
     TROUPE_UNROLLED
     for (int i = 0; i < (kPixels - 1) * kStride + kSize; ++i, walk.Advance(channels_)) {
       if (!HWY_LIKELY(inside(i))) continue;
-      const Floats x = lanes.Load(walk.pixel());
+      const Floats x = InRegister(lanes.Load(walk.pixel()));
       TROUPE_UNROLLED
       for (int k = 0; k < kSize; ++k) {
         const int p = (i - k) / kStride;

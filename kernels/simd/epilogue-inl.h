@@ -25,6 +25,20 @@ namespace troupe::simd::HWY_NAMESPACE {
 inline constexpr bool kHas32Registers =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64;
 
+// For a vector that has several uses. GCC would load it again for each, as a memory operand.
+HWY_INLINE Floats InRegister(Floats v) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
+// Asks for the cache line `offset` floats on, which need not exist.
+HWY_INLINE void Prefetch(const float* from, int64_t offset) {
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(float)));
+}
+
 // Access to the first lanes of a vector, which may be all of them.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 class FirstLanes {

@@ -11,7 +11,7 @@ namespace {
 // A block of a panel, and a block of rows, stay in the second-level cache together.
 constexpr int64_t kMaxBlockDepth = 768;
 constexpr int64_t kRowBlockFloats = 64 * 1024;
-constexpr int64_t kMaxPanelWidth = 64;
+constexpr int64_t kMaxPanelWidth = 128;
 
 constexpr double kMultiplyAddNs = 0.17;  // Of a vector.
 constexpr double kStoreNs = 0.06;        // Of a float.
@@ -33,14 +33,25 @@ GemmStrips::GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_c
 Gemm::Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs)
     : isa_(isa), tiles_(&GemmTiles::For(isa)), runs_(runs), run_size_(run_size), columns_(columns) {
   const auto cost = [&](const GemmTiling& tiling) { return tiling.cost(runs, run_size, columns); };
-  tiling_ =
-      std::min_element(tiles_->tilings.begin(), tiles_->tilings.end(),
-                       [&](const GemmTiling& a, const GemmTiling& b) { return cost(a) < cost(b); });
-  packed_run_size_ = RoundUp(run_size, tiling_->group);
-  const int64_t vectors = DivideUp(columns, tiling_->vector_columns);
-  panel_width_ = EvenPiece(vectors, tiling_->max_vectors) * tiling_->vector_columns;
-  panels_ = DivideUp(columns, panel_width_);
-  row_ns_ = kMultiplyAddNs * cost(*tiling_) + kStoreNs * static_cast<double>(columns);
+  Use(*std::min_element(
+      tiles_->tilings.begin(), tiles_->tilings.end(),
+      [&](const GemmTiling& a, const GemmTiling& b) { return cost(a) < cost(b); }));
+}
+
+Gemm Gemm::ForOneRow() const {
+  Gemm gemm = *this;
+  if (tiling_->group == 1) gemm.Use(tiles_->for_one_row);
+  return gemm;
+}
+
+void Gemm::Use(const GemmTiling& tiling) {
+  tiling_ = &tiling;
+  packed_run_size_ = RoundUp(run_size_, tiling.group);
+  const int64_t vectors = DivideUp(columns_, tiling.vector_columns);
+  panel_width_ = EvenPiece(vectors, tiling.max_vectors) * tiling.vector_columns;
+  panels_ = DivideUp(columns_, panel_width_);
+  row_ns_ = kMultiplyAddNs * tiling.cost(runs_, run_size_, columns_) +
+            kStoreNs * static_cast<double>(columns_);
 }
 
 int64_t Gemm::ColumnsOf(int64_t panel) const {
@@ -92,12 +103,15 @@ void Gemm::PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t
   for (int64_t c = 0; c < columns_; ++c) {
     const int64_t panel = c / panel_width_;
     const int64_t group_stride = PackedWidth(ColumnsOf(panel)) * group;
-    const float* from = column(c);
-    int64_t to = PanelOffset(panel) + c % panel_width_ * group;
+    const int64_t run_stride = packed_run_size_ / group * group_stride;
+    const float* const from = column(c);
+    float* const to = packed + PanelOffset(panel) + c % panel_width_ * group;
     for (int64_t run = 0; run < runs_; ++run) {
-      for (int64_t k = 0; k < run_size_; k += group, to += group_stride) {
-        for (int64_t i = 0; i < std::min(group, run_size_ - k); ++i) {
-          packed[to + i] = from[(run * run_size_ + k + i) * stride];
+      for (int64_t i = 0; i < group; ++i) {
+        int64_t place = run * run_stride + i;
+        for (int64_t k = run * run_size_ + i; k < (run + 1) * run_size_; k += group) {
+          to[place] = from[k * stride];
+          place += group_stride;
         }
       }
     }

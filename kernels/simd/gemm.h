@@ -41,6 +41,9 @@ class Gemm {
   // The depth is `runs` times `run_size`, a run being contiguous in the left operand. None is zero.
   Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs = 1);
 
+  // The same product, packed to be quickest for a single row, and slow for many.
+  Gemm ForOneRow() const;
+
   int64_t depth() const { return runs_ * run_size_; }
   int64_t columns() const { return columns_; }
   int64_t panels() const { return panels_; }
@@ -71,6 +74,7 @@ class Gemm {
   static constexpr int64_t kRowGrain = 24;
 
  private:
+  void Use(const GemmTiling& tiling);
   int64_t ColumnsOf(int64_t panel) const;
   int64_t PackedWidth(int64_t columns) const;
   int64_t PanelOffset(int64_t panel) const;

@@ -143,13 +143,12 @@ class BoundGemmConv final : public BoundMethod {
 class GemmConv final : public Method {
  public:
   // `run_taps` taps along a line are contiguous in the input.
-  GemmConv(Isa isa, const Shape& weights, int64_t groups, int64_t run_taps)
-      : gemm_(isa, run_taps * weights.back(), weights.front() / groups,
-              Product(Spatial(weights)) / run_taps),
-        groups_(groups),
-        run_taps_(run_taps) {}
+  GemmConv(const Gemm& gemm, int64_t groups, int64_t run_taps)
+      : gemm_(gemm), groups_(groups), run_taps_(run_taps) {}
 
-  std::string layout() const override { return Cat(groups_, " groups in runs of ", run_taps_); }
+  std::string layout() const override {
+    return Cat(groups_, " groups in runs of ", run_taps_, " and panels of ", gemm_.panel_width());
+  }
   int64_t packed_size() const override { return groups_ * gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
@@ -191,7 +190,10 @@ std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node) {
   if (PatchFloatsPerPixel(attributes, weights) > kMaxPatchFloatsPerPixel) return nullptr;
   const int64_t groups = attributes.Int("groups");
   const bool contiguous = groups == 1 && AllEqual(attributes.Ints("dilations"), 1);
-  return std::make_unique<GemmConv>(isa, weights, groups, contiguous ? Spatial(weights).back() : 1);
+  const int64_t run_taps = contiguous ? Spatial(weights).back() : 1;
+  const Gemm gemm(isa, run_taps * weights.back(), weights.front() / groups,
+                  Product(Spatial(weights)) / run_taps);
+  return std::make_unique<GemmConv>(SuitedToRows(gemm, node), groups, run_taps);
 }
 
 }  // namespace troupe::simd

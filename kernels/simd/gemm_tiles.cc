@@ -20,6 +20,7 @@ namespace {
 // Without a fused multiply-add, products need a register too.
 constexpr int kMaxVectors = kHas32Registers ? 4 : HWY_NATIVE_FMA ? 3 : 2;
 constexpr int kMaxPairVectors = 3;
+constexpr int kMaxLoneRowVectors = HWY_NATIVE_FMA ? 8 : 4;
 constexpr int kMaxDotColumns = std::min<int>(kHas32Registers ? 4 : 2, kFloatLanes);
 
 // As many as there are registers for: each row also needs one for its address.
@@ -92,10 +93,10 @@ HWY_INLINE Floats SplatGroup(const float* group) {
 
 // Each kGroup neighbours of the left operand are broadcast, and meet kVectors vectors of columns.
 // Pairs halve the columns in a vector, which fills vectors better if there are few.
-template <int kGroup, int kVectors>
+template <int kGroup, int kVectors, int kMostRows = TileRows(kVectors)>
 class BroadcastTiles {
  public:
-  static constexpr int kFullRows = TileRows(kVectors);
+  static constexpr int kFullRows = kMostRows;
 
   HWY_INLINE explicit BroadcastTiles(const PanelProduct& product)
       : product_(product), lookahead_(product, kVectors * kFloatLanes, kFullRows) {}
@@ -111,6 +112,7 @@ class BroadcastTiles {
       for (int r = 0; r < kRows; ++r) sums[v][r] = start;
     }
 
+    if constexpr (kGroup == 1 && kVectors > 2 && kRows > 2) FetchResidual(row, kRows);
     const float* b = product_.panel;
     int64_t run = 0;
     do {
@@ -135,6 +137,18 @@ class BroadcastTiles {
   // The vectors that a row of results takes.
   static constexpr int kOutputs = (kVectors + kGroup - 1) / kGroup;
 
+  // A panel's share of the residual is scattered too widely for the CPU to see it coming.
+  HWY_INLINE void FetchResidual(int64_t row, int rows) const {
+    const Epilogue& out = product_.out;
+    if (out.residual_columns < kVectors * kFloatLanes) return;
+    for (int r = 0; r < rows; ++r) {
+      TROUPE_UNROLLED
+      for (int64_t i = 0; i < kVectors * kFloatLanes; i += 16) {
+        Prefetch(out.residual, (row + r) * out.residual_stride + i);
+      }
+    }
+  }
+
   HWY_INLINE Floats Bias(int v, FirstLanes last) const {
     return v + 1 < kOutputs ? LoadBias(product_.out, v * kFloatLanes, WholeVector())
                             : LoadBias(product_.out, v * kFloatLanes, last);
@@ -145,7 +159,8 @@ class BroadcastTiles {
                                     Floats (&sums)[kVectors][kRows]) {
     Floats weights[kVectors];
     TROUPE_UNROLLED
-    for (int v = 0; v < kVectors; ++v) weights[v] = hn::Load(FloatTag(), b + v * kFloatLanes);
+    for (int v = 0; v < kVectors; ++v)
+      weights[v] = InRegister(hn::Load(FloatTag(), b + v * kFloatLanes));
     TROUPE_UNROLLED
     for (int r = 0; r < kRows; ++r) {
       const Floats x = SplatGroup<kGroup>(a[r] + k);
@@ -181,6 +196,10 @@ using SingleTiles = BroadcastTiles<1, kVectors>;
 template <int kVectors>
 using PairTiles = BroadcastTiles<2, kVectors>;
 
+// A lone row needs a wider tile to have as many sums under way.
+template <int kVectors>
+using LoneRowTiles = BroadcastTiles<1, kVectors, 1>;
+
 // Each output is a dot product of its own, whose lanes are added up at the end.
 template <int kColumns>
 class DotTiles {
@@ -199,13 +218,15 @@ class DotTiles {
     for (int64_t run = 0; run < product_.runs; ++run) {
       const int64_t offset = product_.a.run_offsets[run];
       ForEachVector(product_.run_size, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
+        Floats weights[kColumns];
+        TROUPE_UNROLLED
+        for (int c = 0; c < kColumns; ++c)
+          weights[c] = InRegister(hn::Load(FloatTag(), b + c * kFloatLanes));
         TROUPE_UNROLLED
         for (int r = 0; r < kRows; ++r) {
-          const Floats x = lanes.Load(a[r] + offset + k);
+          const Floats x = InRegister(lanes.Load(a[r] + offset + k));
           TROUPE_UNROLLED
-          for (int c = 0; c < kColumns; ++c) {
-            dots[r][c] = hn::MulAdd(x, hn::Load(FloatTag(), b + c * kFloatLanes), dots[r][c]);
-          }
+          for (int c = 0; c < kColumns; ++c) dots[r][c] = hn::MulAdd(x, weights[c], dots[r][c]);
         }
         b += kColumns * kFloatLanes;
       });
@@ -342,7 +363,8 @@ void Interleave(const float* const* columns, int64_t count, int64_t depth, int64
 }
 
 const GemmTiles* TargetGemmTiles() {
-  static constexpr GemmTiles kTiles = {kTilings, CopyRows, Interleave};
+  static constexpr GemmTiles kTiles = {
+      kTilings, TilingOf<LoneRowTiles, 1, kMaxLoneRowVectors>(SinglesCost), CopyRows, Interleave};
   return &kTiles;
 }
 

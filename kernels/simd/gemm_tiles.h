@@ -38,6 +38,7 @@ struct GemmTiles {
   static const GemmTiles& For(Isa isa);
 
   absl::Span<const GemmTiling> tilings;
+  GemmTiling for_one_row;
 
   // Makes a panel, whose group is 1, of rows that are `stride` apart.
   void (*copy_rows)(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel);

@@ -1,6 +1,7 @@
 #include "kernels/simd/layer.h"
 
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 #include "graph/dims.h"
@@ -116,6 +117,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayer(PackContext& context, MethodCh
                           context.Pack(method->weight_operands(), method->layout(),
                                        method->packed_size() * sizeof(float), fill));
   return std::make_unique<ConstantLayer>(std::move(method), std::move(packed));
+}
+
+Gemm SuitedToRows(const Gemm& gemm, const NodeView& node) {
+  const std::optional<Shape> output = node.output(0).shape();
+  return output && !output->empty() && Product(*output) == output->back() ? gemm.ForOneRow() : gemm;
 }
 
 absl::Span<const Entry> LinearKernels() { return kLinearEntries; }

@@ -10,6 +10,7 @@
 #include "absl/functional/function_ref.h"
 #include "graph/ops/fused_linear.h"
 #include "kernels/kernel.h"
+#include "kernels/simd/gemm.h"
 
 namespace troupe::simd {
 
@@ -44,6 +45,9 @@ class Method {
 using MethodChooser = std::unique_ptr<Method> (*)(Isa isa, const NodeView& node);
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackLayer(PackContext& context, MethodChooser choose);
+
+// `gemm`, or its form for one row if the node is known to give no more.
+Gemm SuitedToRows(const Gemm& gemm, const NodeView& node);
 
 std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node);

@@ -37,7 +37,9 @@ class Dense final : public Method {
  public:
   Dense(const Gemm& gemm, bool by_columns) : gemm_(gemm), by_columns_(by_columns) {}
 
-  std::string layout() const override { return by_columns_ ? "dense columns" : "dense rows"; }
+  std::string layout() const override {
+    return Cat(by_columns_ ? "columns" : "rows", " in panels of ", gemm_.panel_width());
+  }
   int64_t packed_size() const override { return gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
@@ -163,7 +165,8 @@ std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node) {
   const bool by_columns =
       !node.node().op_name().ends_with("MatMul") || node.attributes().Bool("transpose_b");
   const int64_t columns = by_columns ? weights.front() : weights.back();
-  return std::make_unique<Dense>(Gemm(isa, Product(weights) / columns, columns), by_columns);
+  return std::make_unique<Dense>(SuitedToRows(Gemm(isa, Product(weights) / columns, columns), node),
+                                 by_columns);
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackBatchedMatMul(PackContext& context) {

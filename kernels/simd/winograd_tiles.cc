@@ -14,6 +14,8 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
+constexpr int64_t kPixelsAhead = 8;
+
 // base + factor * x
 HWY_INLINE Floats Plus(Floats base, float factor, Floats x) {
   return hn::MulAdd(Splat(factor), x, base);
@@ -137,7 +139,10 @@ void TransformInput(const WinogradInput& square, float* places, int64_t place_st
   for (int64_t channel = 0; channel < in.channels; channel += kFloatLanes) {
     const FirstLanes lanes(in.channels - channel);
     const auto load = [&](int y, int x) TROUPE_VECTOR_LAMBDA {
-      return lanes.Load(in.image + (in.corner + y * in.line_stride + x * in.channels + channel));
+      const float* pixel = in.image + (in.corner + y * in.line_stride + x * in.channels + channel);
+      // So many interleaved strides defeat the CPU's own prefetching.
+      if (y >= 2 && x >= 2) Prefetch(pixel, kPixelsAhead * in.channels);
+      return InRegister(lanes.Load(pixel));
     };
     const auto load_or_pad = [&](int y, int x) TROUPE_VECTOR_LAMBDA {
       const bool inside =
@@ -168,7 +173,10 @@ void TransformOutput(const float* places, int64_t place_stride, const WinogradOu
         [&](int y, Floats(&line)[Form::kOutputs]) TROUPE_VECTOR_LAMBDA {
           if (y >= to.lines) return;
           TROUPE_UNROLLED
-          for (int x = 0; x < Form::kOutputs; ++x) line[x] = hn::Add(line[x], bias);
+          for (int x = 0; x < Form::kOutputs; ++x) {
+            line[x] = hn::Add(line[x], bias);
+            Prefetch(to.out.output, (y * to.width + x + kPixelsAhead) * to.out.stride + channel);
+          }
           StoreSums(line, to.out, y * to.width, channel, lanes, to.columns);
         });
   }
