@@ -1,0 +1,40 @@
+// The subcommands of `troupe`; docs/command-line.md describes them.
+#ifndef TROUPE_TOOLS_COMMANDS_H_
+#define TROUPE_TOOLS_COMMANDS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "tools/random_inputs.h"
+
+namespace troupe::tools {
+
+struct Arguments {
+  std::string model;
+  std::vector<std::string> inputs;  // Each is [NAME=]FILE.
+  int threads = 0;                  // As in EngineOptions.
+  bool profile = false;
+
+  // For run.
+  std::string output_folder;
+  std::string trace_file;
+  bool reference = false;
+
+  // For bench.
+  std::vector<NamedShape> shapes;
+  int in_flight = 1;
+  double seconds = 2;
+  bool json = false;
+
+  // For inspect.
+  bool dot = false;
+};
+
+absl::Status RunCommand(const Arguments& arguments);
+absl::Status BenchCommand(const Arguments& arguments);
+absl::Status InspectCommand(const Arguments& arguments);
+
+}  // namespace troupe::tools
+
+#endif  // TROUPE_TOOLS_COMMANDS_H_

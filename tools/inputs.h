@@ -1,0 +1,31 @@
+// A model's inputs, from the command line.
+#ifndef TROUPE_TOOLS_INPUTS_H_
+#define TROUPE_TOOLS_INPUTS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "troupe/graph.h"
+#include "troupe/io.h"
+#include "troupe/tensor.h"
+
+namespace troupe::tools {
+
+// A tensor for each port, which is `Tensor()` if none was given. Each argument is [NAME=]FILE, and
+// those without a name fill the other ports in order.
+absl::StatusOr<std::vector<Tensor>> ReadInputs(absl::Span<const Port> ports,
+                                               absl::Span<const std::string> arguments);
+
+inline bool IsGiven(const Tensor& tensor) { return tensor.dtype() != DType::kUnknown; }
+
+// For errors: "the model takes 'a', 'b'".
+std::string InputNames(absl::Span<const Port> ports);
+
+// For a run, with the missing ones left out.
+Inputs AsInputs(absl::Span<const Tensor> tensors);
+
+}  // namespace troupe::tools
+
+#endif  // TROUPE_TOOLS_INPUTS_H_

@@ -1,0 +1,94 @@
+#include <cstdio>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
+#include "graph/formats/importer.h"
+#include "graph/ir.h"
+#include "graph/status.h"
+#include "tools/commands.h"
+#include "tools/text.h"
+
+namespace troupe::tools {
+namespace {
+
+void PrintLine(std::string_view line) { std::puts(Printable(line).c_str()); }
+
+void PrintPorts(std::string_view heading, absl::Span<const Port> ports) {
+  PrintLine(heading);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    PrintLine(Cat(absl::StrFormat("%6d  ", i), ports[i].name, "  ", ports[i].type,
+                  ports[i].optional ? "  (optional)" : ""));
+  }
+}
+
+// A graph's own ports are the better source: its outputs' types are inferred, not just stated.
+void PrintContents(const ModelSummary& summary, const absl::StatusOr<Graph>& graph) {
+  PrintLine(Cat("format: ", summary.format));
+  PrintPorts("inputs:", graph.ok() ? graph->inputs() : summary.inputs);
+  PrintPorts("outputs:", graph.ok() ? graph->outputs() : summary.outputs);
+  PrintLine("operators:");
+  for (const auto& [name, count] : summary.operators) {
+    PrintLine(absl::StrFormat("%6d  %s", count, name));
+  }
+  if (!summary.unsupported.empty()) PrintLine("unsupported:");
+  for (const std::string& name : summary.unsupported) PrintLine(Cat("        ", name));
+}
+
+// For within a quoted label, where Graphviz also expands HTML entities.
+std::string DotEscaped(std::string_view text) {
+  return absl::StrReplaceAll(Printable(text), {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
+}
+
+// Constants appear as lines in the nodes that read them, and a subgraph as its node alone.
+std::string ToDot(const GraphIr& graph) {
+  std::string dot = "digraph model {\n  node [shape=box];\n";
+  std::vector<std::string> sources(graph.values.size());
+  const auto add_vertex = [&](const std::string& id, std::string label,
+                              absl::Span<const ValueId> operands, std::string_view style) {
+    for (const ValueId operand : operands) {
+      if (operand == kNoValue) continue;
+      const std::string type = DotEscaped(ToString(graph.values[operand].type));
+      if (sources[operand].empty()) {
+        label += Cat("\\n", type);
+      } else {
+        dot += Cat("  ", sources[operand], " -> ", id, " [label=\"", type, "\"];\n");
+      }
+    }
+    dot += Cat("  ", id, " [label=\"", label, "\"", style, "];\n");
+  };
+
+  constexpr std::string_view kPortStyle = ", shape=ellipse";
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    sources[graph.inputs[i].value] = Cat("input", i);
+    add_vertex(Cat("input", i), DotEscaped(graph.inputs[i].name), {}, kPortStyle);
+  }
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    for (const ValueId output : node.outputs) sources[output] = Cat("node", i);
+    add_vertex(Cat("node", i), Cat(DotEscaped(node.op_name()), "\\n", DotEscaped(node.name)),
+               node.inputs, "");
+  }
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    add_vertex(Cat("output", i), DotEscaped(graph.outputs[i].name), {graph.outputs[i].value},
+               kPortStyle);
+  }
+  return dot + "}\n";
+}
+
+}  // namespace
+
+absl::Status InspectCommand(const Arguments& arguments) {
+  ModelSummary summary;
+  const absl::StatusOr<Graph> graph = Import(arguments.model, {}, summary);
+  if (arguments.dot) {
+    if (graph.ok()) std::fputs(ToDot(GraphAccess::Ir(*graph)).c_str(), stdout);
+  } else if (!summary.format.empty()) {
+    PrintContents(summary, graph);
+  }
+  return graph.status();
+}
+
+}  // namespace troupe::tools

@@ -1,0 +1,108 @@
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "CLI/CLI.hpp"
+#include "graph/status.h"
+#include "tools/commands.h"
+#include "tools/text.h"
+
+namespace troupe::tools {
+namespace {
+
+enum ExitStatus : uint8_t { kSucceeded = 0, kFailed = 1, kMisused = 2 };
+
+constexpr int kMostThreads = 1024;
+constexpr int kMostInFlight = 65536;
+constexpr double kMostSeconds = 1e6;
+
+CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& description,
+                     Arguments& arguments) {
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.add_option("MODEL", arguments.model, "A TFLite or ONNX file")->required();
+  return command;
+}
+
+void AddExecutionOptions(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option("-i,--input", arguments.inputs, "An input; without a name it goes by position")
+      ->type_name("[NAME=]FILE.npy")
+      ->allow_extra_args(false);
+  command.add_option("--threads", arguments.threads, "Threads in all; by default one for each CPU")
+      ->check(CLI::Range(1, kMostThreads));
+  command.add_flag("--profile", arguments.profile, "Print the time of each operator and node");
+}
+
+CLI::App& AddRun(CLI::App& app, Arguments& arguments) {
+  CLI::App& run = AddCommand(app, "run", "Run a model once", arguments);
+  AddExecutionOptions(run, arguments);
+  run.add_option("-o,--output", arguments.output_folder, "Write DIR/output_K.npy, not a summary")
+      ->type_name("DIR");
+  run.add_option("--trace", arguments.trace_file, "Write a trace that ui.perfetto.dev opens")
+      ->type_name("FILE");
+  run.add_flag("--reference", arguments.reference, "Use the reference interpreter")
+      ->excludes("--trace", "--profile");
+  return run;
+}
+
+CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
+  const auto set_shapes = [&arguments](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const std::optional<NamedShape> shape = NamedShape::Parse(text);
+      if (!shape) throw CLI::ValidationError("--shape", text + " is not like NAME=1x128");
+      arguments.shapes.push_back(*shape);
+    }
+  };
+  const auto set_seconds = [&arguments](double seconds) {
+    if (!(seconds > 0 && seconds <= kMostSeconds)) {
+      throw CLI::ValidationError("--seconds", Cat("must be above 0 and at most ", kMostSeconds));
+    }
+    arguments.seconds = seconds;
+  };
+  CLI::App& bench = AddCommand(app, "bench", "Time a model; missing inputs are random", arguments);
+  AddExecutionOptions(bench, arguments);
+  bench
+      .add_option_function<std::vector<std::string>>(
+          "--shape", set_shapes, "A random input's shape, or a named dimension's size; else 1")
+      ->type_name("NAME=1x128")
+      ->allow_extra_args(false);
+  bench.add_option("--in-flight", arguments.in_flight, "Requests at once; by default 1")
+      ->check(CLI::Range(1, kMostInFlight));
+  bench.add_option_function<double>("--seconds", set_seconds, "How long to measure; by default 2");
+  bench.add_flag("--json", arguments.json, "Print the figures as a JSON object");
+  return bench;
+}
+
+ExitStatus Main(int argc, char** argv) {
+  Arguments arguments;
+  CLI::App app("Runs, times and inspects TFLite and ONNX models.", "troupe");
+  app.set_version_flag("--version", "troupe " TROUPE_VERSION);
+  app.require_subcommand(0, 1);
+  const CLI::App& run = AddRun(app, arguments);
+  const CLI::App& bench = AddBench(app, arguments);
+  AddCommand(app, "inspect", "List a model's inputs, outputs and operators", arguments)
+      .add_flag("--dot", arguments.dot, "Print the graph for Graphviz instead");
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("One of run, bench or inspect");
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return kSucceeded;
+  } catch (const CLI::ParseError& error) {
+    Tell(Cat(error.what(), " (see --help)"));
+    return kMisused;
+  }
+
+  const auto command = run.parsed() ? RunCommand : bench.parsed() ? BenchCommand : InspectCommand;
+  absl::Status status = Guarded([&] { return command(arguments); });
+  if (std::fflush(stdout) != 0) status.Update(Invalid("cannot write to standard output"));
+  if (status.ok()) return kSucceeded;
+  Tell(Cat(status));
+  return kFailed;
+}
+
+}  // namespace
+}  // namespace troupe::tools
+
+int main(int argc, char** argv) { return troupe::tools::Main(argc, argv); }

@@ -1,0 +1,152 @@
+#include "tools/npy.h"
+
+#include <algorithm>
+#include <cstring>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/dtype.h"
+#include "graph/formats/shared_bytes.h"
+#include "graph/size_limits.h"
+#include "graph/status.h"
+#include "tools/npy_header.h"
+#include "tools/text.h"
+
+namespace troupe::tools {
+namespace {
+
+constexpr std::pair<DType, char> kNumPyKinds[] = {
+    {DType::kBool, 'b'},   {DType::kInt8, 'i'},    {DType::kInt16, 'i'},   {DType::kInt32, 'i'},
+    {DType::kInt64, 'i'},  {DType::kUInt8, 'u'},   {DType::kUInt16, 'u'},  {DType::kUInt32, 'u'},
+    {DType::kUInt64, 'u'}, {DType::kFloat16, 'f'}, {DType::kFloat32, 'f'}, {DType::kFloat64, 'f'},
+};
+
+absl::StatusOr<DType> DTypeIn(const NpyHeader& header) {
+  if (header.kind == 'S' || header.kind == 'U') return DType::kString;
+  for (const auto& [dtype, kind] : kNumPyKinds) {
+    if (kind == header.kind && SizeOf(dtype) == header.item_bytes) return dtype;
+  }
+  return Unsupported("elements of NumPy type '", std::string(1, header.kind), header.item_bytes,
+                     "' are not supported");
+}
+
+// Where the element that is `index`th in C order lies in Fortran order.
+int64_t FortranPosition(int64_t index, const Shape& shape) {
+  int64_t position = 0;
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) {
+    position = position * shape[axis] + index % shape[axis];
+  }
+  return position;
+}
+
+// The `count` stored items, in C order and little-endian.
+std::string CanonicalItems(const NpyHeader& header, std::string_view stored, int64_t count) {
+  const size_t width = header.item_bytes;
+  std::string items(stored.substr(0, count * width));
+  for (int64_t i = 0; header.fortran_order && i < count; ++i) {
+    stored.copy(&items[i * width], width, FortranPosition(i, header.shape) * width);
+  }
+  if (header.big_endian && header.kind != 'S') {
+    const size_t word = header.kind == 'U' ? kBytesPerCodePoint : width;
+    for (auto at = items.begin(); at != items.end(); at += word) std::reverse(at, at + word);
+  }
+  return items;
+}
+
+// NumPy pads strings with zeros.
+absl::StatusOr<std::string> StringIn(std::string_view item, char kind) {
+  std::optional<std::string> text(item);
+  if (kind == 'U') {
+    std::u32string code_points(item.size() / kBytesPerCodePoint, 0);
+    std::memcpy(code_points.data(), item.data(), item.size());
+    text = EncodeUtf8(code_points);
+  }
+  if (!text) return Invalid("a string is not valid Unicode");
+  text->erase(text->find_last_not_of('\0') + 1);
+  return *std::move(text);
+}
+
+absl::StatusOr<Tensor> ParseNpy(std::string_view file) {
+  TROUPE_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Consume(file));
+  TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeIn(header));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, header.shape));
+  const size_t width = header.item_bytes;
+  if (file.size() / width < static_cast<size_t>(count)) {
+    return Invalid("the file is truncated: it holds ", file.size() / width, " of the ", count,
+                   " elements of ", dtype, header.shape);
+  }
+
+  std::string items = CanonicalItems(header, file, count);
+  TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, header.shape));
+  if (dtype == DType::kString) {
+    for (int64_t i = 0; i < count; ++i) {
+      TROUPE_ASSIGN_OR_RETURN(tensor.mutable_data<std::string>()[i],
+                              StringIn({&items[i * width], width}, header.kind));
+    }
+  } else if (dtype == DType::kBool) {
+    std::ranges::transform(items, tensor.mutable_data<bool>(), [](char byte) { return byte != 0; });
+  } else {
+    std::ranges::copy(items, tensor.mutable_data<char>());
+  }
+  return tensor;
+}
+
+// Each string's code points, as stored; nothing unless all are UTF-8.
+std::optional<std::vector<std::string>> AsCodePoints(absl::Span<const std::string> strings) {
+  std::vector<std::string> items;
+  for (const std::string& text : strings) {
+    const std::optional<std::u32string> decoded = DecodeUtf8(text);
+    if (!decoded) return std::nullopt;
+    items.emplace_back(reinterpret_cast<const char*>(decoded->data()),
+                       decoded->size() * kBytesPerCodePoint);
+  }
+  return items;
+}
+
+absl::Status WriteStrings(const std::string& path, const Tensor& tensor) {
+  absl::Span<const std::string> items = tensor.values<std::string>();
+  NpyHeader header = {.kind = 'S', .item_bytes = 1, .shape = tensor.shape()};
+  const std::optional<std::vector<std::string>> unicode = AsCodePoints(items);
+  if (unicode) {
+    items = *unicode;
+    header.kind = 'U';
+    header.item_bytes = kBytesPerCodePoint;
+  }
+  for (const std::string& item : items)
+    header.item_bytes = std::max(header.item_bytes, item.size());
+  std::string padded;
+  for (const std::string& item : items)
+    padded.append(item).append(header.item_bytes - item.size(), 0);
+  return WriteFile(path, {header.Serialize(), padded});
+}
+
+absl::Status WriteWidened(const std::string& path, const Tensor& tensor) {
+  TROUPE_ASSIGN_OR_RETURN(Tensor wide, Tensor::Zeros(DType::kFloat32, tensor.shape()));
+  std::ranges::transform(tensor.values<BFloat16>(), wide.mutable_data<float>(),
+                         [](BFloat16 value) { return ToFloat(value); });
+  return WriteNpy(path, wide);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
+  const absl::StatusOr<SharedBytes> file = SharedBytes::MapFile(path);
+  absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(file->text()) : file.status();
+  if (!tensor.ok()) return Annotate(tensor.status(), path);
+  return tensor;
+}
+
+absl::Status WriteNpy(const std::string& path, const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) return WriteStrings(path, tensor);
+  if (tensor.dtype() == DType::kBFloat16) return WriteWidened(path, tensor);
+  for (const auto& [dtype, kind] : kNumPyKinds) {
+    if (dtype != tensor.dtype()) continue;
+    const NpyHeader header = {.kind = kind, .item_bytes = SizeOf(dtype), .shape = tensor.shape()};
+    return WriteFile(path, {header.Serialize(), {tensor.data<char>(), tensor.size_bytes()}});
+  }
+  return Invalid(path, ": there is no tensor to write");
+}
+
+}  // namespace troupe::tools

@@ -1,0 +1,64 @@
+#include "tools/profile.h"
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "graph/status.h"
+#include "tools/text.h"
+
+namespace troupe::tools {
+namespace {
+
+struct Work {
+  void Add(const Trace::NodeTotal& node) {
+    ++nodes;
+    microseconds += absl::ToDoubleMicroseconds(node.running);
+    operations += node.operations;
+  }
+
+  std::string label;
+  int nodes = 0;
+  double microseconds = 0;
+  double operations = 0;
+};
+
+double RatioOrZero(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+std::string ProfileTable(const std::string& heading, const std::vector<Work>& rows, const Work& all,
+                         int64_t runs) {
+  std::string table = absl::StrFormat("%10s %6s %8s  %s\n", "us/run", "share", "GOP/s", heading);
+  for (const Work& row : rows) {
+    table +=
+        absl::StrFormat("%10.2f %5.1f%% %8.1f  %s\n", RatioOrZero(row.microseconds, runs),
+                        100 * RatioOrZero(row.microseconds, all.microseconds),
+                        RatioOrZero(row.operations, row.microseconds) / 1000, Printable(row.label));
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string FormatProfile(const Trace& trace, int64_t runs) {
+  Work all;
+  std::vector<Work> nodes;
+  std::map<std::string, Work> by_operator;
+  for (const Trace::NodeTotal& node : trace.Totals()) {
+    nodes.push_back({absl::StrFormat("%-14s %s  %s", node.op, node.shapes, node.name)});
+    for (Work* work : {&nodes.back(), &by_operator[node.op], &all}) work->Add(node);
+  }
+
+  std::vector<Work> operators;
+  for (auto& [name, work] : by_operator) {
+    work.label = Cat(name, " (", work.nodes, ")");
+    operators.push_back(work);
+  }
+  std::ranges::stable_sort(operators, std::ranges::greater(), &Work::microseconds);
+  all.label = Cat("all (", all.nodes, ")");
+  operators.push_back(all);
+  return Cat(ProfileTable("node", nodes, all, runs), "\n",
+             ProfileTable("operator (nodes)", operators, all, runs), "\n");
+}
+
+}  // namespace troupe::tools

@@ -1,0 +1,122 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+#include <string>
+#include <system_error>
+#include <type_traits>
+#include <vector>
+
+#include "graph/status.h"
+#include "tools/commands.h"
+#include "tools/elements.h"
+#include "tools/inputs.h"
+#include "tools/npy.h"
+#include "tools/profile.h"
+#include "tools/text.h"
+#include "troupe/engine.h"
+#include "troupe/interpreter.h"
+#include "troupe/load.h"
+
+namespace troupe::tools {
+namespace {
+
+constexpr size_t kElementsShown = 8;
+
+// As a type that arithmetic and messages take.
+template <class T>
+auto AsPlainNumber(T element) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return +element;
+  } else {
+    return ToFloat(element);
+  }
+}
+
+template <class T>
+std::string FirstElements(absl::Span<const T> elements) {
+  std::string text;
+  for (const T& element : elements.subspan(0, kElementsShown)) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      text += Cat(" \"", element, "\"");
+    } else {
+      text += Cat(" ", AsPlainNumber(element));
+    }
+  }
+  return elements.size() > kElementsShown ? text + " ..." : text;
+}
+
+// NaNs are counted apart, so that they do not hide the rest.
+template <class T>
+std::string Statistics(absl::Span<const T> elements) {
+  double least = INFINITY;
+  double greatest = -INFINITY;
+  double sum = 0;
+  size_t nans = 0;
+  for (const T element : elements) {
+    const auto value = static_cast<double>(AsPlainNumber(element));
+    least = std::fmin(least, value);
+    greatest = std::fmax(greatest, value);
+    sum += std::isnan(value) ? 0 : value;
+    nans += std::isnan(value);
+  }
+  if (nans == elements.size()) return "  (all NaN)";
+  return Cat("  (min ", least, ", max ", greatest, ", mean ", sum / (elements.size() - nans),
+             nans > 0 ? Cat(", ", nans, " NaN)") : ")");
+}
+
+absl::Status PrintSummary(size_t position, const Port& port, const Tensor& output) {
+  return VisitAnyElement(output.dtype(), [&]<class T>(const T&) {
+    std::string line = Cat("output ", position, " '", port.name, "' ", output.type(), ":",
+                           FirstElements(output.values<T>()));
+    if constexpr (!std::is_same_v<T, std::string>) {
+      if (output.size() > 1) line += Statistics(output.values<T>());
+    }
+    std::puts(Printable(line).c_str());
+    return absl::OkStatus();
+  });
+}
+
+absl::Status WriteOutputs(const std::filesystem::path& folder, const Outputs& outputs) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) return Invalid(folder.string(), ": cannot make the folder: ", error.message());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    TROUPE_RETURN_IF_ERROR(WriteNpy(folder / Cat("output_", i, ".npy"), outputs[i]));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Outputs> Execute(const Graph& graph, const std::vector<Tensor>& inputs,
+                                const Arguments& arguments) {
+  Engine engine({.threads = arguments.threads});
+  TROUPE_ASSIGN_OR_RETURN(const Executor executor, engine.Prepare(graph));
+  const Trace trace;
+  RunOptions options;
+  if (arguments.profile || !arguments.trace_file.empty()) options.trace = trace;
+  TROUPE_ASSIGN_OR_RETURN(Outputs outputs, executor.Run(AsInputs(inputs), options));
+
+  if (!arguments.trace_file.empty()) {
+    TROUPE_RETURN_IF_ERROR(WriteFile(arguments.trace_file, {trace.ToJson()}));
+  }
+  if (arguments.profile) std::fputs(FormatProfile(trace, 1).c_str(), stdout);
+  return outputs;
+}
+
+}  // namespace
+
+absl::Status RunCommand(const Arguments& arguments) {
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, Load(arguments.model));
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
+                          ReadInputs(graph.inputs(), arguments.inputs));
+  TROUPE_ASSIGN_OR_RETURN(const Outputs outputs, arguments.reference
+                                                     ? Interpreter(graph).Run(AsInputs(inputs))
+                                                     : Execute(graph, inputs, arguments));
+  if (!arguments.output_folder.empty()) return WriteOutputs(arguments.output_folder, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    TROUPE_RETURN_IF_ERROR(PrintSummary(i, graph.outputs()[i], outputs[i]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe::tools

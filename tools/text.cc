@@ -1,0 +1,75 @@
+#include "tools/text.h"
+
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+#include <cstdio>
+#include <system_error>
+
+#include "absl/strings/str_format.h"
+#include "graph/status.h"
+
+namespace troupe::tools {
+namespace {
+
+// The number of bytes after the first; negative if this is no character.
+int ContinuationBytes(char32_t code) {
+  if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return -1;
+  return (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+}
+
+}  // namespace
+
+std::optional<std::string> EncodeUtf8(std::u32string_view code_points) {
+  constexpr uint8_t kLeadMarks[] = {0, 0xc0, 0xe0, 0xf0};
+  std::string text;
+  for (const char32_t code : code_points) {
+    int more = ContinuationBytes(code);
+    if (more < 0) return std::nullopt;
+    text += static_cast<char>(kLeadMarks[more] | code >> 6 * more);
+    while (more-- > 0) text += static_cast<char>(0x80 | (code >> 6 * more & 0x3f));
+  }
+  return text;
+}
+
+std::optional<std::u32string> DecodeUtf8(std::string_view text) {
+  std::u32string code_points;
+  for (size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<uint8_t>(text[at++]);
+    const int ones = std::countl_one(lead);
+    char32_t code = lead & 0x7f >> ones;
+    for (int i = 1; i < ones && at < text.size(); ++i) code = code << 6 | (text[at++] & 0x3f);
+    code_points += code;
+  }
+  // Every character has one encoding, so this finds each kind of mistake.
+  if (EncodeUtf8(code_points) != text) return std::nullopt;
+  return code_points;
+}
+
+std::string Printable(std::string_view text) {
+  const bool is_utf8 = DecodeUtf8(text).has_value();
+  std::string printable;
+  for (const char c : text) {
+    const auto byte = static_cast<uint8_t>(c);
+    const bool plain = byte < 0x80 ? byte >= ' ' && byte != 0x7f : is_utf8;
+    printable += plain ? std::string(1, c) : absl::StrFormat("\\x%02x", byte);
+  }
+  return printable;
+}
+
+void Tell(std::string_view message) {
+  std::fprintf(stderr, "troupe: %s\n", Printable(message).c_str());
+}
+
+absl::Status WriteFile(const std::string& path, std::initializer_list<std::string_view> parts) {
+  std::FILE* file = std::fopen(path.c_str(), "wb");
+  bool written = file != nullptr;
+  for (const std::string_view part : parts) {
+    written = written && (part.empty() || std::fwrite(part.data(), part.size(), 1, file) == 1);
+  }
+  if (file && std::fclose(file) != 0) written = false;
+  if (written) return absl::OkStatus();
+  return Invalid(path, ": cannot write the file: ", std::generic_category().message(errno));
+}
+
+}  // namespace troupe::tools
