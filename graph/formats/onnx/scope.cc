@@ -7,6 +7,19 @@
 #include "graph/status.h"
 
 namespace troupe::onnx {
+namespace {
+
+// In nodes. One with very many inputs or a very long name counts as several.
+int64_t ExpansionCost(const Body& body, const std::string& prefix) {
+  size_t cost = 1 + body.initializers.size() + (body.inputs.size() + body.captures.size()) / 8;
+  for (const ModelNode& node : body.nodes) {
+    cost += 1 + (node.inputs.size() + node.outputs.size()) / 8 +
+            (prefix.size() + node.name.size()) / 1024;
+  }
+  return static_cast<int64_t>(cost);
+}
+
+}  // namespace
 
 Scope Scope::Nested(GraphBuilder& builder) const {
   Scope nested(session_, builder);
@@ -24,11 +37,11 @@ absl::StatusOr<Value> Scope::Find(std::string_view name) const {
 }
 
 absl::StatusOr<std::vector<Value>> Scope::Lower(const Body& body) {
-  if (depth_ > kMaxNesting) {
-    return absl::ResourceExhaustedError(
-        Cat("functions and subgraphs are recursive, or nested more than ", kMaxNesting, " deep"));
+  if (depth_ > kMaxScopeDepth) {
+    return absl::ResourceExhaustedError(Cat(
+        "functions and subgraphs are recursive, or nested more than ", kMaxScopeDepth, " deep"));
   }
-  if (depth_ > 0) session_.nodes_left -= 1 + std::ssize(body.nodes) + std::ssize(body.initializers);
+  if (depth_ > 0) session_.nodes_left -= ExpansionCost(body, prefix_);
   if (session_.nodes_left < 0) {
     return absl::ResourceExhaustedError(
         Cat("functions and subgraphs expand to more than ", kMaxExpandedNodes, " nodes"));

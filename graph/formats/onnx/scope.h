@@ -17,7 +17,7 @@ namespace troupe::onnx {
 
 // Functions are expanded at each call, so a small file could otherwise ask for any amount of work.
 inline constexpr int64_t kMaxExpandedNodes = 1 << 18;
-inline constexpr int kMaxNesting = 48;
+inline constexpr int kMaxScopeDepth = 48;
 
 // What all the scopes of one import share.
 struct Session {

@@ -13,6 +13,7 @@
 #include "graph/formats/shared_bytes.h"
 #include "graph/status.h"
 #include "test/graph/formats/onnx/unmet_cases.h"
+#include "test/graph/formats/onnx/writer.h"
 #include "test/support/ops.h"
 #include "troupe/load.h"
 
@@ -74,7 +75,8 @@ absl::Status RunCase(const fs::path& folder) {
   const fs::path data = folder / "test_data_set_0";
   TROUPE_ASSIGN_OR_RETURN(const Tensors inputs, ReadTensors(data, "input", graph.inputs()));
   TROUPE_ASSIGN_OR_RETURN(const Tensors outputs, ReadTensors(data, "output", graph.outputs()));
-  return Annotate(Compare(Interpret(graph, inputs), outputs), "interpreter");
+  TROUPE_RETURN_IF_ERROR(Annotate(Compare(Interpret(graph, inputs), outputs), "interpreter"));
+  return Annotate(Compare(Execute(graph, inputs), outputs), "executor");
 }
 
 TEST_CASE("The standard's cases pass, except exactly those that are listed") {

@@ -1,45 +1,34 @@
 // Files: how tensors are stored, and what is said of a damaged model.
 #include "graph/formats/onnx/reader.h"
 
-#include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <string>
 #include <string_view>
 
 #include "graph/formats/onnx/tensor_data.h"
 #include "test/graph/formats/onnx/writer.h"
+#include "test/support/files.h"
 
 namespace troupe::test {
 namespace {
 
 namespace fs = std::filesystem;
 
+// Makes folders within it as they are needed.
 class ModelFolder {
  public:
-  ModelFolder() {
-    std::string pattern = fs::temp_directory_path() / "troupe_onnx_XXXXXX";
-    REQUIRE(mkdtemp(pattern.data()) != nullptr);
-    root_ = pattern;
-  }
-  ~ModelFolder() { fs::remove_all(root_); }
-
   std::string Write(std::string_view name, std::string_view contents) const {
-    std::ofstream(Place(name), std::ios::binary) << contents;
-    return root_ / name;
+    fs::create_directories(fs::path(root_ / name).parent_path());
+    return root_.Write(name, contents);
   }
   std::string Link(std::string_view name, std::string_view target) const {
-    fs::create_symlink(target, Place(name));
+    fs::create_directories(fs::path(root_ / name).parent_path());
+    fs::create_symlink(target, root_ / name);
     return root_ / name;
   }
 
  private:
-  fs::path Place(std::string_view name) const {
-    fs::create_directories((root_ / name).parent_path());
-    return root_ / name;
-  }
-
-  fs::path root_;
+  TemporaryFolder root_;
 };
 
 Tensor Weights() { return Make({3}, {1.5, -2, 4}); }

@@ -5,6 +5,8 @@
 #include "absl/strings/str_split.h"
 #include "graph/formats/onnx/model.h"
 #include "graph/formats/onnx/tensor_data.h"
+#include "graph/status.h"
+#include "troupe/engine.h"
 
 namespace troupe::test {
 namespace {
@@ -174,7 +176,23 @@ absl::StatusOr<std::vector<Tensor>> RunProto(const Proto& model,
                                              const std::vector<Tensor>& inputs) {
   const absl::StatusOr<Graph> graph = LoadProto(model);
   if (!graph.ok()) return graph.status();
-  return Interpret(*graph, inputs);
+  absl::StatusOr<std::vector<Tensor>> interpreted = Interpret(*graph, inputs);
+  const absl::StatusOr<std::vector<Tensor>> executed = Execute(*graph, inputs);
+  CAPTURE(executed.status().ToString());
+  REQUIRE(executed.ok() == interpreted.ok());
+  for (size_t i = 0; executed.ok() && i < executed->size(); ++i) {
+    CHECK_CLOSE((*executed)[i], (*interpreted)[i], 1e-5);
+  }
+  return interpreted;
+}
+
+absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph, const std::vector<Tensor>& inputs) {
+  Engine engine({.threads = 2});
+  TROUPE_ASSIGN_OR_RETURN(const Executor executor, engine.Prepare(graph));
+  TROUPE_ASSIGN_OR_RETURN(const Outputs outputs, executor.Run(Inputs(absl::MakeConstSpan(inputs))));
+  std::vector<Tensor> tensors(outputs.size());
+  for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = outputs[i];
+  return tensors;
 }
 
 }  // namespace troupe::test

@@ -65,8 +65,10 @@ class OnnxGraph {
 Proto FunctionProto(std::string_view signature, const std::vector<Proto>& nodes, int opset = 21);
 
 absl::StatusOr<Graph> LoadProto(const Proto& model, const LoadOptions& options = {});
-// Loads it, and runs it on the interpreter.
+// Loads it and runs it on the interpreter. The test fails unless the executor agrees.
 absl::StatusOr<std::vector<Tensor>> RunProto(const Proto& model, const std::vector<Tensor>& inputs);
+
+absl::StatusOr<std::vector<Tensor>> Execute(const Graph& graph, const std::vector<Tensor>& inputs);
 
 }  // namespace troupe::test
 
