@@ -167,8 +167,8 @@ namespace troupe::simd {
 HWY_EXPORT(TargetDepthwiseTiles);
 
 const DepthwiseTiles& DepthwiseTiles::For(Isa isa, int64_t channels) {
-  // Half-empty vectors, or ones that straddle cache lines, lose to twice as many of half the size.
-  if (isa.highway_target <= HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0 && channels % 16 != 0)
+  // Full vectors of eight lanes need no masks, and never straddle cache lines.
+  if (isa.highway_target <= HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0 && channels <= 8)
     isa = {HWY_AVX2};
   return *TROUPE_FOR_ISA(isa, TargetDepthwiseTiles)();
 }
