@@ -35,3 +35,13 @@ troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
 troupe_test(executor executor/*.cc)
+
+if(TARGET troupe_cli)
+  find_package(nlohmann_json REQUIRED)
+  troupe_test(tools tools/*.cc graph/formats/tflite/model_writer.cc)
+  target_link_libraries(tools_test PRIVATE
+    troupe_npy troupe_tflite_schema nlohmann_json::nlohmann_json)
+  target_compile_definitions(tools_test PRIVATE
+    TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>" $<$<BOOL:${TROUPE_WITH_ONNX}>:TROUPE_WITH_ONNX>)
+  add_dependencies(tools_test troupe_cli)
+endif()

@@ -9,6 +9,7 @@
 #include "test/graph/formats/tflite/operator_cases.h"
 #include "test/support/files.h"
 #include "test/support/ops.h"
+#include "troupe/engine.h"
 
 namespace troupe::test {
 namespace {
@@ -65,6 +66,19 @@ TEST_CASE("A graph keeps its file mapped, whatever the file is called") {
     return Must(Load(folder.Write("model.onnx", AdditionModel().Serialize())));
   }();
   CHECK_CLOSE(Must(Interpret(graph, {Counting({1, 2})}))[0], Floats({1, 2}, {1, 3}));
+}
+
+TEST_CASE("A prepared executor no longer reads the file") {
+  ModelSpec model = AdditionModel();
+  model.subgraphs[0].outputs.push_back(1);
+  const std::string file = model.Serialize();
+  const TemporaryFolder folder;
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Must(Load(folder.Write("model", file)))));
+  folder.Write("model", std::string(file.size(), '?'));
+  const Outputs outputs = Must(executor.Run({Counting({1, 2})}));
+  CHECK_CLOSE(outputs[0], Floats({1, 2}, {1, 3}));
+  CHECK_CLOSE(outputs[1], Floats({2}, {1, 2}));
 }
 
 TEST_CASE("A model loads from memory at any alignment") {

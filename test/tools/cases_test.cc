@@ -1,0 +1,117 @@
+// Published models, through the program, against what other runtimes give for them.
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "graph/status.h"
+#include "test/tools/program.h"
+#include "tools/npy.h"
+
+namespace troupe::test {
+namespace {
+
+constexpr const char* kModelsWithCases[] = {
+    "conformer.tflite",
+    "face_detect_short.tflite",
+    "face_detect_sparse.tflite",
+    "face_landmark.tflite",
+    "iris_landmark.tflite",
+    "mnist_lstm_f32.tflite",
+    "nested_while.tflite",
+    "palm_detect.tflite",
+    "selfie_seg.tflite",
+    "text_sentiment.tflite",
+    "tiny_ad_f32.tflite",
+    "tiny_resnet_f32.tflite",
+#ifdef TROUPE_WITH_ONNX
+    "basic_pitch.onnx",
+    "magika.onnx",
+    "mnist.onnx",
+    "ppocr_cls.onnx",
+    "silero_vad.onnx",
+    "superres.onnx",
+    "torch_bert.onnx",
+    "yunet.onnx",
+#endif
+};
+
+// STEM_0.npy, STEM_1.npy and so on, for as long as they exist.
+std::vector<std::string> NumberedFiles(const std::string& stem) {
+  std::vector<std::string> paths;
+  for (std::string path; std::filesystem::exists(path = Cat(stem, "_", paths.size(), ".npy"));) {
+    paths.push_back(path);
+  }
+  return paths;
+}
+
+std::vector<Tensor> ReadOutputs(const std::string& folder) {
+  std::vector<Tensor> outputs;
+  for (const std::string& path : NumberedFiles(folder + "/output")) {
+    outputs.push_back(Must(tools::ReadNpy(path)));
+  }
+  return outputs;
+}
+
+// The table has a row of model, output and tolerance for each output.
+double ToleranceOf(const std::string& cases, const std::string& model, size_t output) {
+  const std::string table = ReadFile(cases + "/tolerances.tsv");
+  const std::string key = Cat("\n", model, "\t", output, "\t");
+  REQUIRE(table.find(key) != std::string::npos);
+  return std::stod(table.substr(table.find(key) + key.size()));
+}
+
+// NaN in `expected` marks a value on which runtimes disagree.
+double LargestError(const Tensor& actual, const Tensor& expected) {
+  const std::vector<double> got = ToDoubles(actual);
+  const std::vector<double> wanted = ToDoubles(expected);
+  double largest = 0;
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (std::isnan(wanted[i]) || got[i] == wanted[i]) continue;
+    largest = std::isnan(got[i]) ? INFINITY : std::fmax(largest, std::abs(got[i] - wanted[i]));
+  }
+  return largest;
+}
+
+// Returns the outputs.
+std::vector<Tensor> CheckCase(const std::string& cases, const std::string& model,
+                              const std::string& mode) {
+  INFO(model << " " << mode);
+  const TemporaryFolder results;
+  const std::string folder = Cat(cases, "/", model);
+  std::vector<std::string> arguments = {"run", SharedPathOrSkip("models/" + model), mode, "-o",
+                                        results / ""};
+  for (const std::string& input : NumberedFiles(folder + "/input"))
+    arguments.insert(arguments.end(), {"-i", input});
+  CHECK_EXIT(Troupe(arguments), 0);
+
+  std::vector<Tensor> outputs = ReadOutputs(results / "");
+  const std::vector<Tensor> expected = ReadOutputs(folder);
+  REQUIRE(!expected.empty());
+  REQUIRE(outputs.size() == expected.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    INFO("output " << i);
+    REQUIRE(ToString(outputs[i].type()) == ToString(expected[i].type()));
+    CHECK(LargestError(outputs[i], expected[i]) <= ToleranceOf(cases, model, i));
+  }
+  return outputs;
+}
+
+TEST_CASE("Published models match their cases, with the same bits on any number of threads") {
+  const std::string cases = SharedPathOrSkip("cases");
+  if (cases.empty()) return;
+  for (const std::string model : kModelsWithCases) {
+    DYNAMIC_SECTION(model) {
+      CheckCase(cases, model, "--reference");
+      const std::vector<Tensor> alone = CheckCase(cases, model, "--threads=1");
+      for (const char* threads : {"--threads=2", "--threads=8"}) {
+        INFO(threads);
+        CHECK(std::ranges::equal(CheckCase(cases, model, threads), alone, SameBits));
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test

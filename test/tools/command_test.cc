@@ -1,0 +1,167 @@
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "nlohmann/json.hpp"
+#include "test/graph/formats/tflite/model_writer.h"
+#include "test/tools/program.h"
+#include "tools/npy.h"
+
+namespace troupe::test {
+namespace {
+
+// A model that takes `table` float32[?,2] and `ids` int32[?], and gives table[ids] and -table.
+class Lookup {
+ public:
+  Lookup() {
+    graph_.Input("table", DType::kFloat32, {1, 2});
+    graph_.Input("ids", DType::kInt32, {1});
+    graph_.tensors[0].signature = {-1, 2};
+    graph_.tensors[1].signature = {-1};
+    graph_.outputs = {graph_.Apply("GATHER", {0, 1}), graph_.Apply("NEG", {0})};
+  }
+
+ protected:
+  std::string Save(const std::string& name, const Tensor& tensor) const {
+    REQUIRE_OK(tools::WriteNpy(folder_ / name, tensor));
+    return folder_ / name;
+  }
+  std::string Table() const { return Save("table.npy", Make({2, 2}, {1, 2, 3, 4})); }
+  std::string Ids() const { return Save("ids.npy", Make<int32_t>({1}, {1})); }
+
+  ProgramResult Command(const std::string& name, std::vector<std::string> arguments = {}) const {
+    const std::string model = folder_.Write("model.tflite", ModelSpec{{graph_}}.Serialize());
+    arguments.insert(arguments.begin(), {name, model});
+    return Troupe(arguments);
+  }
+
+  // Runs with `arguments`, which must amount to Table and Ids.
+  ProgramResult CheckLookup(std::vector<std::string> arguments) const {
+    const TemporaryFolder results;
+    arguments.insert(arguments.end(), {"-o", results / "new/folder"});
+    ProgramResult result = Command("run", arguments);
+    CHECK_EXIT(result, 0);
+    CHECK_CLOSE(Must(tools::ReadNpy(results / "new/folder/output_0.npy")), Make({1, 2}, {3, 4}));
+    CHECK_CLOSE(Must(tools::ReadNpy(results / "new/folder/output_1.npy")),
+                Make({2, 2}, {-1, -2, -3, -4}));
+    return result;
+  }
+
+  TemporaryFolder folder_;
+  SubgraphSpec graph_;
+};
+
+TEST_CASE("Wrong usage gives status 2") {
+  CHECK_EXIT(Troupe({}), 2, "run, bench or inspect");
+  CHECK_EXIT(Troupe({"walk"}), 2, "walk");
+  CHECK_EXIT(Troupe({"run"}), 2, "MODEL");
+  CHECK_EXIT(Troupe({"run", "model", "--fast"}), 2, "--fast");
+  CHECK_EXIT(Troupe({"run", "model", "--threads", "0"}), 2, "--threads");
+  CHECK_EXIT(Troupe({"run", "model", "--reference", "--profile"}), 2, "--reference");
+  CHECK_EXIT(Troupe({"bench", "model", "--seconds", "nan"}), 2, "--seconds");
+  CHECK_EXIT(Troupe({"bench", "model", "--in-flight", "-1"}), 2, "--in-flight");
+  CHECK_EXIT(Troupe({"bench", "model", "--shape", "x=1,2"}), 2, "NAME=1x128");
+  CHECK_EXIT(Troupe({"--help"}), 0, "inspect");
+  CHECK_EXIT(Troupe({"bench", "--help"}), 0, "--in-flight");
+}
+
+TEST_CASE("A model that cannot be loaded gives status 1") {
+  const TemporaryFolder folder;
+  for (const char* command : {"run", "bench", "inspect"}) {
+    CHECK_EXIT(Troupe({command, folder / "absent"}), 1, "absent: no such file");
+    CHECK_EXIT(Troupe({command, folder.Write("model", "....TFL3....")}), 1, "corrupt");
+  }
+}
+
+TEST_CASE_METHOD(Lookup, "run takes inputs by position and by name") {
+  const ProgramResult result = CheckLookup({"-i", Table(), "-i", Ids(), "--threads", "2"});
+  CHECK((result.out + result.err).empty());
+  CheckLookup({"-i", "ids=" + Ids(), "-i", "table=" + Table(), "--reference"});
+  CheckLookup({"-i", Save("a=b.npy", Make<int32_t>({1}, {1})), "-i", "table=" + Table()});
+}
+
+TEST_CASE_METHOD(Lookup, "run prints a summary when it has no folder") {
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids()}), 0,
+             "output 0 't2' float32[1,2]: 3 4  (min 3, max 4, mean 3.5)", "output 1 't3'");
+}
+
+TEST_CASE_METHOD(Lookup, "run narrows 64-bit inputs that fit") {
+  const std::string wide_table = Save("wide.npy", Make<double>({2, 2}, {1, 2, 3, 4}));
+  const std::string notes = CheckLookup({"-i", wide_table, "-i", Save("a.npy", Ints({1}))}).err;
+  CHECK(notes.find("'table' was converted from float64 to float32") != std::string::npos);
+  CHECK(notes.find("'ids' was converted from int64 to int32") != std::string::npos);
+
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Save("a.npy", Ints({int64_t{1} << 31}))}), 1,
+             "'ids'", "2147483648");
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Save("a.npy", Make<double>({1}, {0.5}))}), 1,
+             "does not fit int32");
+  CHECK_EXIT(Command("run", {"-i", Save("a.npy", Make<double>({1, 2}, {0, -1e300}))}), 1,
+             "does not fit float32");
+}
+
+TEST_CASE_METHOD(Lookup, "run refuses wrong inputs and destinations") {
+  CHECK_EXIT(Command("run", {"-i", Table()}), 1, "'ids' is missing");
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "-i", Ids()}), 1, "too many");
+  CHECK_EXIT(Command("run", {"-i", "id=" + Ids()}), 1, "no input 'id'", "'table', 'ids'");
+  CHECK_EXIT(Command("run", {"-i", "ids=" + Ids(), "-i", "ids=" + Ids()}), 1, "twice");
+  CHECK_EXIT(Command("run", {"-i", Ids(), "-i", Ids()}), 1, "'table'", "int32[1]");
+  CHECK_EXIT(Command("run", {"-i", folder_ / "absent.npy"}), 1, "absent.npy: no such file");
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Save("a.npy", Make<int32_t>({1}, {7}))}), 1,
+             "Gather", "7");
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "-o", Ids()}), 1,
+             "cannot make the folder");
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "--trace", folder_ / "a/b"}), 1,
+             "cannot write");
+}
+
+TEST_CASE_METHOD(Lookup, "run traces and profiles") {
+  CHECK_EXIT(CheckLookup({"-i", Table(), "-i", Ids(), "--trace", folder_ / "trace", "--profile"}),
+             0, "Gather (1)", "all (2)");
+  const std::string trace = ReadFile(folder_ / "trace");
+  CHECK(nlohmann::json::accept(trace));
+  CHECK(trace.find("Gather") != std::string::npos);
+}
+
+TEST_CASE_METHOD(Lookup, "bench gives its figures as JSON") {
+  for (const char* in_flight : {"1", "300"}) {
+    const ProgramResult result =
+        Command("bench", {"--json", "--profile", "--seconds", "0.02", "--in-flight", in_flight,
+                          "--shape", "table=5x2", "--shape", "ids_dim0=3"});
+    CHECK_EXIT(result, 0);
+    CHECK(result.err.find("[5,2] [3] -> [3,2]") != std::string::npos);
+    const nlohmann::json figures = nlohmann::json::parse(result.out);
+    for (const char* key : {"p50_us", "p99_us", "runs_per_s", "load_ms", "peak_rss_mb"}) {
+      CHECK(figures.at(key).get<double>() > 0);
+    }
+    CHECK(figures["p50_us"].get<double>() <= figures["p99_us"].get<double>());
+    CHECK(figures["runs"].get<int>() >= std::stoi(in_flight));
+  }
+}
+
+TEST_CASE_METHOD(Lookup, "bench mixes given inputs with random ones, and reports failures") {
+  CHECK_EXIT(Command("bench", {"--seconds", "0.01", "-i", Table(), "--profile"}), 0, "runs/s",
+             "[2,2] [1] -> [1,2]");
+  CHECK_EXIT(Command("bench", {"--shape", "tabel=2x2"}), 1, "no input 'tabel'");
+  CHECK_EXIT(Command("bench", {"--shape", "table=2x3"}), 1, "'table'", "[2,3]");
+  CHECK_EXIT(Command("bench", {"--shape", "table=3x2", "-i", Table()}), 1, "two different shapes");
+  CHECK_EXIT(Command("bench", {"-i", "ids=" + Ids(), "--in-flight", "4"}), 1, "Gather");
+}
+
+TEST_CASE_METHOD(Lookup, "inspect lists a model, and all that it needs and lacks") {
+  CHECK_EXIT(Command("inspect"), 0, "TFLite", "table  float32[table_dim0,2]", "1  GATHER");
+  graph_.Apply("SVDF", {0});
+  graph_.Apply("Odd\n\x1bName", {0});
+  const ProgramResult refused = Command("inspect");
+  CHECK_EXIT(refused, 1, "SVDF", "Odd\\x0a\\x1bName");
+  CHECK(refused.out.find("1  GATHER") != std::string::npos);
+  CHECK(refused.out.find("SVDF", refused.out.find("unsupported:")) != std::string::npos);
+}
+
+TEST_CASE_METHOD(Lookup, "inspect draws a graph, with names escaped") {
+  graph_.tensors[1].name = "a\"b\\";
+  CHECK_EXIT(Command("inspect", {"--dot"}), 0, "digraph", R"(input1 [label="a\"b\\")",
+             "input1 -> node0", "node1 -> output1");
+}
+
+}  // namespace
+}  // namespace troupe::test
