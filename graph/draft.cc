@@ -51,6 +51,9 @@ absl::StatusOr<ValueId> Draft::Declare(ValueInfo value) {
     return Invalid("tensor '", value.name, "' has no dtype");
   }
   TROUPE_RETURN_IF_ERROR(About(value, ValidateType(value.type)));
+  // One scale has no axis, and types that mean the same must compare equal.
+  auto& quantization = value.type.quantization;
+  if (quantization && quantization->scales.size() == 1) quantization->axis = 0;
   return AddValue(std::move(value), Source::kNone);
 }
 
@@ -91,7 +94,7 @@ absl::Status Draft::SetConstant(ValueId id, Tensor tensor) {
   return About(constant, ValidateType(constant.type));
 }
 
-absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
+absl::StatusOr<Draft::Ids> Draft::AddExactOp(Node node) {
   TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
   if (node.outputs.empty()) {
     TROUPE_ASSIGN_OR_RETURN(auto outputs, Infer(NodeView::In(graph_.values, node)));

@@ -64,6 +64,12 @@ class Draft {
   absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
                                        ValueId argument);
 
+  // AddOp without the rule for quantised tensors, and the steps of that rule.
+  absl::StatusOr<Ids> AddExactOp(Node node);
+  absl::StatusOr<Ids> AddQuantizing(Node node);
+  ValueId DeclareFloatsOf(ValueId quantized);
+  absl::Status PadWithZeroPoint(Node& pad);
+
   absl::Status CheckSources() const;
   absl::Status InferDeclared();
   absl::Status CheckReaders() const;

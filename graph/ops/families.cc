@@ -24,6 +24,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::SelectionOps,      //
     ops::ResizeOps,         //
     ops::SamplingOps,       //
+    ops::QuantizationOps,   //
     ops::RandomOps,         //
 };
 

@@ -1,5 +1,6 @@
 #include "graph/ops/movement.h"
 
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -7,6 +8,13 @@
 #include "graph/size_limits.h"
 
 namespace troupe::ops {
+
+bool OnlyMovesData(const Node& node) {
+  static constexpr std::string_view kMovers[] = {
+      "Transpose", "Concat", "Split", "DepthToSpace", "SpaceToDepth", "ReverseSequence", "Slice",
+      "Pad",       "Expand", "Tile",  "Gather",       "GatherND",     "GatherElements"};
+  return (node.op != nullptr && node.op->view) || std::ranges::count(kMovers, node.op_name()) > 0;
+}
 
 absl::Status CheckIndexOperand(const NodeView& node, int index, std::string_view role) {
   if (!node.has_input(index)) return absl::OkStatus();

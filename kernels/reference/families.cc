@@ -17,6 +17,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     SelectionKernels,      //
     ResizeKernels,         //
     SamplingKernels,       //
+    QuantizationKernels,   //
     RandomKernels,         //
 };
 

@@ -36,6 +36,7 @@ absl::Span<const Entry> SelectionKernels();
 absl::Span<const Entry> ResizeKernels();
 absl::Span<const Entry> SamplingKernels();
 absl::Span<const Entry> RandomKernels();
+absl::Span<const Entry> QuantizationKernels();
 
 }  // namespace troupe::reference
 

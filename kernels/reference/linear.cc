@@ -12,6 +12,7 @@
 #include "graph/ops/fused_linear.h"
 #include "graph/ops/window.h"
 #include "kernels/reference/families.h"
+#include "kernels/reference/linear.h"
 
 namespace troupe::reference {
 namespace {
@@ -140,20 +141,7 @@ void MultiplyMatrices(const MatMulShape& shape, const T* a, const T* b, T* resul
 }
 
 absl::Status MatMul(KernelContext& context) {
-  const Tensor& a = context.input(0);
-  const Tensor& b = context.input(1);
-  const MatMulShape shape(context.attributes(), a.shape(), b.shape());
-  const auto multiply = [&]<class T>(T) {
-    T* result = context.output(0).mutable_data<T>();
-    if (shape.depth == 0) {
-      std::fill_n(result, context.output(0).size(), T{0});
-    } else {
-      MultiplyMatrices(shape, a.data<T>(), b.data<T>(), result);
-    }
-    return absl::OkStatus();
-  };
-  return IsInteger(a.dtype()) ? VisitInteger(a.dtype(), multiply)
-                              : VisitAmong<float, double>(a.dtype(), multiply);
+  return MultiplyInto(context.attributes(), context.input(0), context.input(1), context.output(0));
 }
 
 double Activated(const Activation& activation, double x, double slope) {
@@ -241,6 +229,29 @@ constexpr Entry kLinearKernels[] = {
 };
 
 }  // namespace
+
+absl::Status ConvolveInto(const Attributes& attributes, const Tensor& x, const Tensor& w,
+                          Tensor& output) {
+  return Convolve({x, w, nullptr, attributes.Int("groups"),
+                   ResolveWindow(attributes, Spatial(x.shape()), Spatial(w.shape()))},
+                  output);
+}
+
+absl::Status MultiplyInto(const Attributes& attributes, const Tensor& a, const Tensor& b,
+                          Tensor& output) {
+  const MatMulShape shape(attributes, a.shape(), b.shape());
+  const auto multiply = [&]<class T>(T) {
+    T* result = output.mutable_data<T>();
+    if (shape.depth == 0) {
+      std::fill_n(result, output.size(), T{0});
+    } else {
+      MultiplyMatrices(shape, a.data<T>(), b.data<T>(), result);
+    }
+    return absl::OkStatus();
+  };
+  return IsInteger(a.dtype()) ? VisitInteger(a.dtype(), multiply)
+                              : VisitAmong<float, double>(a.dtype(), multiply);
+}
 
 absl::Span<const Entry> LinearKernels() { return kLinearKernels; }
 

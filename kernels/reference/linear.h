@@ -1,0 +1,19 @@
+// The reference products, for operators that are defined through them.
+#ifndef TROUPE_KERNELS_REFERENCE_LINEAR_H_
+#define TROUPE_KERNELS_REFERENCE_LINEAR_H_
+
+#include "absl/status/status.h"
+#include "troupe/attributes.h"
+#include "troupe/tensor.h"
+
+namespace troupe::reference {
+
+// Conv without a bias, and MatMul. All three tensors have one dtype.
+absl::Status ConvolveInto(const Attributes& attributes, const Tensor& x, const Tensor& w,
+                          Tensor& output);
+absl::Status MultiplyInto(const Attributes& attributes, const Tensor& a, const Tensor& b,
+                          Tensor& output);
+
+}  // namespace troupe::reference
+
+#endif  // TROUPE_KERNELS_REFERENCE_LINEAR_H_
