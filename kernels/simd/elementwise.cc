@@ -17,6 +17,25 @@ namespace {
 constexpr int64_t kShortRow = 64;
 constexpr int64_t kWidestVector = 16;
 constexpr int64_t kMaxJoinedRow = kShortRow * kWidestVector;
+// Rows shorter than this are joined even if that takes a copy of an operand for each of them.
+constexpr int64_t kVeryShortRow = 8;
+
+struct alignas(64) OperandTile {
+  std::byte bytes[kMaxJoinedRow * sizeof(float)];
+};
+
+// Writes out some rows of an operand, as broadcasting sees them.
+template <size_t element_size>
+void CopyBroadcastRows(MapBlock::Operand operand, int64_t rows, int64_t columns, std::byte* to) {
+  const auto* from = static_cast<const std::byte*>(operand.data);
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(to + (row * columns + column) * element_size,
+                  from + (row * operand.row_stride + column * operand.step) * element_size,
+                  element_size);
+    }
+  }
+}
 
 class BoundMap final : public BoundKernel {
  public:
@@ -48,45 +67,80 @@ class BoundMap final : public BoundKernel {
         block.operands[i] = {context.input(i).data<std::byte>() + offset * input_sizes_[i],
                              row_stride, step};
       }
-      if (block.columns < kShortRow && block.rows > 1) RunJoinedRows(block);
+      if (block.columns < kShortRow && block.rows > 1) {
+        if (CanTile(block)) {
+          RunTiled(block);
+        } else if (block.columns < kVeryShortRow) {
+          RunCopied(block);
+        }
+      }
       if (block.rows > 0) run_(block);
     });
     return absl::OkStatus();
   }
 
  private:
-  bool CanJoinRows(const MapBlock& block) const {
+  // Whether a block's rows can be read from the operand as if they were one.
+  static bool IsFlat(const MapBlock::Operand& operand, int64_t columns) {
+    return operand.row_stride == operand.step * columns;
+  }
+
+  static bool CanTile(const MapBlock& block) {
     return std::ranges::all_of(block.operands, [&](const MapBlock::Operand& operand) {
-      return operand.row_stride == 0 || (operand.step == 1 && operand.row_stride == block.columns);
+      return operand.row_stride == 0 || IsFlat(operand, block.columns);
     });
   }
 
   // Joins rows until they fill whole vectors, by tiling any operand that is the same for each row,
   // such as a bias. Leaves the rows that remain in `block`.
-  void RunJoinedRows(MapBlock& block) const {
+  void RunTiled(MapBlock& block) const {
     int64_t count = kWidestVector / std::gcd(block.columns, kWidestVector);
     while (count * block.columns < 2 * kShortRow) count *= 2;
-    if (block.rows < 4 * count || !CanJoinRows(block)) return;
+    if (block.rows < 4 * count) return;
 
-    alignas(64) std::byte tiles[kMaxElementwiseOperands][kMaxJoinedRow * sizeof(float)];
+    OperandTile tiles[kMaxElementwiseOperands];
     MapBlock joined = block;
     joined.rows /= count;
     joined.columns *= count;
-    const int64_t done = joined.rows * count;
     for (int i = 0; i < num_inputs_; ++i) {
-      MapBlock::Operand& operand = block.operands[i];
-      if (operand.row_stride == 0 && operand.step == 1) {
-        const size_t bytes = block.columns * input_sizes_[i];
-        for (int64_t j = 0; j < count; ++j) std::memcpy(tiles[i] + j * bytes, operand.data, bytes);
-        joined.operands[i].data = tiles[i];
-      }
       joined.operands[i].row_stride *= count;
-      operand.data =
-          static_cast<const std::byte*>(operand.data) + done * operand.row_stride * input_sizes_[i];
+      if (IsFlat(block.operands[i], block.columns)) continue;
+      const size_t bytes = block.columns * input_sizes_[i];
+      for (int64_t j = 0; j < count; ++j) {
+        std::memcpy(tiles[i].bytes + j * bytes, block.operands[i].data, bytes);
+      }
+      joined.operands[i].data = tiles[i].bytes;
     }
     run_(joined);
-    block.output = static_cast<std::byte*>(block.output) + done * block.columns * output_size_;
-    block.rows -= done;
+    DropRows(joined.rows * count, block);
+  }
+
+  // Runs all of `block` as long rows, by copying the operands that are not flat.
+  void RunCopied(MapBlock& block) const {
+    OperandTile tiles[kMaxElementwiseOperands];
+    while (const int64_t rows = std::min(block.rows, kMaxJoinedRow / block.columns)) {
+      MapBlock joined = block;
+      joined.rows = 1;
+      joined.columns *= rows;
+      for (int i = 0; i < num_inputs_; ++i) {
+        if (IsFlat(block.operands[i], block.columns)) continue;
+        const auto copy = input_sizes_[i] == 1 ? CopyBroadcastRows<1> : CopyBroadcastRows<4>;
+        copy(block.operands[i], rows, block.columns, tiles[i].bytes);
+        joined.operands[i] = {.data = tiles[i].bytes, .step = 1};
+      }
+      run_(joined);
+      DropRows(rows, block);
+    }
+  }
+
+  void DropRows(int64_t rows, MapBlock& block) const {
+    block.rows -= rows;
+    block.output = static_cast<std::byte*>(block.output) + rows * block.columns * output_size_;
+    for (int i = 0; i < num_inputs_; ++i) {
+      MapBlock::Operand& operand = block.operands[i];
+      operand.data =
+          static_cast<const std::byte*>(operand.data) + rows * operand.row_stride * input_sizes_[i];
+    }
   }
 
   void (*run_)(const MapBlock&);

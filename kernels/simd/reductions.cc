@@ -23,12 +23,19 @@ namespace {
 template <class Fold>
 HWY_NOINLINE void FoldColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
                               float divisor, float* y) {
-  ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
-    const Floats total = FoldVectors<Fold>(rows, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
-      return lanes.Load(x + row * stride + column);
+  // Long rows are read a few at a time, so that the CPU can fetch ahead along them.
+  const int64_t group = stride > kTinyRowBlock ? 8 : rows;
+  for (int64_t first = 0; first < rows; first += group) {
+    const int64_t count = std::min(group, rows - first);
+    const bool divides = first + count == rows && divisor != 1;
+    ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
+      const float* top = x + first * stride + column;
+      Floats total = FoldVectors<Fold>(
+          count, [&](int64_t row) TROUPE_VECTOR_LAMBDA { return lanes.Load(top + row * stride); });
+      if (first > 0) total = Fold::Combine(total, lanes.Load(y + column));
+      lanes.Store(divides ? hn::Div(total, Splat(divisor)) : total, y + column);
     });
-    lanes.Store(divisor == 1 ? total : hn::Div(total, Splat(divisor)), y + column);
-  });
+  }
 }
 
 template <class Fold>

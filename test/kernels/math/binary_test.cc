@@ -118,11 +118,13 @@ TEST_CASE("Fast binary kernels hold under every kind of broadcasting") {
   }
 }
 
-TEST_CASE("Short rows are joined when an operand repeats for each") {
+TEST_CASE("Short rows are joined, whichever way an operand repeats") {
   Random random(3);
-  for (const int64_t channels : {2, 3, 8, 24, 63}) {
+  for (const int64_t channels : {2, 3, 7, 8, 24, 63}) {
     const Tensor image = random.Floats({2, 301, channels});
     CheckKernels("Sub", {random.Floats({channels}), image});
+    CheckKernels("Sub", {random.Floats({channels}), random.Floats({301, 1})});
+    CheckKernels("Select", {random.Values(DType::kBool, {301, 1}, 0, 1), Tensor::Scalar(1.f), image});
     CheckKernels("Mul", {image, random.Floats({2, 1, channels})});
     CheckKernels("Select",
                  {random.Values(DType::kBool, {channels}, 0, 1), image, Tensor::Scalar(1.f)});
