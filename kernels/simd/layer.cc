@@ -16,10 +16,7 @@ class BoundLayer final : public BoundKernel {
   BoundLayer(std::shared_ptr<const Method> method, const float* packed, const NodeView& node)
       : method_(std::move(method)), bound_(method_->Bind(node)), packed_(packed) {
     if (packed == nullptr) scratch_bytes = method_->packed_size() * sizeof(float);
-    if (bound_->may_overwrite_residual && node.has_input(kLayerResidual) &&
-        node.node().input(kLayerResidual) != node.node().input(kLayerInput)) {
-      in_place_operands = Operands(kLayerResidual);
-    }
+    if (bound_->may_overwrite_residual) in_place_operands = Operands(kLayerResidual);
   }
 
   absl::Status Run(KernelContext& context) const override {
