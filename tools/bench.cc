@@ -117,6 +117,17 @@ absl::StatusOr<Executor> LoadAndPrepare(Engine& engine, const std::string& path,
   return engine.Prepare(graph, {.admission = admission});
 }
 
+// Many models cannot run with their free dimensions at 1.
+absl::Status WithFreeShapes(const absl::Status& status, absl::Span<const Port> ports,
+                            const std::vector<Tensor>& inputs) {
+  std::string shapes;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].type.shape() || !IsGiven(inputs[i])) continue;
+    shapes += Cat("'", ports[i].name, "' ", inputs[i].shape(), " ");
+  }
+  return shapes.empty() ? status : Annotate(status, Cat("with ", shapes, "(see --shape)"));
+}
+
 void PrintFigures(const Arguments& arguments, int threads, const Timing& timing, Seconds load) {
   const double load_ms = load.count() * 1000;
   const double peak_rss_mb = PeakResidentMegabytes();
@@ -160,7 +171,8 @@ absl::Status BenchCommand(const Arguments& arguments) {
     return ClosedLoop(executor, inputs, options).Measure(arguments.in_flight, length);
   };
   const Seconds length{arguments.seconds};
-  TROUPE_RETURN_IF_ERROR(measure(std::min(length / 4, kLongestWarmUp)).status());
+  const absl::Status warm_up = measure(std::min(length / 4, kLongestWarmUp)).status();
+  TROUPE_RETURN_IF_ERROR(WithFreeShapes(warm_up, executor.inputs(), inputs));
   TROUPE_ASSIGN_OR_RETURN(const Timing timing, measure(length));
 
   // Tracing takes time, so it has runs of its own.

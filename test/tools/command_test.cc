@@ -144,7 +144,8 @@ TEST_CASE_METHOD(Lookup, "bench mixes given inputs with random ones, and reports
   CHECK_EXIT(Command("bench", {"--shape", "tabel=2x2"}), 1, "no input 'tabel'");
   CHECK_EXIT(Command("bench", {"--shape", "table=2x3"}), 1, "'table'", "[2,3]");
   CHECK_EXIT(Command("bench", {"--shape", "table=3x2", "-i", Table()}), 1, "two different shapes");
-  CHECK_EXIT(Command("bench", {"-i", "ids=" + Ids(), "--in-flight", "4"}), 1, "Gather");
+  CHECK_EXIT(Command("bench", {"-i", "ids=" + Ids(), "--in-flight", "4"}), 1, "Gather",
+             "'table' [1,2]", "--shape");
 }
 
 TEST_CASE_METHOD(Lookup, "inspect lists a model, and all that it needs and lacks") {
