@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -65,6 +66,9 @@ class Editor {
   // Changes a node in place, in a way that keeps its results. The new operands must be among the
   // old.
   void Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes);
+
+  // For sizes that are the same as before, under other names.
+  void SetDims(ValueId id, Dims dims) { graph_.values[id].type.dims = std::move(dims); }
 
   // Infers the node's outputs again, after its operands have become better known.
   absl::Status Reinfer(NodeId id);

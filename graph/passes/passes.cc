@@ -20,9 +20,11 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
            fold,                   //
            ViewTrivialTransposes,  //
            Simplify,               //
+           NameUnknownSizes,       //
            FuseAttention,          //
            FuseLayers,             //
            FuseSeparableConvs,     //
+           ForgetInventedNames,    //
            SpecializeSubgraphs,    //
        }) {
     Editor editor(graph);

@@ -36,6 +36,10 @@ absl::Status SimplifyArithmetic(Editor& editor);
 // These need SimplifyArithmetic to have run.
 absl::Status RecognizeNorms(Editor& editor);
 absl::Status RecognizeActivations(Editor& editor);
+// Between these two, inference carries made-up names for unknown sizes, so that the passes can tell
+// that a residual has the shape of the layer that it is added to.
+absl::Status NameUnknownSizes(Editor& editor);
+absl::Status ForgetInventedNames(Editor& editor);
 absl::Status FuseAttention(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
 // Needs FuseLayers to have run.

@@ -145,6 +145,15 @@ TEST_CASE("Residuals and activations fold into every kind of layer") {
   }
 }
 
+TEST_CASE("A residual of unknown size folds in if the layer kept that size") {
+  Network n;
+  const Value x = n.Conv(n.Fed({1, 9, 4}, {Dim(), Dim(), 4}), {4, 2, 4}, {{"strides", {2}}});
+  SECTION("kept") {
+    n.CheckBecomes(n.Add(x, n.Conv(x, {4, 3, 4}, {{"pads", {1, 1}}})), "Conv FusedConv");
+  }
+  SECTION("shrunk") { n.CheckBecomes(n.Add(x, n.Conv(x, {4, 4, 4})), "Conv Conv Add"); }
+}
+
 TEST_CASE("A separable block may add its own input") {
   Network n;
   const Value x = n.Fed({2, 30, 26, 8});
