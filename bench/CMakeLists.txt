@@ -1,0 +1,26 @@
+find_package(Taskflow QUIET)
+find_library(CAF_CORE caf_core)
+
+troupe_library(troupe_bench_support support/*.cc)
+target_link_libraries(troupe_bench_support PUBLIC troupe absl::str_format absl::strings)
+
+troupe_program(bench_scheduling scheduling/*.cc)
+target_link_libraries(bench_scheduling PRIVATE troupe_bench_support troupe_actor TBB::tbb)
+if(Taskflow_FOUND)
+  target_link_libraries(bench_scheduling PRIVATE Taskflow::Taskflow)
+  target_compile_definitions(bench_scheduling PRIVATE TROUPE_HAS_TASKFLOW)
+endif()
+if(CAF_CORE)
+  # Debian's CAF does not compile as C++20.
+  add_library(troupe_bench_caf STATIC caf/caf_messaging.cc)
+  set_target_properties(troupe_bench_caf PROPERTIES CXX_STANDARD 17)
+  troupe_expose_layer(troupe_bench_caf PRIVATE)
+  target_link_libraries(troupe_bench_caf PRIVATE ${CAF_CORE})
+  target_link_libraries(bench_scheduling PRIVATE troupe_bench_caf)
+  target_compile_definitions(bench_scheduling PRIVATE TROUPE_HAS_CAF)
+endif()
+
+foreach(name service shapes)
+  troupe_program(bench_${name} ${name}.cc)
+  target_link_libraries(bench_${name} PRIVATE troupe_bench_support)
+endforeach()

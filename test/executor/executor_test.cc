@@ -210,7 +210,8 @@ TEST_CASE("one executor runs a strided SAME convolution at two sizes at once") {
 
 TEST_CASE("the caller's floating-point mode neither matters nor changes") {
   GraphBuilder b;
-  b.Output("y", b.Div(b.Input("x", DType::kFloat32, {}), b.Input("d", DType::kFloat32, {})));
+  const Value x = b.Input("x", DType::kFloat32, {});
+  b.Output("y", b.Div(x, b.Input("d", DType::kFloat32, {})));
   Engine engine;
   const Executor executor = Must(engine.Prepare(Must(b.Finish())));
   const Tensor expected = Tensor::Scalar(1.0f / 3);

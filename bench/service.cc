@@ -1,0 +1,212 @@
+// The engine as a service sees it: open-loop load, overload, priorities, deadlines and idleness.
+// Latencies count from when a request was meant to arrive, so a late generator hides nothing.
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+#include <random>
+#include <thread>
+
+#include "absl/time/clock.h"
+#include "bench/support/measure.h"
+#include "troupe/builder.h"
+#include "troupe/engine.h"
+#include "troupe/load.h"
+
+namespace troupe::bench {
+namespace {
+
+using std::chrono::milliseconds;
+
+class Model {
+ public:
+  Model(Engine& engine, const std::string& path)
+      : executor_(Require(engine.Prepare(Require(Load(path))))) {
+    for (const Port& port : executor_.inputs()) inputs_.push_back(InputFor(port.type));
+  }
+
+  void Submit(RunOptions options, Executor::Callback done) const {
+    executor_.Submit(Inputs(absl::MakeConstSpan(inputs_)), std::move(options), std::move(done));
+  }
+  Counters counters() const { return executor_.counters(); }
+  void AwaitIdle() const {
+    while (counters().queued + counters().running > 0) std::this_thread::sleep_for(milliseconds(1));
+    std::this_thread::sleep_for(milliseconds(10));  // For the last callbacks.
+  }
+
+ private:
+  Executor executor_;
+  std::vector<Tensor> inputs_;
+};
+
+class Samples {
+ public:
+  void Add(double sample) {
+    std::lock_guard lock(mutex_);
+    samples_.push_back(sample);
+  }
+  double At(double percent) {
+    std::lock_guard lock(mutex_);
+    return Percentile(samples_, percent);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<double> samples_;
+};
+
+// Keeps `in_flight` requests going for as long as it lives; each callback submits the next.
+class Flood {
+ public:
+  Flood(const Model& model, int in_flight) : model_(model) {
+    for (int i = 0; i < in_flight; ++i) Submit();
+  }
+  ~Flood() {
+    stopping_ = true;
+    model_.AwaitIdle();
+  }
+
+ private:
+  void Submit() {
+    model_.Submit({}, [this](const absl::StatusOr<Outputs>& result) {
+      if (result.ok() && !stopping_) Submit();
+    });
+  }
+
+  const Model& model_;
+  std::atomic<bool> stopping_ = false;
+};
+
+struct Served {
+  double per_second;
+  double refused_share;
+  double p50_ms;
+  double p99_ms;
+  double half_way_mb;
+  double end_mb;
+};
+
+// Poisson arrivals.
+Served Offer(const Model& model, double rate, double seconds, int priority = 0) {
+  std::minstd_rand random(1);
+  std::exponential_distribution<double> gap(rate);
+  Samples latencies;
+  Served served{};
+  const Counters before = model.counters();
+  const Clock::time_point start = Clock::now();
+  double offered = 0;
+  for (double at = 0; at < seconds; at += gap(random), ++offered) {
+    const Clock::time_point due =
+        start + std::chrono::round<Clock::duration>(std::chrono::duration<double>(at));
+    std::this_thread::sleep_until(due);
+    model.Submit({.priority = priority}, [&latencies, due](const absl::StatusOr<Outputs>& result) {
+      if (result.ok()) latencies.Add(SecondsSince(due) * 1e3);
+    });
+    if (at > seconds / 2 && served.half_way_mb == 0) served.half_way_mb = ResidentMegabytes();
+  }
+  served.per_second =
+      static_cast<double>(model.counters().succeeded - before.succeeded) / SecondsSince(start);
+  served.refused_share = static_cast<double>(model.counters().refused - before.refused) / offered;
+  served.end_mb = ResidentMegabytes();
+  model.AwaitIdle();
+  served.p50_ms = latencies.At(50);
+  served.p99_ms = latencies.At(99);
+  return served;
+}
+
+struct Capacity {
+  double per_second;
+  double cores_busy;
+};
+
+Capacity MeasureCapacity(const Model& model, int threads) {
+  const Flood flood(model, 2 * threads);
+  std::this_thread::sleep_for(milliseconds(200));
+  const int64_t before = model.counters().succeeded;
+  const double cpu_before = CpuSeconds();
+  const Clock::time_point start = Clock::now();
+  std::this_thread::sleep_for(milliseconds(2000));
+  const double seconds = SecondsSince(start);
+  return {static_cast<double>(model.counters().succeeded - before) / seconds,
+          (CpuSeconds() - cpu_before) / seconds};
+}
+
+void ShowLoad(const Model& model, int threads) {
+  const Capacity capacity = MeasureCapacity(model, threads);
+  std::printf("Capacity: %.0f requests/s, with %.2f cores busy under Submit alone.\n",
+              capacity.per_second, capacity.cores_busy);
+  PrintHeader({"Offered / capacity", "Served / capacity", "Refused", "p50 (ms)", "p99 (ms)",
+               "Resident MB, half way", "at the end"});
+  for (const double load : {0.25, 0.75, 5.0}) {
+    const Served served = Offer(model, load * capacity.per_second, 3);
+    PrintRow({Fixed(load, 2), Fixed(served.per_second / capacity.per_second, 2),
+              Fixed(served.refused_share, 2), Fixed(served.p50_ms, 2), Fixed(served.p99_ms, 2),
+              Fixed(served.half_way_mb, 1), Fixed(served.end_mb, 1)});
+  }
+}
+
+void ShowPriorities(const Model& urgent, const Model& background) {
+  PrintHeader({"Urgent requests, 200/s", "Refused", "p50 (ms)", "p99 (ms)"});
+  const auto show = [&](const char* name) {
+    const Served served = Offer(urgent, 200, 4, /*priority=*/1);
+    PrintRow(
+        {name, Fixed(served.refused_share, 2), Fixed(served.p50_ms, 2), Fixed(served.p99_ms, 2)});
+  };
+  show("alone");
+  const Flood flood(background, static_cast<int>(PrepareOptions().admission.max_requests));
+  show("with the other model's admission full");
+}
+
+void ShowDeadlines(Engine& engine) {
+  GraphBuilder b;
+  b.Stage("hog", [] {
+    for (const Clock::time_point start = Clock::now(); SecondsSince(start) < 2;) {
+    }
+  });
+  const Executor hog = Require(engine.Prepare(Require(b.Finish())));
+  std::vector<Request> hogs;
+  hogs.reserve(engine.threads());
+  for (int i = 0; i < engine.threads(); ++i) hogs.push_back(hog.Submit({}, nullptr));
+
+  constexpr int kSamples = 150;
+  Samples reported;
+  Samples bare;
+  for (int i = 0; i < kSamples; ++i) {
+    const absl::Time deadline = absl::Now() + absl::Milliseconds(20);
+    hog.Submit({}, {.deadline = deadline},
+               [&reported, deadline](const absl::StatusOr<Outputs>& result) {
+                 if (!absl::IsDeadlineExceeded(result.status()))
+                   Require(absl::InternalError("a request did not expire"));
+                 reported.Add(absl::ToDoubleMilliseconds(absl::Now() - deadline));
+               });
+    const Clock::time_point due = Clock::now() + milliseconds(9);
+    std::this_thread::sleep_until(due);
+    bare.Add(SecondsSince(due) * 1e3);
+  }
+  for (const Request& request : hogs) request.Wait();
+  PrintHeader({"Lateness behind 2 s stages", "p50 (ms)", "p99 (ms)"});
+  PrintRow({"a queued 20 ms deadline", Fixed(reported.At(50), 3), Fixed(reported.At(99), 3)});
+  PrintRow({"a bare timer", Fixed(bare.At(50), 3), Fixed(bare.At(99), 3)});
+}
+
+void ShowIdleness() {
+  const double before = CpuSeconds();
+  std::this_thread::sleep_for(milliseconds(1000));
+  std::printf("\nIdle: %.3f%% of a core.\n", (CpuSeconds() - before) * 100);
+}
+
+}  // namespace
+}  // namespace troupe::bench
+
+int main(int argc, char** argv) {
+  if (argc != 3) {
+    std::fputs("usage: bench_service SMALL_MODEL LARGE_MODEL\n", stderr);
+    return 2;
+  }
+  troupe::Engine engine;
+  const troupe::bench::Model small(engine, argv[1]);
+  const troupe::bench::Model large(engine, argv[2]);
+  troupe::bench::ShowLoad(large, engine.threads());
+  troupe::bench::ShowPriorities(small, large);
+  troupe::bench::ShowDeadlines(engine);
+  troupe::bench::ShowIdleness();
+}
