@@ -117,6 +117,10 @@ void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attribute
   NoteUses(id);
 }
 
+void Editor::ReleaseIfUnused(ValueId id) {
+  if (node_uses_[id] == 0 && !is_output(id)) graph_.values[id].constant = Tensor();
+}
+
 absl::Status Editor::Reinfer(NodeId id) { return troupe::Reinfer(node(id), graph_.values); }
 
 absl::Status Editor::Finish() && {

@@ -67,6 +67,9 @@ class Editor {
   // old.
   void Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes);
 
+  // Frees a constant that nothing reads any more, without waiting for Finish.
+  void ReleaseIfUnused(ValueId id);
+
   // For sizes that are the same as before, under other names.
   void SetDims(ValueId id, Dims dims) { graph_.values[id].type.dims = std::move(dims); }
 

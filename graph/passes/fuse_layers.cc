@@ -77,7 +77,9 @@ class GrowingLayer {
       }
     }
     const bool grew = output_ != node_.outputs[0] || node_.inputs != original_inputs;
-    return grew ? Commit() : absl::OkStatus();
+    if (grew) TROUPE_RETURN_IF_ERROR(Commit());
+    editor_.ReleaseIfUnused(original_inputs[kLayerWeights]);  // Or all would be held twice.
+    return absl::OkStatus();
   }
 
  private:
