@@ -30,7 +30,7 @@ struct ModelSummary {
   std::vector<Port> outputs;
   // How often each operator occurs, in subgraphs too.
   std::map<std::string, int, std::less<>> operators;
-  // Every operator that Troupe lacks, and any other feature: "SVDF", "quantised tensors".
+  // Every operator that Troupe lacks, and any other feature: "SVDF", "VARIANT tensors".
   std::set<std::string, std::less<>> unsupported;
 };
 

@@ -3,6 +3,7 @@
 
 #include "graph/dtype.h"
 #include "graph/formats/tflite/lowering.h"
+#include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/translator.h"
 
 namespace troupe::tflite {
@@ -30,12 +31,23 @@ Lowered LowerGelu(Operator& op) {
   return op.Emit("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
 }
 
-Lowered LowerCast(Operator& op) { return op.Cast(op.input(0), op.output_dtype()); }
+// It converts the stored integers, whatever they stand for.
+Lowered LowerCast(Operator& op) {
+  return op.Cast(Stored(op.builder(), op.input(0)), op.output_dtype());
+}
 
 // Without a scale, this is how a model widens its float16 weights.
 Lowered LowerDequantize(Operator& op) {
   if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
-  return LowerCast(op);
+  return op.Cast(op.type(0).quantization ? op.Emit("Dequantize", op.inputs())[0] : op.input(0),
+                 op.output_dtype());
+}
+
+// Like any result, this one is quantised as its tensor states.
+Lowered LowerQuantize(Operator& op) {
+  if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
+  if (!op.StatedOutput().quantization) return Invalid("its output has no scale");
+  return Only(op.input(0));
 }
 
 // Every sparse constant is made dense as it is read.
@@ -123,6 +135,7 @@ constexpr Lowering kElementwiseLowerings[] = {
     {Code::DEQUANTIZE, 1, 1, LowerDequantize},
     {Code::GELU, 1, 1, LowerGelu},
     {Code::LEAKY_RELU, 1, 1, LowerLeakyRelu},
+    {Code::QUANTIZE, 1, 1, LowerQuantize},
     {Code::RELU6, 1, 1, LowerClamp<0, 6>},
     {Code::RELU_0_TO_1, 1, 1, LowerClamp<0, 1>},
     {Code::RELU_N1_TO_1, 1, 1, LowerClamp<-1, 1>},

@@ -17,7 +17,9 @@ Lowered LowerGather(Operator& op) {
 Lowered LowerEmbeddingLookup(Operator& op) { return op.Emit("Gather", {op.input(1), op.input(0)}); }
 
 Values EmitScatteredSums(Operator& op, Value shape, Value indices, Value updates) {
-  const Value zeros = op.Filled(op.Scalar(0, op.builder().TypeOf(updates).dtype), shape);
+  const TensorType type = op.builder().TypeOf(updates);
+  const Value zeros =
+      op.Filled(op.Scalar(0, type.quantization ? DType::kFloat32 : type.dtype), shape);
   return op.Emit("ScatterND", {zeros, indices, updates}, {{"reduction", "add"}});
 }
 

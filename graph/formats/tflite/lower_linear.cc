@@ -34,7 +34,9 @@ Lowered LowerConv2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t per_group, op.LastSize(1));
   const int64_t groups = std::max<int64_t>(op.LastSize(0).value_or(0) / per_group, 1);
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, groups));
-  return op.Activate(op.Emit("Conv", op.inputs(), std::move(attributes)), options.activation());
+  return op.Activate(
+      op.Emit("Conv", {op.input(0), op.Weights(1), op.Bias(2)}, std::move(attributes)),
+      options.activation());
 }
 
 // The weights are [1,H,W,O]. The stored depth multiplier may be wrong, so the shapes decide.
@@ -43,7 +45,7 @@ Lowered LowerDepthwiseConv2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t channels, op.LastSize(0));
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, channels));
   const Value weights = op.builder().Transpose(op.input(1), {3, 1, 2, 0});
-  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
+  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.Bias(2)}, std::move(attributes)),
                      options.activation());
 }
 
@@ -59,7 +61,7 @@ Lowered LowerConv3D(Operator& op) {
 // The inputs are the output's shape, the weights, x and the bias.
 Value EmitConvTranspose(Operator& op, Value weights, Attributes attributes) {
   const Value spatial_sizes = op.Part(op.input(0), 1, -1);
-  return op.Emit("ConvTranspose", {op.input(2), weights, op.input(3), spatial_sizes},
+  return op.Emit("ConvTranspose", {op.input(2), weights, op.Bias(3, 1, 2), spatial_sizes},
                  std::move(attributes));
 }
 
@@ -90,10 +92,10 @@ Lowered LowerFullyConnected(Operator& op) {
     TROUPE_ASSIGN_OR_RETURN(const int64_t depth, op.LastSize(1));
     if (op.rank(0) != 2 || op.dims(0)[1] != depth) x = op.builder().Reshape(x, {-1, depth});
   }
-  Value y = op.Emit("MatMul", {x, op.input(1)}, {{"transpose_b", true}});
+  Value y = op.Emit("MatMul", {x, op.Weights(1)}, {{"transpose_b", true}});
   if (op.has_input(2)) {
-    y = op.builder().Add(y,
-                         op.rank(2) == 1 ? op.input(2) : op.builder().Reshape(op.input(2), {-1}));
+    const Value bias = op.Bias(2);
+    y = op.builder().Add(y, op.rank(2) == 1 ? bias : op.builder().Reshape(bias, {-1}));
   }
   return op.Activate(y, options.activation());
 }

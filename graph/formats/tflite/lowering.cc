@@ -1,9 +1,12 @@
 #include "graph/formats/tflite/lowering.h"
 
+#include <memory>
 #include <utility>
 
 #include "graph/dtype.h"
+#include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/tensors.h"
+#include "graph/ops/quantization.h"
 #include "graph/size_limits.h"
 
 namespace troupe::tflite {
@@ -61,6 +64,36 @@ TensorType Operator::StatedInput(size_t index) const {
   return StatedType(*subgraph_.tensors()->Get(stored_.inputs()->Get(index)));
 }
 
+DType Operator::dtype(size_t index) const {
+  const TensorType stored = type(index);
+  return stored.quantization ? DType::kFloat32 : stored.dtype;
+}
+
+// The first hybrid models called their signed weights uint8.
+Value Operator::Weights(size_t index, size_t x) {
+  TensorType stated = type(index);
+  const Tensor* bytes = builder_.ConstantOf(input(index));
+  if (!bytes || stated.dtype != DType::kUInt8 || !stated.quantization ||
+      stated.quantization->zero_points[0] != 0 || !IsFloat(type(x).dtype)) {
+    return input(index);
+  }
+  stated.dtype = DType::kInt8;
+  Tensor weights = Tensor::Wrap(stated.dtype, bytes->shape(), bytes->data(),
+                                bytes->is_owned() ? std::make_shared<Tensor>(*bytes) : nullptr);
+  return AddConstant(builder_, "weights", std::move(weights), std::move(stated));
+}
+
+// An integer bias that states no scale is in the units of the products.
+Value Operator::Bias(size_t index, size_t weights, size_t x) {
+  const std::optional<Quantization> of_x = type(x).quantization;
+  std::optional<Quantization> units = type(weights).quantization;
+  if (!of_x || !units || !IsInteger(dtype(index))) return input(index);
+  for (float& scale : units->scales) scale *= of_x->scales[0];
+  Attributes attributes;
+  StoreQuantization({units->scales, std::vector<int32_t>(units->scales.size())}, attributes);
+  return Emit("Relabel", {input(index)}, std::move(attributes));
+}
+
 Dims Operator::dims(size_t index) const {
   if (!has_input(index)) return {};
   std::optional<Dims> inferred = builder_.TypeOf(input(index)).dims;
@@ -91,8 +124,8 @@ absl::StatusOr<int64_t> Operator::ConstantInt(size_t index, std::string_view rol
   return values[0];
 }
 
-DType Operator::output_dtype(size_t index) const {
-  return DTypeOf(*subgraph_.tensors()->Get(stored_.outputs()->Get(index)));
+TensorType Operator::StatedOutput(size_t index) const {
+  return StatedType(*subgraph_.tensors()->Get(stored_.outputs()->Get(index)));
 }
 
 Values Operator::Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes) {

@@ -72,7 +72,13 @@ class Operator {
   absl::Span<const Value> inputs() const { return inputs_; }
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
   bool has_input(size_t index) const { return !input(index).is_left_out(); }
-  DType dtype(size_t index) const { return builder_.TypeOf(input(index)).dtype; }
+  TensorType type(size_t index) const { return builder_.TypeOf(input(index)); }
+  // Of the numbers that the input stands for: float32 if it is quantised.
+  DType dtype(size_t index) const;
+  // The input as the weights of a layer that reads input `x`.
+  Value Weights(size_t index, size_t x = 0);
+  // The input as that layer's bias. It may be left out.
+  Value Bias(size_t index, size_t weights = 1, size_t x = 0);
 
   // As inferred. What the file states counts only where inference has nothing: it is often stale.
   Dims dims(size_t index) const;
@@ -86,7 +92,8 @@ class Operator {
 
   size_t num_outputs() const { return Numbers(stored_.outputs()).size(); }
   // Requires that the output exists; the first always does.
-  DType output_dtype(size_t index = 0) const;
+  TensorType StatedOutput(size_t index = 0) const;
+  DType output_dtype(size_t index = 0) const { return StatedOutput(index).dtype; }
 
   // These add nodes. The passes fold those that compute on constants.
   Values Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});

@@ -112,6 +112,11 @@ class Surveyor {
     TROUPE_RETURN_IF_ERROR(model_.Spend(sizeof(Value)));
     TROUPE_ASSIGN_OR_RETURN(const schema::Tensor* tensor,
                             At(subgraph_->tensors(), index, "tensor"));
+    if (const schema::Quantization* quantization = tensor->quantization()) {
+      const auto* zeros = quantization->zero_points();
+      TROUPE_RETURN_IF_ERROR(model_.Spend(
+          sizeof(float) * (Numbers(quantization->scales()).size() + (zeros ? zeros->size() : 0))));
+    }
     // Within one run, nothing can observe the changes to a variable that is used just once.
     if (tensor->is_variable() && !(is_state && index_ == 0 && states_.insert(index).second)) {
       first_tensor_needing_.try_emplace("variable tensors", NameFrom(tensor->name()));

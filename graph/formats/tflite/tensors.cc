@@ -1,5 +1,8 @@
 #include "graph/formats/tflite/tensors.h"
 
+#include <algorithm>
+#include <cstring>
+#include <optional>
 #include <utility>
 
 #include "graph/dtype.h"
@@ -22,10 +25,21 @@ constexpr std::pair<ElementType, DType> kElementTypes[] = {
 };
 
 // A range alone, or a scale on a floating-point tensor, is left over from training.
-bool IsQuantised(const schema::Tensor& tensor) {
-  const schema::Quantization* quantization = tensor.quantization();
-  return quantization && !IsFloat(DTypeOf(tensor)) &&
-         (!Numbers(quantization->scales()).empty() || quantization->details_type() != 0);
+std::optional<Quantization> QuantizationOf(const schema::Tensor& tensor) {
+  const schema::Quantization* stored = tensor.quantization();
+  if (!stored || !IsInteger(DTypeOf(tensor))) return std::nullopt;
+  const absl::Span<const float> scales = Numbers(stored->scales());
+  if (scales.empty()) return std::nullopt;
+  Quantization quantization = {.scales = {scales.begin(), scales.end()}};
+  for (size_t i = 0; stored->zero_points() && i < stored->zero_points()->size(); ++i) {
+    int64_t zero;  // The verifier lets these be misaligned.
+    std::memcpy(&zero, stored->zero_points()->Data() + i * sizeof(zero), sizeof(zero));
+    quantization.zero_points.push_back(
+        static_cast<int32_t>(std::clamp<int64_t>(zero, INT32_MIN, INT32_MAX)));
+  }
+  // Old converters gave a bias the axis of its weights.
+  if (scales.size() > 1 && Numbers(tensor.shape()).size() != 1) quantization.axis = stored->axis();
+  return quantization;
 }
 
 // Enough of a shape that too high a rank is still noticed.
@@ -65,11 +79,15 @@ DType DTypeOf(const schema::Tensor& tensor) {
 TensorType StatedType(const schema::Tensor& tensor) {
   absl::Span<const int32_t> sizes = Bounded(tensor.shape_signature());
   if (sizes.empty()) sizes = Bounded(tensor.shape());
-  return {DTypeOf(tensor), Dims(sizes.begin(), sizes.end())};
+  TensorType type(DTypeOf(tensor), Dims(sizes.begin(), sizes.end()));
+  type.quantization = QuantizationOf(tensor);
+  return type;
 }
 
 std::string UnsupportedFeatureOf(const schema::Tensor& tensor) {
-  if (IsQuantised(tensor)) return "quantised tensors";
+  if (tensor.quantization() && tensor.quantization()->details_type() != 0) {
+    return "block-wise or custom quantisation";
+  }
   if (tensor.external_buffer() != 0) return "weights in another file";
   if (DTypeOf(tensor) != DType::kUnknown) return "";
   const std::string_view type = schema::EnumNameElementType(tensor.type());

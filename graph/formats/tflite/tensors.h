@@ -16,7 +16,7 @@ DType DTypeOf(const schema::Tensor& tensor);
 // What the file states. An empty shape gives a scalar, though it may also mean an unknown rank.
 TensorType StatedType(const schema::Tensor& tensor);
 
-// The feature, such as "quantised tensors", for which `tensor` cannot be imported; else empty.
+// The feature, such as "VARIANT tensors", for which `tensor` cannot be imported; else empty.
 std::string UnsupportedFeatureOf(const schema::Tensor& tensor);
 
 // The value of a constant, made dense. An error if the file has no data for it.

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "graph/formats/tflite/custom_options.h"
 #include "graph/formats/tflite/lowering.h"
+#include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/tensors.h"
 
 namespace troupe::tflite {
@@ -58,6 +59,7 @@ class Translator::Scope {
     TROUPE_RETURN_IF_ERROR(model_.Spend(kBytesPerOperator));
     const absl::Span<const int32_t> results = Numbers(op.outputs());
     TROUPE_ASSIGN_OR_RETURN(const Values inputs, Read(Numbers(op.inputs())));
+    TROUPE_RETURN_IF_ERROR(builder_.status());
     builder_.NameNodes(results.empty() ? "" : NodeNameFrom(tensor(results[0])));
     const Lowered outputs = kind.is_custom()
                                 ? AddCustom(op, kind.name, inputs)
@@ -65,7 +67,8 @@ class Translator::Scope {
                                       .LowerBy(*FindLowering(kind.code));
     TROUPE_RETURN_IF_ERROR(builder_.status());
     TROUPE_RETURN_IF_ERROR(outputs.status());
-    return Define(results, *outputs, "outputs");
+    return Define(results, *outputs, "outputs",
+                  kind.code == schema::Code::QUANTIZE ? "away" : "even");
   }
 
   Lowered AddCustom(const schema::Operator& op, const std::string& name, const Values& inputs) {
@@ -74,13 +77,16 @@ class Translator::Scope {
   }
 
   absl::Status Define(absl::Span<const int32_t> indices, absl::Span<const Value> values,
-                      std::string_view role) {
+                      std::string_view role, const char* ties = "even") {
     if (indices.size() != values.size()) {
       return Invalid("it lists ", indices.size(), " ", role, " where there are ", values.size());
     }
     TROUPE_RETURN_IF_ERROR(model_.Spend(indices.size() * kBytesPerOperand));
     for (size_t i = 0; i < indices.size(); ++i) {
-      if (!values_.emplace(indices[i], values[i]).second) {
+      const absl::StatusOr<Value> value =
+          Conform(builder_, values[i], StatedType(tensor(indices[i])), ties);
+      if (!value.ok()) return Annotate(value.status(), Describe(indices[i]));
+      if (!values_.emplace(indices[i], *value).second) {
         return Invalid(Describe(indices[i]), " has two sources");
       }
     }
@@ -103,7 +109,8 @@ class Translator::Scope {
     if (const auto known = values_.find(index); known != values_.end()) return known->second;
     absl::StatusOr<Tensor> constant = ReadConstant(model_, tensor(index));
     if (!constant.ok()) return Annotate(constant.status(), Describe(index));
-    return values_[index] = builder_.Constant(*std::move(constant));
+    return values_[index] = AddConstant(builder_, NameFrom(tensor(index).name()),
+                                        *std::move(constant), StatedType(tensor(index)));
   }
 
   Translator& translator_;
