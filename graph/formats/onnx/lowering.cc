@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <variant>
 
+#include "graph/formats/onnx/rules/rules.h"
 #include "graph/formats/onnx/scope.h"
 
 namespace troupe::onnx {
@@ -21,12 +22,20 @@ Lowering::Lowering(const Scope& scope, const ModelNode& node, std::vector<Value>
     : Emitter(scope.builder()),
       scope_(scope),
       node_(node),
+      op_(node.op),
+      opset_(scope.opset()),
       inputs_(std::move(inputs)),
       attributes_(std::move(attributes)),
       input_read_(inputs_.size()),
       attribute_read_(attributes_.size()) {}
 
-int64_t Lowering::opset() const { return scope_.opset(); }
+Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
+  TROUPE_RETURN_IF_ERROR(CheckInputsRead());
+  op_ = op;
+  inputs_ = std::move(inputs);
+  input_read_.assign(inputs_.size(), false);
+  return FindRule(op)->lower(*this);
+}
 
 std::string Lowering::UniqueName() const {
   return node_.outputs.empty() ? scope_.prefix() : scope_.prefix() + node_.outputs[0];
@@ -154,6 +163,10 @@ absl::Status Lowering::CheckAllRead() const {
     if (attribute_read_[i]) continue;
     return Unsupported("the attribute '", attributes_[i].name, "' is not supported");
   }
+  return CheckInputsRead();
+}
+
+absl::Status Lowering::CheckInputsRead() const {
   for (int i = 0; i < num_inputs(); ++i) {
     if (has_input(i) && !input_read_[i]) return Unsupported("input ", i, " is not supported");
   }

@@ -41,13 +41,19 @@ class Lowering : public Emitter {
            std::vector<NodeAttribute> attributes);
 
   const Scope& scope() const { return scope_; }
-  const std::string& op() const { return node_.op; }
+  const std::string& op() const { return op_; }
   // Tells the node from all others, even from itself in another call of its function.
   std::string UniqueName() const;
-  int64_t opset() const;
+  int64_t opset() const { return opset_; }
+  // Applies the rule of another operator to this node's attributes and to other inputs. Those of
+  // this node must all have been read.
+  Lowered As(std::string_view op, std::vector<Value> inputs);
+  void set_opset(int64_t opset) { opset_ = opset; }
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int index) const { return index < num_inputs() && !inputs_[index].is_left_out(); }
+  // Requires that the node has the input.
+  const std::string& InputName(int index) const { return node_.inputs[index]; }
   Value Input(int index);
   Value OptionalInput(int index);
   std::vector<Value> InputsFrom(int first);
@@ -89,10 +95,13 @@ class Lowering : public Emitter {
   const NodeAttribute* Take(std::string_view name);
   template <class T>
   T Get(std::string_view name, T fallback, std::string_view kind);
+  absl::Status CheckInputsRead() const;
   void Require(std::string_view name);
 
   const Scope& scope_;
   const ModelNode& node_;
+  std::string op_;
+  int64_t opset_;
   std::vector<Value> inputs_;
   std::vector<NodeAttribute> attributes_;
   std::vector<bool> input_read_;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/ops/window.h"
@@ -44,14 +45,16 @@ absl::StatusOr<int> ConvRank(Lowering& n) {
   return RankWithSpatialAxes(rank - 2);
 }
 
+// ConvInteger has two zero points where Conv has its bias.
 Lowered LowerConv(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const int rank, ConvRank(n));
   Attributes attributes = WindowAttributes(n);
   attributes.Set({"groups", n.Int("group", 1)});
-  const Value x = n.ChannelsLast(n.Input(0), rank);
-  const Value weights = n.ChannelsLast(n.Input(1), rank);
-  return n.ChannelsFirst(n.Op("Conv", {x, weights, n.OptionalInput(2)}, std::move(attributes)),
-                         rank);
+  std::vector<Value> operands = {n.ChannelsLast(n.Input(0), rank),
+                                 n.ChannelsLast(n.Input(1), rank)};
+  for (const Value other : n.InputsFrom(2)) operands.push_back(other);
+  const char* op = n.op() == "ConvInteger" ? "IntegerConv" : "Conv";
+  return n.ChannelsFirst(n.Op(op, operands, std::move(attributes)), rank);
 }
 
 // From [C, O/groups, window...] to [O, window..., C/groups].
@@ -173,6 +176,7 @@ Lowered LowerMaxUnpool(Lowering& n) {
 constexpr Rule kConvolutionRules[] = {
     {"AveragePool", LowerAveragePool},
     {"Conv", LowerConv},
+    {"ConvInteger", LowerConv},
     {"ConvTranspose", LowerConvTranspose},
     {"GlobalAveragePool",
      [](Lowering& n) -> Lowered { return OverImage(n, "ReduceMean", n.Input(0)); }},

@@ -6,7 +6,7 @@ const Rule* FindRule(std::string_view op) {
   for (const auto family :
        {ShapeRules, GeneratorRules, ElementwiseRules, IndexingRules, MatrixRules, ConvolutionRules,
         ReductionRules, NormalizationRules, ImageRules, ControlFlowRules, RecurrentRules,
-        AttentionRules, SignalRules, LossRules}) {
+        AttentionRules, SignalRules, LossRules, QuantizationRules}) {
     for (const Rule& rule : family()) {
       if (rule.op == op) return &rule;
     }

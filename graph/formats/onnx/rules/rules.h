@@ -31,6 +31,7 @@ absl::Span<const Rule> IndexingRules();
 absl::Span<const Rule> LossRules();
 absl::Span<const Rule> MatrixRules();
 absl::Span<const Rule> NormalizationRules();
+absl::Span<const Rule> QuantizationRules();
 absl::Span<const Rule> RecurrentRules();
 absl::Span<const Rule> ReductionRules();
 absl::Span<const Rule> ShapeRules();

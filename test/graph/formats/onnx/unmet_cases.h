@@ -14,25 +14,6 @@ struct UnmetCase {
 };
 
 inline constexpr UnmetCase kUnmetCases[] = {
-    // Quantised operators.
-    {"basic_convinteger", "ConvInteger"},
-    {"convinteger_with_padding", "ConvInteger"},
-    {"convinteger_without_padding", "ConvInteger"},
-    {"dequantizelinear", "DequantizeLinear"},
-    {"dequantizelinear_axis", "DequantizeLinear"},
-    {"dynamicquantizelinear_expanded", "QuantizeLinear"},
-    {"dynamicquantizelinear_max_adjusted_expanded", "QuantizeLinear"},
-    {"dynamicquantizelinear_min_adjusted_expanded", "QuantizeLinear"},
-    {"dynamicquantizelinear", "DynamicQuantizeLinear"},
-    {"dynamicquantizelinear_max_adjusted", "DynamicQuantizeLinear"},
-    {"dynamicquantizelinear_min_adjusted", "DynamicQuantizeLinear"},
-    {"matmulinteger", "MatMulInteger"},
-    {"qlinearconv", "QLinearConv"},
-    {"qlinearmatmul_2D", "QLinearMatMul"},
-    {"qlinearmatmul_3D", "QLinearMatMul"},
-    {"quantizelinear", "QuantizeLinear"},
-    {"quantizelinear_axis", "QuantizeLinear"},
-
     // Too rare in inference to earn an operator.
     {"det_2d", "Det"},
     {"det_nd", "Det"},

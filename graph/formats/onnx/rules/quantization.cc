@@ -1,0 +1,265 @@
+// Quantised operators. ONNX's integer tensors are plain: each node brings its own scales. A QLinear
+// operator becomes its float one between Dequantize and Quantize, which the passes fold again.
+#include "graph/ops/quantization.h"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "graph/formats/onnx/rules/rules.h"
+#include "graph/infer.h"
+#include "graph/ops/element_kinds.h"
+
+namespace troupe::onnx {
+namespace {
+
+// A scale and a zero point, which may be left out, for a whole tensor or for each index of `axis`.
+struct Scaling {
+  // The zero point follows the scale.
+  static Scaling At(Lowering& n, int index, int64_t axis = 0) {
+    return {n.Input(index), n.OptionalInput(index + 1), axis,
+            n.has_input(index) ? n.InputName(index) : ""};
+  }
+
+  // Nothing unless the values are known now.
+  std::optional<Quantization> Known(const Emitter& e) const {
+    const Tensor* scales = e.builder().ConstantOf(scale);
+    const Tensor* zeros = e.builder().ConstantOf(zero_point);
+    if (!scales || scales->rank() > 1 || scales->dtype() != DType::kFloat32) return std::nullopt;
+    if (!zero_point.is_left_out() && !(zeros && IsInteger(zeros->dtype()))) return std::nullopt;
+    const absl::Span<const float> numbers = scales->values<float>();
+    Quantization known = {.scales = {numbers.begin(), numbers.end()}};
+    for (const int64_t zero : zeros ? ToInt64s(*zeros) : IntList{0}) {
+      known.zero_points.push_back(
+          static_cast<int32_t>(std::clamp<int64_t>(zero, INT32_MIN, INT32_MAX)));
+    }
+    // Either may be one for all.
+    if (known.zero_points.size() == 1)
+      known.zero_points.assign(numbers.size(), int32_t{known.zero_points[0]});
+    if (numbers.size() == 1) known.scales.assign(known.zero_points.size(), numbers[0]);
+    return known;
+  }
+
+  Value scale;
+  Value zero_point;
+  int64_t axis;
+  std::string name;  // Of the scale.
+};
+
+// Quantize or Dequantize, where `stored` is the type of the integers.
+absl::StatusOr<Value> Convert(Emitter& e, std::string_view op, Value x, const Scaling& scaling,
+                              DType stored, Attributes attributes = {}) {
+  if (!scaling.zero_point.is_left_out() && e.DTypeOf(scaling.zero_point) != stored) {
+    return Invalid("the zero point must be ", stored, ", not ", e.DTypeOf(scaling.zero_point));
+  }
+  attributes.Set({"axis", scaling.axis});
+  TensorType type = ops::WithDType(e.builder().TypeOf(x), stored);
+  type.quantization = scaling.Known(e);
+  if (!type.quantization) {
+    return e.Op(op, {x, e.Cast(scaling.scale, DType::kFloat32), scaling.zero_point},
+                std::move(attributes))[0];
+  }
+  if (type.quantization->scales.size() > 1) {
+    if (type.dims) {
+      TROUPE_ASSIGN_OR_RETURN(type.quantization->axis,
+                              NormalizeAxis(scaling.axis, std::ssize(*type.dims)));
+    } else {
+      type.quantization->axis =
+          static_cast<int>(std::clamp<int64_t>(scaling.axis, INT8_MIN, INT8_MAX));
+    }
+  } else {
+    attributes.Set({"axis", 0});
+  }
+  TROUPE_RETURN_IF_ERROR(Annotate(ValidateType(type), Cat("quantisation by '", scaling.name, "'")));
+  StoreQuantization(*type.quantization, attributes);
+  return e.Op(op, {x}, std::move(attributes))[0];
+}
+
+absl::StatusOr<Value> Dequantized(Emitter& e, Value x, const Scaling& scaling) {
+  return Convert(e, "Dequantize", x, scaling, e.DTypeOf(x));
+}
+
+// The zero point tells the type, and `fallback` does if there is none.
+Lowered Quantized(Emitter& e, Value x, const Scaling& scaling, DType fallback) {
+  const DType to = scaling.zero_point.is_left_out() ? fallback : e.DTypeOf(scaling.zero_point);
+  TROUPE_ASSIGN_OR_RETURN(const Value y,
+                          Convert(e, "Quantize", x, scaling, to, {{"to", to}, {"plain", true}}));
+  return y;
+}
+
+// The input at `index`, which its scale and zero point follow.
+absl::StatusOr<Value> RealInput(Lowering& n, int index, int64_t axis = 0) {
+  return Dequantized(n, n.Input(index), Scaling::At(n, index + 1, axis));
+}
+
+// An int32 bias is in the units of the products.
+absl::StatusOr<Value> RealBias(Emitter& e, Value bias, const Scaling& x, const Scaling& weights) {
+  if (bias.is_left_out()) return bias;
+  Scaling units = {.axis = -1, .name = weights.name};
+  const std::optional<double> factor = e.KnownFloat(x.scale);
+  if (std::optional<Quantization> known = weights.Known(e); known && factor) {
+    for (float& scale : known->scales) scale *= static_cast<float>(*factor);
+    units.scale = e.Constant(Tensor::FromVector(std::move(known->scales)));
+  } else {
+    units.scale = e.Mul(x.scale, weights.scale);
+  }
+  return Dequantized(e, bias, units);
+}
+
+// Those of QuantizeLinear or DequantizeLinear. Values for blocks are spread over their elements.
+absl::StatusOr<Scaling> LinearScaling(Lowering& n) {
+  Scaling scaling = Scaling::At(n, 1, n.Int("axis", 1));
+  const int64_t block = n.Int("block_size", 0);
+  if (block < 0) return Invalid("block_size ", block, " is negative");
+  if (block == 0) return scaling;
+  const Value blocks = n.Div(n.Iota(n.SizeOf(n.Input(0), scaling.axis)), n.Index(block));
+  for (Value* values : {&scaling.scale, &scaling.zero_point}) {
+    if (!values->is_left_out()) *values = n.Gather(*values, blocks, scaling.axis);
+  }
+  return scaling;
+}
+
+// An output_dtype of 0 is none.
+DType OutputDType(Lowering& n, DType fallback) {
+  return n.Int("output_dtype", 0) == 0 ? fallback : n.Type("output_dtype", fallback);
+}
+
+Lowered LowerQuantizeLinear(Lowering& n) {
+  n.Ignore("saturate");   // It concerns only 8-bit floats.
+  n.Ignore("precision");  // The division is in float32.
+  TROUPE_ASSIGN_OR_RETURN(const Scaling scaling, LinearScaling(n));
+  return Quantized(n, n.Cast(n.Input(0), DType::kFloat32), scaling, OutputDType(n, DType::kUInt8));
+}
+
+Lowered LowerDequantizeLinear(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Scaling scaling, LinearScaling(n));
+  TROUPE_ASSIGN_OR_RETURN(const Value y, Dequantized(n, n.Input(0), scaling));
+  return n.Cast(y, OutputDType(n, n.DTypeOf(scaling.scale)));
+}
+
+// The float operator `op` on `operands`, quantised. ONNX Runtime's images may have channels last.
+Lowered QuantizedAs(Lowering& n, std::string_view op, std::vector<Value> operands,
+                    const Scaling& result, DType stored) {
+  int rank = 0;
+  if (n.Flag("channels_last")) {
+    TROUPE_ASSIGN_OR_RETURN(rank, n.RankOfInput(0, 3));
+    operands[0] = n.ChannelsFirst(operands[0], rank);
+  }
+  const Lowered real = n.As(op, std::move(operands));
+  TROUPE_RETURN_IF_ERROR(real.status);
+  return Quantized(n, rank == 0 ? real.outputs[0] : n.ChannelsLast(real.outputs[0], rank), result,
+                   stored);
+}
+
+// A QLinear operator whose inputs are `count` quantised tensors, then the output's scaling.
+template <int count>
+Lowered LowerQLinear(Lowering& n) {
+  constexpr std::string_view kPrefix = "com.microsoft.QLinear";
+  const std::string op = n.op().substr(kPrefix.size());
+  std::vector<Value> operands;
+  for (int i = 0; i < count; ++i) {
+    TROUPE_ASSIGN_OR_RETURN(operands.emplace_back(), RealInput(n, 3 * i));
+  }
+  if (op == "Softmax") n.set_opset(n.Int("opset"));
+  return QuantizedAs(n, op, std::move(operands), Scaling::At(n, 3 * count), n.DTypeOf(n.Input(0)));
+}
+
+Lowered LowerQLinearConv(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Value x, RealInput(n, 0));
+  TROUPE_ASSIGN_OR_RETURN(const Value weights, RealInput(n, 3));
+  TROUPE_ASSIGN_OR_RETURN(const Value bias,
+                          RealBias(n, n.OptionalInput(8), Scaling::At(n, 1), Scaling::At(n, 4)));
+  return QuantizedAs(n, "Conv", {x, weights, bias}, Scaling::At(n, 6), n.DTypeOf(n.Input(0)));
+}
+
+Lowered LowerQLinearMatMul(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Value a, RealInput(n, 0, -2));
+  TROUPE_ASSIGN_OR_RETURN(const Value b, RealInput(n, 3, -1));
+  return Quantized(n, n.Op("MatMul", {a, b}), Scaling::At(n, 6), n.DTypeOf(n.Input(0)));
+}
+
+// Unlike in Gemm, alpha scales the bias too. Without a scale for it, the result stays float.
+Lowered LowerQGemm(Lowering& n) {
+  const bool transpose_b = n.Flag("transB");
+  TROUPE_ASSIGN_OR_RETURN(const Value a, RealInput(n, 0));
+  TROUPE_ASSIGN_OR_RETURN(const Value b, RealInput(n, 3, transpose_b ? 0 : 1));
+  TROUPE_ASSIGN_OR_RETURN(const Value bias,
+                          RealBias(n, n.OptionalInput(6), Scaling::At(n, 1), Scaling::At(n, 4)));
+  Value y =
+      n.Op("MatMul", {a, b}, {{"transpose_a", n.Flag("transA")}, {"transpose_b", transpose_b}});
+  y = n.Scale(bias.is_left_out() ? y : n.Add(y, bias), n.Float("alpha", 1));
+  if (!n.has_input(7)) return y;
+  return Quantized(n, y, Scaling::At(n, 7), n.DTypeOf(n.Input(0)));
+}
+
+// The output's scaling comes first.
+Lowered LowerQLinearConcat(Lowering& n) {
+  std::vector<Value> parts;
+  for (int i = 2; i < n.num_inputs(); i += 3) {
+    TROUPE_ASSIGN_OR_RETURN(parts.emplace_back(), RealInput(n, i));
+  }
+  return Quantized(n, n.Concat(parts, n.Int("axis")), Scaling::At(n, 0), n.DTypeOf(n.Input(2)));
+}
+
+Lowered LowerQLinearWhere(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const Value a, RealInput(n, 1));
+  TROUPE_ASSIGN_OR_RETURN(const Value b, RealInput(n, 4));
+  return Quantized(n, n.Select(n.Input(0), a, b), Scaling::At(n, 7), n.DTypeOf(n.Input(1)));
+}
+
+// What ONNX Runtime's optimiser makes of MatMulInteger and the nodes that scale its result.
+Value ScaledProduct(Emitter& e, absl::Span<const Value> operands, Value a_scale, Value b_scale,
+                    Value bias) {
+  const Value sums = e.Cast(e.Op("IntegerMatMul", operands), e.DTypeOf(b_scale));
+  const Value y = e.Mul(sums, e.Mul(a_scale, b_scale));
+  return bias.is_left_out() ? y : e.Add(y, bias);
+}
+
+Lowered LowerMatMulIntegerToFloat(Lowering& n) {
+  return ScaledProduct(n, {n.Input(0), n.Input(1), n.OptionalInput(4), n.OptionalInput(5)},
+                       n.Input(2), n.Input(3), n.OptionalInput(6));
+}
+
+Lowered LowerDynamicQuantizeMatMul(Lowering& n) {
+  const Values a = n.Op("DynamicQuantize", {n.Input(0)});
+  return ScaledProduct(n, {a[0], n.Input(1), a[2], n.OptionalInput(3)}, a[1], n.Input(2),
+                       n.OptionalInput(4));
+}
+
+constexpr Rule kQuantizationRules[] = {
+    {"DequantizeLinear", LowerDequantizeLinear},
+    {"DynamicQuantizeLinear",
+     [](Lowering& n) -> Lowered { return n.Op("DynamicQuantize", {n.Input(0)}); }},
+    {"MatMulInteger",
+     [](Lowering& n) -> Lowered { return n.Op("IntegerMatMul", n.InputsFrom(0)); }},
+    {"QLinearConv", LowerQLinearConv},
+    {"QLinearMatMul", LowerQLinearMatMul},
+    {"QuantizeLinear", LowerQuantizeLinear},
+    {"com.microsoft.DequantizeLinear", LowerDequantizeLinear},
+    {"com.microsoft.DynamicQuantizeMatMul", LowerDynamicQuantizeMatMul},
+    {"com.microsoft.MatMulIntegerToFloat", LowerMatMulIntegerToFloat},
+    {"com.microsoft.QGemm", LowerQGemm},
+    {"com.microsoft.QLinearAdd", LowerQLinear<2>},
+    {"com.microsoft.QLinearAveragePool", LowerQLinear<1>},
+    {"com.microsoft.QLinearConcat", LowerQLinearConcat},
+    {"com.microsoft.QLinearConv", LowerQLinearConv},
+    {"com.microsoft.QLinearGlobalAveragePool", LowerQLinear<1>},
+    {"com.microsoft.QLinearLeakyRelu", LowerQLinear<1>},
+    {"com.microsoft.QLinearMul", LowerQLinear<2>},
+    {"com.microsoft.QLinearReduceMean", LowerQLinear<1>},
+    {"com.microsoft.QLinearSigmoid", LowerQLinear<1>},
+    {"com.microsoft.QLinearSoftmax", LowerQLinear<1>},
+    {"com.microsoft.QLinearWhere", LowerQLinearWhere},
+    {"com.microsoft.QuantizeLinear", LowerQuantizeLinear},
+};
+
+}  // namespace
+
+absl::Span<const Rule> QuantizationRules() { return kQuantizationRules; }
+
+}  // namespace troupe::onnx
