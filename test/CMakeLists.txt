@@ -1,4 +1,5 @@
 find_package(Catch2 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # Tests are compiled for a short build, not for speed; the library under test is as it ships.
 troupe_library(troupe_test_support support/*.cc)
@@ -35,6 +36,9 @@ troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
 troupe_test(executor executor/*.cc)
+target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
+# It replaces malloc and new, and so is a program of its own.
+troupe_test(allocation executor/allocation/*.cc)
 
 if(TARGET troupe_cli)
   find_package(nlohmann_json REQUIRED)

@@ -10,6 +10,9 @@ namespace troupe::test {
 // Calls `body` with each index on a thread of its own, and waits for all.
 void OnThreads(int count, const std::function<void(int)>& body);
 
+// Calls `body` on a thread with 256 KiB of stack.
+void OnSmallStack(std::function<void()> body);
+
 // Waits for `condition`. False if it never came, after long enough that no slow machine is the
 // cause.
 bool Eventually(const std::function<bool()>& condition);

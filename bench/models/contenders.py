@@ -1,0 +1,95 @@
+"""Troupe and its peers as processes that take turns."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from zoo import Model
+
+Figures = dict[str, float]
+
+
+class Contender(Protocol):
+    def start(self, seconds: float) -> None: ...
+
+    def finish(self) -> Figures: ...
+
+
+class Troupe:
+    def __init__(self, program: Path, model: Model, threads: int, in_flight: int = 1) -> None:
+        self.program = program
+        self.arguments = [str(model.path), f"--threads={threads}"]
+        for path in model.inputs:
+            self.arguments += ["-i", str(path)]
+        self.in_flight = in_flight
+
+    def outputs(self, folder: Path) -> list[np.ndarray]:
+        subprocess.run([self.program, "run", *self.arguments, "-o", folder], check=True)
+        count = len(list(folder.glob("output_*.npy")))
+        return [np.load(folder / f"output_{i}.npy") for i in range(count)]
+
+    def start(self, seconds: float) -> None:
+        options = [f"--in-flight={self.in_flight}", f"--seconds={seconds}", "--json"]
+        command = [str(self.program), "bench", *self.arguments, *options]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+
+    def finish(self) -> Figures:
+        return dict(json.loads(self.process.communicate()[0]))
+
+
+class Peer:
+    """It is frozen between its turns, since its idle workers would spin."""
+
+    def __init__(self, runtime: str, model: Model, threads: int, folder: Path) -> None:
+        self.saved = folder / f"{runtime}_{id(self)}.npz"
+        script = Path(__file__).with_name("peer.py")
+        self.process = subprocess.Popen(
+            [sys.executable, script, runtime, model.path, str(threads), self.saved, *model.inputs],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy's threads would spin too.
+        )
+        self.loading: Figures = {}
+        self.loading = self.finish()
+
+    @property
+    def runs_the_model(self) -> bool:
+        return bool(self.loading)
+
+    def outputs(self) -> list[np.ndarray]:
+        return list(np.load(self.saved).values())
+
+    def start(self, seconds: float) -> None:
+        self.process.send_signal(signal.SIGCONT)
+        print(seconds, file=self.process.stdin, flush=True)
+
+    def finish(self) -> Figures:
+        assert self.process.stdout
+        line = self.process.stdout.readline()
+        self.process.send_signal(signal.SIGSTOP)
+        return self.loading | dict(json.loads(line)) if line else {}
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+class SideBySide:
+    """Independent instances at once, whose throughputs add up."""
+
+    def __init__(self, *instances: Contender) -> None:
+        self.instances = instances
+
+    def start(self, seconds: float) -> None:
+        for instance in self.instances:
+            instance.start(seconds)
+
+    def finish(self) -> Figures:
+        return {"runs_per_s": sum(instance.finish()["runs_per_s"] for instance in self.instances)}

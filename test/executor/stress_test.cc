@@ -1,0 +1,247 @@
+// Many requests, and things that happen to them at random moments.
+#include <sched.h>
+
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <stdexcept>
+
+#include "absl/time/clock.h"
+#include "oneapi/tbb/task_arena.h"
+#include "test/executor/engines.h"
+
+namespace troupe::test {
+namespace {
+
+constexpr int kWidth = 3000;
+
+// Two branches of kernels, a serial stage, an asynchronous one and a loop. It gives 3x + 1, and
+// throws for one x in a hundred.
+Graph Obstacles(Occupancy* occupancy = nullptr) {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kFloat32, {kWidth});
+  const auto check = [occupancy](Context& context, const Tensor& tensor) {
+    if (static_cast<int>(*tensor.data<float>()) % 100 == 99) throw std::runtime_error("unlucky");
+    context.ParallelFor(4, 1e4, [&](int64_t, int64_t) {
+      if (occupancy == nullptr) return;
+      occupancy->Enter();
+      std::this_thread::yield();
+      occupancy->Leave();
+    });
+    return tensor;
+  };
+  const std::vector<TensorType> type = {b.TypeOf(x)};
+  const Value checked = b.Stage({.name = "check", .output_types = type}, check, x);
+  const Value serial = b.Stage(
+      {.max_concurrency = 1, .output_types = type}, [](const Tensor& tensor) { return tensor; },
+      b.Relu(x));
+  const Value later = b.Stage(
+      {.output_types = type},
+      [](const Tensor& tensor, Promise<Tensor> promise) { promise.Set(tensor); }, x);
+  const Values counted = b.While(
+      {b.Constant(0.0f)},
+      [&](const Values& state) {
+        return b.Op("Less", {state, b.Constant(1.0f)});
+      },
+      [&](const Values& state) { return std::vector{b.Add(state, b.Constant(0.5f))}; });
+  b.Output("y", b.Add(b.Add(checked, serial), b.Add(later, counted)));
+  return Must(b.Finish());
+}
+
+Tensor Filled(int value) { return Tensor::FromVector(std::vector<float>(kWidth, value)); }
+
+// Whether the request for `x` ended in one of the ways that it may.
+bool EndedWell(int x, const absl::StatusOr<Outputs>& result, bool may_stop) {
+  if (result.ok()) return x % 100 != 99 && SameBits((*result)[0], Filled(3 * x + 1));
+  if (absl::IsUnknown(result.status())) return x % 100 == 99;
+  return may_stop &&
+         (absl::IsCancelled(result.status()) || absl::IsDeadlineExceeded(result.status()));
+}
+
+void CheckBooks(const Counters& counters, int64_t requests) {
+  CHECK(counters.queued + counters.running + counters.input_bytes == 0);
+  CHECK(counters.succeeded + counters.failed + counters.cancelled + counters.expired +
+            counters.refused ==
+        requests);
+}
+
+// Submits requests whose handles, inputs and executors go, and which are cancelled, at random
+// moments. `pause` lets some work happen.
+class Havoc {
+ public:
+  Havoc(uint64_t seed, bool with_deadlines) : random_(seed), with_deadlines_(with_deadlines) {}
+
+  void Wreak(const Executor& executor, int requests, const std::function<void(Random&)>& pause) {
+    std::vector<Request> handles;
+    for (int i = 0; i < requests; ++i) {
+      const auto x = static_cast<int>(random_.Int(0, 999));
+      RunOptions options{.priority = static_cast<int>(random_.Int(0, 2)),
+                         .when_full = WhenFull::kWait};
+      if (with_deadlines_ && random_.OneIn(4))
+        options.deadline = absl::Now() + absl::Microseconds(random_.Int(0, 300));
+      // Lent memory is freed by the callback, so that any later touch is caught.
+      auto memory = std::make_shared<Tensor>(Filled(x));
+      const Tensor input =
+          random_.OneIn(2) ? *memory : Tensor::Wrap({kWidth}, memory->data<float>());
+      handles.push_back(executor.Submit(
+          {input}, options, [this, x, memory, &calls = calls_.emplace_back(0)](const auto& result) {
+            *memory = Tensor();
+            wrong_ += EndedWell(x, result, /*may_stop=*/true) ? 0 : 1;
+            ++calls;
+          }));
+      pause(random_);
+      std::swap(handles[random_.Int(0, std::ssize(handles) - 1)], handles.back());
+      if (random_.OneIn(3)) handles.back().Cancel();
+      if (random_.OneIn(2)) handles.pop_back();
+    }
+  }
+
+  bool AllEnded() const {
+    return std::ranges::all_of(calls_, [](const auto& calls) { return calls > 0; });
+  }
+  void Check() const {
+    CHECK(wrong_ == 0);
+    CHECK(std::ranges::all_of(calls_, [](const auto& calls) { return calls == 1; }));
+  }
+
+ private:
+  Random random_;
+  bool with_deadlines_;
+  std::deque<std::atomic<int>> calls_;
+  std::atomic<int> wrong_ = 0;
+};
+
+TEST_CASE("64 threads call Run on a budget of two, and one request in a hundred throws") {
+  Occupancy occupancy;
+  Engine engine({.threads = 2});
+  const Executor executor = Must(engine.Prepare(Obstacles(&occupancy)));
+  std::atomic<int> wrong = 0;
+  OnThreads(64, [&](int thread) {
+    for (int x = 25 * thread; x < 25 * (thread + 1); ++x)
+      wrong += EndedWell(x, executor.Run({Filled(x)}), false) ? 0 : 1;
+  });
+  CHECK(wrong == 0);
+  CHECK(occupancy.peak() <= 2);
+  CHECK(engine.counters().failed == 16);
+  CheckBooks(engine.counters(), 1600);
+}
+
+TEST_CASE("on seeded schedules, every request ends once whatever happens to it") {
+  const Graph graph = Obstacles();
+  for (uint64_t seed = 0; seed < 60; ++seed) {
+    CAPTURE(seed);
+    Havoc havoc(seed, /*with_deadlines=*/false);
+    SeededEngine engine(seed);
+    havoc.Wreak(Must(engine->Prepare(graph)), 30, [&](Random& random) {
+      for (int64_t steps = random.Int(0, 30); steps > 0; --steps) engine.Step();
+      if (random.OneIn(10)) engine->Trim();
+    });
+    if (seed % 2 == 0) engine.core().CancelAll();  // As the engine's destructor does.
+    engine.RunUntilIdle();
+    havoc.Check();
+    CheckBooks(engine->counters(), 30);
+    engine->Trim();
+    CHECK(engine->counters().bytes_held == 0);
+  }
+}
+
+TEST_CASE("on threads, cancels, deadlines and the engine's end race completion") {
+  const Graph graph = Obstacles();
+  for (uint64_t seed = 0; seed < 12; ++seed) {
+    std::deque<Havoc> havocs;
+    for (int thread = 0; thread < 3; ++thread)
+      havocs.emplace_back(3 * seed + thread, /*with_deadlines=*/true);
+    std::optional<Engine> engine(std::in_place,
+                                 EngineOptions{.threads = 1 + static_cast<int>(seed % 3)});
+    const Executor executor = Must(
+        engine->Prepare(graph, {.admission = {.max_requests = 16, .max_input_bytes = 1 << 20}}));
+    OnThreads(3, [&](int thread) {
+      havocs[thread].Wreak(executor, 100, [&](Random& random) {
+        if (random.OneIn(3)) std::this_thread::yield();
+        if (random.OneIn(50)) engine->Trim();
+      });
+    });
+    if (seed % 2 == 0)
+      CHECK(Eventually([&] { return std::ranges::all_of(havocs, &Havoc::AllEnded); }));
+    engine.reset();
+    for (const Havoc& havoc : havocs) havoc.Check();
+    CheckBooks(executor.counters(), 300);
+  }
+}
+
+TEST_CASE("failing each allocation in turn gives an error, and leaves full capacity") {
+  const Graph graph = Obstacles();
+  for (int64_t failing = 0;; ++failing) {
+    CAPTURE(failing);
+    SeededEngine engine(failing, {.admission = {.max_requests = 1, .max_input_bytes = 1}});
+    Allocator& allocator = *engine.core().allocator;
+    allocator.FailAllocation(failing);
+    {
+      const absl::StatusOr<Executor> executor = engine->Prepare(graph);
+      const absl::StatusOr<Outputs> result =
+          executor.ok() ? executor->Run({Filled(1)}) : executor.status();
+      if (allocator.failure_is_pending()) {
+        CHECK(EndedWell(1, result, false));
+        CHECK(failing > 10);
+        return;
+      }
+      CHECK_ERROR(result, "RESOURCE_EXHAUSTED", "out of memory");
+      if (executor.ok()) CHECK(EndedWell(2, executor->Run({Filled(2)}), false));
+    }
+    engine->Trim();
+    CHECK(engine->counters().bytes_held == 0);
+  }
+}
+
+TEST_CASE("an engine on one CPU, which is not CPU 0, has one thread and serves Submit") {
+  cpu_set_t allowed;
+  REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
+  int last = CPU_SETSIZE - 1;
+  while (!CPU_ISSET(last, &allowed)) --last;
+  const Graph graph = Obstacles();
+  int threads = 0;
+  Ending ending;
+  OnThreads(1, [&](int) {
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(last, &only);
+    sched_setaffinity(0, sizeof only, &only);
+    Engine engine;
+    threads = engine.threads();
+    engine.Prepare(graph)->Submit({Filled(1)}, ending.callback()).Wait();
+  });
+  CHECK(threads == 1);
+  CHECK(EndedWell(1, ending.result, false));
+}
+
+#ifndef __SANITIZE_THREAD__  // It cannot see into the packaged oneTBB.
+TEST_CASE("an engine may borrow the host's arena, and be used from inside it") {
+  tbb::task_arena arena(2);
+  Engine engine({.threads = 2, .enqueue = InArena(arena)});
+  const Executor executor = Must(engine.Prepare(Obstacles()));
+  int slot = -1;
+  executor
+      .Submit({Filled(1)},
+              [&](const auto& result) {
+                slot = result.ok() ? tbb::this_task_arena::current_thread_index() : -1;
+              })
+      .Wait();
+  CHECK(slot >= 0);
+  CHECK(arena.execute([&] { return EndedWell(2, executor.Run({Filled(2)}), false); }));
+}
+#endif
+
+TEST_CASE("Run completes although the host never gets to the engine's tasks") {
+  std::vector<std::function<void()>> neglected;
+  {
+    Engine engine({.threads = 2, .enqueue = [&](std::function<void()> task) {
+                     neglected.push_back(std::move(task));
+                   }});
+    CHECK(EndedWell(1, Must(engine.Prepare(Obstacles())).Run({Filled(1)}), false));
+  }
+  REQUIRE_FALSE(neglected.empty());
+  for (const auto& task : neglected) task();  // Too late, and harmless.
+}
+
+}  // namespace
+}  // namespace troupe::test

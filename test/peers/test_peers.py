@@ -1,0 +1,123 @@
+"""Troupe against ONNX Runtime and the tokenizers package. `./dev compare` runs this."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+ROOT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ["TROUPE_CACHE"])
+MINILM = CACHE / "all-MiniLM-L6-v2"
+SHARED = ROOT.parent / "shared" / "models"
+
+
+def run(program, *arguments):
+    command = [ROOT / "build" / "bin" / program, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def tokens(random, batch, length, vocabulary):
+    mask = np.arange(length) < random.integers(1, length + 1, (batch, 1))
+    ids = random.integers(0, vocabulary, (batch, length))
+    return [ids, mask.astype("i8"), np.zeros_like(ids)]
+
+
+class PeerTest(unittest.TestCase):
+    def setUp(self):
+        self.random = np.random.default_rng(1)
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def shared(self, name):
+        if not (SHARED / name).exists():
+            print(f"\nSKIPPED: ../shared/models/{name} is absent")
+            self.skipTest("no shared models")
+        return SHARED / name
+
+    def outputs_of_both(self, model, inputs):
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(model, options)
+        feed = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=False)}
+        arguments = []
+        for i, array in enumerate(feed.values()):
+            np.save(self.folder / f"input_{i}.npy", array)
+            arguments += ["-i", self.folder / f"input_{i}.npy"]
+        run("troupe", "run", model, *arguments, "-o", self.folder)
+        expected = session.run(None, feed)
+        return [(np.load(self.folder / f"output_{i}.npy"), e) for i, e in enumerate(expected)]
+
+    def check_match(self, model, inputs, tolerance):
+        for actual, expected in self.outputs_of_both(model, inputs):
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, strict=True)
+
+
+class ModelTest(PeerTest):
+    def test_yunet_at_other_sizes(self):
+        for shape in [(1, 3, 32, 32), (1, 3, 160, 96), (2, 3, 64, 224)]:
+            image = self.random.uniform(0, 255, shape).astype("f4")
+            self.check_match(self.shared("yunet.onnx"), [image], 3e-4)
+
+    def test_magika_at_other_sizes(self):
+        for batch in [2, 3, 7]:
+            data = self.random.integers(0, 257, (batch, 2048)).astype("i4")
+            self.check_match(self.shared("magika.onnx"), [data], 1e-4)
+
+    def test_torch_bert_at_other_sizes(self):
+        for batch, length in [(1, 2), (3, 17), (2, 60)]:
+            inputs = tokens(self.random, batch, length, 100)
+            self.check_match(self.shared("torch_bert.onnx"), inputs, 3e-4)
+
+    def test_minilm(self):
+        for batch, length in [(1, 16), (3, 45)]:
+            self.check_match(MINILM / "model.onnx", tokens(self.random, batch, length, 30000), 1e-4)
+
+    def test_piper(self):
+        phonemes = self.random.integers(1, 100, (1, 31))
+        silent_scales = np.array([0, 1, 0], "f4")
+        inputs = [phonemes, np.array([31]), silent_scales]
+        self.check_match(CACHE / "en_US-ljspeech-medium.onnx", inputs, 1e-3)
+
+
+class SearchTest(PeerTest):
+    def test_token_ids(self):
+        tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json"))
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(256)
+        for text in [
+            "Crème brûlée à São Paulo, naïve Ångström İstanbul ΟΔΥΣΣΕΥΣ Straße",
+            "東京は日本の首都です。한국어 中文，标点！",
+            "«Well—don't», he said… (a+b)*c=$4.50; e-mail@x.org ¿qué? ~`^|",
+            "tab\tand\u00a0spaces\u2003 zero\u200bwidth soft\u00adhyphen \ufffd 🙂 ﬁne",
+            "unaffable " + "x" * 101,
+            "word " * 300,
+            "",
+        ]:
+            ids = [int(token) for token in run("search", MINILM, "--tokens", text).split()]
+            self.assertEqual(ids, tokenizer.encode(text).ids, text)
+
+    def test_line_endings_do_not_change_the_hits(self):
+        def hits(contents):
+            (self.folder / "lines.txt").write_bytes(contents.encode())
+            printed = run("search", MINILM, self.folder / "lines.txt", "my wifi is broken")
+            return [(line.split()[0], line.split(": ")[1]) for line in printed.splitlines()[1:]]
+
+        text = (ROOT / "examples" / "search" / "sample.txt").read_text()
+        plain = hits(text)
+        self.assertIn("router", plain[0][1])
+        self.assertEqual(hits("\ufeff" + text.replace("\n", "\r\n\r\n  \r\n").rstrip()), plain)
+
+
+class FacesTest(PeerTest):
+    def test_the_face_is_boxed(self):
+        model = self.shared("face_detect_short.tflite")
+        for photo, (x, y) in [("astronaut.png", (225, 125)), ("grace_hopper.bmp", (265, 240))]:
+            printed = run("faces", model, SHARED.parent / "inputs" / photo, self.folder / "out.png")
+            found, _ = printed.splitlines()
+            left, top, right, bottom = map(int, re.findall(r"\d+", found)[:4])
+            self.assertLess(abs((left + right) / 2 - x) + abs((top + bottom) / 2 - y), 25)
