@@ -115,7 +115,9 @@ absl::StatusOr<Executor> Engine::Prepare(const Graph& graph, const PrepareOption
     auto executor = std::make_shared<ExecutorCore>();
     executor->engine = core_;
     executor->account.limits = options.admission;
-    TROUPE_ASSIGN_OR_RETURN(executor->program, Program::Prepare(*core_, graph));
+    TROUPE_ASSIGN_OR_RETURN(const Graph typed,
+                            WithPortTypes(graph, options.input_types, options.output_types));
+    TROUPE_ASSIGN_OR_RETURN(executor->program, Program::Prepare(*core_, typed));
     const absl::Span<const Port> outputs = executor->program->graph().outputs();
     executor->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());
     core_->Register(executor);

@@ -30,9 +30,14 @@ absl::StatusOr<CustomOp::Inferred> CustomDef::Infer(const NodeView& node) const 
   return Guarded([&] { return op.infer(node.attributes(), operands); });
 }
 
+std::string RegisteredName(std::string name) {
+  return FindOp(name) != nullptr ? Cat("custom.", name) : std::move(name);
+}
+
 OpRegistry& OpRegistry::Add(std::string name, CustomOp op) {
-  auto custom = std::make_shared<CustomDef>(name, std::move(op));
-  entries_[std::move(name)] = std::make_shared<Entry>(Entry{.custom = std::move(custom)});
+  const auto custom = std::make_shared<CustomDef>(RegisteredName(name), std::move(op));
+  entries_[std::move(name)] = entries_[custom->name] =
+      std::make_shared<Entry>(Entry{.custom = custom});
   return *this;
 }
 
@@ -41,7 +46,9 @@ OpRegistry& OpRegistry::Add(std::string_view domain, std::string_view name, Cust
 }
 
 OpRegistry& OpRegistry::Add(std::string name, Expansion expand) {
-  entries_[std::move(name)] = std::make_shared<Entry>(Entry{.expand = std::move(expand)});
+  const std::string registered = RegisteredName(name);
+  entries_[std::move(name)] = entries_[registered] =
+      std::make_shared<Entry>(Entry{.expand = std::move(expand)});
   return *this;
 }
 

@@ -34,6 +34,10 @@ struct CustomDef {
   OpDef def;
 };
 
+// The name under which a builder finds the registered operator `name`. It is never a built-in
+// one's.
+std::string RegisteredName(std::string name);
+
 // One of the two is set.
 struct OpRegistry::Entry {
   std::shared_ptr<const CustomDef> custom;

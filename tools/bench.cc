@@ -15,10 +15,10 @@
 #include "nlohmann/json.hpp"
 #include "tools/commands.h"
 #include "tools/inputs.h"
+#include "tools/job.h"
 #include "tools/latencies.h"
 #include "tools/profile.h"
 #include "troupe/engine.h"
-#include "troupe/load.h"
 
 namespace troupe::tools {
 namespace {
@@ -111,10 +111,20 @@ double PeakResidentMegabytes() {
   return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
-absl::StatusOr<Executor> LoadAndPrepare(Engine& engine, const std::string& path,
-                                        const Admission& admission) {
-  TROUPE_ASSIGN_OR_RETURN(const Graph graph, Load(path));
-  return engine.Prepare(graph, {.admission = admission});
+struct Subject {
+  Executor executor;
+  std::vector<Tensor> inputs;
+  Seconds load_time;
+};
+
+// The graph is dropped, as it would be in a service.
+absl::StatusOr<Subject> LoadAndPrepare(Engine& engine, const Arguments& arguments,
+                                       const Admission& admission) {
+  TROUPE_ASSIGN_OR_RETURN(Job job, Job::From(arguments));
+  const Clock::time_point start = Clock::now();
+  TROUPE_ASSIGN_OR_RETURN(Executor executor, engine.Prepare(job.graph, {.admission = admission}));
+  return Subject{std::move(executor), std::move(job.inputs),
+                 job.load_time + (Clock::now() - start)};
 }
 
 // Many models cannot run with their free dimensions at 1.
@@ -160,12 +170,11 @@ absl::Status BenchCommand(const Arguments& arguments) {
                                .max_input_bytes = INT64_MAX / 2};
   const Clock::time_point start = Clock::now();
   Engine engine({.threads = arguments.threads, .admission = admission});
-  TROUPE_ASSIGN_OR_RETURN(const Executor executor,
-                          LoadAndPrepare(engine, arguments.model, admission));
-  const Seconds load = Clock::now() - start;
+  const Seconds start_up = Clock::now() - start;
+  TROUPE_ASSIGN_OR_RETURN(Subject subject, LoadAndPrepare(engine, arguments, admission));
+  const Executor& executor = subject.executor;
+  std::vector<Tensor>& inputs = subject.inputs;
 
-  TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> inputs,
-                          ReadInputs(executor.inputs(), arguments.inputs));
   TROUPE_RETURN_IF_ERROR(AddRandomInputs(executor.inputs(), arguments.shapes, inputs));
   const auto measure = [&](Seconds length, const RunOptions& options = {}) {
     return ClosedLoop(executor, inputs, options).Measure(arguments.in_flight, length);
@@ -182,7 +191,7 @@ absl::Status BenchCommand(const Arguments& arguments) {
                             measure(std::min(length, kLongestProfile), {.trace = totals}));
     std::fputs(FormatProfile(totals, traced.runs).c_str(), arguments.json ? stderr : stdout);
   }
-  PrintFigures(arguments, engine.threads(), timing, load);
+  PrintFigures(arguments, engine.threads(), timing, start_up + subject.load_time);
   return absl::OkStatus();
 }
 

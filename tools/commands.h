@@ -12,14 +12,17 @@ namespace troupe::tools {
 
 struct Arguments {
   std::string model;
+  std::string signature;
   std::vector<std::string> inputs;  // Each is [NAME=]FILE.
   int threads = 0;                  // As in EngineOptions.
   bool profile = false;
+  bool resize = false;
 
   // For run.
   std::string output_folder;
   std::string trace_file;
   bool reference = false;
+  bool dequantize = false;
 
   // For bench.
   std::vector<NamedShape> shapes;

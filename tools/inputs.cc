@@ -75,7 +75,8 @@ absl::Status Convert(absl::Span<const Wide> from, absl::Span<Narrow> to) {
 // NumPy makes 64-bit arrays unless it is told otherwise. Any other mismatch is the run's to refuse.
 absl::StatusOr<Tensor> NarrowedFor(const Port& port, const Tensor& tensor) {
   const DType from = tensor.dtype();
-  const DType to = port.type.dtype;
+  const DType to =
+      from == DType::kFloat64 && IsFedFloat32(port) ? DType::kFloat32 : port.type.dtype;
   if ((from != DType::kFloat64 && from != DType::kInt64) ||
       (to != DType::kFloat32 && to != DType::kInt32)) {
     return tensor;

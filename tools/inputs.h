@@ -18,6 +18,11 @@ namespace troupe::tools {
 absl::StatusOr<std::vector<Tensor>> ReadInputs(absl::Span<const Port> ports,
                                                absl::Span<const std::string> arguments);
 
+// Whether the command converts float32 data for this input.
+inline bool IsFedFloat32(const Port& port) {
+  return port.type.quantization || port.type.dtype == DType::kFloat16;
+}
+
 inline bool IsGiven(const Tensor& tensor) { return tensor.dtype() != DType::kUnknown; }
 
 // For errors: "the model takes 'a', 'b'".

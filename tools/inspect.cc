@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "graph/formats/importer.h"
 #include "graph/ir.h"
@@ -27,6 +28,8 @@ void PrintPorts(std::string_view heading, absl::Span<const Port> ports) {
 // A graph's own ports are the better source: its outputs' types are inferred, not just stated.
 void PrintContents(const ModelSummary& summary, const absl::StatusOr<Graph>& graph) {
   PrintLine(Cat("format: ", summary.format));
+  if (!summary.signatures.empty())
+    PrintLine(Cat("signatures: ", absl::StrJoin(summary.signatures, ", ")));
   PrintPorts("inputs:", graph.ok() ? graph->inputs() : summary.inputs);
   PrintPorts("outputs:", graph.ok() ? graph->outputs() : summary.outputs);
   PrintLine("operators:");
@@ -82,7 +85,8 @@ std::string ToDot(const GraphIr& graph) {
 
 absl::Status InspectCommand(const Arguments& arguments) {
   ModelSummary summary;
-  const absl::StatusOr<Graph> graph = Import(arguments.model, {}, summary);
+  const absl::StatusOr<Graph> graph =
+      Import(arguments.model, {.signature = arguments.signature}, summary);
   if (arguments.dot) {
     if (graph.ok()) std::fputs(ToDot(GraphAccess::Ir(*graph)).c_str(), stdout);
   } else if (!summary.format.empty()) {

@@ -20,7 +20,9 @@ constexpr double kMostSeconds = 1e6;
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("MODEL", arguments.model, "A TFLite or ONNX file")->required();
+  command.add_option("MODEL", arguments.model, "A TFLite, circle or ONNX file")->required();
+  command.add_option("--signature", arguments.signature, "The TFLite signature to use")
+      ->type_name("KEY");
   return command;
 }
 
@@ -31,6 +33,8 @@ void AddExecutionOptions(CLI::App& command, Arguments& arguments) {
       ->allow_extra_args(false);
   command.add_option("--threads", arguments.threads, "Threads in all; by default one for each CPU")
       ->check(CLI::Range(1, kMostThreads));
+  command.add_flag("--resize", arguments.resize,
+                   "Let inputs have other shapes than the model states");
   command.add_flag("--profile", arguments.profile, "Print the time of each operator and node");
 }
 
@@ -41,6 +45,7 @@ CLI::App& AddRun(CLI::App& app, Arguments& arguments) {
       ->type_name("DIR");
   run.add_option("--trace", arguments.trace_file, "Write a trace that ui.perfetto.dev opens")
       ->type_name("FILE");
+  run.add_flag("--dequantize", arguments.dequantize, "Give quantised outputs as float32");
   run.add_flag("--reference", arguments.reference, "Use the reference interpreter")
       ->excludes("--trace", "--profile");
   return run;

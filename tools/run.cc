@@ -11,12 +11,12 @@
 #include "tools/commands.h"
 #include "tools/elements.h"
 #include "tools/inputs.h"
+#include "tools/job.h"
 #include "tools/npy.h"
 #include "tools/profile.h"
 #include "tools/text.h"
 #include "troupe/engine.h"
 #include "troupe/interpreter.h"
-#include "troupe/load.h"
 
 namespace troupe::tools {
 namespace {
@@ -106,9 +106,8 @@ absl::StatusOr<Outputs> Execute(const Graph& graph, const std::vector<Tensor>& i
 }  // namespace
 
 absl::Status RunCommand(const Arguments& arguments) {
-  TROUPE_ASSIGN_OR_RETURN(const Graph graph, Load(arguments.model));
-  TROUPE_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                          ReadInputs(graph.inputs(), arguments.inputs));
+  TROUPE_ASSIGN_OR_RETURN(const Job job, Job::From(arguments));
+  const auto& [graph, inputs, load_time] = job;
   TROUPE_ASSIGN_OR_RETURN(const Outputs outputs, arguments.reference
                                                      ? Interpreter(graph).Run(AsInputs(inputs))
                                                      : Execute(graph, inputs, arguments));

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/formats/detection.h"
 #include "graph/status.h"
 #include "troupe/builder.h"
 #include "troupe/custom_op.h"
@@ -45,6 +46,7 @@ absl::StatusOr<std::vector<Value>> ExpandTransposeBias(GraphBuilder& builder,
 OpRegistry OpRegistry::Default() {
   OpRegistry registry;
   registry.Add("Convolution2DTransposeBias", ExpandTransposeBias);
+  registry.Add("TFLite_Detection_PostProcess", ExpandDetectionPostProcess);
   return registry;
 }
 

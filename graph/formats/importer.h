@@ -26,6 +26,7 @@ struct ModelSummary {
   absl::Status CheckSupported() const;
 
   std::string format;  // Empty unless the file could be parsed.
+  std::vector<std::string> signatures;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   // How often each operator occurs, in subgraphs too.
@@ -39,8 +40,11 @@ struct ModelSummary {
 using Importer = absl::StatusOr<Graph>(const ModelFile& file, const LoadOptions& options,
                                        ModelSummary& summary);
 
-Importer ImportTflite;
-Importer ImportOnnx;  // Defined only if TROUPE_WITH_ONNX is.
+Importer ImportTflite;  // And circle.
+Importer ImportOnnx;    // Defined only if TROUPE_WITH_ONNX is.
+
+// Applies LoadOptions::input_dims.
+absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);
 
 // Load, with the summary.
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,

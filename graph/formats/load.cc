@@ -1,5 +1,6 @@
 #include "troupe/load.h"
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,14 +25,13 @@ bool MayBeOnnx(std::string_view contents) {
 
 absl::StatusOr<Importer*> ChooseImporter(std::string_view contents) {
   if (contents.empty()) return Invalid("the model is empty");
-  if (HasFlatBufferIdentifier(contents, "TFL3")) return &ImportTflite;
-  if (HasFlatBufferIdentifier(contents, "CIR0")) {
-    return Unsupported("circle models are not supported");
+  if (HasFlatBufferIdentifier(contents, "TFL3") || HasFlatBufferIdentifier(contents, "CIR0")) {
+    return &ImportTflite;
   }
   if (contents.starts_with("version https://git-lfs")) {
     return Invalid("this is a Git LFS pointer, not a model; `git lfs pull` fetches the model");
   }
-  if (!MayBeOnnx(contents)) return Invalid("unknown format: neither a TFLite nor an ONNX model");
+  if (!MayBeOnnx(contents)) return Invalid("unknown format: not a TFLite, circle or ONNX model");
 #ifdef TROUPE_WITH_ONNX
   return &ImportOnnx;
 #else
@@ -51,6 +51,16 @@ absl::Status ModelSummary::CheckSupported() const {
   if (unsupported.empty()) return absl::OkStatus();
   return Unsupported("the model needs unsupported operators or features: ",
                      absl::StrJoin(unsupported, ", "));
+}
+
+absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs) {
+  for (const auto& [name, dims] : options.input_dims) {
+    const auto input = std::ranges::find(inputs, name, &Port::name);
+    if (input == inputs.end())
+      return Invalid("there is no input '", name, "' to give dimensions to");
+    input->type.dims = dims;
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,

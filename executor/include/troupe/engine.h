@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "troupe/boundary.h"
 #include "troupe/executor.h"
 #include "troupe/graph.h"
 
@@ -45,6 +46,10 @@ auto InArena(TaskArena& arena) {
 struct PrepareOptions {
   // Below the engine's, so that one flooded model cannot shut out the others.
   Admission admission = {.max_requests = 256, .max_input_bytes = int64_t{1} << 30};
+
+  // Other types for inputs and outputs, such as float32 for quantised ones; see WithPortTypes.
+  PortTypes input_types;
+  PortTypes output_types;
 };
 
 // One pool of threads and memory for any number of graphs; a process usually wants one. All methods

@@ -77,14 +77,19 @@ void Summarize(const Model& model, const OpRegistry& custom_ops, ModelSummary& s
   CountOperators(model, custom_ops, summary);
 }
 
-absl::StatusOr<Graph> BuildGraph(const Model& model, const OpRegistry& custom_ops) {
-  GraphBuilder builder(custom_ops);
-  Session session{model, custom_ops};
-  Scope scope(session, builder);
+absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options) {
+  if (!options.signature.empty()) return Invalid("an ONNX model has no signatures");
+  std::vector<Port> inputs;
   for (const BodyInput* input : RunInputs(model.graph)) {
     if (!input->type.ok()) return Annotate(input->type.status(), Cat("input '", input->name, "'"));
-    scope.Bind(input->name, builder.Input(input->name, WithoutMisleadingNames(*input->type)));
+    inputs.push_back({input->name, WithoutMisleadingNames(*input->type)});
   }
+  TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
+
+  GraphBuilder builder(options.custom_ops);
+  Session session{model, options.custom_ops};
+  Scope scope(session, builder);
+  for (const Port& input : inputs) scope.Bind(input.name, builder.Input(input.name, input.type));
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Value> outputs, scope.Lower(model.graph));
   builder.NameNodes("");
   Emitter(builder).MarkOutputs(outputs, model.graph.outputs);
@@ -102,7 +107,7 @@ absl::StatusOr<Graph> ImportOnnx(const ModelFile& file, const LoadOptions& optio
   onnx::Summarize(model, options.custom_ops, summary);
   TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
   TROUPE_RETURN_IF_ERROR(model.unsupported_tensor);
-  TROUPE_ASSIGN_OR_RETURN(const Graph graph, onnx::BuildGraph(model, options.custom_ops));
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, onnx::BuildGraph(model, options));
   summary.outputs.assign(graph.outputs().begin(), graph.outputs().end());
   return graph;
 }

@@ -5,6 +5,7 @@
 
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/status.h"
+#include "graph/user_code.h"
 
 namespace troupe::onnx {
 namespace {
@@ -142,7 +143,7 @@ Lowered Scope::CallCustom(const ModelNode& node, const std::vector<Value>& input
     }
     converted.Set({attribute.name, *attribute.value});
   }
-  const Values outputs = builder_.Op(node.op, inputs, std::move(converted));
+  const Values outputs = builder_.Op(RegisteredName(node.op), inputs, std::move(converted));
   TROUPE_RETURN_IF_ERROR(builder_.status());
   return outputs;
 }

@@ -14,7 +14,7 @@ TensorType WithFreeDimsNamed(const Port& input) {
   TensorType type = input.type;
   for (size_t axis = 0; type.dims && axis < type.dims->size(); ++axis) {
     Dim& dim = (*type.dims)[axis];
-    if (!dim.is_constant()) dim = Cat(input.name, "_dim", axis);
+    if (dim == Dim()) dim = Cat(input.name, "_dim", axis);
   }
   return type;
 }
@@ -24,8 +24,9 @@ TensorType WithFreeDimsNamed(const Port& input) {
 absl::StatusOr<Graph> ImportTflite(const ModelFile& file, const LoadOptions& options,
                                    ModelSummary& summary) {
   TROUPE_ASSIGN_OR_RETURN(tflite::Model model, tflite::Model::Verify(file.contents));
-  TROUPE_RETURN_IF_ERROR(tflite::Survey(model, options.custom_ops, summary));
+  TROUPE_ASSIGN_OR_RETURN(const int entry, tflite::Survey(model, options, summary));
   TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
+  TROUPE_RETURN_IF_ERROR(OverrideDims(options, summary.inputs));
 
   tflite::Translator translator(model, options.custom_ops);
   GraphBuilder builder = translator.NewBuilder();
@@ -35,7 +36,8 @@ absl::StatusOr<Graph> ImportTflite(const ModelFile& file, const LoadOptions& opt
     inputs.push_back(builder.Input(input.name, WithFreeDimsNamed(input)));
   }
   TROUPE_RETURN_IF_ERROR(builder.status());
-  TROUPE_ASSIGN_OR_RETURN(const Values outputs, translator.Inline(0, builder, inputs));
+  TROUPE_ASSIGN_OR_RETURN(const Values outputs, translator.Inline(entry, builder, inputs));
+  translator.variables().Finish(builder);
   return tflite::FinishWith(builder, outputs, summary.outputs);
 }
 

@@ -41,6 +41,7 @@ absl::StatusOr<Graph> BranchGraph(Operator& op, int subgraph) {
 }
 
 Lowered LowerIf(Operator& op) {
+  if (!op.stored().options_as_IfOptions()) return Invalid("it names no subgraphs");
   const auto& options = op.options<schema::IfOptions>();
   TROUPE_ASSIGN_OR_RETURN(const Graph then_graph, BranchGraph(op, options.then_subgraph()));
   TROUPE_ASSIGN_OR_RETURN(const Graph else_graph, BranchGraph(op, options.else_subgraph()));
@@ -89,6 +90,7 @@ absl::StatusOr<Graph> LoopBodyGraph(Operator& op) {
 }
 
 Lowered LowerWhile(Operator& op) {
+  if (!op.stored().options_as_WhileOptions()) return Invalid("it names no subgraphs");
   TROUPE_ASSIGN_OR_RETURN(const Graph body, LoopBodyGraph(op));
   TROUPE_ASSIGN_OR_RETURN(const Value enter, EmitLoopCondition(op, op.builder(), op.inputs()));
   std::vector<Value> operands = {/*max_trips=*/Value(), enter};

@@ -1,4 +1,6 @@
 // Operators that work element by element.
+#include <algorithm>
+#include <cmath>
 #include <vector>
 
 #include "graph/dtype.h"
@@ -39,8 +41,7 @@ Lowered LowerCast(Operator& op) {
 // Without a scale, this is how a model widens its float16 weights.
 Lowered LowerDequantize(Operator& op) {
   if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
-  return op.Cast(op.type(0).quantization ? op.Emit("Dequantize", op.inputs())[0] : op.input(0),
-                 op.output_dtype());
+  return op.Cast(op.Real(0), op.output_dtype());
 }
 
 // Like any result, this one is quantised as its tensor states.
@@ -48,6 +49,24 @@ Lowered LowerQuantize(Operator& op) {
   if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
   if (!op.StatedOutput().quantization) return Invalid("its output has no scale");
   return Only(op.input(0));
+}
+
+// Rounds to the grid that training used, which is moved so that zero lies on it.
+Lowered LowerFakeQuant(Operator& op) {
+  const auto& options = op.options<schema::FakeQuantOptions>();
+  if (options.bits() < 2 || options.bits() > 16) return Invalid("it has ", options.bits(), " bits");
+  const float lowest = options.narrow_range() ? 1 : 0;
+  const auto highest = static_cast<float>((1 << options.bits()) - 1);
+  const float scale = (options.max() - options.min()) / (highest - lowest);
+  if (!std::isnormal(scale) || scale < 0) {
+    return Invalid("its range is from ", options.min(), " to ", options.max());
+  }
+  const float zero = std::round(std::clamp(lowest - options.min() / scale, lowest, highest));
+  const Value x = op.Emit("Clamp", op.inputs(),
+                          {{"min", (lowest - zero) * scale}, {"max", (highest - zero) * scale}});
+  return Only(op.Real(
+      op.Emit("Quantize", {x},
+              {{"to", DType::kInt32}, {"scales", Attribute::Floats{scale}}, {"ties", "away"}})));
 }
 
 // Every sparse constant is made dense as it is read.
@@ -124,6 +143,10 @@ constexpr Lowering kElementwiseLowerings[] = {
     BinaryAs(Code::PRELU, "PRelu"),
     BinaryAs(Code::RIGHT_SHIFT, "ShiftRight"),
     BinaryAs(Code::SQUARED_DIFFERENCE, "SquaredDifference"),
+    BinaryAs(Code::STABLEHLO_ADD, "Add"),
+    BinaryAs(Code::STABLEHLO_MAXIMUM, "Max"),
+    BinaryAs(Code::STABLEHLO_MINIMUM, "Min"),
+    BinaryAs(Code::STABLEHLO_MULTIPLY, "Mul"),
     {Code::ADD, 2, 2, LowerArithmetic<schema::AddOptions>, "Add"},
     {Code::DIV, 2, 2, LowerArithmetic<schema::DivOptions>, "Div"},
     {Code::MUL, 2, 2, LowerArithmetic<schema::MulOptions>, "Mul"},
@@ -133,6 +156,7 @@ constexpr Lowering kElementwiseLowerings[] = {
     {Code::CAST, 1, 1, LowerCast},
     {Code::DENSIFY, 1, 1, LowerDensify},
     {Code::DEQUANTIZE, 1, 1, LowerDequantize},
+    {Code::FAKE_QUANT, 1, 1, LowerFakeQuant},
     {Code::GELU, 1, 1, LowerGelu},
     {Code::LEAKY_RELU, 1, 1, LowerLeakyRelu},
     {Code::QUANTIZE, 1, 1, LowerQuantize},

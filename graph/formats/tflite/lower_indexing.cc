@@ -1,4 +1,7 @@
 // Operators that take or give indices.
+#include <cfloat>
+#include <string>
+
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {
@@ -35,6 +38,75 @@ Lowered LowerSegmentSum(Operator& op) {
   const Value row_shape = op.Emit("Shape", {op.input(0)}, {{"start", 1}});
   return EmitScatteredSums(op, op.builder().Concat({rows, row_shape}, 0),
                            op.builder().Reshape(segments, {-1, 1}), op.input(0));
+}
+
+// The inputs are x, its rows' segments and their number. Negative segments go to a spare last row.
+Lowered LowerUnsortedSegments(Operator& op) {
+  const std::string reduction(op.target());
+  const float neutral = reduction == "max"   ? -FLT_MAX
+                        : reduction == "min" ? FLT_MAX
+                                             : reduction == "mul";
+  const Value count = op.AsList(op.input(2));
+  const Value row_shape = op.Emit("Shape", {op.input(0)}, {{"start", op.rank(1)}});
+  const Value shape = op.builder().Concat({op.builder().Add(count, op.Ints({1})), row_shape}, 0);
+  const Value column = op.Emit("Unsqueeze", {op.Cast(op.input(1), DType::kInt64), op.Ints({-1})});
+  const Value rows = op.Emit("ScatterND",
+                             {op.Filled(op.Scalar(neutral, op.dtype(0)), shape),
+                              op.Emit("Max", {column, op.Ints({-1})}), op.input(0)},
+                             {{"reduction", reduction}});
+  return Only(op.Part(rows, 0, -1));
+}
+
+// Matrices with `diagonals`, and elsewhere `others`. The sizes are vectors of one element.
+Values EmitWithDiagonals(Operator& op, Value diagonals, Value others, Value rows, Value columns) {
+  const auto indices = [&](Value size) -> Value {
+    return op.Emit("Range", {op.Scalar(0, DType::kInt64), op.builder().Reshape(size, {}),
+                             op.Scalar(1, DType::kInt64)});
+  };
+  const Value last_axis = op.Ints({-1});
+  const Value on_diagonal =
+      op.Emit("Equal", {op.Emit("Unsqueeze", {indices(rows), last_axis}), indices(columns)});
+  const Value missing = op.builder().Sub(rows, op.Emit("Shape", {diagonals}, {{"start", -1}}));
+  const Value padded = op.Emit(
+      "Pad", {diagonals, op.builder().Concat({op.Ints({0}), missing}, 0), Value(), last_axis});
+  return op.Emit("Select", {on_diagonal, op.Emit("Unsqueeze", {padded, last_axis}), others});
+}
+
+Lowered LowerMatrixDiag(Operator& op) {
+  const Value size = op.Emit("Shape", op.inputs(), {{"start", -1}});
+  return EmitWithDiagonals(op, op.input(0), op.Scalar(0, op.dtype(0)), size, size);
+}
+
+Lowered LowerMatrixSetDiag(Operator& op) {
+  const Value sizes = op.Emit("Shape", {op.input(0)}, {{"start", -2}});
+  return EmitWithDiagonals(op, op.input(1), op.input(0), op.Part(sizes, 0, 1),
+                           op.Part(sizes, 1, 2));
+}
+
+// The inputs are the boxes, their scores, the most to keep, the two thresholds and, in V5, how
+// softly to suppress. The indices, in V5 their scores, and their number come out.
+Lowered LowerNonMaxSuppression(Operator& op) {
+  GraphBuilder& builder = op.builder();
+  if (op.has_input(5)) {
+    const Tensor* sigma = builder.ConstantOf(op.input(5));
+    if (!sigma || sigma->values<float>() != absl::Span<const float>({0.0f})) {
+      return Unsupported("soft suppression is not supported");
+    }
+  }
+  const Value most = op.AsList(op.input(2));
+  const Value rows = op.Emit("NonMaxSuppression", {builder.Reshape(op.input(0), {1, -1, 4}),
+                                                   builder.Reshape(op.input(1), {1, 1, -1}), most,
+                                                   op.input(3), op.input(4)});
+  const Value kept = op.Emit("Gather", {rows, op.Scalar(2, DType::kInt64)}, {{"axis", 1}});
+  const Value count = op.Emit("Shape", {kept});
+  const auto padded = [&](Value x) -> Value {
+    const Value pads = builder.Concat({op.Ints({0}), builder.Sub(most, count)}, 0);
+    return op.Emit("Reshape", {op.Emit("Pad", {x, pads}), most});
+  };
+  const Value indices = padded(op.Cast(kept, DType::kInt32));
+  const Value number = op.Cast(builder.Reshape(count, {}), DType::kInt32);
+  if (!op.has_input(5)) return Values({indices, number});
+  return Values({indices, padded(op.Emit("Gather", {op.input(1), kept})), number});
 }
 
 // The inputs are the indices, the shape, one value or one for each index, and the default.
@@ -82,6 +154,10 @@ constexpr Lowering kIndexingLowerings[] = {
     {Code::EMBEDDING_LOOKUP, 2, 2, LowerEmbeddingLookup},
     {Code::GATHER, 2, 2, LowerGather},
     {Code::GATHER_ND, 2, 2, LowerDirectly, "GatherND"},
+    {Code::MATRIX_DIAG, 1, 1, LowerMatrixDiag},
+    {Code::MATRIX_SET_DIAG, 2, 2, LowerMatrixSetDiag},
+    {Code::NON_MAX_SUPPRESSION_V4, 5, 5, LowerNonMaxSuppression},
+    {Code::NON_MAX_SUPPRESSION_V5, 6, 6, LowerNonMaxSuppression},
     {Code::ONE_HOT, 4, 4, LowerOneHot},
     {Code::REVERSE_SEQUENCE, 2, 2, LowerReverseSequence},
     {Code::SCATTER_ND, 3, 3, LowerScatterNd},
@@ -89,6 +165,10 @@ constexpr Lowering kIndexingLowerings[] = {
     {Code::SPARSE_TO_DENSE, 4, 4, LowerSparseToDense},
     {Code::TOPK_V2, 2, 2, LowerTopK},
     {Code::UNIQUE, 1, 1, LowerUnique},
+    {Code::UNSORTED_SEGMENT_MAX, 3, 3, LowerUnsortedSegments, "max"},
+    {Code::UNSORTED_SEGMENT_MIN, 3, 3, LowerUnsortedSegments, "min"},
+    {Code::UNSORTED_SEGMENT_PROD, 3, 3, LowerUnsortedSegments, "mul"},
+    {Code::UNSORTED_SEGMENT_SUM, 3, 3, LowerUnsortedSegments, "add"},
     {Code::WHERE, 1, 1, LowerWhere},
 };
 

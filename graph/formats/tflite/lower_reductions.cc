@@ -68,10 +68,35 @@ Lowered LowerLocalResponseNormalization(Operator& op) {
                   {"bias", options.bias()}});
 }
 
+// Each channel of each image, over its pixels. An epsilon of 0 stands for the default.
+Lowered LowerInstanceNorm(Operator& op) {
+  const auto& options = op.options<schema::InstanceNormOptions>();
+  if (op.rank(0) != 4)
+    return Unsupported("the input must have rank 4, but its shape is ", op.dims(0));
+  GraphBuilder& builder = op.builder();
+  const auto mean = [&](Value x) -> Value {
+    return op.Emit("ReduceMean", {x, op.Ints({1, 2})}, {{"keep_dims", true}});
+  };
+  const Value epsilon = op.Scalar(options.epsilon() == 0 ? 1e-5f : options.epsilon(), op.dtype(0));
+  const Value centred = builder.Sub(op.input(0), mean(op.input(0)));
+  const Value variance = builder.Add(mean(op.Emit("Square", {centred})), epsilon);
+  const Value factor = builder.Mul(op.Emit("Rsqrt", {variance}), op.input(1));
+  return op.Activate(builder.Add(builder.Mul(centred, factor), op.input(2)), options.activation());
+}
+
+// Its first version had a bias too.
+Lowered LowerRmsNorm(Operator& op) {
+  const float epsilon = op.options<schema::RmsNormOptions>().epsilon();
+  const Value y =
+      op.Emit("RmsNorm", op.inputs().first(2), {{"epsilon", epsilon == 0 ? 1e-6f : epsilon}});
+  return Only(op.has_input(2) ? op.builder().Add(y, op.input(2)) : y);
+}
+
 constexpr Lowering kReductionLowerings[] = {
     {Code::ARG_MAX, 2, 2, LowerArgExtreme, "ArgMax"},
     {Code::ARG_MIN, 2, 2, LowerArgExtreme, "ArgMin"},
     {Code::CUMSUM, 2, 2, LowerCumSum},
+    {Code::INSTANCE_NORM, 3, 3, LowerInstanceNorm},
     {Code::L2_NORMALIZATION, 1, 1, LowerL2Normalization},
     {Code::LOCAL_RESPONSE_NORMALIZATION, 1, 1, LowerLocalResponseNormalization},
     {Code::LOG_SOFTMAX, 1, 1, LowerDirectly, "LogSoftmax"},
@@ -81,6 +106,7 @@ constexpr Lowering kReductionLowerings[] = {
     {Code::REDUCE_MAX, 2, 2, LowerReduction, "ReduceMax"},
     {Code::REDUCE_MIN, 2, 2, LowerReduction, "ReduceMin"},
     {Code::REDUCE_PROD, 2, 2, LowerReduction, "ReduceProd"},
+    {Code::RMS_NORM, 2, 3, LowerRmsNorm},
     {Code::SOFTMAX, 1, 1, LowerSoftmax},
     {Code::SUM, 2, 2, LowerReduction, "ReduceSum"},
 };

@@ -13,9 +13,9 @@ namespace troupe::tflite {
 namespace {
 
 constexpr absl::Span<const Lowering> (*kLoweringFamilies[])() = {
-    ControlFlowLowerings, ElementwiseLowerings, IndexingLowerings,
-    LinearLowerings,      RecurrentLowerings,   ReductionLowerings,
-    RegionLowerings,      ShapeLowerings,       SpatialLowerings,
+    ControlFlowLowerings, ElementwiseLowerings, IndexingLowerings, LinearLowerings,
+    RecurrentLowerings,   ReductionLowerings,   RegionLowerings,   ShapeLowerings,
+    SpatialLowerings,     SignalLowerings,      VariableLowerings,
 };
 
 // A table with no fields, after its list of fields. It reads as the defaults of any options.
@@ -47,7 +47,7 @@ Lowered Operator::LowerBy(const Lowering& lowering) {
   for (int i = 0; i < lowering.min_inputs; ++i) {
     if (!has_input(i)) return Invalid("input ", i, " is missing");
   }
-  if (num_outputs() == 0) return Invalid("it has no outputs");
+  if (lowering.has_outputs && num_outputs() == 0) return Invalid("it has no outputs");
   target_ = lowering.target;
   Lowered outputs = lowering.lower(*this);
   if (options_are_foreign_) return Invalid("it has the options of another operator");
@@ -67,6 +67,10 @@ TensorType Operator::StatedInput(size_t index) const {
 DType Operator::dtype(size_t index) const {
   const TensorType stored = type(index);
   return stored.quantization ? DType::kFloat32 : stored.dtype;
+}
+
+Value Operator::Real(Value x) {
+  return builder_.TypeOf(x).quantization ? Emit("Dequantize", {x})[0] : x;
 }
 
 // The first hybrid models called their signed weights uint8.

@@ -27,13 +27,14 @@ inline constexpr int kAnyNumber = INT_MAX;
 struct Lowering {
   schema::Code code;
   // The first `min_inputs` may not be left out.
-  int min_inputs;
-  int max_inputs;
+  int min_inputs = 0;
+  int max_inputs = 0;
   Lowered (*lower)(Operator&);
   // For a function that serves several codes: the operator, or the mode, that it should use.
   std::string_view target;
-  // The inputs that may be variables (see Operands). They arrive left out, which means fresh state.
+  // The inputs that it changes (see Operands). Their new values follow the outputs.
   uint32_t state_inputs = 0;
+  bool has_outputs = true;
 };
 
 absl::Span<const Lowering> ControlFlowLowerings();
@@ -44,10 +45,20 @@ absl::Span<const Lowering> RecurrentLowerings();
 absl::Span<const Lowering> ReductionLowerings();
 absl::Span<const Lowering> RegionLowerings();
 absl::Span<const Lowering> ShapeLowerings();
+absl::Span<const Lowering> SignalLowerings();
 absl::Span<const Lowering> SpatialLowerings();
+absl::Span<const Lowering> VariableLowerings();
 
 // Null if the operator is not supported.
 const Lowering* FindLowering(schema::Code code);
+
+// A complex tensor is lowered to two real ones. An operator that only gives one returns both parts,
+// and one that only takes one gets both as its inputs. One that does both is lowered for each part.
+struct ComplexUse {
+  bool takes = false;
+  bool gives = false;
+};
+ComplexUse ComplexUseOf(schema::Code code);
 
 // One operator of the file while it is lowered. Its tensor indices have been checked.
 class Operator {
@@ -75,6 +86,9 @@ class Operator {
   TensorType type(size_t index) const { return builder_.TypeOf(input(index)); }
   // Of the numbers that the input stands for: float32 if it is quantised.
   DType dtype(size_t index) const;
+  // The input, dequantised if it is quantised.
+  Value Real(size_t index) { return Real(input(index)); }
+  Value Real(Value x);
   // The input as the weights of a layer that reads input `x`.
   Value Weights(size_t index, size_t x = 0);
   // The input as that layer's bias. It may be left out.
@@ -91,7 +105,7 @@ class Operator {
   absl::StatusOr<int64_t> ConstantInt(size_t index, std::string_view role) const;
 
   size_t num_outputs() const { return Numbers(stored_.outputs()).size(); }
-  // Requires that the output exists; the first always does.
+  // Requires that the output exists; the first does unless the operator has none.
   TensorType StatedOutput(size_t index = 0) const;
   DType output_dtype(size_t index = 0) const { return StatedOutput(index).dtype; }
 

@@ -36,11 +36,11 @@ absl::StatusOr<Model> Model::Verify(SharedBytes file) {
   // Only weights and appended files can lie past a flatbuffer's reach.
   const size_t reach = std::min<size_t>(file.bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.bytes.data()), reach);
-  if (!schema::VerifyModelBuffer(verifier)) {
+  if (!verifier.VerifyBuffer<schema::Model>(/*identifier=*/nullptr)) {
     return Invalid("the TFLite model is truncated or corrupt");
   }
   Model model(std::move(file));
-  if (model.root_->version() != kSchemaVersion) {
+  if (!model.is_circle() && model.root_->version() != kSchemaVersion) {
     return Unsupported("the TFLite schema has version ", model.root_->version(), ", and only ",
                        kSchemaVersion, " is supported");
   }
@@ -54,6 +54,9 @@ absl::StatusOr<OperatorKind> Model::KindOf(const schema::Operator& op) const {
   const schema::Code code = entry->code() != schema::Code{0}
                                 ? entry->code()
                                 : static_cast<schema::Code>(entry->short_code());
+  if (code < schema::Code{0} && !is_circle()) {
+    return Invalid("operator code ", static_cast<int>(code), " is negative");
+  }
   std::string name =
       code == schema::Code::CUSTOM ? NameFrom(entry->custom_code()) : schema::EnumNameCode(code);
   if (name.empty()) name = Cat("operator code ", static_cast<int>(code));

@@ -51,6 +51,8 @@ class Model {
  public:
   static absl::StatusOr<Model> Verify(SharedBytes file);
 
+  bool is_circle() const { return flatbuffers::BufferHasIdentifier(file_.bytes.data(), "CIR0"); }
+  const TableList<schema::Signature>* signatures() const { return root_->signatures(); }
   absl::StatusOr<const schema::Subgraph*> subgraph(int64_t index) const {
     return At(root_->subgraphs(), index, "subgraph");
   }

@@ -1,15 +1,15 @@
 #ifndef TROUPE_GRAPH_FORMATS_TFLITE_SURVEY_H_
 #define TROUPE_GRAPH_FORMATS_TFLITE_SURVEY_H_
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "graph/formats/importer.h"
 #include "graph/formats/tflite/model.h"
 
 namespace troupe::tflite {
 
-// Fills in `summary` from the first subgraph and all that it calls, and checks their tensor
-// indices. Something unsupported is not an error here; it is listed in the summary.
-absl::Status Survey(Model& model, const OpRegistry& custom_ops, ModelSummary& summary);
+// Fills in `summary` from the entry subgraph and all that it calls, checks their tensor indices,
+// and returns the entry's index. Something unsupported is not an error here; the summary lists it.
+absl::StatusOr<int> Survey(Model& model, const LoadOptions& options, ModelSummary& summary);
 
 }  // namespace troupe::tflite
 

@@ -88,7 +88,7 @@ std::string UnsupportedFeatureOf(const schema::Tensor& tensor) {
   if (tensor.quantization() && tensor.quantization()->details_type() != 0) {
     return "block-wise or custom quantisation";
   }
-  if (tensor.external_buffer() != 0) return "weights in another file";
+  if (tensor.external_buffer() != 0) return "compressed weights, or weights in another file";
   if (DTypeOf(tensor) != DType::kUnknown) return "";
   const std::string_view type = schema::EnumNameElementType(tensor.type());
   return type.empty() ? Cat("tensors of type ", static_cast<int>(tensor.type()))
@@ -97,6 +97,7 @@ std::string UnsupportedFeatureOf(const schema::Tensor& tensor) {
 
 absl::StatusOr<Tensor> ReadConstant(Model& model, const schema::Tensor& tensor) {
   const DType dtype = DTypeOf(tensor);
+  if (dtype == DType::kUnknown) return Invalid("no earlier operator produces it");
   const absl::Span<const int32_t> sizes = Bounded(tensor.shape());
   Shape shape(sizes.begin(), sizes.end());
   TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, shape));

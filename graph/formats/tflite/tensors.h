@@ -10,6 +10,10 @@
 
 namespace troupe::tflite {
 
+inline bool IsComplex(const schema::Tensor& tensor) {
+  return tensor.type() == schema::ElementType::COMPLEX64;
+}
+
 // kUnknown if Troupe has no such type.
 DType DTypeOf(const schema::Tensor& tensor);
 

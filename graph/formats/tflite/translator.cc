@@ -1,6 +1,8 @@
 #include "graph/formats/tflite/translator.h"
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -10,6 +12,9 @@
 #include "graph/formats/tflite/lowering.h"
 #include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/tensors.h"
+#include "graph/op_def.h"
+#include "graph/size_limits.h"
+#include "graph/user_code.h"
 
 namespace troupe::tflite {
 namespace {
@@ -37,7 +42,13 @@ class Translator::Scope {
         subgraph_(subgraph) {}
 
   absl::StatusOr<Values> Translate(absl::Span<const Value> arguments) {
-    TROUPE_RETURN_IF_ERROR(Define(Numbers(subgraph_.inputs()), arguments, "inputs"));
+    const absl::Span<const int32_t> inputs = Numbers(subgraph_.inputs());
+    TROUPE_RETURN_IF_ERROR(Define(inputs, arguments, "inputs"));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const absl::Span<const int32_t> stated = Numbers(tensor(inputs[i]).shape());
+      const std::optional<Shape> shape = builder_.TypeOf(arguments[i]).shape();
+      if (!shape || !std::ranges::equal(*shape, stated)) is_resized_ = true;
+    }
     for (uint32_t i = 0; i < Count(subgraph_.operators()); ++i) {
       const schema::Operator& op = *subgraph_.operators()->Get(i);
       TROUPE_ASSIGN_OR_RETURN(const OperatorKind kind, model_.KindOf(op));
@@ -61,10 +72,8 @@ class Translator::Scope {
     TROUPE_ASSIGN_OR_RETURN(const Values inputs, Read(Numbers(op.inputs())));
     TROUPE_RETURN_IF_ERROR(builder_.status());
     builder_.NameNodes(results.empty() ? "" : NodeNameFrom(tensor(results[0])));
-    const Lowered outputs = kind.is_custom()
-                                ? AddCustom(op, kind.name, inputs)
-                                : Operator(translator_, builder_, subgraph_, op, inputs)
-                                      .LowerBy(*FindLowering(kind.code));
+    const Lowered outputs = kind.is_custom() ? AddCustom(op, kind.name, inputs)
+                                             : AddBuiltin(op, *FindLowering(kind.code), inputs);
     TROUPE_RETURN_IF_ERROR(builder_.status());
     TROUPE_RETURN_IF_ERROR(outputs.status());
     return Define(results, *outputs, "outputs",
@@ -73,7 +82,52 @@ class Translator::Scope {
 
   Lowered AddCustom(const schema::Operator& op, const std::string& name, const Values& inputs) {
     TROUPE_ASSIGN_OR_RETURN(Attributes attributes, CustomAttributes(model_, op));
-    return builder_.Op(name, inputs, std::move(attributes));
+    return builder_.Op(RegisteredName(name), inputs, std::move(attributes));
+  }
+
+  Lowered AddBuiltin(const schema::Operator& op, const Lowering& lowering, const Values& inputs) {
+    const ComplexUse use = ComplexUseOf(lowering.code);
+    const absl::Span<const int32_t> operands = Numbers(op.inputs());
+    std::vector<Value> imaginary(inputs.begin(), inputs.end());
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (imaginary_.contains(operands[i])) imaginary[i] = imaginary_[operands[i]];
+    }
+    const bool takes_complex = !std::ranges::equal(imaginary, inputs);
+    const auto lower = [&](absl::Span<const Value> given) {
+      return Operator(translator_, builder_, subgraph_, op, given).LowerBy(lowering);
+    };
+    if (use.takes && !use.gives) {
+      if (!takes_complex || inputs.size() != 1) return Invalid("it takes one complex input");
+      return lower({inputs[0], imaginary[0]});
+    }
+    TROUPE_ASSIGN_OR_RETURN(const Values outputs, lower(inputs));
+    if (use.gives && !use.takes) return KeepImaginary(op, Only(outputs[0]), Only(outputs[1]));
+    if (!takes_complex) return KeepStates(operands, lowering.state_inputs, outputs);
+    TROUPE_ASSIGN_OR_RETURN(const Values other_parts, lower(imaginary));
+    return KeepImaginary(op, outputs, other_parts);
+  }
+
+  Lowered KeepImaginary(const schema::Operator& op, const Values& real, const Values& imaginary) {
+    const absl::Span<const int32_t> results = Numbers(op.outputs());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!IsComplex(tensor(results[i]))) return Invalid(Describe(results[i]), " must be complex");
+      imaginary_[results[i]] = imaginary[i];
+    }
+    return real;
+  }
+
+  // Assigns the last of `outputs` to those of the `states` that are variables, and returns the
+  // rest.
+  Lowered KeepStates(absl::Span<const int32_t> operands, uint32_t states, const Values& outputs) {
+    const Value* const rest = outputs.end() - std::popcount(states);
+    const Value* next = rest;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      if (!HasOperand(states, i)) continue;
+      const Value value = *next++;
+      if (operands[i] < 0 || !tensor(operands[i]).is_variable()) continue;
+      TROUPE_RETURN_IF_ERROR(Define({operands[i]}, {value}, "states"));
+    }
+    return Values(std::vector<Value>(outputs.begin(), rest));
   }
 
   absl::Status Define(absl::Span<const int32_t> indices, absl::Span<const Value> values,
@@ -83,10 +137,12 @@ class Translator::Scope {
     }
     TROUPE_RETURN_IF_ERROR(model_.Spend(indices.size() * kBytesPerOperand));
     for (size_t i = 0; i < indices.size(); ++i) {
-      const absl::StatusOr<Value> value =
-          Conform(builder_, values[i], StatedType(tensor(indices[i])), ties);
+      const schema::Tensor& stored = tensor(indices[i]);
+      const absl::StatusOr<Value> value = Conform(builder_, values[i], StatedType(stored), ties);
       if (!value.ok()) return Annotate(value.status(), Describe(indices[i]));
-      if (!values_.emplace(indices[i], *value).second) {
+      if (stored.is_variable()) {
+        translator_.variables().Assign(VariableName(indices[i]), *value);
+      } else if (!values_.emplace(indices[i], *value).second) {
         return Invalid(Describe(indices[i]), " has two sources");
       }
     }
@@ -97,20 +153,36 @@ class Translator::Scope {
     TROUPE_RETURN_IF_ERROR(model_.Spend(indices.size() * kBytesPerOperand));
     std::vector<Value> values(indices.size());
     for (size_t i = 0; i < indices.size(); ++i) {
-      TROUPE_ASSIGN_OR_RETURN(values[i], ValueOf(indices[i]));
+      if (indices[i] < 0) continue;
+      const absl::StatusOr<Value> value = ValueOf(indices[i]);
+      if (!value.ok()) return Annotate(value.status(), Describe(indices[i]));
+      values[i] = *value;
     }
     return Values(std::move(values));
   }
 
   // Operators are in the order of execution, so a tensor with no value yet must be a constant.
   absl::StatusOr<Value> ValueOf(int32_t index) {
-    // Survey admits a variable only as state that starts afresh.
-    if (index < 0 || tensor(index).is_variable()) return Value();
+    const schema::Tensor& stored = tensor(index);
+    if (stored.is_variable()) return ValueOfVariable(index);
     if (const auto known = values_.find(index); known != values_.end()) return known->second;
-    absl::StatusOr<Tensor> constant = ReadConstant(model_, tensor(index));
-    if (!constant.ok()) return Annotate(constant.status(), Describe(index));
-    return values_[index] = AddConstant(builder_, NameFrom(tensor(index).name()),
-                                        *std::move(constant), StatedType(tensor(index)));
+    TROUPE_ASSIGN_OR_RETURN(Tensor constant, ReadConstant(model_, stored));
+    return values_[index] = AddConstant(builder_, NameFrom(stored.name()), std::move(constant),
+                                        StatedType(stored));
+  }
+
+  // The first axis of a recurrent state follows the batch, which the file cannot say.
+  absl::StatusOr<Value> ValueOfVariable(int32_t index) {
+    TensorType type = StatedType(tensor(index));
+    if (is_resized_ && type.dims->size() == 2) type.dims->front() = Dim();
+    TROUPE_ASSIGN_OR_RETURN(const Value value,
+                            translator_.ReadVariable(builder_, VariableName(index), type));
+    return Conform(builder_, value, type);
+  }
+
+  // Tensors' names may repeat.
+  std::string VariableName(int32_t index) const {
+    return Cat(NameFrom(tensor(index).name()), "#", index);
   }
 
   Translator& translator_;
@@ -118,7 +190,19 @@ class Translator::Scope {
   GraphBuilder& builder_;
   const schema::Subgraph& subgraph_;
   absl::flat_hash_map<int32_t, Value> values_;  // By tensor index.
+  // Of a complex tensor, `values_` has the real part and this has the other.
+  absl::flat_hash_map<int32_t, Value> imaginary_;
+  bool is_resized_ = false;  // Whether the inputs may have other shapes than the file states.
 };
+
+absl::StatusOr<Value> Translator::ReadVariable(GraphBuilder& builder, const std::string& name,
+                                               const TensorType& type) {
+  Shape least;
+  for (const Dim& dim : *type.dims) least.push_back(std::max<int64_t>(dim.size(), 1));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(type.dtype, least));
+  TROUPE_RETURN_IF_ERROR(model_.Spend(count * SizeOf(type.dtype)));
+  return variables_.Read(builder, name, type);
+}
 
 absl::StatusOr<std::vector<TensorType>> Translator::StatedInputs(int subgraph) const {
   TROUPE_ASSIGN_OR_RETURN(const schema::Subgraph* stored, model_.subgraph(subgraph));
@@ -141,7 +225,7 @@ absl::StatusOr<Values> Translator::Inline(int subgraph, GraphBuilder& builder,
   callers_.push_back(subgraph);
   const absl::Cleanup leave = [this] { callers_.pop_back(); };
   absl::StatusOr<Values> outputs = Scope(*this, builder, *stored).Translate(arguments);
-  if (outputs.ok() || subgraph == 0) return outputs;
+  if (outputs.ok() || callers_.size() == 1) return outputs;
   return Annotate(outputs.status(), Cat("subgraph ", subgraph));
 }
 

@@ -2,11 +2,13 @@
 #define TROUPE_GRAPH_FORMATS_TFLITE_TRANSLATOR_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "graph/formats/tflite/model.h"
+#include "graph/formats/tflite/variables.h"
 #include "troupe/builder.h"
 
 namespace troupe::tflite {
@@ -23,6 +25,12 @@ class Translator {
   GraphBuilder NewBuilder() const { return GraphBuilder(custom_ops_); }
   absl::Status Spend(uint64_t bytes) { return model_.Spend(bytes); }
 
+  // Survey has seen to it that only the entry's builder meets variables.
+  Variables& variables() { return variables_; }
+  // Variables::Read, within the model's allowance of memory.
+  absl::StatusOr<Value> ReadVariable(GraphBuilder& builder, const std::string& name,
+                                     const TensorType& type);
+
   // What the file states of a subgraph's inputs.
   absl::StatusOr<std::vector<TensorType>> StatedInputs(int subgraph) const;
 
@@ -35,6 +43,7 @@ class Translator {
 
   Model& model_;
   const OpRegistry& custom_ops_;
+  Variables variables_;
   std::vector<int> callers_;  // The subgraphs being inlined, outermost first.
 };
 

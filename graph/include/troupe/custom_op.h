@@ -47,10 +47,11 @@ struct CustomOp {
 // in the string attribute "options" and, if they are a FlexBuffers map, also entry by entry.
 class OpRegistry {
  public:
-  // Holds MediaPipe's Convolution2DTransposeBias.
+  // Holds TFLite_Detection_PostProcess and MediaPipe's Convolution2DTransposeBias.
   static OpRegistry Default();
 
   // By TFLite custom code, or by ONNX domain and name. Replaces an operator of the same name.
+  // If Troupe has one of that name, models get this one, and a builder calls it "custom.NAME".
   OpRegistry& Add(std::string name, CustomOp op);
   OpRegistry& Add(std::string_view domain, std::string_view name, CustomOp op);
 

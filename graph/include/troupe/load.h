@@ -2,6 +2,7 @@
 #define TROUPE_LOAD_H_
 
 #include <cstddef>
+#include <map>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -13,6 +14,14 @@ namespace troupe {
 
 struct LoadOptions {
   OpRegistry custom_ops = OpRegistry::Default();
+
+  // The key of a TFLite signature. The graph is then that entry point, with the signature's names
+  // for its inputs and outputs. If empty, it is the first subgraph, with its tensors' names.
+  std::string signature;
+
+  // Dimensions in place of those that the file states, by input name: other sizes, names, or -1 for
+  // free ones. The model's own constants, such as the target of a reshape, must allow them.
+  std::map<std::string, Dims> input_dims;
 };
 
 // Reads a model; its contents, not its name, tell the format. An error names the file and the

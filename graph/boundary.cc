@@ -1,0 +1,103 @@
+#include "troupe/boundary.h"
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/dtype.h"
+#include "graph/infer.h"
+#include "graph/ir.h"
+#include "graph/op_def.h"
+#include "graph/ops/quantization.h"
+#include "graph/order.h"
+#include "graph/status.h"
+
+namespace troupe {
+namespace {
+
+bool HoldsRealNumbers(const TensorType& type) { return IsFloat(type.dtype) || type.quantization; }
+
+// The type that `value` is to have outside the graph.
+absl::StatusOr<TensorType> OuterType(const ValueInfo& value, TensorType asked) {
+  if (!value.is_tensor()) return Invalid("it is not a tensor");
+  asked.dims = value.type.dims;
+  if (asked.quantization && asked.quantization->scales.size() == 1) asked.quantization->axis = 0;
+  TROUPE_RETURN_IF_ERROR(ValidateType(asked));
+  if (asked == value.type || (HoldsRealNumbers(asked) && HoldsRealNumbers(value.type)))
+    return asked;
+  return Invalid("it is ", value.type, " and cannot be ", asked,
+                 ": both must be floating-point or quantised");
+}
+
+// Adds the nodes that convert `x`, and returns the result.
+absl::StatusOr<ValueId> AddConversion(GraphIr& graph, const std::string& name, ValueId x,
+                                      const TensorType& to) {
+  const auto apply = [&](std::string_view op, Attributes attributes,
+                         const std::optional<Quantization>& quantization = {}) -> absl::Status {
+    if (quantization) StoreQuantization(*quantization, attributes);
+    Node node{name, FindOp(op), std::move(attributes), {x}};
+    TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
+    node.outputs = {x = graph.AddValue({.name = name})};
+    return Reinfer(graph.nodes.emplace_back(std::move(node)), graph.values);
+  };
+  if (const auto quantization = graph.values[x].type.quantization) {
+    TROUPE_RETURN_IF_ERROR(apply("Dequantize", {}, quantization));
+  }
+  const DType real = to.quantization ? DType::kFloat32 : to.dtype;
+  if (graph.values[x].type.dtype != real) TROUPE_RETURN_IF_ERROR(apply("Cast", {{"to", real}}));
+  if (to.quantization) {
+    TROUPE_RETURN_IF_ERROR(
+        apply("Quantize", {{"to", to.dtype}, {"ties", "away"}}, to.quantization));
+  }
+  return x;
+}
+
+absl::Status Retype(GraphIr& graph, GraphInput& input, const TensorType& asked) {
+  const ValueId inner = input.value;
+  const TensorType own = graph.values[inner].type;
+  TROUPE_ASSIGN_OR_RETURN(TensorType outer, OuterType(graph.values[inner], asked));
+  if (outer == own) return absl::OkStatus();
+  if (input.optional) return Unsupported("an optional input cannot have another type");
+  input.value = graph.AddValue({.name = input.name, .type = std::move(outer)});
+  TROUPE_RETURN_IF_ERROR(AddConversion(graph, input.name, input.value, own).status());
+  graph.nodes.back().outputs = {inner};
+  return absl::OkStatus();
+}
+
+absl::Status Retype(GraphIr& graph, GraphOutput& output, const TensorType& asked) {
+  TROUPE_ASSIGN_OR_RETURN(const TensorType outer, OuterType(graph.values[output.value], asked));
+  if (outer == graph.values[output.value].type) return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(output.value, AddConversion(graph, output.name, output.value, outer));
+  return absl::OkStatus();
+}
+
+template <class Ports>
+absl::Status RetypeAll(GraphIr& graph, Ports& ports, const PortTypes& types,
+                       std::string_view role) {
+  for (const auto& [name, type] : types) {
+    const auto port = std::ranges::find(ports, name, &Ports::value_type::name);
+    if (port == ports.end())
+      return Invalid("there is no ", role, " '", name, "' to give a type to");
+    TROUPE_RETURN_IF_ERROR(Annotate(Retype(graph, *port, type), Cat(role, " '", name, "'")));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> WithPortTypes(const Graph& graph, const PortTypes& inputs,
+                                    const PortTypes& outputs) {
+  if (inputs.empty() && outputs.empty()) return graph;
+  return Guarded([&]() -> absl::StatusOr<Graph> {
+    GraphIr copy = GraphAccess::Ir(graph);
+    TROUPE_RETURN_IF_ERROR(RetypeAll(copy, copy.inputs, inputs, "input"));
+    TROUPE_RETURN_IF_ERROR(RetypeAll(copy, copy.outputs, outputs, "output"));
+    TROUPE_RETURN_IF_ERROR(SortNodes(copy));
+    DropUnusedValues(copy);
+    return GraphAccess::Wrap(std::move(copy));
+  });
+}
+
+}  // namespace troupe
