@@ -30,7 +30,8 @@ class Lookup {
   std::string Ids() const { return Save("ids.npy", Make<int32_t>({1}, {1})); }
 
   ProgramResult Command(const std::string& name, std::vector<std::string> arguments = {}) const {
-    const std::string model = folder_.Write("model.tflite", ModelSpec{{graph_}}.Serialize());
+    const std::string model =
+        folder_.Write("model.tflite", ModelSpec{{graph_}, signatures_}.Serialize());
     arguments.insert(arguments.begin(), {name, model});
     return Troupe(arguments);
   }
@@ -49,6 +50,7 @@ class Lookup {
 
   TemporaryFolder folder_;
   SubgraphSpec graph_;
+  std::vector<SignatureSpec> signatures_;
 };
 
 TEST_CASE("Wrong usage gives status 2") {
@@ -112,6 +114,34 @@ TEST_CASE_METHOD(Lookup, "run refuses wrong inputs and destinations") {
              "cannot make the folder");
   CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "--trace", folder_ / "a/b"}), 1,
              "cannot write");
+}
+
+TEST_CASE_METHOD(Lookup, "run quantises float input, and dequantises if asked") {
+  for (const int tensor : {0, 2, 3})
+    graph_.tensors[graph_.Quantize(tensor, {0.5}, {1})].dtype = DType::kInt8;
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids()}), 0, "int8[1,2]: 7 9");
+  CheckLookup({"-i", Table(), "-i", Ids(), "--dequantize"});
+  CheckLookup({"-i", Save("a.npy", Make<double>({2, 2}, {1, 2, 3, 4})), "-i", Ids(), "--dequantize",
+               "--reference"});
+  CheckLookup(
+      {"-i", Save("a.npy", Make<int8_t>({2, 2}, {3, 5, 7, 9})), "-i", Ids(), "--dequantize"});
+}
+
+TEST_CASE_METHOD(Lookup, "An input has another shape than the model states only with --resize") {
+  graph_.tensors[0].signature = {};
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids()}), 1, "'table'", "[2,2]");
+  CheckLookup({"-i", Table(), "-i", Ids(), "--resize"});
+  CHECK_EXIT(
+      Command("bench", {"--shape", "table=5x3", "--resize", "--profile", "--seconds", "0.01"}), 0,
+      "[5,3] [1] -> [1,3]");
+}
+
+TEST_CASE_METHOD(Lookup, "--signature gives the inputs their aliases") {
+  signatures_ = {{"look_up", 0, {{"rows", 1}}}};
+  CheckLookup({"-i", "rows=" + Ids(), "-i", Table(), "--signature", "look_up"});
+  CHECK_EXIT(Command("inspect", {"--signature", "look_up"}), 0, "signatures: look_up",
+             "rows  int32");
+  CHECK_EXIT(Command("bench", {"--signature", "other"}), 1, "no signature 'other'", "'look_up'");
 }
 
 TEST_CASE_METHOD(Lookup, "run traces and profiles") {

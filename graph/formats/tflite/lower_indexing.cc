@@ -60,8 +60,8 @@ Lowered LowerUnsortedSegments(Operator& op) {
 // Matrices with `diagonals`, and elsewhere `others`. The sizes are vectors of one element.
 Values EmitWithDiagonals(Operator& op, Value diagonals, Value others, Value rows, Value columns) {
   const auto indices = [&](Value size) -> Value {
-    return op.Emit("Range", {op.Scalar(0, DType::kInt64), op.builder().Reshape(size, {}),
-                             op.Scalar(1, DType::kInt64)});
+    const auto index = [&](int64_t value) { return op.builder().Constant(Tensor::Scalar(value)); };
+    return op.Emit("Range", {index(0), op.builder().Reshape(size, {}), index(1)});
   };
   const Value last_axis = op.Ints({-1});
   const Value on_diagonal =

@@ -155,5 +155,12 @@ TEST_CASE("A custom operator is found by domain and name, and gets its attribute
   CHECK_CLOSE(Must(Interpret(graph, {Make({2}, {1, 2})}))[0], Make({2}, {3, 6}));
 }
 
+TEST_CASE("An ONNX input can be given other dimensions, and there are no signatures") {
+  const Proto model = OnnxGraph().Input("x", {1, 2}).Node("y = Relu(x)").Outputs("y").Model();
+  CHECK(ToString(Must(LoadProto(model, {.input_dims = {{"x", {"batch", 2}}}})).outputs()[0].type) ==
+        "float32[batch,2]");
+  CHECK_ERROR(LoadProto(model, {.signature = "main"}), "no signatures");
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -14,12 +14,14 @@ namespace {
 std::vector<FedModel> ModelsToDamage() {
   std::vector<FedModel> models;
   for (const auto family : {ElementwiseCases, ReductionCases, LinearCases, RecurrentCases,
-                            SpatialCases, ShapeCases, RegionCases, IndexingCases}) {
+                            SpatialCases, ShapeCases, RegionCases, IndexingCases, RareCases}) {
     for (const OperatorCase& example : family()) {
       models.push_back(ModelOf(example, Feed::kConstants));
       models.push_back(ModelOf(example, Feed::kInputs));
     }
   }
+  models.insert(models.end(), 10, QuantizedConvolution());
+  models.insert(models.end(), 10, RunningSum());
   SubgraphSpec sparse;
   sparse.outputs = {sparse.Declare({.shape = {2, 4},
                                     .data = std::string(16, '@'),

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstdint>
 #include <string>
 #include <utility>
@@ -6,6 +7,7 @@
 #include "flatbuffers/flexbuffers.h"
 #include "test/graph/formats/tflite/run_model.h"
 #include "troupe/builder.h"
+#include "troupe/engine.h"
 
 namespace troupe::test {
 namespace {
@@ -94,6 +96,79 @@ TEST_CASE("A registered operator runs its own kernel") {
   const ModelSpec model = CustomModel("AddOptionsLength", {Floats({1}, {10})}, "abc");
   CHECK_CLOSE(RunModel(model, {}, load)[0], Floats({1}, {13}));
   CHECK_ERROR(LoadStatus(model), "unsupported", "AddOptionsLength");
+}
+
+TEST_CASE("A custom code may be the name of one of Troupe's operators") {
+  const ModelSpec model = CustomModel("Relu", {Floats({1}, {3})}, "");
+  CHECK_ERROR(LoadStatus(model), "unsupported", "Relu");
+  LoadOptions load;
+  load.custom_ops.Add("Relu",
+                      [](GraphBuilder& builder, absl::Span<const Value> inputs, const Attributes&) {
+                        return std::vector<Value>{builder.Op("Neg", {builder.Relu(inputs[0])})};
+                      });
+  CHECK_CLOSE(RunModel(model, {}, load)[0], Floats({1}, {-3}));
+
+  load.custom_ops.Add(
+      "Relu", CustomOp{.infer =
+                           [](const Attributes&, absl::Span<const CustomOp::Operand> operands) {
+                             return CustomOp::Inferred{{operands[0].type}};
+                           },
+                       .run =
+                           [](KernelContext& context) {
+                             *context.output(0).mutable_data<float>() = 7;
+                             return absl::OkStatus();
+                           }});
+  const std::string file = model.Serialize();
+  Engine engine({.threads = 1});
+  CHECK_CLOSE(Must(Must(engine.Prepare(Must(LoadBytes(file, load)))).Run({}))[0], Floats({1}, {7}));
+}
+
+// Three unit squares, of which the first two coincide, and two classes after the background.
+ModelSpec DetectionModel(bool regular, int classes_per_box, int most = 3) {
+  flexbuffers::Builder map;
+  map.Map([&] {
+    map.Int("max_detections", most);
+    map.Int("max_classes_per_detection", classes_per_box);
+    map.Int("num_classes", 2);
+    map.Bool("use_regular_nms", regular);
+    map.Float("nms_score_threshold", 0.25f);
+    map.Float("nms_iou_threshold", 0.5f);
+    for (const char* key : {"y_scale", "x_scale"}) map.Float(key, 10);
+    for (const char* key : {"h_scale", "w_scale"}) map.Int(key, 5);
+  });
+  map.Finish();
+  const Tensor any = Counting({});
+  ModelSpec model =
+      ModelOf({"TFLite_Detection_PostProcess",
+               {},
+               {Floats({1, 3, 4}, {0, 0, 0, 0, 0, 0, 0, 0, 10, 20, 0, 5 * std::log(0.5f)}),
+                Floats({1, 3, 3}, {1, 0.7f, 0.1f, 1, 0.6f, 0.9f, 1, 0.25f, 0.2f}),
+                Floats({3, 4}, {0.5, 0.5, 1, 1, 0.5, 0.5, 1, 1, 0.5, 0.5, 1, 2})},
+               {any, any, any, any}},
+              Feed::kConstants)
+          .model;
+  model.subgraphs[0].operators[0].custom_options.assign(map.GetBuffer().begin(),
+                                                        map.GetBuffer().end());
+  return model;
+}
+
+TEST_CASE("Detections are decoded, suppressed and padded") {
+  std::vector<Tensor> found = RunModel(DetectionModel(false, 1), {});
+  CHECK_CLOSE(found[0], Floats({1, 3, 4}, {0, 0, 1, 1, 1, 4, 2, 5, 0, 0, 0, 0}), 1e-6);
+  CHECK_CLOSE(found[1], Floats({1, 3}, {1, 0, 0}));
+  CHECK_CLOSE(found[2], Floats({1, 3}, {0.9f, 0.25f, 0}));
+  CHECK_CLOSE(found[3], Floats({1}, {2}));
+
+  found = RunModel(DetectionModel(false, 2, 1), {});
+  CHECK_CLOSE(found[1], Floats({1, 2}, {1, 0}));
+  CHECK_CLOSE(found[2], Floats({1, 2}, {0.9f, 0.6f}));
+
+  found = RunModel(DetectionModel(true, 1), {});
+  CHECK_CLOSE(found[0], Floats({1, 3, 4}, {0, 0, 1, 1, 0, 0, 1, 1, 1, 4, 2, 5}), 1e-6);
+  CHECK_CLOSE(found[1], Floats({1, 3}, {1, 0, 0}));
+  CHECK_CLOSE(found[2], Floats({1, 3}, {0.9f, 0.7f, 0.25f}));
+  CHECK_CLOSE(found[3], Floats({1}, {3}));
+  CHECK_ERROR(LoadStatus(DetectionModel(false, 1, -1)), "max_detections");
 }
 
 TEST_CASE("MediaPipe's transposed convolution is registered by default") {

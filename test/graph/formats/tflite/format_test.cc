@@ -55,7 +55,7 @@ TEST_CASE("Load names the file and what is wrong with it") {
   CHECK_ERROR(Load(folder.Write("void.tflite", "")), "void.tflite", "empty");
   CHECK_ERROR(Load(folder.Write("a", "version https://git-lfs.github.com/spec/v1\n")), "Git LFS");
   CHECK_ERROR(Load(folder.Write("b", "<!DOCTYPE html>")), "unknown format");
-  CHECK_ERROR(Load(folder.Write("c", "....CIR0")), "circle");
+  CHECK_ERROR(Load(folder.Write("c", "....CIR0")), "truncated");
   CHECK_ERROR(Load(folder.Write("d", AdditionModel().Serialize().substr(0, 99))), "truncated");
   CHECK_ERROR(LoadFromMemory({}), "empty");
 }
@@ -250,32 +250,82 @@ TEST_CASE("Everything unsupported is listed at once") {
   graph.tensors[1].scales = {1};
   CHECK_OK(LoadStatus(model));
 
-  graph.Apply("SVDF", {graph.Declare({.name = "memory", .is_variable = true})});
-  graph.Apply("SVDF", {graph.Declare({.name = "q", .dtype = DType::kInt8, .scales = {0.5}})});
+  graph.Apply("SVDF", {graph.Declare({.name = "list", .stored_type = 14})});
+  graph.Apply("SVDF", {0});
   graph.Apply("Mystery", {graph.Declare({.name = "z", .stored_type = 8})});
   graph.Apply("#9999", {graph.Declare({.name = "far", .external_buffer = 1})});
   const TemporaryFolder folder;
   ModelSummary summary;
   CHECK_ERROR(Import(folder.Write("model", model.Serialize()), {}, summary), "SVDF", "Mystery",
-              "operator code 9999", "variable tensors (such as 'memory')",
-              "quantised tensors (such as 'q')", "COMPLEX64 tensors", "weights in another file");
-  CHECK(summary.unsupported.size() == 7);
+              "operator code 9999", "VARIANT tensors (such as 'list')", "COMPLEX64 tensors",
+              "weights in another file");
+  CHECK(summary.unsupported.size() == 6);
   CHECK(summary.operators.at("SVDF") == 2);
   CHECK(summary.operators.at("ADD") == 1);
   CHECK(summary.inputs.at(0).name == "x");
 }
 
-TEST_CASE("A recurrent layer's variables start afresh, unless something else can see them") {
-  OperatorCase lstm = RecurrentCases()[0];
-  FedModel fed = ModelOf(lstm, Feed::kInputs);
-  SubgraphSpec& graph = fed.model.subgraphs[0];
-  for (const int state : {18, 19}) {
-    graph.operators[0].inputs[state] =
-        graph.Declare({.name = "state", .shape = {1, 1}, .is_variable = true});
+TEST_CASE("A signature chooses a subgraph and names its ports") {
+  ModelSpec model = AdditionModel();
+  SubgraphSpec& other = model.subgraphs.emplace_back();
+  const int a = other.Input("a", DType::kFloat32, {});
+  const int b = other.Input("b", DType::kFloat32, {});
+  other.outputs = {other.Apply("SUB", {a, b})};
+  model.signatures = {
+      {"add", 0}, {"sub", 1, {{"right", b}, {"left", a}}, {{"gap", 2}}}, {"lost", 2}};
+  const std::string file = model.Serialize();
+  CheckAdds(file);
+
+  const Graph graph = Must(LoadBytes(file, {.signature = "sub"}));
+  CHECK(graph.inputs()[0].name == "left");
+  CHECK(graph.outputs()[0].name == "gap");
+  CHECK_CLOSE(Must(Interpret(graph, {Floats({}, {5}), Floats({}, {3})}))[0], Floats({}, {2}));
+  CHECK_ERROR(LoadBytes(file, {.signature = "mul"}), "no signature 'mul'", "'add', 'sub'");
+  CHECK_ERROR(LoadBytes(file, {.signature = "lost"}), "no subgraph 2");
+}
+
+TEST_CASE("An input can be given other dimensions") {
+  const std::string file = AdditionModel().Serialize();
+  const auto resized = [&](const std::string& input, Dims dims) {
+    return LoadBytes(file, {.input_dims = {{input, std::move(dims)}}});
+  };
+  CHECK(ToString(Must(resized("x", {3, 2})).outputs()[0].type) == "float32[3,2]");
+  CHECK(ToString(Must(resized("x", {"batch", -1, 2})).outputs()[0].type) ==
+        "float32[batch,x_dim1,2]");
+  CHECK_CLOSE(Must(Interpret(Must(resized("x", {-1, 2})), {Counting({2, 2})}))[0],
+              Floats({2, 2}, {1, 3, 3, 5}));
+  CHECK_ERROR(resized("x", {1, 3}), "ADD", "[1,3]");
+  CHECK_ERROR(resized("y", {1, 2}), "no input 'y'");
+}
+
+TEST_CASE("circle has normalisations of its own") {
+  const auto circle = [](const OperatorCase& example) {
+    ModelSpec model = ModelOf(example, Feed::kConstants).model;
+    model.identifier = "CIR0";
+    model.version = 0;
+    return model;
+  };
+  // The variances are 1 and 6.25, and the mean square is 5.
+  ModelSpec model =
+      circle({"INSTANCE_NORM",
+              {"InstanceNorm", {0.f, kRelu}},
+              {Floats({1, 1, 2, 2}, {1, 0, 3, 5}), Floats({2}, {2, 3}), Floats({2}, {1, 10})},
+              {Counting({})}});
+  for (const bool short_codes : {false, true}) {
+    model.short_codes_only = short_codes;
+    CHECK_CLOSE(RunModel(model, {})[0], Floats({1, 1, 2, 2}, {0, 7, 3, 13}), 1e-4);
   }
-  CHECK_CLOSE(RunModel(fed.model, fed.inputs)[0], lstm.outputs[0], 1e-5);
-  graph.outputs.push_back(graph.operators[0].inputs[19]);
-  CHECK_ERROR(LoadStatus(fed.model), "variable tensors");
+  model = circle({"RMS_NORM",
+                  {"RmsNorm", {11.f}},
+                  {Floats({2}, {1, 3}), Floats({2}, {8, 4})},
+                  {Counting({})}});
+  CHECK_CLOSE(RunModel(model, {})[0], Floats({2}, {2, 3}), 1e-5);
+
+  model.subgraphs[0].channels_first = true;
+  CHECK_ERROR(LoadStatus(model), "channels-first");
+  model.identifier = "TFL3";
+  model.version = 3;
+  CHECK_ERROR(LoadStatus(model), "operator code -6");
 }
 
 }  // namespace

@@ -65,8 +65,14 @@ class FileWriter {
     std::vector<Link> subgraphs;
     subgraphs.reserve(model_.subgraphs.size());
     for (const SubgraphSpec& subgraph : model_.subgraphs) subgraphs.push_back(Write(subgraph));
-    builder_.Finish(Table({model_.version, List(codes_), List(subgraphs), Link(), List(buffers_)}),
-                    "TFL3");
+    std::vector<Link> signatures;
+    signatures.reserve(model_.signatures.size());
+    for (const auto& [key, subgraph, inputs, outputs] : model_.signatures) {
+      signatures.push_back(Table({Write(inputs), Write(outputs), Name(key), Link(), subgraph}));
+    }
+    builder_.Finish(Table({model_.version, List(codes_), List(subgraphs), Link(), List(buffers_),
+                           Link(), Link(), List(signatures)}),
+                    model_.identifier);
     return {reinterpret_cast<const char*>(builder_.GetBufferPointer()), builder_.GetSize()};
   }
 
@@ -132,9 +138,16 @@ class FileWriter {
     buffers_.push_back(Table({data.inside, data.offset, data.size}));
     return Table({List(tensor.shape), tensor.stored_type.value_or(StoredTypeOf(tensor.dtype)),
                   static_cast<int>(buffers_.size() - 1), Name(tensor.name),
-                  Table({List(tensor.minimum), Link(), List(tensor.scales)}), tensor.is_variable,
-                  Sparsity(tensor), List(tensor.signature), tensor.has_rank, Link(),
-                  tensor.external_buffer});
+                  Table({List(tensor.minimum), Link(), List(tensor.scales),
+                         List(tensor.zero_points), 0, Link(), tensor.quantized_axis}),
+                  tensor.is_variable, Sparsity(tensor), List(tensor.signature), tensor.has_rank,
+                  Link(), tensor.external_buffer});
+  }
+
+  Link Write(const SignatureSpec::Aliases& aliases) {
+    std::vector<Link> tables;
+    for (const auto& [name, tensor] : aliases) tables.push_back(Table({Name(name), tensor}));
+    return List(tables);
   }
 
   Link Write(const OptionsSpec& options) {
@@ -142,6 +155,7 @@ class FileWriter {
     for (const auto& field : options.fields) {
       if (const auto* value = std::get_if<int>(&field)) fields.emplace_back(*value);
       if (const auto* value = std::get_if<float>(&field)) fields.emplace_back(*value);
+      if (const auto* text = std::get_if<std::string>(&field)) fields.emplace_back(Name(*text));
       if (const auto* list = std::get_if<std::vector<int>>(&field))
         fields.emplace_back(List(*list));
       if (const auto* list = std::get_if<std::vector<float>>(&field))
@@ -169,7 +183,8 @@ class FileWriter {
     std::vector<Link> operators(subgraph.operators.size());
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = Write(subgraph.tensors[i]);
     for (size_t i = 0; i < operators.size(); ++i) operators[i] = Write(subgraph.operators[i]);
-    return Table({List(tensors), List(subgraph.inputs), List(subgraph.outputs), List(operators)});
+    return Table({List(tensors), List(subgraph.inputs), List(subgraph.outputs), List(operators),
+                  Link(), subgraph.channels_first});
   }
 
   const ModelSpec& model_;
@@ -202,6 +217,14 @@ int SubgraphSpec::Apply(std::string code, std::vector<int> operands, OptionsSpec
   const int result = Declare({"t" + std::to_string(tensors.size()), dtype});
   operators.push_back({std::move(code), std::move(operands), {result}, std::move(options)});
   return result;
+}
+
+int SubgraphSpec::Quantize(int tensor, std::vector<float> scales, std::vector<int64_t> zero_points,
+                           int axis) {
+  tensors[tensor].scales = std::move(scales);
+  tensors[tensor].zero_points = std::move(zero_points);
+  tensors[tensor].quantized_axis = axis;
+  return tensor;
 }
 
 std::string ModelSpec::Serialize() const {

@@ -3,8 +3,10 @@
 #ifndef TROUPE_TEST_GRAPH_FORMATS_TFLITE_MODEL_WRITER_H_
 #define TROUPE_TEST_GRAPH_FORMATS_TFLITE_MODEL_WRITER_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -15,7 +17,7 @@ namespace troupe::test {
 // A table of the options union, by its name without "Options", and its fields in order.
 struct OptionsSpec {
   std::string table;
-  std::vector<std::variant<int, float, std::vector<int>, std::vector<float>>> fields;
+  std::vector<std::variant<int, float, std::vector<int>, std::vector<float>, std::string>> fields;
 };
 
 struct SparseLevelSpec {
@@ -34,6 +36,8 @@ struct TensorSpec {
   bool is_variable = false;
   int external_buffer = 0;
   std::vector<float> minimum, scales;
+  std::vector<int64_t> zero_points;
+  int quantized_axis = 0;
   std::vector<int> traversal_order, block_map;
   std::vector<SparseLevelSpec> levels;
 };
@@ -54,15 +58,30 @@ struct SubgraphSpec {
   int Apply(std::string code, std::vector<int> operands, OptionsSpec options = {},
             DType dtype = DType::kFloat32);
 
+  // Gives `tensor` one scale, or one for each index along `axis`.
+  int Quantize(int tensor, std::vector<float> scales, std::vector<int64_t> zero_points,
+               int axis = 0);
+
   std::vector<TensorSpec> tensors;
   std::vector<int> inputs, outputs;
   std::vector<OperatorSpec> operators;
+  bool channels_first = false;
+};
+
+struct SignatureSpec {
+  using Aliases = std::vector<std::pair<std::string, int>>;
+
+  std::string key;
+  int subgraph;
+  Aliases inputs, outputs;
 };
 
 struct ModelSpec {
   std::string Serialize() const;
 
   std::vector<SubgraphSpec> subgraphs;
+  std::vector<SignatureSpec> signatures;
+  const char* identifier = "TFL3";
   int version = 3;
   bool short_codes_only = false;  // As old converters wrote.
   // If set, data and custom options follow the flatbuffer, this far past a multiple of 16.

@@ -16,6 +16,11 @@ std::vector<OperatorCase> SpatialCases();
 std::vector<OperatorCase> ShapeCases();
 std::vector<OperatorCase> RegionCases();
 std::vector<OperatorCase> IndexingCases();
+std::vector<OperatorCase> RareCases();
+
+// Models of several parts.
+FedModel QuantizedConvolution();
+FedModel RunningSum();
 
 // Values of options.
 inline constexpr int kSame = 0;

@@ -22,6 +22,34 @@ TEST_CASE("TFLite's pools, resizes and block moves") { CheckOperators(SpatialCas
 TEST_CASE("TFLite's operators on shapes") { CheckOperators(ShapeCases()); }
 TEST_CASE("TFLite's slices and pads") { CheckOperators(RegionCases()); }
 TEST_CASE("TFLite's operators on indices") { CheckOperators(IndexingCases()); }
+TEST_CASE("TFLite's rarer operators") { CheckOperators(RareCases()); }
+
+TEST_CASE("A Fourier transform's result can be moved and taken apart") {
+  SubgraphSpec graph;
+  const auto complex = [&](const char* code, std::vector<int> operands) {
+    const int result = graph.Apply(code, std::move(operands));
+    graph.tensors[result].stored_type = 8;
+    return result;
+  };
+  // The rows are padded to [1,2,3,0] and [0,1,0,0], whose spectra are [6,-2-2i,2] and [1,-i,-1].
+  const Tensor x = Floats({2, 3}, {1, 2, 3, 0, 1, 0});
+  const int spectrum =
+      complex("RFFT2D", {graph.Input("x", DType::kFloat32, {2, 3}), graph.Constant(List({2, 4}))});
+  const int flat = complex("RESHAPE", {spectrum, graph.Constant(List({-1}))});
+  const int first_row = complex("RFFT2D", {0, graph.Constant(List({1, 2}))});
+  graph.outputs = {graph.Apply("REAL", {flat}), graph.Apply("IMAG", {flat}),
+                   graph.Apply("COMPLEX_ABS", {flat}), graph.Apply("REAL", {first_row})};
+  const std::vector<Tensor> outputs = RunModel({{graph}}, {x});
+  CHECK_CLOSE(outputs[0], Floats({6}, {7, -2, 1, 5, -2, 3}), 1e-5);
+  CHECK_CLOSE(outputs[1], Floats({6}, {0, -3, 0, 0, -1, 0}), 1e-5);
+  CHECK_CLOSE(outputs[2], Floats({6}, {7, 3.605551f, 1, 5, 2.236068f, 3}), 1e-5);
+  CHECK_CLOSE(outputs[3], Floats({1, 2}, {3, -1}), 1e-5);
+
+  graph.outputs = {graph.Apply("COMPLEX_ABS", {0})};
+  CHECK_ERROR(LoadStatus({{graph}}), "one complex input");
+  graph.outputs = {flat};
+  CHECK_ERROR(LoadStatus({{graph}}), "COMPLEX64 tensors");
+}
 
 TEST_CASE("An unsupported option is refused by name") {
   const Tensor x = Counting({1, 1, 1, 1});
