@@ -2,12 +2,14 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(stb REQUIRED IMPORTED_TARGET stb)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
+pkg_check_modules(sndfile REQUIRED IMPORTED_TARGET sndfile)
 
 troupe_library(troupe_example_common common/*.cc)
 target_link_libraries(troupe_example_common PUBLIC troupe absl::strings PRIVATE PkgConfig::stb)
 
-foreach(name features faces search stages)
+foreach(name features faces listen search stages)
   troupe_program(${name} ${name}/*.cc)
   target_link_libraries(${name} PRIVATE troupe_example_common)
 endforeach()
 target_link_libraries(search PRIVATE PkgConfig::utf8proc absl::flat_hash_map)
+target_link_libraries(listen PRIVATE PkgConfig::sndfile)

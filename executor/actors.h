@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "actor/queue_mailbox.h"
@@ -17,9 +18,11 @@ namespace troupe {
 std::unique_ptr<OpActor> MakeKernelActor(const Node& node, std::unique_ptr<Kernel> kernel,
                                          absl::Span<const ValueInfo> values);
 
-// `mailbox` is null unless the stage is limited.
+// `mailbox` is null unless the stage is limited. A stream's requests pass a `station` in order.
 std::unique_ptr<OpActor> MakeStageActor(const Node& node,
-                                        std::shared_ptr<actor::QueueMailbox> mailbox);
+                                        std::shared_ptr<actor::QueueMailbox> mailbox,
+                                        std::optional<size_t> station);
+std::unique_ptr<OpActor> MakeStateActor(const Node& node, size_t station);
 
 // By the names of the node's attributes.
 using Subprograms = std::map<std::string, absl::StatusOr<const Program*>, std::less<>>;

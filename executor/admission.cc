@@ -61,13 +61,22 @@ absl::Status AdmissionControl::Wait(Ticket& ticket, absl::Time deadline, Lock& l
 
 void AdmissionControl::Leave(Ticket& ticket, const absl::Status& outcome, bool callback_follows) {
   const Lock lock(mutex_);
+  callbacks_ += callback_follows ? 1 : 0;
+  Remove(ticket, CounterOf(outcome));
+}
+
+void AdmissionControl::Withdraw(Ticket& ticket, const absl::Status& reason) {
+  const Lock lock(mutex_);
+  Remove(ticket, absl::IsDeadlineExceeded(reason) ? &Counters::expired : &Counters::refused);
+}
+
+void AdmissionControl::Remove(Ticket& ticket, int64_t Counters::*outcome) {
   admitted_.Remove(ticket);
   for (Account* account : {&engine_, ticket.account}) {
     --account->requests;
     account->totals.input_bytes -= ticket.bytes;
   }
-  Count(*ticket.account, CounterOf(outcome));
-  callbacks_ += callback_follows ? 1 : 0;
+  Count(*ticket.account, outcome);
   if (closed_) {
     emptied_.notify_all();
   } else {

@@ -45,6 +45,8 @@ class AdmissionControl {
   // With `callback_follows`, CallbackReturned must follow too.
   void Leave(Ticket& ticket, const absl::Status& outcome, bool callback_follows);
   void CallbackReturned();
+  // Leave, for a request that was turned away after all.
+  void Withdraw(Ticket& ticket, const absl::Status& reason);
   // For a request that ends before it asks to enter.
   void CountUnadmitted(Account& account, const absl::Status& outcome);
 
@@ -63,6 +65,7 @@ class AdmissionControl {
 
   bool HasRoom(const Ticket& ticket) const;
   void Admit(Ticket& ticket);
+  void Remove(Ticket& ticket, int64_t Counters::*outcome);
   void AdmitWaiting();
   absl::Status Wait(Ticket& ticket, absl::Time deadline, Lock& lock);
   void Count(Account& account, int64_t Counters::*outcome);

@@ -2,33 +2,13 @@
 
 #include <cstddef>
 
+#include "executor/awaited_request.h"
 #include "executor/executor_core.h"
-#include "executor/request.h"
 #include "executor/signature.h"
 #include "executor/submitted_request.h"
 
 namespace troupe {
 namespace {
-
-// A request on its caller's stack.
-class AwaitedRequest final : public RequestCore {
- public:
-  AwaitedRequest(ExecutorCore& executor, const RunOptions& options)
-      : RequestCore(executor, options, Kind::kAwaited) {}
-
-  using RequestCore::SetInputs;
-  using RequestCore::TakeOutputs;
-
-  absl::Status Run(absl::Status so_far) {
-    TROUPE_RETURN_IF_ERROR(Open(std::move(so_far)));
-    pool().Run(first_activation());
-    LeaveParent();
-    return status();
-  }
-
- private:
-  void OnEnd() override { pool().Finish(*this); }
-};
 
 absl::Status CheckCounts(const Graph& graph, absl::Span<const Tensor> inputs,
                          absl::Span<const Tensor> outputs) {
@@ -85,9 +65,7 @@ absl::Span<const Port> Executor::outputs() const { return core_->program->graph(
 
 absl::StatusOr<Outputs> Executor::Run(Inputs inputs, const RunOptions& options) const {
   AwaitedRequest request(*core_, options);
-  TROUPE_RETURN_IF_ERROR(
-      request.Run(Guarded([&] { return request.SetInputs(std::move(inputs)); })));
-  return request.TakeOutputs();
+  return request.RunForOutputs(Guarded([&] { return request.SetInputs(std::move(inputs)); }));
 }
 
 absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs,
@@ -102,8 +80,8 @@ absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<Tenso
 Request Executor::Submit(Inputs inputs, RunOptions options, Callback done) const {
   // The callback may destroy this executor, and even before Submit returns.
   const std::shared_ptr<ExecutorCore> core = core_;
-  return Request(
-      SubmittedRequest::Submit(core, std::move(inputs), std::move(options), std::move(done)));
+  return Request(SubmittedRequest::Submit(core, std::move(inputs), std::move(options),
+                                          std::move(done), [] { return nullptr; }));
 }
 
 absl::Status Executor::Resize(absl::Span<const Shape> shapes) const {

@@ -1,5 +1,6 @@
 #include "executor/program.h"
 
+#include <map>
 #include <utility>
 
 #include "executor/actors.h"
@@ -35,8 +36,12 @@ class CachedPacking final : public PackContext {
 
 class Program::Preparation {
  public:
-  Preparation(EngineCore& engine, Isa isa, Program& program, GraphIr graph)
-      : engine_(engine), isa_(isa), program_(program), graph_(std::move(graph)) {}
+  Preparation(EngineCore& engine, Isa isa, Program& program, GraphIr graph, bool is_subgraph)
+      : engine_(engine),
+        isa_(isa),
+        program_(program),
+        graph_(std::move(graph)),
+        is_subgraph_(is_subgraph) {}
 
   absl::Status Run() {
     TROUPE_RETURN_IF_ERROR(Optimize(graph_, EvaluateConstants));
@@ -60,11 +65,7 @@ class Program::Preparation {
 
  private:
   absl::StatusOr<std::unique_ptr<OpActor>> MakeActor(Node& node) {
-    if (node.stage) {
-      std::shared_ptr<actor::QueueMailbox> mailbox = MailboxOf(*node.stage);
-      if (mailbox) program_.mailboxes_.push_back(mailbox.get());
-      return MakeStageActor(node, std::move(mailbox));
-    }
+    if (node.stage) return PrepareStage(node);
     if (node.HasSubgraphs()) return PrepareSubgraphs(node);
     if (node.op->view) return MakeKernelActor(node, nullptr, graph_.values);
 
@@ -76,6 +77,23 @@ class Program::Preparation {
         NotePacked(node.inputs[i]);
     }
     return MakeKernelActor(node, std::move(kernel), graph_.values);
+  }
+
+  std::unique_ptr<OpActor> PrepareStage(const Node& node) {
+    switch (node.stage->role) {
+      case StageDef::Role::kReadsState:
+        return MakeStateActor(node, state_stations_[node.outputs[0]] = program_.num_stations_++);
+      case StageDef::Role::kUpdatesState:
+        return MakeStateActor(node, state_stations_[node.after[0]]);
+      case StageDef::Role::kPlain:
+        break;
+    }
+    std::shared_ptr<actor::QueueMailbox> mailbox = MailboxOf(*node.stage);
+    if (mailbox) program_.mailboxes_.push_back(mailbox.get());
+    // In a subgraph a stage fires any number of times, so there is no turn to keep.
+    const bool in_order = node.stage->max_concurrency == 1 && !is_subgraph_;
+    return MakeStageActor(node, std::move(mailbox),
+                          in_order ? std::optional(program_.num_stations_++) : std::nullopt);
   }
 
   static std::shared_ptr<actor::QueueMailbox> MailboxOf(StageDef& stage) {
@@ -92,7 +110,8 @@ class Program::Preparation {
     for (const Attribute& attribute : Attributes(node.attributes)) {
       const auto* subgraph = std::get_if<Graph>(&attribute.value);
       if (subgraph == nullptr) continue;
-      absl::StatusOr<std::unique_ptr<Program>> prepared = Program::Prepare(engine_, *subgraph);
+      absl::StatusOr<std::unique_ptr<Program>> prepared =
+          Program::Prepare(engine_, *subgraph, /*is_subgraph=*/true);
       if (!prepared.ok() && !absl::IsInvalidArgument(prepared.status())) return prepared.status();
       // Inference goes on looking into it, and must not read the file then.
       node.attributes.Set(
@@ -159,15 +178,19 @@ class Program::Preparation {
   const Isa isa_;
   Program& program_;
   GraphIr graph_;
+  const bool is_subgraph_;
   std::vector<int> unpacked_uses_;
+  std::map<ValueId, size_t> state_stations_;
 };
 
 Program::Program(EngineCore& engine) : contexts_(*this, *engine.allocator, engine.pool.permits()) {}
 
-absl::StatusOr<std::unique_ptr<Program>> Program::Prepare(EngineCore& engine, const Graph& source) {
+absl::StatusOr<std::unique_ptr<Program>> Program::Prepare(EngineCore& engine, const Graph& source,
+                                                          bool is_subgraph) {
   TROUPE_ASSIGN_OR_RETURN(const Isa isa, ChooseIsa());
   std::unique_ptr<Program> program(new Program(engine));
-  TROUPE_RETURN_IF_ERROR(Preparation(engine, isa, *program, GraphAccess::Ir(source)).Run());
+  TROUPE_RETURN_IF_ERROR(
+      Preparation(engine, isa, *program, GraphAccess::Ir(source), is_subgraph).Run());
   return program;
 }
 

@@ -19,7 +19,8 @@ class EngineCore;
 // apart from the pool, and reads nothing of the graph that it came from.
 class Program {
  public:
-  static absl::StatusOr<std::unique_ptr<Program>> Prepare(EngineCore& engine, const Graph& source);
+  static absl::StatusOr<std::unique_ptr<Program>> Prepare(EngineCore& engine, const Graph& source,
+                                                          bool is_subgraph = false);
 
   // Constants that were packed are shapes only.
   const Graph& graph() const { return *graph_; }
@@ -29,6 +30,9 @@ class Program {
   // Slots point at these, and never write them. Null if the value was not a constant.
   OpData* constant(ValueId id) const { return constants_[id].empty() ? nullptr : &constants_[id]; }
   OpData* nothing() const { return &constants_.back(); }
+
+  // Its states and serial stages, which a stream's requests pass in order.
+  size_t num_stations() const { return num_stations_; }
 
   ContextPool& contexts() const { return contexts_; }
 
@@ -47,6 +51,7 @@ class Program {
   std::vector<std::unique_ptr<OpActor>> actors_;
   mutable std::vector<OpData> constants_;  // By value, and an empty one at the end.
   std::vector<actor::QueueMailbox*> mailboxes_;
+  size_t num_stations_ = 0;
   int64_t weight_bytes_ = 0;
   mutable ContextPool contexts_;  // Last, since plans point into the rest.
 };

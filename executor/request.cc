@@ -132,17 +132,7 @@ absl::Status RequestCore::Open(absl::Status status) {
     if (parent_ == nullptr) engine().admission.CountUnadmitted(executor_.account, status);
     return status;
   }
-  if (parent_ != nullptr) {
-    JoinParent();
-  } else {
-    account = &executor_.account;
-    job = this;
-    const bool may_wait = options_.when_full == WhenFull::kWait && !engine().IsCurrent();
-    TROUPE_RETURN_IF_ERROR(Guarded([&] {
-      return engine().admission.Enter(*this, may_wait ? WhenFull::kWait : WhenFull::kRefuse,
-                                      deadline_);
-    }));
-  }
+  TROUPE_RETURN_IF_ERROR(Enter());
   if (has_deadline) {
     Attempt([&] {
       // Far enough for any purpose, and near enough that the clock's count cannot overflow.
@@ -152,6 +142,31 @@ absl::Status RequestCore::Open(absl::Status status) {
       return absl::OkStatus();
     });
   }
+  return absl::OkStatus();
+}
+
+absl::Status RequestCore::Enter() {
+  AdmissionControl& admission = engine().admission;
+  const bool may_wait = options_.when_full == WhenFull::kWait && !engine().IsCurrent();
+  if (parent_ == nullptr) {
+    account = &executor_.account;
+    job = this;
+    TROUPE_RETURN_IF_ERROR(Guarded([&] {
+      return admission.Enter(*this, may_wait ? WhenFull::kWait : WhenFull::kRefuse, deadline_);
+    }));
+  }
+  // After admission, so that no request of a stream waits for an earlier one that is not admitted.
+  if (sequence_) {
+    auto patience = may_wait ? Sequence::Patience::kWait : Sequence::Patience::kRefuse;
+    if (kind_ == Kind::kAwaited && engine().IsCurrent()) patience = Sequence::Patience::kOnlyIfIdle;
+    if (absl::Status joined =
+            Guarded([&] { return sequence_->Join(member_, patience, deadline_); });
+        !joined.ok()) {
+      if (parent_ == nullptr) admission.Withdraw(*this, joined);
+      return joined;
+    }
+  }
+  if (parent_ != nullptr) JoinParent();
   return absl::OkStatus();
 }
 
@@ -168,6 +183,8 @@ void RequestCore::LeaveParent() {
 }
 
 void RequestCore::Start(actor::Worker& worker) {
+  if (started.load(std::memory_order_relaxed)) return OnRunEnd(worker);
+  if (sequence_ && !Heed(sequence_->Start(member_, first_))) return;
   started.store(true, std::memory_order_relaxed);
   if (options_.trace) started_ns_ = Tracer::NowNs();
   if (!stopped()) {
@@ -177,6 +194,42 @@ void RequestCore::Start(actor::Worker& worker) {
     Fail(status);
   }
   End();
+}
+
+void RequestCore::OnRunEnd(actor::Worker&) {
+  if (!sequence_ || ArriveAt(sequence_->last_station(), first_)) End();
+}
+
+void RequestCore::SetSequence(std::shared_ptr<Sequence> sequence, std::weak_ptr<RequestCore> self) {
+  sequence_ = std::move(sequence);
+  member_.request = std::move(self);
+}
+
+void RequestCore::LeaveSequence() {
+  if (sequence_) std::exchange(sequence_, nullptr)->Leave(member_);
+}
+
+bool RequestCore::Heed(const absl::StatusOr<bool>& may_go_on) {
+  if (!may_go_on.ok()) Fail(may_go_on.status());
+  return may_go_on.value_or(true);
+}
+
+bool RequestCore::ArriveAt(size_t station, actor::Activation& activation) {
+  return !sequence_ || Heed(sequence_->Arrive(member_, station, activation));
+}
+
+void RequestCore::Pass(size_t station) {
+  if (sequence_ && !stopped()) sequence_->Pass(member_, station);
+}
+
+OpData RequestCore::TakeState(size_t station) {
+  return sequence_ ? sequence_->TakeState(member_, station, *this) : OpData();
+}
+
+void RequestCore::PutState(size_t station, OpData state) {
+  if (stopped()) return;  // It may not even have had its turn.
+  sequence_->PutState(station, std::move(state));
+  sequence_->Pass(member_, station);
 }
 
 bool RequestCore::Track(PendingStage& pending) {
@@ -194,10 +247,17 @@ bool RequestCore::Stop(const absl::Status& status) {
   std::lock_guard lock(mutex_);
   if (ended_ || stopped()) return false;
   status_ = status;
-  if (pool().Stop(first_)) return true;
+  const bool withdrawn = pool().Stop(first_);
+  if (sequence_) {
+    actor::ActivationList parked = sequence_->Interrupt(member_, status);
+    if (!parked.empty() && &parked.front() == &first_) return true;
+    if (!parked.empty()) pool().Publish(std::move(parked));
+  }
+  if (withdrawn) return true;
   for (actor::QueueMailbox* mailbox : executor_.program->mailboxes()) mailbox->Release(*this);
   pending_.ForEach([](PendingStage& pending) { pending.Abandon(); });
-  // A child's first activation is never queued, since its caller has a permit.
+  // A child's first activation is never queued or parked: its caller has a permit, and its stream
+  // is idle.
   children_.ForEach([&](RequestCore& child) { child.Stop(status); });
   return false;
 }
@@ -224,6 +284,7 @@ void RequestCore::End() {
     ended_ = true;
   }
   if (has_alarm_) engine().timer.Disarm(*this);
+  if (sequence_) sequence_->FreePlace(member_);
   input_data_.clear();
   output_buffers_.clear();
   if (options_.trace) {

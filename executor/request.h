@@ -9,6 +9,7 @@
 #include "executor/admission.h"
 #include "executor/pending_stage.h"
 #include "executor/run_io.h"
+#include "executor/sequence.h"
 #include "graph/status.h"
 #include "troupe/executor.h"
 
@@ -22,8 +23,8 @@ class EngineCore;
 // its run, or whoever has its first activation before that fires. Failure, cancellation and the
 // deadline only *stop* it, which makes the rest of its actors skip their work.
 //
-// Locks are taken in this order: admission, a request, its children, a pending stage, a mailbox,
-// the pool.
+// Locks are taken in this order: admission, a request, its children, a pending stage, a mailbox or
+// sequence, the pool.
 class RequestCore : public actor::Job,
                     public RunIo,
                     private AdmissionControl::Ticket,
@@ -49,6 +50,15 @@ class RequestCore : public actor::Job,
   bool Track(PendingStage& pending);
   void Untrack(PendingStage& pending);
 
+  // A stream's stations (see Sequence). Outside a stream nobody waits, and a state is always empty.
+  bool in_stream() const { return sequence_ != nullptr; }
+  // False if the activation was parked, and will fire again.
+  bool ArriveAt(size_t station, actor::Activation& activation);
+  void Pass(size_t station);
+  OpData TakeState(size_t station);
+  // It passes the station too.
+  void PutState(size_t station, OpData state);
+
  protected:
   enum class Kind { kAwaited, kSubmitted };
 
@@ -59,6 +69,10 @@ class RequestCore : public actor::Job,
   // Makes this a run with any inputs, whose results TakeOutputs gives.
   absl::Status SetInputs(Inputs given);
   absl::StatusOr<Outputs> TakeOutputs();
+  // Makes it one of a stream's. With `self`, the stream can cancel it.
+  void SetSequence(std::shared_ptr<Sequence> sequence, std::weak_ptr<RequestCore> self);
+  // From OnEnd, once the next may end too.
+  void LeaveSequence();
 
   // Checks and admits the request, unless `status` is an error already. On success the caller must
   // have the pool fire first_activation(); on an error the request is over, and OnEnd is not
@@ -79,14 +93,16 @@ class RequestCore : public actor::Job,
 
   absl::Status CheckPorts();
   absl::Status RequestOutputs();
+  absl::Status Enter();
   void JoinParent();
+  bool Heed(const absl::StatusOr<bool>& may_go_on);
   void Start(actor::Worker& worker);
-  // True if it had not started, so that the caller must End it.
+  // True if all that it had left was its first activation, so that the caller must End it.
   bool Stop(const absl::Status& status);
   void End();
 
   void Ring() final;
-  void OnRunEnd(actor::Worker&) final { End(); }
+  void OnRunEnd(actor::Worker& worker) final;
 
   ExecutorCore& executor_;
   const RunOptions& options_;
@@ -96,7 +112,9 @@ class RequestCore : public actor::Job,
   bool has_alarm_ = false;
   int64_t opened_ns_ = 0;  // These two only if traced.
   int64_t started_ns_ = 0;
-  actor::Activation first_;
+  actor::Activation first_;  // In a stream it also waits for the turn to end.
+  std::shared_ptr<Sequence> sequence_;
+  Sequence::Member member_;
 
   // What the spans of RunIo refer to, unless the caller has lent that.
   std::vector<OpData> input_data_;

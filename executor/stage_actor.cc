@@ -35,8 +35,12 @@ class SuspendingContext final : public FiringContext {
 
 class StageActor final : public OpActor {
  public:
-  StageActor(const Node& node, std::shared_ptr<actor::QueueMailbox> mailbox)
-      : OpActor(node), function_(*node.stage->function), mailbox_(std::move(mailbox)) {}
+  StageActor(const Node& node, std::shared_ptr<actor::QueueMailbox> mailbox,
+             std::optional<size_t> station)
+      : OpActor(node),
+        function_(*node.stage->function),
+        mailbox_(std::move(mailbox)),
+        station_(station) {}
 
   bool gives_outputs() const override { return true; }
 
@@ -48,6 +52,7 @@ class StageActor final : public OpActor {
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
     if (firing.state && PendingOf(firing)) return Resume(firing, worker);
+    if (station_ && !firing.context.request().ArriveAt(*station_, firing)) return;
     if (mailbox_) {
       const actor::QueueMailbox::Answer answer = mailbox_->Post(firing);
       if (answer == actor::QueueMailbox::Answer::kQueued) return;
@@ -60,7 +65,7 @@ class StageActor final : public OpActor {
       return CheckGiven(firing);
     });
     if (mailbox_) mailbox_->EndTurn();
-    Complete(firing, worker);
+    Leave(firing, worker);
   }
 
  private:
@@ -111,18 +116,25 @@ class StageActor final : public OpActor {
       return CheckGiven(firing);
     });
     if (!status.ok()) Fail(firing, status);
+    Leave(firing, worker);
+  }
+
+  void Leave(Firing& firing, actor::Worker& worker) const {
+    if (station_) firing.context.request().Pass(*station_);
     Complete(firing, worker);
   }
 
   stage_internal::Function& function_;
   const std::shared_ptr<actor::QueueMailbox> mailbox_;
+  const std::optional<size_t> station_;
 };
 
 }  // namespace
 
 std::unique_ptr<OpActor> MakeStageActor(const Node& node,
-                                        std::shared_ptr<actor::QueueMailbox> mailbox) {
-  return std::make_unique<StageActor>(node, std::move(mailbox));
+                                        std::shared_ptr<actor::QueueMailbox> mailbox,
+                                        std::optional<size_t> station) {
+  return std::make_unique<StageActor>(node, std::move(mailbox), station);
 }
 
 }  // namespace troupe

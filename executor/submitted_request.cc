@@ -60,10 +60,11 @@ void CallBackRefused(Executor::Callback callback, const absl::Status& status) {
 
 std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
     const std::shared_ptr<ExecutorCore>& executor, Inputs inputs, RunOptions options,
-    Executor::Callback done) {
+    Executor::Callback done, absl::FunctionRef<std::shared_ptr<Sequence>()> find_sequence) {
   std::shared_ptr<SubmittedRequest> request;
   absl::Status status = Guarded([&] {
     request = std::make_shared<SubmittedRequest>(executor, std::move(options));
+    request->SetSequence(find_sequence(), request);
     return request->SetInputs(std::move(inputs));
   });
   if (request) {
@@ -104,6 +105,7 @@ void SubmittedRequest::OnEnd() {
     // A handle may last for long, and must not keep any of the user's things with it.
     const CallbackScope scope(*engine, *this);
     CallBack(std::move(callback_), TakeOutputs());
+    LeaveSequence();
     owned_options = {};
     executor_.reset();
   }

@@ -17,10 +17,10 @@ struct OwnedOptions {
 // A request that ends in a callback. It keeps itself and its executor alive until then.
 class SubmittedRequest final : private OwnedOptions, public RequestCore {
  public:
-  // Null if it ended at once.
-  static std::shared_ptr<SubmittedRequest> Submit(const std::shared_ptr<ExecutorCore>& executor,
-                                                  Inputs inputs, RunOptions options,
-                                                  Executor::Callback done);
+  // Null if it ended at once. `find_sequence` gives null outside a stream, and may throw.
+  static std::shared_ptr<SubmittedRequest> Submit(
+      const std::shared_ptr<ExecutorCore>& executor, Inputs inputs, RunOptions options,
+      Executor::Callback done, absl::FunctionRef<std::shared_ptr<Sequence>()> find_sequence);
 
   SubmittedRequest(std::shared_ptr<ExecutorCore> executor, RunOptions options);
 

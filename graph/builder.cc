@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <map>
 
+#include "graph/dims.h"
 #include "graph/draft.h"
+#include "graph/infer.h"
 #include "graph/op_def.h"
 #include "graph/status.h"
+#include "graph/tensor_access.h"
 #include "graph/user_code.h"
 
 namespace troupe {
 
 // Turns handles into ids and back, and lets nothing reach the draft after the first error.
-class GraphBuilder::State {
+class GraphBuilder::Impl {
  public:
-  explicit State(OpRegistry custom_ops) : custom_ops_(std::move(custom_ops)) {}
+  explicit Impl(OpRegistry custom_ops) : custom_ops_(std::move(custom_ops)) {}
 
   const absl::Status& status() const { return status_; }
 
@@ -121,7 +124,7 @@ class GraphBuilder::State {
 };
 
 GraphBuilder::GraphBuilder(OpRegistry custom_ops)
-    : state_(std::make_unique<State>(std::move(custom_ops))) {}
+    : impl_(std::make_unique<Impl>(std::move(custom_ops))) {}
 GraphBuilder::GraphBuilder(GraphBuilder&&) noexcept = default;
 GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
 GraphBuilder::~GraphBuilder() = default;
@@ -137,22 +140,22 @@ Value GraphBuilder::Input(std::string name, DType dtype, Dims dims) {
 }
 
 Value GraphBuilder::AddInput(std::string name, const std::type_info& type) {
-  const Value input = state_->Declare({.name = std::move(name), .cpp_type = &type});
+  const Value input = impl_->Declare({.name = std::move(name), .cpp_type = &type});
   MarkInput(input);
   return input;
 }
 
 void GraphBuilder::Output(std::string name, Value value) {
-  state_->Apply([&](Draft& draft) -> absl::Status {
+  impl_->Apply([&](Draft& draft) -> absl::Status {
     TROUPE_ASSIGN_OR_RETURN(const auto ids,
-                            state_->PresentIdsOf({value}, Cat("output '", name, "'")));
+                            impl_->PresentIdsOf({value}, Cat("output '", name, "'")));
     return draft.MarkOutput(std::move(name), ids[0]);
   });
 }
 
 void GraphBuilder::MakeOptional(Value input, Tensor fallback) {
-  state_->Apply([&](Draft& draft) -> absl::Status {
-    TROUPE_ASSIGN_OR_RETURN(const auto ids, state_->PresentIdsOf({input}, "MakeOptional"));
+  impl_->Apply([&](Draft& draft) -> absl::Status {
+    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->PresentIdsOf({input}, "MakeOptional"));
     return draft.MakeOptional(ids[0], std::move(fallback));
   });
 }
@@ -165,51 +168,88 @@ Value GraphBuilder::Constant(Tensor tensor) {
 
 Values GraphBuilder::Op(std::string_view op, absl::Span<const Value> inputs,
                         Attributes attributes) {
-  return state_->Add(
-      [&](Draft&) { return state_->AddOp(*this, op, inputs, {}, std::move(attributes)); });
+  return impl_->Add(
+      [&](Draft&) { return impl_->AddOp(*this, op, inputs, {}, std::move(attributes)); });
 }
 
 void GraphBuilder::AddOp(std::string_view op, absl::Span<const Value> inputs,
                          absl::Span<const Value> declared, Attributes attributes) {
-  state_->Apply([&](Draft& draft) {
+  impl_->Apply([&](Draft& draft) {
     if (declared.empty())
       return Invalid("node '", draft.NextNodeName(), "' (", op, ") has no outputs");
-    return state_->AddOp(*this, op, inputs, declared, std::move(attributes)).status();
+    return impl_->AddOp(*this, op, inputs, declared, std::move(attributes)).status();
   });
 }
 
 Values GraphBuilder::AddStage(StageOptions options,
                               std::unique_ptr<stage_internal::Function> function,
                               const std::vector<Value>& inputs) {
-  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = options.name.empty() ? draft.NextNodeName() : std::move(options.name),
               .stage = std::make_shared<StageDef>()};
     node.stage->max_concurrency = function->serial ? 1 : options.max_concurrency;
     node.stage->function = std::move(function);
-    TROUPE_ASSIGN_OR_RETURN(node.inputs, state_->IdsOf(inputs, node.Describe()));
-    TROUPE_ASSIGN_OR_RETURN(node.after, state_->PresentIdsOf(options.after, node.Describe()));
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->IdsOf(inputs, node.Describe()));
+    TROUPE_ASSIGN_OR_RETURN(node.after, impl_->PresentIdsOf(options.after, node.Describe()));
     return draft.AddStage(std::move(node), options.output_types);
   });
 }
 
 Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs,
                           std::string_view name) {
-  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
-    TROUPE_ASSIGN_OR_RETURN(const auto ids, state_->IdsOf(inputs, Cat("the call '", name, "'")));
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->IdsOf(inputs, Cat("the call '", name, "'")));
     return draft.Inline(GraphAccess::Ir(graph), ids, name);
   });
 }
 
+Value GraphBuilder::State(std::string name, const Tensor& initial, TensorType type) {
+  Tensor owned;
+  impl_->Apply([&](Draft&) -> absl::Status {
+    if (type.dtype == DType::kUnknown) type = initial.type();
+    if (!Merge(type, initial.type()))
+      return Invalid("state '", name, "' is ", type, " but starts as ", initial.type());
+    TROUPE_RETURN_IF_ERROR(Annotate(ValidateTensor(initial), Cat("state '", name, "'")));
+    TROUPE_ASSIGN_OR_RETURN(owned, initial.Clone());
+    return absl::OkStatus();
+  });
+  // Both copy, since a state may also be an output, which is the caller's to change.
+  const auto copy = [](Context& context, const Tensor& tensor) {
+    absl::StatusOr<Tensor> copied = context.Allocate(tensor.dtype(), tensor.shape());
+    if (copied.ok()) CopyElements(tensor, *copied);
+    return copied;
+  };
+  const auto start = [copy, owned](Context& context) { return copy(context, owned); };
+  return AddState(std::move(name), std::move(type),
+                  std::make_unique<stage_internal::Typed<decltype(start)>>(start),
+                  std::make_unique<stage_internal::Typed<decltype(copy)>>(copy));
+}
+
+Value GraphBuilder::AddState(std::string name, TensorType type,
+                             std::unique_ptr<stage_internal::Function> read,
+                             std::unique_ptr<stage_internal::Function> update) {
+  return impl_->Add([&](Draft& draft) {
+    return draft.AddState(std::move(name), std::move(type), std::move(read), std::move(update));
+  });
+}
+
+void GraphBuilder::Update(Value state, Value next) {
+  impl_->Apply([&](Draft& draft) -> absl::Status {
+    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->PresentIdsOf({state, next}, "Update"));
+    return draft.Update(ids[0], ids[1]);
+  });
+}
+
 Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch) {
-  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = draft.NextNodeName(), .op = FindOp("If")};
     Draft::Ids captured;
     const auto build = [&](Branch branch) -> absl::StatusOr<Draft::Body> {
       const Draft::Scope scope = draft.OpenScope();
-      TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, state_->PresentIdsOf(branch(), node.Describe()));
+      TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, impl_->PresentIdsOf(branch(), node.Describe()));
       return draft.CloseScope(scope, {}, std::move(results), captured);
     };
-    TROUPE_ASSIGN_OR_RETURN(node.inputs, state_->PresentIdsOf({condition}, node.Describe()));
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->PresentIdsOf({condition}, node.Describe()));
     TROUPE_ASSIGN_OR_RETURN(Draft::Body then_body, build(then_branch));
     TROUPE_ASSIGN_OR_RETURN(Draft::Body else_body, build(else_branch));
     TROUPE_ASSIGN_OR_RETURN(const Graph then_graph,
@@ -225,14 +265,14 @@ Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch)
 Values GraphBuilder::While(absl::Span<const Value> initial,
                            absl::FunctionRef<Value(const Values&)> condition,
                            absl::FunctionRef<std::vector<Value>(const Values&)> body) {
-  return state_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = draft.NextNodeName(), .op = FindOp("Loop")};
     // The condition, and then the state.
     const auto tested = [&](std::vector<Value> state) -> absl::StatusOr<Draft::Ids> {
       if (state.size() != initial.size())
         return Invalid(node.Describe(), ": the body must give ", initial.size(), " values");
       state.insert(state.begin(), condition(Values(state)));
-      return state_->PresentIdsOf(state, node.Describe());
+      return impl_->PresentIdsOf(state, node.Describe());
     };
     TROUPE_ASSIGN_OR_RETURN(node.inputs, tested({initial.begin(), initial.end()}));
 
@@ -244,7 +284,7 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
       TensorType type = TypeOf(value);
       if (type.dims) type.dims = Dims(type.dims->size());
       state.push_back(
-          Value(state_.get(), parameters.emplace_back(draft.AddParameter(std::move(type)))));
+          Value(impl_.get(), parameters.emplace_back(draft.AddParameter(std::move(type)))));
     }
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, tested(body(Values(state))));
     Draft::Ids captured;
@@ -259,39 +299,39 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
 }
 
 void GraphBuilder::NameNodes(std::string name) {
-  state_->Apply([&](Draft& draft) {
+  impl_->Apply([&](Draft& draft) {
     draft.NameNodes(std::move(name));
     return absl::OkStatus();
   });
 }
 
 Value GraphBuilder::Declare(std::string name, TensorType type) {
-  return state_->Declare({.name = std::move(name), .type = std::move(type)});
+  return impl_->Declare({.name = std::move(name), .type = std::move(type)});
 }
 
 void GraphBuilder::MarkInput(Value declared) {
-  state_->Apply([&](Draft& draft) -> absl::Status {
-    TROUPE_ASSIGN_OR_RETURN(const auto ids, state_->PresentIdsOf({declared}, "MarkInput"));
+  impl_->Apply([&](Draft& draft) -> absl::Status {
+    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->PresentIdsOf({declared}, "MarkInput"));
     return draft.MarkInput(ids[0]);
   });
 }
 
 void GraphBuilder::SetConstant(Value declared, Tensor tensor) {
-  state_->Apply([&](Draft& draft) -> absl::Status {
-    TROUPE_ASSIGN_OR_RETURN(const auto ids, state_->PresentIdsOf({declared}, "SetConstant"));
+  impl_->Apply([&](Draft& draft) -> absl::Status {
+    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->PresentIdsOf({declared}, "SetConstant"));
     return draft.SetConstant(ids[0], std::move(tensor));
   });
 }
 
 TensorType GraphBuilder::TypeOf(Value value) const {
-  const ValueInfo* info = state_->Find(value);
+  const ValueInfo* info = impl_->Find(value);
   return info != nullptr ? info->type : TensorType();
 }
 
-const Tensor* GraphBuilder::ConstantOf(Value value) const { return state_->FindConstant(value); }
+const Tensor* GraphBuilder::ConstantOf(Value value) const { return impl_->FindConstant(value); }
 
-const absl::Status& GraphBuilder::status() const { return state_->status(); }
+const absl::Status& GraphBuilder::status() const { return impl_->status(); }
 
-absl::StatusOr<Graph> GraphBuilder::Finish() { return state_->Finish(); }
+absl::StatusOr<Graph> GraphBuilder::Finish() { return impl_->Finish(); }
 
 }  // namespace troupe

@@ -195,6 +195,37 @@ absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphIn
   return argument;
 }
 
+absl::StatusOr<Draft::Ids> Draft::AddState(std::string name, TensorType type, Function read,
+                                           Function update) {
+  Node node{.name = std::move(name), .stage = std::make_shared<StageDef>()};
+  node.stage->role = StageDef::Role::kReadsState;
+  node.stage->function = std::move(read);
+  if (node.stage->function->serial)
+    return Invalid("state '", node.name,
+                   "': its function must be const, since any thread calls it");
+  TROUPE_ASSIGN_OR_RETURN(const Ids state, AddStage(std::move(node), {std::move(type)}));
+  awaited_updates_[state[0]] = std::move(update);
+  return state;
+}
+
+absl::Status Draft::Update(ValueId state, ValueId next) {
+  auto awaited = awaited_updates_.extract(state);
+  if (!awaited)
+    return Invalid("'", value(state).name, "' is not a state, or has been updated already");
+  const TensorType type = value(state).type;
+  if (!Merge(type, value(next).type)) {
+    return Invalid("state '", value(state).name, "' is ", type, " but is updated with ",
+                   value(next).type);
+  }
+  Node node{.name = Cat("update ", value(state).name),
+            .inputs = {next},
+            .after = {state},
+            .stage = std::make_shared<StageDef>()};
+  node.stage->role = StageDef::Role::kUpdatesState;
+  node.stage->function = std::move(awaited.mapped());
+  return AddStage(std::move(node), {type}).status();
+}
+
 std::string Draft::NextNodeName() const {
   return node_name_.empty() ? Cat("#", graph_.nodes.size() + num_cut_nodes_) : node_name_;
 }
@@ -225,6 +256,8 @@ Draft::Ids Draft::AddNode(Node node, std::vector<ValueInfo> outputs) {
 }
 
 absl::StatusOr<Graph> Draft::Finish() {
+  if (!awaited_updates_.empty())
+    return Invalid("state '", value(awaited_updates_.begin()->first).name, "' is never updated");
   TROUPE_RETURN_IF_ERROR(CheckSources());
   if (has_uninferred_nodes_) {
     TROUPE_RETURN_IF_ERROR(SortNodes(graph_));

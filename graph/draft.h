@@ -1,6 +1,7 @@
 #ifndef TROUPE_GRAPH_DRAFT_H_
 #define TROUPE_GRAPH_DRAFT_H_
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ class Draft {
   absl::StatusOr<Ids> AddOp(Node node);
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
+
+  using Function = std::unique_ptr<stage_internal::Function>;
+  absl::StatusOr<Ids> AddState(std::string name, TensorType type, Function read, Function update);
+  absl::Status Update(ValueId state, ValueId next);
 
   // The nodes that are added while a scope is open become a subgraph.
   struct Scope {
@@ -79,6 +84,7 @@ class Draft {
   absl::flat_hash_set<std::string> input_names_;
   absl::flat_hash_set<std::string> output_names_;
   absl::flat_hash_set<ValueId> output_values_;
+  std::map<ValueId, Function> awaited_updates_;  // By state.
   std::string node_name_;
   size_t num_cut_nodes_ = 0;
   bool has_uninferred_nodes_ = false;

@@ -13,7 +13,12 @@
 
 namespace troupe {
 
+// A state is a pair of stages. One makes the initial value; the other comes after it, and passes on
+// the next. Only in a stream does the executor treat them as more than that.
 struct StageDef {
+  enum class Role : uint8_t { kPlain, kReadsState, kUpdatesState };
+
+  Role role = Role::kPlain;
   std::unique_ptr<stage_internal::Function> function;
   int max_concurrency = 0;
 

@@ -8,6 +8,7 @@
 #include "graph/infer.h"
 #include "graph/ops/families.h"
 #include "graph/size_limits.h"
+#include "graph/user_code.h"
 
 namespace troupe::ops {
 namespace {
@@ -44,6 +45,10 @@ absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
     return Invalid("subgraphs are nested past the limit of ", kMaxNesting);
   if (ir.total_nodes > kMaxSubgraphNodes)
     return Invalid("'", name, "' is past the limit of ", kMaxSubgraphNodes, " nodes");
+  for (const Node& node : ir.nodes) {
+    if (node.stage && node.stage->role != StageDef::Role::kPlain)
+      return Unsupported("the state '", node.name, "' is inside a subgraph");
+  }
   if (graph.inputs().size() != arguments.size()) {
     return Invalid("'", name, "' takes ", graph.inputs().size(), " inputs, not ", arguments.size());
   }

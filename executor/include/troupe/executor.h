@@ -118,6 +118,7 @@ class Request {
 
  private:
   friend class Executor;
+  friend class Stream;
 
   explicit Request(std::shared_ptr<SubmittedRequest> request) : request_(std::move(request)) {}
 
@@ -174,6 +175,7 @@ class Executor {
 
  private:
   friend class Engine;
+  friend class Stream;
 
   explicit Executor(std::shared_ptr<ExecutorCore> core) : core_(std::move(core)) {}
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <typeinfo>
 #include <utility>
 #include <vector>
@@ -148,6 +149,21 @@ class GraphBuilder {
   // nodes are named "name/node" in errors and traces.
   Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name = "");
 
+  // A value that a Stream carries from each request to the next: a recurrent layer's memory, or a
+  // stage's own. The first request of a stream, and every plain run, gets `initial` or the result
+  // of `make()`. A tensor's `type` is by default that of `initial`; give it for free sizes or
+  // quantisation.
+  Value State(std::string name, const Tensor& initial, TensorType type = {});
+  template <class Make, class T = std::invoke_result_t<Make>>
+  Value State(std::string name, Make make) {
+    const auto keep = [](T next) { return next; };
+    return AddState(std::move(name), {},
+                    std::make_unique<stage_internal::Typed<Make>>(std::move(make)),
+                    std::make_unique<stage_internal::Typed<decltype(keep)>>(keep));
+  }
+  // Gives the state's value for the next request. Each state needs exactly one.
+  void Update(Value state, Value next);
+
   // The results of one of two branches, of which only that one runs. Each function is called once,
   // now, to add its nodes; it may use any tensor from outside, and its own exist only as its
   // results.
@@ -185,13 +201,15 @@ class GraphBuilder {
   absl::StatusOr<Graph> Finish();
 
  private:
-  class State;
+  class Impl;
 
   Value AddInput(std::string name, const std::type_info& type);
+  Value AddState(std::string name, TensorType type, std::unique_ptr<stage_internal::Function> read,
+                 std::unique_ptr<stage_internal::Function> update);
   Values AddStage(StageOptions options, std::unique_ptr<stage_internal::Function> function,
                   const std::vector<Value>& inputs);
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace troupe

@@ -1,0 +1,59 @@
+#ifndef TROUPE_STREAM_H_
+#define TROUPE_STREAM_H_
+
+#include <memory>
+#include <utility>
+
+#include "troupe/executor.h"
+
+namespace troupe {
+
+struct StreamOptions {
+  // Bounds the requests that are waiting or running, on top of the executor's admission.
+  int max_requests = 16;
+  // How many may overlap, each in other parts of the graph. The rest wait, and hold no arena.
+  int max_running = 2;
+  // For live sources: a request that finds the stream full takes the place of the oldest that is
+  // waiting, which ends with kAborted. Otherwise RunOptions::when_full decides.
+  bool drop_oldest = false;
+};
+
+// One sequence of requests that carries a graph's state (GraphBuilder::State, and a model's
+// variables) from each to the next. Streams of one executor run in parallel and share its weights.
+//
+// Requests pass through each state and each serial stage in the order in which they were made, and
+// those that succeed end in that order too. One that ends before it has read any state leaves the
+// state intact. If one fails, is cancelled or expires later than that, all after it fail with
+// kFailedPrecondition until Reset.
+//
+// Any thread may call any method. Copies share one stream, which keeps its executor alive. Dropping
+// the last lets its requests finish, and then frees the state.
+class Stream {
+ public:
+  explicit Stream(const Executor& executor, const StreamOptions& options = {});
+  Stream(const Stream&) = default;  // There is no move, and so no empty state.
+  Stream& operator=(const Stream&) = default;
+
+  // As in Executor. Inside a stage or callback, Run is refused unless the stream is idle, since it
+  // might wait for the very thread that calls it.
+  absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
+  Request Submit(Inputs inputs, RunOptions options, Executor::Callback done) const;
+  Request Submit(Inputs inputs, Executor::Callback done) const {
+    return Submit(std::move(inputs), {}, std::move(done));
+  }
+
+  // Begins a new sequence, from fresh state. Requests made before finish on the old one.
+  void Reset() const;
+  // Cancels the requests of the current sequence, and refuses more (kFailedPrecondition) until
+  // Reset.
+  void Close() const;
+
+ private:
+  struct Shared;
+
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_STREAM_H_
