@@ -10,11 +10,6 @@ void Event::Signal() {
   changed_.notify_one();
 }
 
-void Event::Wait() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return std::exchange(signalled_, false); });
-}
-
 bool Event::WaitFor(std::chrono::nanoseconds timeout) {
   std::unique_lock lock(mutex_);
   return changed_.wait_for(lock, timeout, [&] { return std::exchange(signalled_, false); });

@@ -12,7 +12,7 @@ namespace troupe::actor {
 class Event {
  public:
   void Signal();
-  void Wait();
+
   // False if the time ran out.
   bool WaitFor(std::chrono::nanoseconds timeout);
 

@@ -17,6 +17,10 @@ constexpr std::chrono::microseconds kSpinDuringRuns(250);
 constexpr std::chrono::microseconds kSpinBetweenRuns(20);
 constexpr int kSpinsPerClockReading = 32;
 
+// How often a sleeping caller looks whether the scheduler has let it down.
+constexpr std::chrono::milliseconds kFirstStallCheck(8);
+constexpr std::chrono::milliseconds kLastStallCheck(128);
+
 void Add(std::atomic<int>& guarded, int amount) {
   guarded.store(guarded.load(kRelaxed) + amount, kRelaxed);
 }
@@ -46,9 +50,7 @@ void Pool::Publish(ActivationList activations) {
   Job& job = *activations.front().job;
   Lock lock(mutex_);
   queue_.Push(std::move(activations));
-  // The scheduler's threads may all be held up, by the host or by firings that wait for this job.
-  if (job.sleeping_caller_ != nullptr && (job.nested() || free_.load(kRelaxed) > 0))
-    job.sleeping_caller_->Signal();
+  if (job.nested() && job.sleeping_caller_ != nullptr) job.sleeping_caller_->Signal();
   WakeForQueue(std::move(lock));
 }
 
@@ -63,8 +65,11 @@ void Pool::Run(Activation& first) {
       queue_.Push(std::move(in_hand));
       WakeForQueue(std::move(lock));
       lock = Lock(mutex_);
-      if (job.ready_.empty() || free_.load(kRelaxed) == 0 || shuffled_ || queue_.top() != &job)
-        Doze(job, lock);
+      const bool may_go_on = !shuffled_ && free_.load(kRelaxed) > 0 && queue_.top() == &job;
+      if (!may_go_on && !Doze(job, lock)) {
+        StandIn(job, std::move(lock));
+        lock = Lock(mutex_);
+      }
       continue;
     }
     lock.unlock();
@@ -94,14 +99,35 @@ void Pool::RunNested(Activation& first, Worker& outer) {
   }
 }
 
-void Pool::Doze(Job& job, Lock& lock) {
-  if (job.finished_.load(kRelaxed)) return;
+bool Pool::Doze(Job& job, Lock& lock) {
   Event event;
   job.sleeping_caller_ = &event;
-  lock.unlock();
-  scheduler_->Sleep(event);
-  lock.lock();
+  bool woken = job.finished_.load(kRelaxed);
+  bool stalled = false;
+  for (auto timeout = kFirstStallCheck; !woken && !stalled;
+       timeout = std::min(2 * timeout, kLastStallCheck)) {
+    const uint64_t started_before = drains_started_;
+    const bool awaited_a_drain = launched_.load(kRelaxed) > 0;
+    lock.unlock();
+    woken = scheduler_->Sleep(event, timeout);
+    lock.lock();
+    stalled = awaited_a_drain && drains_started_ == started_before && free_.load(kRelaxed) > 0 &&
+              queue_.size() > 0;
+  }
   job.sleeping_caller_ = nullptr;
+  return woken;
+}
+
+void Pool::StandIn(const Job& job, Lock lock) {
+  const int permit = TakeFreePermit(/*lowest=*/true);
+  lock.unlock();
+  Worker worker(*this, permit, nullptr);
+  while (!job.finished_.load(std::memory_order_acquire)) {
+    ActivationList work = TakeFor(worker);
+    if (work.empty()) break;
+    worker.Work(std::move(work));
+  }
+  ReturnPermit(permit, Lock(mutex_));
 }
 
 void Pool::Finish(Job& job) {
@@ -144,6 +170,7 @@ void Pool::CallHelpers(int wanted) {
 void Pool::Drain() {
   Lock lock(mutex_);
   Add(launched_, -1);
+  ++drains_started_;
   const int permit = TakeFreePermit(/*lowest=*/false);
   if (permit == kNoPermit) return;
   lock.unlock();
@@ -280,6 +307,10 @@ void Pool::ReturnPermit(int permit, Lock lock) {
 }
 
 void Pool::WakeForQueue(Lock lock) {
+  if (queue_.top() == nullptr || free_.load(kRelaxed) == 0) return;
+  // It may be quicker than the scheduler's threads, or be one of them.
+  if (Event* const caller = queue_.top()->sleeping_caller_; caller != nullptr && !shuffled_)
+    caller->Signal();
   const int launched = launched_.load(kRelaxed);
   int unserved = static_cast<int>(std::min<size_t>(queue_.size(), permits())) - launched;
   const int available = free_.load(kRelaxed) - launched;

@@ -36,7 +36,8 @@ class Pool {
   void Publish(ActivationList activations);
 
   // Fires `first`, and more of its job, on this thread if a permit is free, and returns once Finish
-  // has been called for the job. It fires no other job's activations. Within a firing it keeps that
+  // has been called for the job. It fires other jobs only if the scheduler's threads
+  // are all held up, perhaps by waiting here. Within a firing it keeps that
   // firing's permit, and so needs no other.
   void Run(Activation& first);
   // Ends Run, which may destroy the job at once.
@@ -80,8 +81,10 @@ class Pool {
   enum class Waited { kWork, kNothing, kLostPermit };
   Waited Idle(Worker& worker);
   SharedLoop* LoopToHelp(const Job* only);
-  // Until the job has finished or has work for its caller.
-  void Doze(Job& job, Lock& lock);
+  // Until the job has finished or has work for its caller. False if, in place of that, a drain task
+  // has long failed to start.
+  bool Doze(Job& job, Lock& lock);
+  void StandIn(const Job& job, Lock lock);
 
   // These need the mutex.
   int TakeFreePermit(bool lowest);
@@ -98,6 +101,7 @@ class Pool {
   alignas(kCacheLine) BriefMutex mutex_;
   std::vector<char> held_;
   bool shut_down_ = false;
+  uint64_t drains_started_ = 0;
   // Threads that have let go of the mutex to call the scheduler, and so still need the pool.
   std::atomic<int> launchers_ = 0;
 

@@ -2,6 +2,7 @@
 #ifndef TROUPE_ACTOR_SCHEDULER_H_
 #define TROUPE_ACTOR_SCHEDULER_H_
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -28,11 +29,13 @@ class Scheduler {
   // activation for each task, and asks here which.
   virtual bool decides_order() const { return false; }
   virtual uint64_t Choose(uint64_t /*choices*/) { return 0; }
-  virtual void Sleep(Event& event) { event.Wait(); }
+  virtual bool Sleep(Event& event, std::chrono::nanoseconds timeout) {
+    return event.WaitFor(timeout);
+  }
 };
 
-// A oneTBB arena of its own. oneTBB has one worker fewer than there are CPUs, so plain threads make
-// up any shortfall.
+// A oneTBB arena of its own. oneTBB has one worker fewer than there are CPUs, and the whole process
+// shares them, so plain threads make up any shortfall.
 std::unique_ptr<Scheduler> MakeTbbScheduler(int threads);
 
 // Plain threads, started when first needed. ThreadSanitizer cannot see into the packaged oneTBB.

@@ -30,10 +30,11 @@ uint64_t SeededScheduler::Choose(uint64_t choices) {
   return (state_ >> 33) % choices;
 }
 
-void SeededScheduler::Sleep(Event& event) {
-  using std::chrono::microseconds;
-  while (!event.WaitFor(microseconds(Step() ? 0 : 100))) {
+// It never times out, since that would depend on timing.
+bool SeededScheduler::Sleep(Event& event, std::chrono::nanoseconds) {
+  while (!event.WaitFor(std::chrono::microseconds(Step() ? 0 : 100))) {
   }
+  return true;
 }
 
 }  // namespace troupe::actor

@@ -27,7 +27,7 @@ class SeededScheduler final : public Scheduler {
   void Stop() override;
   bool decides_order() const override { return true; }
   uint64_t Choose(uint64_t choices) override;
-  void Sleep(Event& event) override;
+  bool Sleep(Event& event, std::chrono::nanoseconds timeout) override;
 
  private:
   std::mutex mutex_;  // Suspended firings may be resumed from other threads.

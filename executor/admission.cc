@@ -34,7 +34,7 @@ absl::Status AdmissionControl::Enter(Ticket& ticket, WhenFull when_full, absl::T
   if (!closed_ && when_full == WhenFull::kWait) return Wait(ticket, deadline, lock);
   Count(*ticket.account, &Counters::refused);
   if (closed_) return EngineIsGone();
-  const bool is_engine = Fits(*ticket.account, ticket.bytes);
+  const bool is_engine = Fits(*ticket.account, ticket.bytes) && !Fits(engine_, ticket.bytes);
   const Account full = is_engine ? engine_ : *ticket.account;
   lock.unlock();
   return absl::ResourceExhaustedError(Cat("the ", is_engine ? "engine" : "executor",
@@ -54,6 +54,7 @@ absl::Status AdmissionControl::Wait(Ticket& ticket, absl::Time deadline, Lock& l
   }
   if (std::exchange(ticket.waiter, nullptr) == nullptr) return absl::OkStatus();
   waiting_.Remove(ticket);
+  if (!closed_) AdmitWaiting();
   Count(*ticket.account, closed_ ? &Counters::refused : &Counters::expired);
   return closed_ ? EngineIsGone()
                  : absl::DeadlineExceededError("the deadline passed while waiting for admission");
@@ -82,6 +83,12 @@ void AdmissionControl::Remove(Ticket& ticket, int64_t Counters::*outcome) {
   } else {
     AdmitWaiting();
   }
+}
+
+bool AdmissionControl::ExpectCallback() {
+  const Lock lock(mutex_);
+  callbacks_ += closed_ ? 0 : 1;
+  return !closed_;
 }
 
 void AdmissionControl::CallbackReturned() {
@@ -116,8 +123,16 @@ Counters AdmissionControl::counters(const Account* account) {
   return counters;
 }
 
+// Nobody passes a waiter of the same executor and no lower priority, or a large one would starve.
 bool AdmissionControl::HasRoom(const Ticket& ticket) const {
-  return Fits(*ticket.account, ticket.bytes) && Fits(engine_, ticket.bytes);
+  if (!Fits(*ticket.account, ticket.bytes) || !Fits(engine_, ticket.bytes)) return false;
+  bool is_behind = true;
+  for (const Ticket* other = waiting_.front(); other != nullptr; other = other->links.next) {
+    is_behind = is_behind && other != &ticket;
+    const int64_t lead = int64_t{other->job->priority()} - ticket.job->priority();
+    if (other->account == ticket.account && (lead > 0 || (lead == 0 && is_behind))) return false;
+  }
+  return true;
 }
 
 void AdmissionControl::Admit(Ticket& ticket) {

@@ -6,6 +6,7 @@
 
 #include "executor/actual_node.h"
 #include "executor/signature.h"
+#include "executor/stage_results.h"
 #include "graph/tensor_access.h"
 #include "graph/user_code.h"
 #include "kernels/kernel.h"
@@ -29,7 +30,7 @@ absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> input
       TROUPE_RETURN_IF_ERROR(CheckStageOutput(i, *tensor, node.output(i)));
     }
   }
-  return absl::OkStatus();
+  return SecureResults(inputs, outputs);
 }
 
 absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inputs,
@@ -58,6 +59,7 @@ class SerialContext::Awaited final : public stage_internal::Suspension {
   bool stopped() const override { return false; }
 
   void Finish(absl::Status status, absl::Span<OpData> outputs) override {
+    if (status.ok()) status = SecureResults({}, outputs);
     std::lock_guard lock(mutex_);
     status_ = std::move(status);
     outputs_.assign(std::make_move_iterator(outputs.begin()),

@@ -10,15 +10,17 @@
 namespace troupe {
 namespace {
 
-absl::Status CheckCounts(const Graph& graph, absl::Span<const Tensor> inputs,
-                         absl::Span<const Tensor> outputs) {
-  if (inputs.size() > graph.inputs().size())
-    return Invalid("too many inputs: got ", inputs.size(), " for ", graph.inputs().size());
-  if (outputs.size() != graph.outputs().size())
-    return Invalid("got ", outputs.size(), " buffers for ", graph.outputs().size(), " outputs");
+absl::Status CheckCounts(const Graph& graph, const RunIo& io) {
+  const absl::Span<const Port> outputs = graph.outputs();
+  if (io.lent_inputs.size() > graph.inputs().size()) {
+    return Invalid("too many inputs: got ", io.lent_inputs.size(), " for ", graph.inputs().size());
+  }
+  if (io.buffers.size() != outputs.size())
+    return Invalid("got ", io.buffers.size(), " buffers for ", outputs.size(), " outputs");
+  if (!io.shapes.empty() && io.shapes.size() != outputs.size())
+    return Invalid("got ", io.shapes.size(), " shapes for ", outputs.size(), " outputs");
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].dtype() == DType::kUnknown)
-      return Invalid("output '", graph.outputs()[i].name, "' has no buffer");
+    if (io.buffer(i) == nullptr) return Invalid("output '", outputs[i].name, "' has no buffer");
   }
   return absl::OkStatus();
 }
@@ -63,22 +65,25 @@ bool Request::done() const { return !request_ || request_->done(); }
 absl::Span<const Port> Executor::inputs() const { return core_->program->graph().inputs(); }
 absl::Span<const Port> Executor::outputs() const { return core_->program->graph().outputs(); }
 
+// These three copy `core_`, since a stage, a callback or another thread may drop this executor
+// meanwhile.
 absl::StatusOr<Outputs> Executor::Run(Inputs inputs, const RunOptions& options) const {
-  AwaitedRequest request(*core_, options);
+  const std::shared_ptr<ExecutorCore> core = core_;
+  AwaitedRequest request(*core, options);
   return request.RunForOutputs(Guarded([&] { return request.SetInputs(std::move(inputs)); }));
 }
 
-absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs,
-                               const RunOptions& options) const {
-  AwaitedRequest request(*core_, options);
+absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<const Tensor> buffers,
+                               const RunOptions& options, absl::Span<Shape> shapes) const {
+  const std::shared_ptr<ExecutorCore> core = core_;
+  AwaitedRequest request(*core, options);
   request.lent_inputs = inputs;
-  request.buffers = outputs;
-  return request.Run(
-      Guarded([&] { return CheckCounts(core_->program->graph(), inputs, outputs); }));
+  request.buffers = buffers;
+  request.shapes = shapes;
+  return request.Run(Guarded([&] { return CheckCounts(core->program->graph(), request); }));
 }
 
 Request Executor::Submit(Inputs inputs, RunOptions options, Callback done) const {
-  // The callback may destroy this executor, and even before Submit returns.
   const std::shared_ptr<ExecutorCore> core = core_;
   return Request(SubmittedRequest::Submit(core, std::move(inputs), std::move(options),
                                           std::move(done), [] { return nullptr; }));

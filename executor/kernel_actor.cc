@@ -86,7 +86,7 @@ class KernelActor final : public OpActor {
       const Step& step = firing.step;
       if (step.late) [[unlikely]]
         return RunLate(firing);
-      return RunBound(firing, step.kernel.get(), firing.context.scratch(step));
+      return RunBound(firing, step.kernel.get(), firing.context.in_arena(step.scratch_offset));
     });
     Complete(firing, worker);
   }
@@ -100,10 +100,50 @@ class KernelActor final : public OpActor {
   absl::Status RunBound(Firing& firing, const BoundKernel* kernel, std::byte* scratch) const {
     if (firing.step.allocates) TROUPE_RETURN_IF_ERROR(FillCounted(firing));
     FiringContext context(firing, scratch);
-    if (kernel != nullptr) [[likely]]
-      return kernel->Run(context);
+    if (kernel != nullptr) [[likely]] {
+      absl::Status status = kernel->Run(context);
+      if (node().custom && !OutputsAreInPlace(firing)) [[unlikely]]
+        return RestoreOutputs(firing);
+      return status;
+    }
     if (!kernel_) TensorAccess::Alias(context.output(0), context.input(0));
     return absl::OkStatus();
+  }
+
+  // A custom operator can assign to an output, which would leave it in bytes that the plan reuses.
+  static bool OutputsAreInPlace(const Firing& firing) {
+    const OpContext& context = firing.context;
+    const Cell* cell = &context.plan().cells[firing.step.first_cell];
+    for (const OpData& output : context.outputs(firing.step)) {
+      const Tensor& tensor = output.tensor();
+      const auto is_same = [&](const OpData* input) {
+        return !input->empty() && tensor.size() > 0 && input->tensor().data() == tensor.data();
+      };
+      const bool moved = cell->storage == Cell::Storage::kArena
+                             ? tensor.data() != context.in_arena(cell->offset) ||
+                                   tensor.size() != cell->blank.size()
+                             : std::ranges::any_of(context.inputs(firing.step), is_same) ||
+                                   !FitsPlan(tensor, *cell);
+      if (moved) return false;
+      ++cell;
+    }
+    return true;
+  }
+
+  static bool FitsPlan(const Tensor& tensor, const Cell& cell) {
+    if (cell.blank.dtype() == DType::kUnknown) return tensor.dtype() == cell.type.dtype;
+    return tensor.dtype() == cell.blank.dtype() && tensor.shape() == cell.blank.shape();
+  }
+
+  static absl::Status RestoreOutputs(const Firing& firing) {
+    const Cell* cell = &firing.context.plan().cells[firing.step.first_cell];
+    for (OpData& output : firing.context.outputs(firing.step)) {
+      output = cell->blank;
+      if (cell->storage == Cell::Storage::kArena)
+        TensorAccess::Point(output.tensor(), firing.context.in_arena(cell->offset));
+      ++cell;
+    }
+    return Invalid("it replaced an output; write into the one that it is given");
   }
 
   static absl::Status FillCounted(Firing& firing) {

@@ -144,26 +144,35 @@ void OpContext::StampSuccessors(const Step& step) {
     ready_ns_[arrow.to].store(now, std::memory_order_relaxed);
 }
 
+// Not if it is lent, or shares bytes with a buffer or a fallback, which other runs use too.
+bool OpContext::MayHandOver(const Tensor& tensor) const {
+  const auto shares = [&](const Tensor& other) {
+    return other.size() > 0 && other.data() == tensor.data();
+  };
+  return tensor.is_owned() && std::ranges::none_of(io_->buffers, shares) &&
+         std::ranges::none_of(pool_.graph().inputs, shares, &GraphInput::fallback);
+}
+
 absl::Status OpContext::Deliver(size_t output, OpData& value) {
   const Tensor* const tensor = value.Get<Tensor>();
   if (tensor == nullptr) {
     if (!io_->outputs.empty()) io_->outputs[output] = std::move(value);
     return absl::OkStatus();
   }
-  if (Tensor* const buffer = io_->buffer(output)) {
+  if (const Tensor* const buffer = io_->buffer(output)) {
     if (buffer->dtype() != tensor->dtype())
       return Invalid("its buffer is ", buffer->type(), " but it is ", tensor->type());
-    if (buffer->size() < tensor->size()) {
+    const bool learns_shape = !io_->outputs.empty() || !io_->shapes.empty();
+    if (learns_shape ? buffer->size() < tensor->size() : buffer->size() != tensor->size()) {
       return absl::OutOfRangeError(
-          Cat("its buffer ", buffer->type(), " is too small for ", tensor->type()));
+          Cat("its buffer is ", buffer->type(), " but it needs ", tensor->type()));
     }
-    CopyElements(*tensor, *buffer);
-    if (buffer->shape() != tensor->shape()) {
-      *buffer = Tensor::Wrap(tensor->dtype(), tensor->shape(), buffer->data(),
-                             TensorAccess::Owner(*buffer));
-    }
-    if (!io_->outputs.empty()) io_->outputs[output] = *buffer;
-  } else if (!tensor->is_owned() || plan_.output_is_constant[output]) {
+    Tensor written = Tensor::Wrap(tensor->dtype(), tensor->shape(), buffer->data(),
+                                  TensorAccess::Owner(*buffer));
+    CopyElements(*tensor, written);
+    if (!io_->shapes.empty()) io_->shapes[output] = tensor->shape();
+    if (!io_->outputs.empty()) io_->outputs[output] = std::move(written);
+  } else if (plan_.output_is_constant[output] || !MayHandOver(*tensor)) {
     TROUPE_ASSIGN_OR_RETURN(io_->outputs[output], allocator_.Copy(*tensor));
   } else {
     io_->outputs[output] = *tensor;

@@ -61,7 +61,7 @@ class OpContext {
   absl::Span<OpData> outputs(const Step& step) const {
     return {&cells_.data()[step.first_cell], step.num_outputs};
   }
-  std::byte* scratch(const Step& step) const { return arena_.get() + step.scratch_offset; }
+  std::byte* in_arena(size_t offset) const { return arena_.get() + offset; }
 
   // Gives elements to a counted cell that has its shape.
   absl::Status Fill(uint32_t cell);
@@ -88,6 +88,7 @@ class OpContext {
   void PointInto(const std::byte* arena);
   void Release(uint32_t cell);
   void StampSuccessors(const Step& step);
+  bool MayHandOver(const Tensor& tensor) const;
   absl::Status Deliver(size_t output, OpData& value);
   void Collect(actor::Worker& worker);
 

@@ -4,10 +4,13 @@
 #include <utility>
 
 #include "actor/pool.h"
+#include "executor/stage_results.h"
+#include "graph/status.h"
 
 namespace troupe {
 
 void PendingStage::Finish(absl::Status status, absl::Span<OpData> outputs) {
+  if (status.ok()) status = Guarded([&] { return SecureResults({}, outputs); });
   std::lock_guard lock(mutex_);
   finished_ = true;
   EndTurnIfOver();

@@ -153,8 +153,9 @@ class Planner {
       plan_->output_is_constant.push_back(cell == kNone || facts_[facts_[cell].root].is_constant);
       if (cell == kNone) continue;
       const uint32_t root = facts_[cell].root;
-      facts_[root].needs_owner = true;
-      if (plan_->cells[root].output < 0) plan_->cells[root].output = static_cast<int32_t>(i);
+      // Only the first output gets to lend its buffer, and none if a stage might keep it.
+      if (!std::exchange(facts_[root].needs_owner, true))
+        plan_->cells[root].output = static_cast<int32_t>(i);
     }
     for (uint32_t step = 0; step < current_step(); ++step) {
       if (!has_successor_[step]) AddArrow(plan_->steps[step].first_cell);

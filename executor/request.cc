@@ -95,7 +95,7 @@ absl::Status RequestCore::RequestOutputs() {
     output_buffers_[position] = buffer;
   }
   if (options_.outputs.size() < ports.size()) unwanted = unwanted_outputs_;
-  buffers = absl::MakeSpan(output_buffers_);
+  buffers = output_buffers_;
   return absl::OkStatus();
 }
 
@@ -266,7 +266,24 @@ void RequestCore::Cancel(const absl::Status& status) {
   if (Stop(status)) End();
 }
 
-void RequestCore::Ring() { Cancel(DeadlinePassed()); }
+bool RequestCore::RefuseLater(const absl::Status& status) {
+  constexpr std::chrono::microseconds kPause(200);
+  if (!engine().admission.ExpectCallback()) return false;
+  status_ = status;
+  was_refused_ = ended_ = true;
+  input_data_.clear();
+  const bool armed = Guarded([&] {
+                       engine().timer.Arm(*this, actor::Timer::Clock::now() + kPause);
+                       return absl::OkStatus();
+                     }).ok();
+  if (!armed) engine().admission.CallbackReturned();
+  return armed;
+}
+
+void RequestCore::Ring() {
+  if (was_refused_) return OnEnd();
+  Cancel(DeadlinePassed());
+}
 
 void RequestCore::CancelAll(AdmissionControl& admission) {
   const absl::Status cancelled = absl::CancelledError("the engine was destroyed");

@@ -78,6 +78,9 @@ class RequestCore : public actor::Job,
   // have the pool fire first_activation(); on an error the request is over, and OnEnd is not
   // called.
   absl::Status Open(absl::Status status);
+  // After such an error: has the timer call OnEnd in a moment. False if the engine cannot.
+  bool RefuseLater(const absl::Status& status);
+  bool was_refused() const { return was_refused_; }
   actor::Activation& first_activation() { return first_; }
   // After the end of an awaited request.
   void LeaveParent();
@@ -110,6 +113,7 @@ class RequestCore : public actor::Job,
   RequestCore* const parent_;  // The request whose stage waits for this one.
   absl::Time deadline_;
   bool has_alarm_ = false;
+  bool was_refused_ = false;
   int64_t opened_ns_ = 0;  // These two only if traced.
   int64_t started_ns_ = 0;
   actor::Activation first_;  // In a stream it also waits for the turn to end.

@@ -28,7 +28,7 @@ class RunIo {
     return tensor(input) != nullptr ? typeid(Tensor) : typeid(void);
   }
   bool wants(size_t output) const { return unwanted.empty() || unwanted[output] == 0; }
-  Tensor* buffer(size_t output) const {
+  const Tensor* buffer(size_t output) const {
     return !buffers.empty() && buffers[output].dtype() != DType::kUnknown ? &buffers[output]
                                                                           : nullptr;
   }
@@ -40,9 +40,10 @@ class RunIo {
   absl::Span<OpData> inputs;
   absl::Span<const Tensor> lent_inputs;
 
-  // Each may be empty. An output goes to its buffer, which takes its shape, and to `outputs`.
+  // Each may be empty. An output goes to its buffer, if it has one, and to the last two.
   absl::Span<const char> unwanted;
-  absl::Span<Tensor> buffers;
+  absl::Span<const Tensor> buffers;
+  absl::Span<Shape> shapes;
   absl::Span<OpData> outputs;
 
  protected:

@@ -4,6 +4,7 @@
 #include "executor/actors.h"
 #include "executor/firing_context.h"
 #include "executor/pending_stage.h"
+#include "executor/stage_results.h"
 #include "graph/user_code.h"
 
 namespace troupe {
@@ -62,7 +63,8 @@ class StageActor final : public OpActor {
     Perform(firing, [&] {
       FiringContext context(firing, nullptr);
       TROUPE_RETURN_IF_ERROR(function_.Invoke(context));
-      return CheckGiven(firing);
+      TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
+      return SecureResults(firing.context.inputs(firing.step), context.results());
     });
     if (mailbox_) mailbox_->EndTurn();
     Leave(firing, worker);

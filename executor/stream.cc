@@ -31,9 +31,10 @@ Stream::Stream(const Executor& executor, const StreamOptions& options)
     : shared_(std::make_shared<Shared>(executor.core_, options)) {}
 
 absl::StatusOr<Outputs> Stream::Run(Inputs inputs, const RunOptions& options) const {
-  AwaitedRequest request(*shared_->executor, options);
+  const std::shared_ptr<Shared> shared = shared_;
+  AwaitedRequest request(*shared->executor, options);
   return request.RunForOutputs(Guarded([&] {
-    request.SetSequence(shared_->Current(), {});
+    request.SetSequence(shared->Current(), {});
     return request.SetInputs(std::move(inputs));
   }));
 }

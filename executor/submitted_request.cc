@@ -1,6 +1,5 @@
 #include "executor/submitted_request.h"
 
-#include <list>
 #include <utility>
 
 #include "executor/executor_core.h"
@@ -39,21 +38,12 @@ void CallBack(Executor::Callback callback, absl::StatusOr<Outputs> result) {
   }
 }
 
-// A callback that submits again and is refused again would otherwise recurse without end.
+thread_local bool in_refusal_callback = false;
+
 void CallBackRefused(Executor::Callback callback, const absl::Status& status) {
-  using Refusals = std::list<std::pair<Executor::Callback, absl::Status>>;
-  static thread_local Refusals* deferred = nullptr;
-  const auto defer = [&] {
-    deferred->emplace_back(std::move(callback), status);
-    return absl::OkStatus();
-  };
-  if (deferred != nullptr && Guarded(defer).ok()) return;
-  Refusals later;
-  Refusals* const outer = std::exchange(deferred, &later);
-  for (CallBack(std::move(callback), status); !later.empty(); later.pop_front()) {
-    CallBack(std::move(later.front().first), later.front().second);
-  }
-  deferred = outer;
+  const bool outer = std::exchange(in_refusal_callback, true);
+  CallBack(std::move(callback), status);
+  in_refusal_callback = outer;
 }
 
 }  // namespace
@@ -72,15 +62,21 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
   } else {
     executor->engine->admission.CountUnadmitted(executor->account, status);
   }
-  if (!status.ok()) {
-    request.reset();
-    CallBackRefused(std::move(done), status);
-    return nullptr;
+  if (request) {
+    request->callback_ = std::move(done);
+    request->self_ = request;
+    if (status.ok()) {
+      request->pool().Publish(actor::ActivationList(request->first_activation()));
+      return request;
+    }
+    // A callback that retries would otherwise recurse, and keep a thread from the requests that it
+    // waits for.
+    if (in_refusal_callback && request->RefuseLater(status)) return request;
+    done = std::move(request->callback_);
+    std::exchange(request, nullptr)->self_.reset();
   }
-  request->callback_ = std::move(done);
-  request->self_ = request;
-  request->pool().Publish(actor::ActivationList(request->first_activation()));
-  return request;
+  CallBackRefused(std::move(done), status);
+  return nullptr;
 }
 
 SubmittedRequest::SubmittedRequest(std::shared_ptr<ExecutorCore> executor, RunOptions options)
@@ -104,7 +100,11 @@ void SubmittedRequest::OnEnd() {
   {
     // A handle may last for long, and must not keep any of the user's things with it.
     const CallbackScope scope(*engine, *this);
-    CallBack(std::move(callback_), TakeOutputs());
+    if (was_refused()) {
+      CallBackRefused(std::move(callback_), status());
+    } else {
+      CallBack(std::move(callback_), TakeOutputs());
+    }
     LeaveSequence();
     owned_options = {};
     executor_.reset();

@@ -243,21 +243,22 @@ void GraphBuilder::Update(Value state, Value next) {
 Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = draft.NextNodeName(), .op = FindOp("If")};
-    Draft::Ids captured;
+    Draft::Captures captures;
     const auto build = [&](Branch branch) -> absl::StatusOr<Draft::Body> {
       const Draft::Scope scope = draft.OpenScope();
       TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, impl_->PresentIdsOf(branch(), node.Describe()));
-      return draft.CloseScope(scope, {}, std::move(results), captured);
+      return draft.CloseScope(scope, {}, std::move(results), captures);
     };
     TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->PresentIdsOf({condition}, node.Describe()));
     TROUPE_ASSIGN_OR_RETURN(Draft::Body then_body, build(then_branch));
     TROUPE_ASSIGN_OR_RETURN(Draft::Body else_body, build(else_branch));
     TROUPE_ASSIGN_OR_RETURN(const Graph then_graph,
-                            draft.MakeSubgraph(std::move(then_body), captured));
+                            draft.MakeSubgraph(std::move(then_body), captures.read));
     TROUPE_ASSIGN_OR_RETURN(const Graph else_graph,
-                            draft.MakeSubgraph(std::move(else_body), captured));
+                            draft.MakeSubgraph(std::move(else_body), captures.read));
     node.attributes = {{"then", then_graph}, {"else", else_graph}};
-    node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
+    node.inputs.insert(node.inputs.end(), captures.read.begin(), captures.read.end());
+    node.after = std::move(captures.awaited);
     return draft.AddOp(std::move(node));
   });
 }
@@ -287,13 +288,14 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
           Value(impl_.get(), parameters.emplace_back(draft.AddParameter(std::move(type)))));
     }
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, tested(body(Values(state))));
-    Draft::Ids captured;
-    Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), captured);
-    TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captured));
+    Draft::Captures captures;
+    Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), captures);
+    TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
 
     node.attributes = {{"body", graph}, {"carried", initial.size()}};
     node.inputs.insert(node.inputs.begin(), kNoValue);
-    node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
+    node.inputs.insert(node.inputs.end(), captures.read.begin(), captures.read.end());
+    node.after = std::move(captures.awaited);
     return draft.AddOp(std::move(node));
   });
 }

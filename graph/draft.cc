@@ -41,7 +41,9 @@ absl::Status CheckStageInputs(const NodeView& stage) {
 
 bool IsRequired(const Node& node, size_t index) {
   if (node.stage) return !node.stage->function->parameters[index].optional;
-  return std::cmp_less(index, node.op->min_inputs) || node.op->max_inputs == kVariadic;
+  // Shapes were inferred as if a shape operand were there.
+  return std::cmp_less(index, node.op->min_inputs) || node.op->max_inputs == kVariadic ||
+         node.HasSubgraphs() || HasOperand(node.op->shape_operands, index);
 }
 
 }  // namespace
@@ -188,8 +190,11 @@ absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphIn
   }
   std::optional<TensorType> both = Merge(given.type, WithoutNames(wanted.type));
   if (!both) return Invalid("it takes ", wanted.type, " but '", given.name, "' is ", given.type);
-  // Each run checks what stages and callers give, so their types can be narrowed.
-  if (sources_[argument] == Source::kStage || sources_[argument] == Source::kInput) {
+  // Each run checks what stages and callers give, so their types can be narrowed; but not from
+  // inside a subgraph, which need not run.
+  const bool is_checked =
+      sources_[argument] == Source::kStage || sources_[argument] == Source::kInput;
+  if (is_checked && (argument >= first_value_in_scope_ || given.type.dtype == DType::kUnknown)) {
     given.type = *std::move(both);
   }
   return argument;

@@ -42,17 +42,22 @@ class Draft {
   // The nodes that are added while a scope is open become a subgraph.
   struct Scope {
     size_t first_node;
-    ValueId first_value;
+    ValueId outer_first_value;
+  };
+  // What a node with subgraphs needs of the values around it.
+  struct Captures {
+    Ids read;
+    Ids awaited;
   };
   struct Body {
     std::vector<Node> nodes;
     Ids parameters;
     Ids results;
   };
-  Scope OpenScope() const;
+  Scope OpenScope();
   ValueId AddParameter(TensorType type);
-  // Adds the outer values that the body uses to `captured`, if they are not in it.
-  Body CloseScope(Scope scope, Ids parameters, Ids results, Ids& captured);
+  // Adds the outer values that the body uses to `captures`.
+  Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
   absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;
 
   // For a node that has not been given one.
@@ -86,6 +91,7 @@ class Draft {
   absl::flat_hash_set<ValueId> output_values_;
   std::map<ValueId, Function> awaited_updates_;  // By state.
   std::string node_name_;
+  ValueId first_value_in_scope_ = 0;
   size_t num_cut_nodes_ = 0;
   bool has_uninferred_nodes_ = false;
 };

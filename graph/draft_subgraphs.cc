@@ -9,8 +9,9 @@
 
 namespace troupe {
 
-Draft::Scope Draft::OpenScope() const {
-  return {graph_.nodes.size(), static_cast<ValueId>(graph_.values.size())};
+Draft::Scope Draft::OpenScope() {
+  return {graph_.nodes.size(),
+          std::exchange(first_value_in_scope_, static_cast<ValueId>(graph_.values.size()))};
 }
 
 ValueId Draft::AddParameter(TensorType type) {
@@ -18,7 +19,9 @@ ValueId Draft::AddParameter(TensorType type) {
                   Source::kNone);
 }
 
-Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Ids& captured) {
+Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures) {
+  const ValueId first_value = std::exchange(first_value_in_scope_, scope.outer_first_value);
+  Ids& captured = captures.read;
   const auto first = graph_.nodes.begin() + static_cast<ptrdiff_t>(scope.first_node);
   Body body{{std::make_move_iterator(first), std::make_move_iterator(graph_.nodes.end())},
             std::move(parameters),
@@ -28,13 +31,15 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Ids& cap
 
   absl::flat_hash_set<ValueId> known(captured.begin(), captured.end());
   const auto capture = [&](ValueId id) {
-    if (id != kNoValue && id < scope.first_value && !value(id).is_constant() &&
-        known.insert(id).second)
+    if (id != kNoValue && id < first_value && !value(id).is_constant() && known.insert(id).second)
       captured.push_back(id);
   };
-  for (const Node& node : body.nodes) {
+  for (Node& node : body.nodes) {
     std::ranges::for_each(node.inputs, capture);
-    std::ranges::for_each(node.after, capture);
+    std::erase_if(node.after, [&](ValueId id) {
+      if (id < first_value) captures.awaited.push_back(id);
+      return id < first_value;
+    });
     for (const ValueId output : node.outputs)
       sources_[output] = Source::kNone;  // So none can be used outside.
   }

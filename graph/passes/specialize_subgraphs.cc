@@ -23,6 +23,11 @@ Passing PassingOf(const Node& node) {
 Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& subgraph) {
   const auto [first_fixed, skipped] = PassingOf(node);
   GraphIr ir = GraphAccess::Ir(subgraph);
+  // Its own names for dimensions may be those of another graph, which Call has since inlined.
+  for (ValueInfo& value : ir.values) {
+    value.type = WithoutNames(std::move(value.type));
+    value.elements.reset();
+  }
   std::vector<GraphInput> inputs(ir.inputs.begin(), ir.inputs.begin() + (first_fixed - skipped));
   for (size_t i = first_fixed; i < node.inputs.size(); ++i) {
     const GraphInput& input = ir.inputs[i - skipped];
@@ -32,8 +37,7 @@ Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& su
       parameter = argument;
       continue;
     }
-    parameter.type =
-        Merge(argument.type, WithoutNames(parameter.type)).value_or(WithoutNames(parameter.type));
+    parameter.type = Merge(argument.type, parameter.type).value_or(parameter.type);
     inputs.push_back(input);
   }
   ir.inputs = std::move(inputs);

@@ -100,6 +100,39 @@ TEST_CASE("a branch that is wrong for these shapes fails only a run that takes i
   CHECK_CLOSE(Must(executor.Run({Tensor::Scalar(false), three}))[0], three);
 }
 
+TEST_CASE("a branch may call a graph of narrower types, and wait for a stage outside") {
+  GraphBuilder pair;
+  pair.Output("y", pair.Relu(pair.Input("x", DType::kFloat32, {2})));
+  const Graph model = Must(pair.Finish());
+  GraphBuilder b;
+  const Value condition = b.Input("condition", DType::kBool, {});
+  const Value x = b.Input("x", DType::kFloat32, {"n"});
+  const Value outside = b.Stage("outside", [] {});
+  const auto otherwise = [&] {
+    b.Stage({.after = {outside}}, [] {});
+    return std::vector{x};
+  };
+  b.Output("y", b.If(
+                    condition, [&] { return std::vector<Value>{b.Call(model, {x})}; }, otherwise));
+  CheckEverywhere(Must(b.Finish()), {Tensor::Scalar(false), Make({3}, {1, 2, 3})},
+                  {Make({3}, {1, 2, 3})});
+}
+
+TEST_CASE("names of dimensions in a subgraph do not collide with a caller's") {
+  GraphBuilder inner;
+  const Value x = inner.Input("x", DType::kFloat32, {"p", "q"});
+  const Value shape = inner.Op("Shape", {inner.Input("y", DType::kFloat32, {"a", "b"})});
+  const auto reshape = [&] { return std::vector<Value>{inner.Op("Reshape", {x, shape})}; };
+  inner.Output("z", inner.If(inner.Input("c", DType::kBool, {}), reshape, reshape));
+  GraphBuilder b;
+  const Value first = b.Input("x", DType::kFloat32, {"a", "b"});
+  const Value second = b.Input("y", DType::kFloat32, {"b", "a"});
+  b.Output("z", b.Call(Must(inner.Finish()), {first, second, b.Input("c", DType::kBool, {})}));
+  const Tensor tall = Make({2, 1}, {1, 2});
+  const Tensor wide = Make({1, 2}, {1, 2});
+  CheckEverywhere(Must(b.Finish()), {tall, wide, Tensor::Scalar(true)}, {wide});
+}
+
 TEST_CASE("a deadline stops an endless loop, and an urgent request gets past it on one thread") {
   GraphBuilder b;
   b.Output("y",

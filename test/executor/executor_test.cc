@@ -71,18 +71,19 @@ TEST_CASE("callers' buffers are written in place") {
   CHECK(outputs["sum"].dtype() == DType::kUnknown);
   CHECK(memory == std::vector<float>{2, 4, -1, -1, -1});
 
-  std::vector<Tensor> buffers = {Make({3}, {0, 0, 0}), Make({2}, {0, 0})};
-  REQUIRE_OK(executor.RunInto({a, a}, absl::MakeSpan(buffers)));
-  CHECK_CLOSE(buffers[0], Make({2}, {2, 4}));
-  CHECK_CLOSE(buffers[1], Make({1, 2}, {2, 4}));
+  const std::vector<Tensor> buffers = {Make({3}, {0, 0, 0}), Make({2}, {0, 0})};
+  std::vector<Shape> shapes(2);
+  REQUIRE_OK(executor.RunInto({a, a}, buffers, {}, absl::MakeSpan(shapes)));
+  CHECK_CLOSE(buffers[0], Make({3}, {2, 4, 0}));
+  CHECK(shapes == std::vector<Shape>{{2}, {1, 2}});
+  CHECK_ERROR(executor.RunInto({a, a}, buffers), "OUT_OF_RANGE", "'sum'", "needs float32[2]");
 
   CHECK_ERROR(executor.Run({a, a}, {.outputs = {{"twice", Make({1}, {0})}}}), "OUT_OF_RANGE",
               "'twice'", "float32[1,2]");
   CHECK_ERROR(executor.Run({a, a}, {.outputs = {{"sum", Ints({0, 0})}}}), "'sum'", "int64");
   CHECK_ERROR(executor.Run({a, a}, {.outputs = {{"other"}}}), "no output 'other'");
   CHECK_ERROR(executor.Run({a, a}, {.outputs = {{"sum"}, {size_t{0}}}}), "twice");
-  CHECK_ERROR(executor.RunInto({a, a}, absl::MakeSpan(buffers).first(1)),
-              "1 buffers for 2 outputs");
+  CHECK_ERROR(executor.RunInto({a, a}, {buffers[0]}), "1 buffers for 2 outputs");
 }
 
 TEST_CASE("an input or a constant may be an output, and the result is the caller's to keep") {
@@ -106,6 +107,28 @@ TEST_CASE("an input or a constant may be an output, and the result is the caller
   CHECK_CLOSE(outputs["input"], Make({2}, {1, 2}));
   CHECK_CLOSE(outputs["view"], Make({2, 1}, {1, 2}));
   CHECK_CLOSE(outputs["constant"], Make({2}, {7, 8}));
+}
+
+TEST_CASE("no output shares bytes with another's buffer, or with a fallback") {
+  Tensor kept;
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kFloat32, {1});
+  b.MakeOptional(x, Make({1}, {5}));
+  const Value relu = b.Relu(x);
+  b.Output("relu", relu);
+  b.Output("view", b.Reshape(relu, {1, 1}));
+  b.Output("x", x);
+  if (GENERATE(false, true))
+    b.Stage(
+        "keep", [&](const Tensor& tensor) { kept = tensor; }, relu);
+  Engine engine;
+  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+  const Tensor buffer = Make({1}, {0});
+  const Outputs first = Must(executor.Run({}, {.outputs = {{"relu", buffer}, {"view"}, {"x"}}}));
+  CHECK(first["view"].data() != buffer.data());
+  CHECK(kept.data() != buffer.data());
+  first["x"].mutable_values<float>()[0] = 9;
+  CHECK_CLOSE(Must(executor.Run({}))["x"], Make({1}, {5}));
 }
 
 TEST_CASE("a graph with no nodes or no ports runs") {

@@ -142,8 +142,7 @@ TEST_CASE("admission is bounded by count and bytes, for each executor and for th
 
 TEST_CASE("a caller may wait for admission, until its deadline; an engine's thread may not") {
   Engine engine({.threads = 1});
-  const Executor executor =
-      Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1, .max_input_bytes = 1}}));
+  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
   std::optional<Blocker> blocker(engine);
   executor.Submit({0}, {.priority = -1}, nullptr);
   CHECK_ERROR(executor.Run({0}, {.deadline = absl::Now() + absl::Milliseconds(2),
@@ -165,10 +164,9 @@ TEST_CASE("a caller may wait for admission, until its deadline; an engine's thre
   CHECK_ERROR(from_stage.result, "RESOURCE_EXHAUSTED");
 }
 
-TEST_CASE("a callback may submit again, run, throw, and be refused without end of stack") {
+TEST_CASE("a callback may submit again, run and throw") {
   Engine engine({.threads = 1});
-  const Executor executor =
-      Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1, .max_input_bytes = 1}}));
+  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
   std::atomic<int> reached = 0;
   Executor::Callback again = [&](absl::StatusOr<Outputs> result) {
     const int next = IntOf(executor.Run({IntOf(std::move(result))}));
@@ -178,13 +176,58 @@ TEST_CASE("a callback may submit again, run, throw, and be refused without end o
   };
   executor.Submit({0}, again);
   CHECK(Eventually([&] { return reached == 200; }));
+}
 
-  int refusals = 0;
-  Executor::Callback retry = [&](const auto&) {
-    if (++refusals < 50'000) executor.Submit({}, retry);
+TEST_CASE(
+    "a callback that retries each refusal leaves the thread to the requests that it waits for") {
+  std::atomic<int> refusals = 0;
+  std::atomic<bool> succeeded = false;
+  Executor::Callback retry;
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
+  retry = [&](const absl::StatusOr<Outputs>& result) {
+    if (result.ok()) {
+      succeeded = true;
+    } else {
+      ++refusals;
+      executor.Submit({0}, retry);
+    }
   };
-  executor.Submit({}, retry);
-  CHECK(refusals == 50'000);
+  executor.Submit({0}, [&](const auto&) {
+    executor.Submit({0}, nullptr);
+    executor.Submit({0}, retry);
+  });
+  CHECK(Eventually([&] { return succeeded.load(); }));
+  CHECK(refusals > 0);
+}
+
+TEST_CASE("small requests do not pass a large one that waits for admission") {
+  GraphBuilder b;
+  b.Output("y", b.Relu(b.Input("x", DType::kFloat32, {"n"})));
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(
+      Must(b.Finish()), {.admission = {.max_requests = 1 << 20, .max_input_bytes = 100}}));
+  std::optional<Blocker> blocker(engine);
+  executor.Submit({Make({1}, {0})}, nullptr);
+  const Tensor large = Random(1).Floats({25});
+  const Tensor empty = Make({0}, {});
+  bool served = false;
+  std::thread waiter([&] { served = executor.Run({large}, {.when_full = WhenFull::kWait}).ok(); });
+  CHECK(Eventually([&] { return executor.Submit({empty}, nullptr).done(); }));
+  CHECK_FALSE(executor.Submit({empty}, {.priority = 1}, nullptr).done());
+  blocker.reset();
+  waiter.join();
+  CHECK(served);
+}
+
+TEST_CASE("a stage may drop the executor that runs it") {
+  Engine engine;
+  std::optional<Executor> executor;
+  executor = Must(engine.Prepare(OneStage({}, [&](int x) {
+    executor.reset();
+    return x;
+  })));
+  CHECK(IntOf(executor->Run({4})) == 4);
 }
 
 TEST_CASE("owned inputs live as long as the request needs them, and no longer") {
@@ -226,7 +269,7 @@ TEST_CASE("destroying an engine cancels what is in flight, and its executors the
   const Executor executor = Must(engine->Prepare(
       OneStage({},
                [](Context& context, int) { return Eventually([&] { return context.stopped(); }); }),
-      {.admission = {.max_requests = 5, .max_input_bytes = 1}}));
+      {.admission = {.max_requests = 5}}));
   std::vector<Request> requests;
   for (Ending& ending : endings) requests.push_back(executor.Submit({0}, ending.callback()));
   absl::Status waiter;

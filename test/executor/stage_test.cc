@@ -61,11 +61,53 @@ TEST_CASE("a stage may keep a tensor that a kernel made") {
   CHECK_CLOSE(kept.at(1), Make({1, 1}, {2}));
 }
 
+TEST_CASE("a stage may return a part of its input, or memory of its own, without owning it") {
+  std::vector<float> own = {7};
+  GraphBuilder b;
+  const Value x = b.Op("Neg", {b.Input("x", DType::kFloat32, {3})});
+  const auto crop = [&](const Tensor& tensor) {
+    return std::tuple(Tensor::Wrap({2}, tensor.data<float>() + 1), Tensor::Wrap({1}, own.data()));
+  };
+  const Values cropped = b.Stage("crop", crop, x);
+  const auto spoil = [&](Context& context) {
+    own[0] = 0;
+    std::ranges::fill(context.Allocate(DType::kFloat32, {3})->mutable_values<float>(), 0);
+  };
+  b.Stage({.name = "spoil", .after = {cropped[0]}}, spoil);
+  b.Output("part", cropped[0]);
+  b.Output("own", cropped[1]);
+  Engine engine;
+  const Outputs outputs = Must(Must(engine.Prepare(Must(b.Finish()))).Run({Make({3}, {1, 2, 3})}));
+  CHECK_CLOSE(outputs["part"], Make({2}, {-2, -3}));
+  CHECK_CLOSE(outputs["own"], Make({1}, {7}));
+}
+
+TEST_CASE("a custom operator that replaces an output fails, and harms no later run") {
+  const CustomOp alias = {.infer =
+                              [](const Attributes&, absl::Span<const CustomOp::Operand> operands) {
+                                return CustomOp::Inferred{{operands[0].type}};
+                              },
+                          .run =
+                              [](KernelContext& context) {
+                                const float x = *context.input(0).data<float>();
+                                *context.output(0).mutable_data<float>() = x;
+                                if (x < 0) context.output(0) = context.input(0);
+                                return absl::OkStatus();
+                              }};
+  GraphBuilder b(OpRegistry().Add("Alias", alias));
+  const Value y = b.Op("Alias", {b.Op("Neg", {b.Input("x", DType::kFloat32, {1})})});
+  b.Output("y", GENERATE(true, false) ? y : b.Relu(y));
+  Engine engine;
+  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+  CHECK_ERROR(executor.Run({Make({1}, {1})}), "(Alias)", "replaced an output");
+  CHECK_CLOSE(Must(executor.Run({Make({1}, {-2})}))[0], Make({1}, {2}));
+}
+
 TEST_CASE("an arrow that carries nothing orders stages") {
   std::string order;
   GraphBuilder b;
   const Value first = b.Stage("first", [&] { order += "1"; });
-  b.Stage({.name = "second", .after = {first}}, [&] { order += "2"; });
+  b.Stage({.name = "second", .max_concurrency = 1, .after = {first}}, [&] { order += "2"; });
   const Graph graph = Must(b.Finish());
   for (uint64_t seed = 0; seed < 10; ++seed) {
     order.clear();
@@ -247,7 +289,7 @@ TEST_CASE("a promise and its tensors may outlive the request and the engine") {
 TEST_CASE(
     "a stage that runs another graph completes on one thread, also through a contended stage") {
   Device device;
-  Engine engine({.threads = 1, .admission = {.max_requests = 3, .max_input_bytes = 1}});
+  Engine engine({.threads = 1, .admission = {.max_requests = 3}});
   const Executor inner = Must(engine.Prepare(device.MakeGraph(/*limit=*/1)));
   const Executor outer =
       Must(engine.Prepare(OneStage({}, [&](int x) { return IntOf(inner.Run({x})) + 100; })));

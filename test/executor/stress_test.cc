@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "absl/time/clock.h"
+#include "oneapi/tbb/parallel_for.h"
 #include "oneapi/tbb/task_arena.h"
 #include "test/executor/engines.h"
 
@@ -153,8 +154,7 @@ TEST_CASE("on threads, cancels, deadlines and the engine's end race completion")
       havocs.emplace_back(3 * seed + thread, /*with_deadlines=*/true);
     std::optional<Engine> engine(std::in_place,
                                  EngineOptions{.threads = 1 + static_cast<int>(seed % 3)});
-    const Executor executor = Must(
-        engine->Prepare(graph, {.admission = {.max_requests = 16, .max_input_bytes = 1 << 20}}));
+    const Executor executor = Must(engine->Prepare(graph, {.admission = {.max_requests = 16}}));
     OnThreads(3, [&](int thread) {
       havocs[thread].Wreak(executor, 100, [&](Random& random) {
         if (random.OneIn(3)) std::this_thread::yield();
@@ -173,7 +173,7 @@ TEST_CASE("failing each allocation in turn gives an error, and leaves full capac
   const Graph graph = Obstacles();
   for (int64_t failing = 0;; ++failing) {
     CAPTURE(failing);
-    SeededEngine engine(failing, {.admission = {.max_requests = 1, .max_input_bytes = 1}});
+    SeededEngine engine(failing, {.admission = {.max_requests = 1}});
     Allocator& allocator = *engine.core().allocator;
     allocator.FailAllocation(failing);
     {
@@ -229,6 +229,24 @@ TEST_CASE("an engine may borrow the host's arena, and be used from inside it") {
   CHECK(slot >= 0);
   CHECK(arena.execute([&] { return EndedWell(2, executor.Run({Filled(2)}), false); }));
 }
+
+TEST_CASE("requests complete while all of oneTBB's threads wait for them") {
+  tbb::task_arena host;
+  const bool borrows = GENERATE(false, true);
+  EngineOptions options = {.threads = 1};
+  if (borrows) options.enqueue = InArena(host);
+  Engine engine(options);
+  const Executor executor = Must(engine.Prepare(Obstacles()));
+  std::atomic<int> right = 0;
+  host.execute([&] {
+    tbb::parallel_for(0, 40, [&](int x) {
+      const Request request = executor.Submit({Filled(x)}, nullptr);
+      if (!borrows) request.Wait();
+      right += EndedWell(x, executor.Run({Filled(x)}), false) ? 1 : 0;
+    });
+  });
+  CHECK(right == 40);
+}
 #endif
 
 TEST_CASE("Run completes although the host never gets to the engine's tasks") {
@@ -237,7 +255,10 @@ TEST_CASE("Run completes although the host never gets to the engine's tasks") {
     Engine engine({.threads = 2, .enqueue = [&](std::function<void()> task) {
                      neglected.push_back(std::move(task));
                    }});
-    CHECK(EndedWell(1, Must(engine.Prepare(Obstacles())).Run({Filled(1)}), false));
+    const Executor executor = Must(engine.Prepare(Obstacles()));
+    const Request ahead = executor.Submit({Filled(0)}, nullptr);
+    CHECK(EndedWell(1, executor.Run({Filled(1)}), false));
+    CHECK(ahead.done());
   }
   REQUIRE_FALSE(neglected.empty());
   for (const auto& task : neglected) task();  // Too late, and harmless.

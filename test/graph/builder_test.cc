@@ -115,6 +115,12 @@ TEST_CASE("mistakes are errors that name the node or tensor") {
     b.Relu(x);
     CHECK_ERROR(b.Finish(), "'culprit'", "may leave out");
   }
+  SECTION("a shape operand that a run may leave out") {
+    const Value axes = b.Input("axes", DType::kInt64, {1});
+    b.MakeOptional(axes);
+    b.Op("ReduceSum", {x, axes});
+    CHECK_ERROR(b.Finish(), "'axes'", "may leave out");
+  }
   SECTION("an output that does not exist") {
     b.Relu(b.Op("Neg", {x})[1]);
     CHECK_ERROR(b.Finish(), "'culprit' (Relu)", "does not have");

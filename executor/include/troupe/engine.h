@@ -17,8 +17,8 @@ class EngineCore;
 // Bounds on the requests that are queued or running. A request with more bytes than the bound is
 // admitted only alone.
 struct Admission {
-  int64_t max_requests;
-  int64_t max_input_bytes;
+  int64_t max_requests = 256;
+  int64_t max_input_bytes = int64_t{1} << 30;
 };
 
 struct EngineOptions {
@@ -44,8 +44,8 @@ auto InArena(TaskArena& arena) {
 }
 
 struct PrepareOptions {
-  // Below the engine's, so that one flooded model cannot shut out the others.
-  Admission admission = {.max_requests = 256, .max_input_bytes = int64_t{1} << 30};
+  // By default below the engine's, so that one flooded model cannot shut out the others.
+  Admission admission;
 
   // Other types for inputs and outputs, such as float32 for quantised ones; see WithPortTypes.
   PortTypes input_types;

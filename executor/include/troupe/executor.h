@@ -1,7 +1,7 @@
 // Running a prepared graph. Every request ends exactly once, with its outputs or one of:
 //
 //   kInvalidArgument    an input, or what a kernel found in the data, is wrong
-//   kOutOfRange         an output buffer is too small; the message gives the needed shape
+//   kOutOfRange         an output buffer does not fit; the message gives the needed shape
 //   kResourceExhausted  admission is full, a tensor is past the limit, or memory ran out
 //   kDeadlineExceeded   the deadline passed
 //   kCancelled          Request::Cancel, or the engine was destroyed meanwhile
@@ -144,10 +144,10 @@ class Executor {
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
 
   // Run with all tensors by position, and the caller's buffers for all outputs (see OutputRequest;
-  // options.outputs is not used). On success each buffer has taken its result's shape. Once warm,
-  // it allocates nothing.
-  absl::Status RunInto(absl::Span<const Tensor> inputs, absl::Span<Tensor> outputs,
-                       const RunOptions& options = {}) const;
+  // options.outputs is not used). Each result must fill its buffer, unless there are `shapes`, one
+  // for each output, to receive theirs. Once warm, it allocates nothing.
+  absl::Status RunInto(absl::Span<const Tensor> inputs, absl::Span<const Tensor> buffers,
+                       const RunOptions& options = {}, absl::Span<Shape> shapes = {}) const;
 
   // Starts a request and returns. `done` is called exactly once, and from then on borrowed inputs
   // and buffers are not touched. It is called
@@ -156,9 +156,9 @@ class Executor {
   //   is
   //     cancelled while queued;
   //   - otherwise on the thread of its last firing, which counts against the engine's budget.
-  // So keep it short. It may submit again: its request has left admission by then. (A callback that
-  // submits again after a refusal is called again after it returns, not from within.) An exception
-  // from it is dropped.
+  // So keep it short. It may submit again: its request has left admission by then. If the callback
+  // of a refusal submits and is refused too, that is reported a moment later, on the timer thread.
+  // An exception from a callback is dropped.
   Request Submit(Inputs inputs, RunOptions options, Callback done) const;
   Request Submit(Inputs inputs, Callback done) const {
     return Submit(std::move(inputs), {}, std::move(done));

@@ -1,6 +1,7 @@
 #ifndef TROUPE_BUILDER_H_
 #define TROUPE_BUILDER_H_
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -140,9 +141,9 @@ class GraphBuilder {
                     std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
                     std::vector<Value>{Value(inputs)...});
   }
-  template <class Function, class... Inputs>
-  Values Stage(std::string name, Function function, const Inputs&... inputs) {
-    return Stage(StageOptions{.name = std::move(name)}, std::move(function), inputs...);
+  template <std::convertible_to<std::string_view> Name, class Function, class... Inputs>
+  Values Stage(const Name& name, Function function, const Inputs&... inputs) {
+    return Stage(StageOptions{.name = std::string(name)}, std::move(function), inputs...);
   }
 
   // Copies `graph` into this one, with its inputs given by position, and returns its outputs. Its

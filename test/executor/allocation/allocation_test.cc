@@ -80,8 +80,7 @@ TEST_CASE("a warm run by position into the caller's buffers allocates nothing") 
   const auto allocations_in = [&](int runs) {
     const int64_t before = allocations;
     bool ok = true;
-    for (int run = 0; run < runs; ++run)
-      ok = executor.RunInto(inputs, absl::MakeSpan(buffers), options).ok() && ok;
+    for (int run = 0; run < runs; ++run) ok = executor.RunInto(inputs, buffers, options).ok() && ok;
     return ok ? allocations - before : -1;
   };
   CHECK(allocations_in(1) > 0);
@@ -100,8 +99,7 @@ TEST_CASE("a failure at each step of submission ends the request once, and leave
   for (bool failed = true; failed; ++failing) {
     CAPTURE(refused, failing);
     Ending ending;
-    Engine engine(
-        {.threads = 1, .admission = {.max_requests = refused ? 0 : 1, .max_input_bytes = 1}});
+    Engine engine({.threads = 1, .admission = {.max_requests = refused ? 0 : 1}});
     const Executor executor = Must(engine.Prepare(OneStage({}, [](int x) { return x + 1; })));
     Inputs inputs = {{"x", 1}};
     RunOptions options = {.deadline = absl::Now() + absl::Hours(1), .outputs = {{"y"}}};

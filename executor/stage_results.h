@@ -1,0 +1,16 @@
+#ifndef TROUPE_EXECUTOR_STAGE_RESULTS_H_
+#define TROUPE_EXECUTOR_STAGE_RESULTS_H_
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "troupe/op_data.h"
+
+namespace troupe {
+
+// Makes the borrowed tensors among a stage's results safe to pass on. A part of an input comes to
+// share that input's owner, if it has one; any other is copied.
+absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results);
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_STAGE_RESULTS_H_
