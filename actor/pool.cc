@@ -46,12 +46,12 @@ void Pool::Shutdown() {
   scheduler_->Stop();
 }
 
-void Pool::Publish(ActivationList activations) {
+bool Pool::Publish(ActivationList activations) {
   Job& job = *activations.front().job;
   Lock lock(mutex_);
   queue_.Push(std::move(activations));
   if (job.nested() && job.sleeping_caller_ != nullptr) job.sleeping_caller_->Signal();
-  WakeForQueue(std::move(lock));
+  return WakeForQueue(std::move(lock));
 }
 
 void Pool::Run(Activation& first) {
@@ -306,33 +306,33 @@ void Pool::ReturnPermit(int permit, Lock lock) {
   WakeForQueue(std::move(lock));
 }
 
-void Pool::WakeForQueue(Lock lock) {
-  if (queue_.top() == nullptr || free_.load(kRelaxed) == 0) return;
+bool Pool::WakeForQueue(Lock lock) {
+  if (queue_.top() == nullptr || free_.load(kRelaxed) == 0) return true;
   // It may be quicker than the scheduler's threads, or be one of them.
   if (Event* const caller = queue_.top()->sleeping_caller_; caller != nullptr && !shuffled_)
     caller->Signal();
   const int launched = launched_.load(kRelaxed);
   int unserved = static_cast<int>(std::min<size_t>(queue_.size(), permits())) - launched;
   const int available = free_.load(kRelaxed) - launched;
-  if (unserved <= 0 || available <= 0) return;
+  if (unserved <= 0 || available <= 0) return true;
   for (const std::unique_ptr<Permit>& permit : permits_)
     unserved -= permit->watcher.load() != nullptr ? 1 : 0;
-  Launch(std::min(unserved, available), std::move(lock));
+  return Launch(std::min(unserved, available), std::move(lock));
 }
 
-void Pool::Launch(int tasks, Lock lock) {
-  if (tasks <= 0 || shut_down_) return;
+bool Pool::Launch(int tasks, Lock lock) {
+  if (tasks <= 0 || shut_down_) return true;
   Add(launched_, tasks);
   launchers_.fetch_add(1, kRelaxed);
   lock.unlock();
   try {
     for (; tasks > 0; --tasks) scheduler_->Launch(drain_);
   } catch (...) {
-    // There are no threads to be had. Callers do their own work, and the next wake-up tries again.
     const Lock again(mutex_);
     Add(launched_, -tasks);
   }
   launchers_.fetch_sub(1, std::memory_order_release);
+  return tasks == 0;
 }
 
 }  // namespace troupe::actor

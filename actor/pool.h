@@ -32,8 +32,9 @@ class Pool {
 
   int permits() const { return static_cast<int>(permits_.size()); }
 
-  // Queues activations, all of one job, for any thread.
-  void Publish(ActivationList activations);
+  // Queues activations, all of one job, for any thread. False if one was needed and the system had
+  // none to give; they then wait for the next that comes.
+  bool Publish(ActivationList activations);
 
   // Fires `first`, and more of its job, on this thread if a permit is free, and returns once Finish
   // has been called for the job. It fires other jobs only if the scheduler's threads
@@ -90,8 +91,8 @@ class Pool {
   int TakeFreePermit(bool lowest);
   int TakePermitForCaller(const Job& job);
   void ReturnPermit(int permit, Lock lock);
-  void WakeForQueue(Lock lock);
-  void Launch(int tasks, Lock lock);
+  bool WakeForQueue(Lock lock);
+  bool Launch(int tasks, Lock lock);
 
   const std::unique_ptr<Scheduler> scheduler_;
   const bool shuffled_;

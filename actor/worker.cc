@@ -61,8 +61,9 @@ bool Worker::MustYield() const {
 
 void Worker::ShareBefore(uint32_t cost_ns) {
   // Behind a long firing the list would be stranded, should a core come free meanwhile.
-  if (cost_ns >= kWakeNs) return pool_.Publish(std::move(local_));
-  if (CanBeHelped(static_cast<double>(cost_ns) * static_cast<double>(local_.size()))) {
+  if (cost_ns >= kWakeNs) {
+    pool_.Publish(std::move(local_));
+  } else if (CanBeHelped(static_cast<double>(cost_ns) * static_cast<double>(local_.size()))) {
     pool_.Publish(local_.TakeFront((local_.size() + 1) / 2));
   }
 }

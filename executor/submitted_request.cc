@@ -66,7 +66,9 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
     request->callback_ = std::move(done);
     request->self_ = request;
     if (status.ok()) {
-      request->pool().Publish(actor::ActivationList(request->first_activation()));
+      if (!request->pool().Publish(actor::ActivationList(request->first_activation()))) {
+        request->Cancel(absl::ResourceExhaustedError("no thread could be started"));
+      }
       return request;
     }
     // A callback that retries would otherwise recurse, and keep a thread from the requests that it

@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 troupe_library(troupe_test_support support/*.cc)
 target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats Catch2::Catch2)
 target_compile_options(troupe_test_support PRIVATE -O1)
+set_source_files_properties(support/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(troupe_test_support PUBLIC
   CATCH_CONFIG_DISABLE_MATCHERS)
 

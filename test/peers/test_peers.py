@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 import unittest
+import wave
 from pathlib import Path
 
 import numpy as np
@@ -77,6 +78,13 @@ class ModelTest(PeerTest):
         for batch, length in [(1, 16), (3, 45)]:
             self.check_match(MINILM / "model.onnx", tokens(self.random, batch, length, 30000), 1e-4)
 
+    def test_quantised_minilm(self):
+        inputs = tokens(self.random, 2, 40, 30000)
+        ((actual, expected),) = self.outputs_of_both(MINILM / "model_quantized.onnx", inputs)
+        actual, expected = ((states * inputs[1][..., None]).sum(1) for states in (actual, expected))
+        lengths = np.linalg.norm(actual, axis=1) * np.linalg.norm(expected, axis=1)
+        self.assertGreaterEqual(((actual * expected).sum(1) / lengths).min(), 0.99)
+
     def test_piper(self):
         phonemes = self.random.integers(1, 100, (1, 31))
         silent_scales = np.array([0, 1, 0], "f4")
@@ -111,6 +119,36 @@ class SearchTest(PeerTest):
         plain = hits(text)
         self.assertIn("router", plain[0][1])
         self.assertEqual(hits("\ufeff" + text.replace("\n", "\r\n\r\n  \r\n").rstrip()), plain)
+
+
+class ListenTest(PeerTest):
+    def test_speech_is_found_in_any_layout_and_other_rates_are_refused(self):
+        model = self.shared("silero_vad.onnx")
+        with wave.open(str(SHARED.parent / "inputs" / "speech.wav")) as source:
+            speech = np.frombuffer(source.readframes(source.getnframes()), "<i2")
+
+        def saved(name, samples, rate):
+            with wave.open(str(self.folder / name), "wb") as file:
+                file.setparams((samples.shape[1], 2, rate, 0, "NONE", ""))
+                file.writeframes(samples.astype("<i2").tobytes())
+            return self.folder / name
+
+        halved = speech[: len(speech) // 2 * 2].reshape(-1, 2).mean(1, keepdims=True)
+        files = [
+            saved("mono.wav", speech[:, None], 16000),
+            saved("stereo.wav", np.stack([speech, speech], 1), 16000),
+            saved("narrow.wav", halved, 8000),
+            saved("silent.wav", np.zeros((8000, 1)), 16000),
+        ]
+        lines = run("listen", model, *files).splitlines()
+        mono, stereo, narrow, silent = (re.findall(r"\d+\.\d+", x.split(".wav:")[1]) for x in lines)
+        self.assertEqual(stereo, mono)
+        self.assertEqual(silent, [])
+        for end in (0, -1):
+            self.assertAlmostEqual(float(narrow[end]), float(mono[end]), delta=0.2)
+        with self.assertRaises(subprocess.CalledProcessError) as refusal:
+            run("listen", model, saved("cd.wav", speech[:, None], 44100))
+        self.assertIn("44100 Hz", refusal.exception.stderr)
 
 
 class FacesTest(PeerTest):
