@@ -10,6 +10,9 @@
 #include "graph/status.h"
 #include "test/tools/program.h"
 #include "tools/npy.h"
+#include "troupe/engine.h"
+#include "troupe/load.h"
+#include "troupe/stream.h"
 
 namespace troupe::test {
 namespace {
@@ -138,6 +141,30 @@ TEST_CASE("Published models match their cases, with the same bits on any number 
         INFO(threads);
         CHECK(std::ranges::equal(CheckCase(cases, model, threads), alone, SameBits));
       }
+    }
+  }
+}
+
+// The slice at `index` of the first axis.
+Tensor StepOf(const Tensor& steps, int64_t index) {
+  return Tensor::Wrap(steps.dtype(), Shape(steps.shape().begin() + 1, steps.shape().end()),
+                      steps.data<char>() + steps.size_bytes() / steps.dim(0) * index);
+}
+
+TEST_CASE("Published models with state match their stream cases") {
+  const std::string cases = SharedPathOrSkip("cases");
+  if (cases.empty()) return;
+  Engine engine({.threads = 2});
+  for (const std::string model : {"dtln_i8.tflite", "wakeword_stream.tflite"}) {
+    const Tensor inputs = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_input.npy")));
+    const Tensor expected = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_output.npy")));
+    const double tolerance = ToleranceOf(cases, model, 0);
+    const Stream stream(Must(engine.Prepare(Must(Load(SharedPathOrSkip("models/" + model))))));
+    for (int64_t step = 0; step < inputs.dim(0); ++step) {
+      INFO(model << ", step " << step);
+      const Tensor output = Must(stream.Run({StepOf(inputs, step)}))[0];
+      REQUIRE(ToString(output.type()) == ToString(StepOf(expected, step).type()));
+      CHECK(LargestError(output, StepOf(expected, step)) <= tolerance);
     }
   }
 }

@@ -1,11 +1,11 @@
-// Recurrent layers. Quantised ones compute in float32, and round only their outputs and last
-// states.
+// Recurrent layers. Here quantised ones compute in float32, and round only what they give.
 #include <algorithm>
 #include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "graph/formats/tflite/integer_lstm.h"
 #include "graph/formats/tflite/lowering.h"
 #include "graph/op_def.h"
 #include "graph/ops/recurrent.h"
@@ -15,20 +15,6 @@ namespace {
 
 using schema::Code;
 using Recurrent = RecurrentOperand;
-
-// The positions of UNIDIRECTIONAL_SEQUENCE_LSTM's inputs. Weights and biases come in the order
-// input, forget, candidate, output; peepholes likewise, with none for the candidate.
-enum LstmInput : uint8_t {
-  kLstmWeights = 1,
-  kLstmRecurrentWeights = 5,
-  kLstmPeepholes = 9,
-  kLstmBiases = 12,
-  kLstmProjection = 16,
-  kLstmOutputState = 18,
-  kLstmCellState = 19,
-  kLstmLayerNorms = 20,
-  kLstmInputCount = 24,
-};
 
 absl::StatusOr<std::string> GateFunctionName(schema::Activation activation) {
   if (activation == schema::Activation::NONE) return "Affine";
@@ -94,6 +80,7 @@ Lowered LowerSequenceLstm(Operator& op) {
   if (options.diagonal_recurrent_tensors()) {
     return Unsupported("diagonal recurrent weights are not supported");
   }
+  if (IsIntegerLstm(op)) return LowerIntegerLstm(op);
   TROUPE_ASSIGN_OR_RETURN(const std::string function, GateFunctionName(options.activation()));
   const Value peepholes =
       op.has_input(kLstmPeepholes + 1) ? JoinGates(op, kLstmPeepholes, false) : Value();

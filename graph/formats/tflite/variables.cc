@@ -24,17 +24,10 @@ absl::StatusOr<Tensor> ZerosOf(const TensorType& type) {
   return zeros;
 }
 
-// STATE_BEGIN
-Value AddState(GraphBuilder& builder, const std::string&, Tensor initial, const TensorType&) {
-  return builder.Constant(std::move(initial));
-}
-void AddUpdate(GraphBuilder&, Value, Value) {}
-// STATE_END
-
 // `first` in the first run, and `later` from then on.
 Value AtFirst(GraphBuilder& builder, const std::string& name, Value first, Value later) {
-  const Value started = AddState(builder, Cat(name, "/started"), Tensor::Scalar(false), {});
-  AddUpdate(builder, started, builder.Constant(Tensor::Scalar(true)));
+  const Value started = builder.State(Cat(name, "/started"), Tensor::Scalar(false));
+  builder.Update(started, builder.Constant(Tensor::Scalar(true)));
   return builder.Op("Select", {started, later, Stored(builder, first)});
 }
 
@@ -46,14 +39,14 @@ absl::StatusOr<Value> Variables::Read(GraphBuilder& builder, const std::string& 
   if (!variable.current.is_left_out()) return Stored(builder, variable.current);
 
   const Tensor* constant = builder.ConstantOf(variable.initial);
-  TROUPE_ASSIGN_OR_RETURN(Tensor initial,
+  TROUPE_ASSIGN_OR_RETURN(const Tensor initial,
                           constant ? absl::StatusOr<Tensor>(*constant) : ZerosOf(type));
   // The stated shape serves only to leave dimensions free.
   TensorType held = initial.type();
   for (int axis = 0; std::ssize(*type.dims) == initial.rank() && axis < initial.rank(); ++axis) {
     if (!(*type.dims)[axis].is_constant()) (*held.dims)[axis] = Dim();
   }
-  variable.current = variable.state = AddState(builder, name, std::move(initial), held);
+  variable.current = variable.state = builder.State(name, initial, held);
   if (!constant && !variable.initial.is_left_out()) {
     variable.current = AtFirst(builder, name, variable.initial, variable.state);
   }
@@ -76,7 +69,7 @@ void Variables::Finish(GraphBuilder& builder) {
   for (const auto& [name, variable] : variables_) {
     if (variable.state.is_left_out()) continue;
     builder.NameNodes(name);
-    AddUpdate(builder, variable.state, Stored(builder, variable.current));
+    builder.Update(variable.state, Stored(builder, variable.current));
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "test/graph/formats/tflite/operator_cases.h"
 #include "test/support/ops.h"
+#include "troupe/engine.h"
 
 namespace troupe::test {
 
@@ -159,7 +160,14 @@ TEST_CASE("An LSTM may be hybrid, or quantised throughout") {
   graph.operators[0].inputs[19] = state(DType::kInt16, 0x1p-12f, 0);
   graph.tensors[graph.Quantize(graph.outputs[0], {0.005f}, {-20})].dtype = DType::kInt8;
   graph.outputs = {graph.Apply("DEQUANTIZE", graph.outputs)};
-  CHECK_CLOSE(RunModel(model, {})[0], lstm.outputs[0], 0.0025);
+  // Half a step for the output, and less for the earlier ones that feed back.
+  CHECK_CLOSE(RunModel(model, {})[0], lstm.outputs[0], 0.004);
+  const std::string file = model.Serialize();
+  Engine engine({.threads = 1});
+  CHECK_CLOSE(Must(Must(engine.Prepare(Must(LoadBytes(file)))).Run({}))[0], lstm.outputs[0], 0.004);
+
+  graph.tensors[graph.operators[0].inputs[0]].shape = {1, 1, 1};
+  CHECK_CLOSE(RunModel(model, {})[0], Floats({1, 1, 1}, {*lstm.outputs[0].data<float>()}), 0.0025);
 }
 
 }  // namespace

@@ -3,7 +3,8 @@
 #include <vector>
 
 #include "test/graph/formats/tflite/operator_cases.h"
-#include "test/support/ops.h"
+#include "troupe/engine.h"
+#include "troupe/stream.h"
 
 namespace troupe::test {
 namespace {
@@ -43,6 +44,15 @@ FedModel RunningSum() {
 
 namespace {
 
+// The second output of the third of three requests with the same input.
+Tensor ThirdInStream(const ModelSpec& model, const Tensor& input, const LoadOptions& options = {}) {
+  const std::string file = model.Serialize();
+  Engine engine({.threads = 1});
+  const Stream stream(Must(engine.Prepare(Must(LoadBytes(file, options)))));
+  for (int i = 0; i < 2; ++i) REQUIRE_OK(stream.Run({input}));
+  return Must(stream.Run({input}))[1];
+}
+
 TEST_CASE("A resource variable is read and assigned in the order of the operators") {
   FedModel fed = RunningSum();
   float start = 100;
@@ -59,7 +69,7 @@ TEST_CASE("A resource variable is read and assigned in the order of the operator
   const std::vector<Tensor> outputs = RunModel(fed.model, fed.inputs);
   CHECK_CLOSE(outputs[0], Floats({}, {start}));
   CHECK_CLOSE(outputs[1], Floats({}, {start + 1}));
-  // STREAM_SUM
+  CHECK_CLOSE(ThirdInStream(fed.model, fed.inputs[0]), Floats({}, {start + 3}));
 }
 
 TEST_CASE("Variables inside control flow are refused by name") {
@@ -102,6 +112,12 @@ TEST_CASE("A recurrent layer leaves its last state in its variable, for a batch 
   }
 }
 
-// STREAM_RNN
+TEST_CASE("A stream carries a variable tensor on") {
+  CHECK_CLOSE(ThirdInStream(StatefulRnn(), Floats({1, 1, 1}, {1})), Floats({1, 1}, {39}));
+  CHECK_CLOSE(
+      ThirdInStream(StatefulRnn(), Floats({2, 1, 1}, {1, 0}), {.input_dims = {{"x", {-1, 1, 1}}}}),
+      Floats({2, 1}, {39, 13}));
+}
+
 }  // namespace
 }  // namespace troupe::test
