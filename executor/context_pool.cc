@@ -103,7 +103,7 @@ absl::StatusOr<OpContext*> ContextPool::Take(const RunIo& io) {
     if (!entry) {
       entry = std::make_shared<Entry>();
       TROUPE_ASSIGN_OR_RETURN(entry->plan, MakePlan(program_, io));
-      entry = Insert(std::move(key), std::move(entry));
+      entry = Insert(std::move(key), entry);
     }
     TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<OpContext> made,
                             OpContext::Make(*entry->plan, *this, allocator_));
@@ -117,7 +117,8 @@ absl::StatusOr<OpContext*> ContextPool::Take(const RunIo& io) {
 }
 
 // Returns the entry of whichever thread came first.
-std::shared_ptr<ContextPool::Entry> ContextPool::Insert(Key key, std::shared_ptr<Entry> entry) {
+std::shared_ptr<ContextPool::Entry> ContextPool::Insert(Key key,
+                                                        const std::shared_ptr<Entry>& entry) {
   std::shared_ptr<Entry> evicted;
   std::lock_guard lock(mutex_);
   if (entries_.size() >= kMaxPlans) {
@@ -127,7 +128,7 @@ std::shared_ptr<ContextPool::Entry> ContextPool::Insert(Key key, std::shared_ptr
     evicted = std::move(oldest->second);
     entries_.erase(oldest);
   }
-  return entries_.try_emplace(std::move(key), std::move(entry)).first->second;
+  return entries_.try_emplace(std::move(key), entry).first->second;
 }
 
 }  // namespace troupe

@@ -36,7 +36,7 @@ class ContextPool {
 
   Key KeyOf(const RunIo& io) const;
   absl::StatusOr<OpContext*> Take(const RunIo& io);
-  std::shared_ptr<Entry> Insert(Key key, std::shared_ptr<Entry> entry);
+  std::shared_ptr<Entry> Insert(Key key, const std::shared_ptr<Entry>& entry);
 
   const Program& program_;
   Allocator& allocator_;

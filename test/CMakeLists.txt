@@ -47,8 +47,10 @@ if(TARGET troupe_cli)
   target_link_libraries(tools_test PRIVATE
     troupe_npy troupe_tflite_schema nlohmann_json::nlohmann_json)
   target_compile_definitions(tools_test PRIVATE
-    TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>" $<$<BOOL:${TROUPE_WITH_ONNX}>:TROUPE_WITH_ONNX>
-    $<$<BOOL:${TROUPE_SANITIZERS}>:TROUPE_SANITIZED>)
+    TROUPE_PROGRAM="$<TARGET_FILE:troupe_cli>" $<$<BOOL:${TROUPE_WITH_ONNX}>:TROUPE_WITH_ONNX>)
+  if(TROUPE_SANITIZERS)
+    target_compile_definitions(tools_test PRIVATE TROUPE_SANITIZED)
+  endif()
   add_dependencies(tools_test troupe_cli)
 endif()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 ROOT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ["TROUPE_CACHE"])
@@ -94,9 +94,8 @@ class ModelTest(PeerTest):
 
 class SearchTest(PeerTest):
     def test_token_ids(self):
-        tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json"))
-        tokenizer.no_padding()
-        tokenizer.enable_truncation(256)
+        tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json")).compile()
+        limits = {"padding": None, "truncation": Truncation(max_length=256)}
         for text in [
             "Crème brûlée à São Paulo, naïve Ångström İstanbul ΟΔΥΣΣΕΥΣ Straße",
             "東京は日本の首都です。한국어 中文，标点！",
@@ -107,7 +106,7 @@ class SearchTest(PeerTest):
             "",
         ]:
             ids = [int(token) for token in run("search", MINILM, "--tokens", text).split()]
-            self.assertEqual(ids, tokenizer.encode(text).ids, text)
+            self.assertEqual(ids, list(tokenizer.encode(text, **limits).ids), text)
 
     def test_line_endings_do_not_change_the_hits(self):
         def hits(contents):

@@ -119,15 +119,15 @@ std::vector<Tensor> CheckCase(const std::string& cases, const std::string& model
   return outputs;
 }
 
+// Under a sanitizer, reference kernels take minutes on a large model. The Release build covers
+// those.
 bool HasTimeForReference([[maybe_unused]] const std::string& model) {
 #ifdef TROUPE_SANITIZED
   constexpr uintmax_t kLargeModelBytes = 2 << 20;
-  if (std::filesystem::file_size(SharedPathOrSkip("models/" + model)) > kLargeModelBytes) {
-    SaySkipped(Cat(model, " with --reference, which is too slow under a sanitizer"));
-    return false;
-  }
-#endif
+  return std::filesystem::file_size(SharedPathOrSkip("models/" + model)) <= kLargeModelBytes;
+#else
   return true;
+#endif
 }
 
 TEST_CASE("Published models match their cases, with the same bits on any number of threads") {
