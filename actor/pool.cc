@@ -57,12 +57,12 @@ bool Pool::Publish(ActivationList activations) {
 void Pool::Run(Activation& first) {
   if (Worker* outer = Worker::Current(*this)) return RunNested(first, *outer);
   Job& job = *first.job;
-  ActivationList in_hand(first);
+  Activation* in_hand = &first;
   for (Lock lock(mutex_); !job.finished_.load(std::memory_order_acquire);) {
     const int permit =
-        !in_hand.empty() || !job.ready_.empty() ? TakePermitForCaller(job) : kNoPermit;
+        in_hand != nullptr || !job.ready_.empty() ? TakePermitForCaller(job) : kNoPermit;
     if (permit == kNoPermit) {
-      queue_.Push(std::move(in_hand));
+      if (in_hand != nullptr) queue_.Push(ActivationList(*std::exchange(in_hand, nullptr)));
       WakeForQueue(std::move(lock));
       lock = Lock(mutex_);
       const bool may_go_on = !shuffled_ && free_.load(kRelaxed) > 0 && queue_.top() == &job;
@@ -75,7 +75,7 @@ void Pool::Run(Activation& first) {
     lock.unlock();
     {
       Worker worker(*this, permit, &job);
-      if (!in_hand.empty()) worker.Work(std::move(in_hand));
+      if (in_hand != nullptr) worker.Work(ActivationList(*std::exchange(in_hand, nullptr)));
       if (Serve(worker)) ReturnPermit(permit, Lock(mutex_));
     }
     if (job.finished_.load(std::memory_order_acquire)) return;

@@ -56,7 +56,7 @@ const DimSizes::Size* DimSizes::Find(std::string_view name) const {
   return found != sizes_.end() ? found : nullptr;
 }
 
-absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs inputs) {
+absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs&& inputs) {
   std::vector<OpData> arranged(ports.size());
   size_t next_position = 0;
   for (const Inputs::Item& item : inputs.items()) {

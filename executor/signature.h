@@ -36,7 +36,7 @@ class DimSizes {
 };
 
 // The inputs in the order of `ports`, with an empty OpData for each that was left out.
-absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs inputs);
+absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs&& inputs);
 
 // Checks one input. `tensor` is null unless `type` is that of a Tensor; typeid(void) is left out.
 absl::Status CheckInput(const Port& port, const std::type_info& type, const Tensor* tensor,

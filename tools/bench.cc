@@ -123,7 +123,7 @@ absl::StatusOr<Subject> LoadAndPrepare(Engine& engine, const Arguments& argument
   TROUPE_ASSIGN_OR_RETURN(Job job, Job::From(arguments));
   const Clock::time_point start = Clock::now();
   TROUPE_ASSIGN_OR_RETURN(Executor executor, engine.Prepare(job.graph, {.admission = admission}));
-  return Subject{std::move(executor), std::move(job.inputs),
+  return Subject{executor, std::move(job.inputs),
                  job.load_time + (Clock::now() - start)};
 }
 

@@ -218,8 +218,9 @@ class GrowingLayer {
   bool AbsorbActivation(const Node& reader, ValueId other) {
     if (reader.Is("PRelu")) {
       std::optional<std::vector<float>> slopes = PerChannel(other);
-      if (slopes) SetSlopes(*std::move(slopes), "slopes", {other});
-      return slopes.has_value();
+      if (!slopes) return false;
+      SetSlopes(*std::move(slopes), "slopes", {other});
+      return true;
     }
     if (reader.Is("LeakyRelu")) {
       const float alpha = reader.attributes.Float("alpha");

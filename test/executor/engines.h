@@ -45,10 +45,10 @@ inline Tensor FirstOutput(const absl::StatusOr<Outputs>& result) {
 
 // A graph from the int "x" through one stage to the output "y".
 template <class Function>
-Graph OneStage(StageOptions options, Function function) {
+Graph OneStage(const StageOptions& options, Function function) {
   GraphBuilder b;
   const Value x = b.Input<int>("x");
-  b.Output("y", b.Stage(std::move(options), std::move(function), x));
+  b.Output("y", b.Stage(options, std::move(function), x));
   return Must(b.Finish());
 }
 

@@ -11,7 +11,7 @@ namespace troupe::onnx {
 Lowered::Lowered(Value output) : outputs({output}) {}
 Lowered::Lowered(const Values& outputs) : outputs(outputs.begin(), outputs.end()) {}
 Lowered::Lowered(std::vector<Value> outputs) : outputs(std::move(outputs)) {}
-Lowered::Lowered(absl::StatusOr<std::vector<Value>> outputs)
+Lowered::Lowered(const absl::StatusOr<std::vector<Value>>& outputs)
     : outputs(outputs.value_or(std::vector<Value>())), status(outputs.status()) {}
 Lowered::Lowered(absl::Status error) : status(std::move(error)) {}
 Lowered::Lowered(Lowered&&) noexcept = default;

@@ -23,7 +23,7 @@ struct Lowered {
   Lowered(Value output);
   Lowered(const Values& outputs);
   Lowered(std::vector<Value> outputs);
-  Lowered(absl::StatusOr<std::vector<Value>> outputs);
+  Lowered(const absl::StatusOr<std::vector<Value>>& outputs);
   Lowered(absl::Status error);
   Lowered(Lowered&&) noexcept;
   ~Lowered();

@@ -136,8 +136,8 @@ class GraphBuilder {
 
   // Your own function as an actor; troupe/stage.h has the rules. `inputs` are Values.
   template <class Function, class... Inputs>
-  Values Stage(StageOptions options, Function function, const Inputs&... inputs) {
-    return AddStage(std::move(options),
+  Values Stage(const StageOptions& options, Function function, const Inputs&... inputs) {
+    return AddStage(options,
                     std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
                     std::vector<Value>{Value(inputs)...});
   }
@@ -156,9 +156,9 @@ class GraphBuilder {
   // quantisation.
   Value State(std::string name, const Tensor& initial, TensorType type = {});
   template <class Make, class T = std::invoke_result_t<Make>>
-  Value State(std::string name, Make make) {
+  Value State(const std::string& name, Make make) {
     const auto keep = [](T next) { return next; };
-    return AddState(std::move(name), {},
+    return AddState(name, {},
                     std::make_unique<stage_internal::Typed<Make>>(std::move(make)),
                     std::make_unique<stage_internal::Typed<decltype(keep)>>(keep));
   }

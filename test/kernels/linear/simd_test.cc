@@ -69,7 +69,7 @@ TEST_CASE("SIMD convolutions of any kind") {
 
 TEST_CASE("SIMD convolutions that take many blocks") {
   Random random(1);
-  const auto check = [&](std::string_view op, Shape size, int64_t window, int64_t channels,
+  const auto check = [&](std::string_view op, const Shape& size, int64_t window, int64_t channels,
                          int64_t filters) {
     RandomConv conv;
     for (const int64_t length : size) conv.AddAxis(random, length, window, op == "Conv" ? 1 : 2, 1);

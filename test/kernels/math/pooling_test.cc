@@ -6,7 +6,7 @@ namespace {
 TEST_CASE("Pooling leaves padding out unless it is to count") {
   const Tensor line = Make({1, 4, 1}, {-1, -2, -3, -6});
   const Tensor image = Make({1, 2, 2, 2}, {1, 8, 4, 2, 3, 9, 2, 9});
-  const auto pooled = [](std::vector<float> values) {
+  const auto pooled = [](const std::vector<float>& values) {
     return Make({1, std::ssize(values), 1}, values);
   };
   const auto window = [](int64_t size, std::initializer_list<Attribute> more) {

@@ -94,9 +94,9 @@ TEST_CASE("Fast pads") {
   for (int i = 0; i < 100; ++i) {
     const Tensor x =
         RandomElements(random, i % 20 == 0 ? Shape{30, 20, 9} : UnevenShape(random, 3));
-    std::vector<int64_t> pads;
+    std::vector<int64_t> pads(6);
     for (int side = 0; side < 6; ++side) {
-      pads.push_back(random.OneIn(2) ? 0 : random.Int(x.dim(side % 3) > 2 ? -1 : 0, 6));
+      pads[side] = random.OneIn(2) ? 0 : random.Int(x.dim(side % 3) > 2 ? -1 : 0, 6);
     }
     const Tensor value = random.OneIn(2) ? Tensor() : random.Values(x.dtype(), {}, 1, 255);
     const char* mode =
