@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_format.h"
 #include "graph/status.h"
+#include "kernels/simd/arithmetic_limit.h"
 #include "tools/text.h"
 
 namespace troupe::tools {
@@ -27,13 +28,15 @@ struct Work {
 double RatioOrZero(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 std::string ProfileTable(const std::string& heading, const std::vector<Work>& rows, const Work& all,
-                         int64_t runs) {
-  std::string table = absl::StrFormat("%10s %6s %8s  %s\n", "us/run", "share", "GOP/s", heading);
+                         int64_t runs, double limit) {
+  std::string table =
+      absl::StrFormat("%10s %6s %8s %6s  %s\n", "us/run", "share", "GOP/s", "limit", heading);
   for (const Work& row : rows) {
+    const double rate = RatioOrZero(row.operations, row.microseconds) / 1000;
     table +=
-        absl::StrFormat("%10.2f %5.1f%% %8.1f  %s\n", RatioOrZero(row.microseconds, runs),
-                        100 * RatioOrZero(row.microseconds, all.microseconds),
-                        RatioOrZero(row.operations, row.microseconds) / 1000, Printable(row.label));
+        absl::StrFormat("%10.2f %5.1f%% %8.1f %5.0f%%  %s\n", RatioOrZero(row.microseconds, runs),
+                        100 * RatioOrZero(row.microseconds, all.microseconds), rate,
+                        100 * RatioOrZero(rate, limit), Printable(row.label));
   }
   return table;
 }
@@ -57,8 +60,11 @@ std::string FormatProfile(const Trace& trace, int64_t runs) {
   std::ranges::stable_sort(operators, std::ranges::greater(), &Work::microseconds);
   all.label = Cat("all (", all.nodes, ")");
   operators.push_back(all);
-  return Cat(ProfileTable("node", nodes, all, runs), "\n",
-             ProfileTable("operator (nodes)", operators, all, runs), "\n");
+  const absl::StatusOr<Isa> isa = ChooseIsa();
+  const double limit = isa.ok() ? simd::MeasureArithmeticLimit(*isa) : 0;
+  return Cat(ProfileTable("node", nodes, all, runs, limit), "\n",
+             ProfileTable("operator (nodes)", operators, all, runs, limit),
+             absl::StrFormat("\nthe limit is one core's in float32, %.0f GOP/s\n", limit));
 }
 
 }  // namespace troupe::tools

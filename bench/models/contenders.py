@@ -14,6 +14,12 @@ from zoo import Model
 Figures = dict[str, float]
 
 
+def environment(avx2: bool) -> dict[str, str]:
+    limits = {"TROUPE_MAX_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if avx2 else {}
+    # NumPy's threads would spin too.
+    return os.environ | limits | {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
+
 class Contender(Protocol):
     def start(self, seconds: float) -> None: ...
 
@@ -21,22 +27,26 @@ class Contender(Protocol):
 
 
 class Troupe:
-    def __init__(self, program: Path, model: Model, threads: int, in_flight: int = 1) -> None:
+    def __init__(
+        self, program: Path, model: Model, threads: int, in_flight: int, avx2: bool
+    ) -> None:
         self.program = program
+        self.environment = environment(avx2)
         self.arguments = [str(model.path), f"--threads={threads}"]
         for path in model.inputs:
             self.arguments += ["-i", str(path)]
         self.in_flight = in_flight
 
     def outputs(self, folder: Path) -> list[np.ndarray]:
-        subprocess.run([self.program, "run", *self.arguments, "-o", folder], check=True)
+        command = [str(self.program), "run", *self.arguments, "-o", str(folder)]
+        subprocess.run(command, check=True, env=self.environment)
         count = len(list(folder.glob("output_*.npy")))
         return [np.load(folder / f"output_{i}.npy") for i in range(count)]
 
     def start(self, seconds: float) -> None:
         options = [f"--in-flight={self.in_flight}", f"--seconds={seconds}", "--json"]
         command = [str(self.program), "bench", *self.arguments, *options]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.environment)
 
     def finish(self) -> Figures:
         return dict(json.loads(self.process.communicate()[0]))
@@ -45,7 +55,7 @@ class Troupe:
 class Peer:
     """It is frozen between its turns, since its idle workers would spin."""
 
-    def __init__(self, runtime: str, model: Model, threads: int, folder: Path) -> None:
+    def __init__(self, runtime: str, model: Model, threads: int, folder: Path, avx2: bool) -> None:
         self.saved = folder / f"{runtime}_{id(self)}.npz"
         script = Path(__file__).with_name("peer.py")
         self.process = subprocess.Popen(
@@ -54,7 +64,7 @@ class Peer:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # NumPy's threads would spin too.
+            env=environment(avx2),
         )
         self.loading: Figures = {}
         self.loading = self.finish()

@@ -13,15 +13,14 @@ class Result:
     name: str
     own_runtime: str
     is_quantised: bool
-    # By "RUNTIME SETUP", where a setup is 1 or 2 threads, a pair of instances, or loaded.
+    # By "RUNTIME SETUP", where a setup is 1 or 2 threads, a pair of instances, loaded, or avx2.
     figures: dict[str, dict[str, float]]
 
     def get(self, runtime: str, setup: object, figure: str = "p50_us") -> float:
         return self.figures.get(f"{runtime} {setup}", {}).get(figure, math.nan)
 
     def of_peers(self, setup: object, figure: str = "p50_us") -> list[float]:
-        values = (self.get(runtime, setup, figure) for runtime in NAMES)
-        return [value for value in values if not math.isnan(value)]
+        return known(self.get(runtime, setup, figure) for runtime in NAMES)
 
     def fastest_peer(self, threads: int) -> float:
         return min(self.of_peers(threads), default=math.nan)
@@ -31,6 +30,9 @@ class Result:
 
     def over_own(self, threads: int, figure: str = "p50_us") -> float:
         return self.get("troupe", threads, figure) / self.get(self.own_runtime, threads, figure)
+
+    def on_avx2(self) -> float:
+        return self.get("troupe", "avx2") / self.get("openvino", "avx2")
 
     def peers_throughput(self) -> float:
         rates = self.of_peers(2, "runs_per_s") + self.of_peers("pair", "runs_per_s")
@@ -54,9 +56,13 @@ def table(columns: list[str], rows: Iterable[Iterable[str | float]]) -> None:
         print("|", " | ".join(map(text, row)), "|")
 
 
+def known(values: Iterable[float]) -> list[float]:
+    return [value for value in values if not math.isnan(value)]
+
+
 def mean(ratios: Iterable[float]) -> float:
-    known = [ratio for ratio in ratios if not math.isnan(ratio)]
-    return statistics.geometric_mean(known) if known else math.nan
+    values = known(ratios)
+    return statistics.geometric_mean(values) if values else math.nan
 
 
 def show_latency(results: list[Result]) -> None:
@@ -65,9 +71,11 @@ def show_latency(results: list[Result]) -> None:
         for threads in (1, 2):
             yield from (result.get(r, threads) for r in ("troupe", result.own_runtime, "openvino"))
             yield result.over_fastest(threads)
+        yield result.on_avx2()
 
     columns = ["Own runtime", "OpenVINO", "Ratio"]
-    table(["Model", "Troupe, 1 thread", *columns, "Troupe, 2", *columns], map(row, results))
+    heading = ["Model (µs)", "Troupe, 1 thread", *columns, "Troupe, 2", *columns, "Ratio on AVX2"]
+    table(heading, map(row, results))
 
 
 def show_service(results: list[Result]) -> None:
@@ -86,11 +94,10 @@ def show_summary(results: list[Result]) -> None:
     def row(
         name: str, chosen: list[Result], ratio: Callable[[Result, int], float]
     ) -> list[str | float]:
-        means = [mean(ratio(result, threads) for result in chosen) for threads in (1, 2)]
-        worst = max((ratio(r, threads) for r in chosen for threads in (1, 2)), default=math.nan)
-        return [name, str(len(chosen)), *means, worst]
+        ratios = [known(ratio(result, threads) for result in chosen) for threads in (1, 2)]
+        worst = max(ratios[0] + ratios[1], default=math.nan)
+        return [name, str(len(ratios[0])), *map(mean, ratios), worst]
 
-    floats = [r for r in results if not r.is_quantised]
     long = [r for r in results if r.fastest_peer(1) > 100]
     groups = {
         "Float, over 100 µs": [r for r in long if not r.is_quantised],
@@ -99,13 +106,24 @@ def show_summary(results: list[Result]) -> None:
     }
     rows = [row(f"{name}: the fastest peer", g, Result.over_fastest) for name, g in groups.items()]
     for runtime in ("litert", "onnxruntime"):
-        own = [r for r in floats if r.own_runtime == runtime]
+        own = [r for r in results if r.own_runtime == runtime and not r.is_quantised]
         rows.append(row(f"Its float models: {NAMES[runtime]}", own, Result.over_own))
     table(["Troupe's time over a peer's", "Models", "1 thread", "2 threads", "Worst"], rows)
-    throughput = mean(r.throughput() / r.peers_throughput() for r in results)
-    print(f"\nThroughput over the best peer's: {text(throughput)}.", end=" ")
-    load = mean(r.over_own(2, "load_ms") for r in results)
-    print(f"Load time over the own runtime's: {text(load)}.")
+
+    others = {
+        "Throughput over the best peer's": [r.throughput() / r.peers_throughput() for r in results],
+        "Load time over the own runtime's": [r.over_own(2, "load_ms") for r in results],
+        "Time on AVX2 over OpenVINO's, over 100 µs": [r.on_avx2() for r in long],
+    }
+    table(
+        ["Ratio", "Models", "Geometric mean"],
+        ([name, str(len(known(ratios))), mean(ratios)] for name, ratios in others.items()),
+    )
+    print(
+        "\nThe peers' times include a call from Python: about 15 µs for OpenVINO, a few for ONNX"
+        " Runtime and one for LiteRT.\nTheir memory is counted from after their import; Troupe's"
+        " is its whole process's."
+    )
 
 
 def show(results: list[Result]) -> None:
