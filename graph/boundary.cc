@@ -1,23 +1,19 @@
 #include "troupe/boundary.h"
 
 #include <algorithm>
-#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "graph/dtype.h"
+#include "graph/conversion.h"
 #include "graph/infer.h"
 #include "graph/ir.h"
 #include "graph/op_def.h"
-#include "graph/ops/quantization.h"
 #include "graph/order.h"
 #include "graph/status.h"
 
 namespace troupe {
 namespace {
-
-bool HoldsRealNumbers(const TensorType& type) { return IsFloat(type.dtype) || type.quantization; }
 
 // The type that `value` is to have outside the graph.
 absl::StatusOr<TensorType> OuterType(const ValueInfo& value, TensorType asked) {
@@ -34,22 +30,12 @@ absl::StatusOr<TensorType> OuterType(const ValueInfo& value, TensorType asked) {
 // Adds the nodes that convert `x`, and returns the result.
 absl::StatusOr<ValueId> AddConversion(GraphIr& graph, const std::string& name, ValueId x,
                                       const TensorType& to) {
-  const auto apply = [&](std::string_view op, Attributes attributes,
-                         const std::optional<Quantization>& quantization = {}) -> absl::Status {
-    if (quantization) StoreQuantization(*quantization, attributes);
-    Node node{name, FindOp(op), std::move(attributes), {x}};
+  while (!SameElements(graph.values[x].type, to)) {
+    ConversionStep step = FirstConversionStep(graph.values[x].type, to);
+    Node node{name, FindOp(step.op), std::move(step.attributes), {x}};
     TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
     node.outputs = {x = graph.AddValue({.name = name})};
-    return Reinfer(graph.nodes.emplace_back(std::move(node)), graph.values);
-  };
-  if (const auto quantization = graph.values[x].type.quantization) {
-    TROUPE_RETURN_IF_ERROR(apply("Dequantize", {}, quantization));
-  }
-  const DType real = to.quantization ? DType::kFloat32 : to.dtype;
-  if (graph.values[x].type.dtype != real) TROUPE_RETURN_IF_ERROR(apply("Cast", {{"to", real}}));
-  if (to.quantization) {
-    TROUPE_RETURN_IF_ERROR(
-        apply("Quantize", {{"to", to.dtype}, {"ties", "away"}}, to.quantization));
+    TROUPE_RETURN_IF_ERROR(Reinfer(graph.nodes.emplace_back(std::move(node)), graph.values));
   }
   return x;
 }

@@ -220,9 +220,11 @@ Value GraphBuilder::State(std::string name, const Tensor& initial, TensorType ty
     return copied;
   };
   const auto start = [copy, owned](Context& context) { return copy(context, owned); };
-  return AddState(std::move(name), std::move(type),
-                  std::make_unique<stage_internal::Typed<decltype(start)>>(start),
-                  std::make_unique<stage_internal::Typed<decltype(copy)>>(copy));
+  return impl_->Add([&](Draft& draft) {
+    return draft.AddState(std::move(name), std::move(type),
+                          std::make_unique<stage_internal::Typed<decltype(start)>>(start),
+                          std::make_unique<stage_internal::Typed<decltype(copy)>>(copy), owned);
+  });
 }
 
 Value GraphBuilder::AddState(std::string name, TensorType type,

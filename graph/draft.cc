@@ -129,82 +129,12 @@ absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorTy
   return AddNode(std::move(node), std::move(outputs));
 }
 
-absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
-                                         std::string_view name) {
-  const std::string call = name.empty() ? Cat("call", NextNodeName()) : Cat(name);
-  if (arguments.size() > callee.inputs.size()) {
-    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
-  }
-  Ids ours(callee.values.size(), kNoValue);
-  for (size_t i = 0; i < callee.inputs.size(); ++i) {
-    const GraphInput& input = callee.inputs[i];
-    const auto argument =
-        PassArgument(callee, input, i < arguments.size() ? arguments[i] : kNoValue);
-    if (!argument.ok())
-      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
-    ours[input.value] = *argument;
-  }
-  const auto translate = [&](ValueId& id) {
-    if (id == kNoValue) return;
-    // Constants keep their identities, so that their packed forms are shared.
-    if (ours[id] == kNoValue && callee.values[id].is_constant()) {
-      ours[id] = AddValue(callee.values[id], Source::kConstant);
-    }
-    id = ours[id];
-  };
-
-  for (const Node& theirs : callee.nodes) {
-    Node node = theirs;
-    node.name = Cat(call, "/", theirs.name);
-    node.outputs.clear();
-    std::ranges::for_each(node.inputs, translate);
-    std::ranges::for_each(node.after, translate);
-    std::erase(node.after, kNoValue);
-    std::vector<TensorType> types;
-    if (node.stage) {
-      for (const ValueId id : theirs.outputs) types.push_back(WithoutNames(callee.values[id].type));
-    }
-    TROUPE_ASSIGN_OR_RETURN(const Ids outputs, theirs.stage ? AddStage(std::move(node), types)
-                                                            : AddOp(std::move(node)));
-    for (size_t i = 0; i < outputs.size(); ++i) ours[theirs.outputs[i]] = outputs[i];
-  }
-
-  Ids results;
-  for (const GraphOutput& output : callee.outputs) translate(results.emplace_back(output.value));
-  return results;
-}
-
-absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphInput& input,
-                                            ValueId argument) {
-  const ValueInfo& wanted = callee.values[input.value];
-  if (argument == kNoValue) {
-    if (!input.optional) return Invalid("it is required");
-    if (input.fallback.dtype() == DType::kUnknown) return kNoValue;
-    ValueInfo fallback = ValueInfo::OfConstant(input.fallback);
-    fallback.type.quantization = wanted.type.quantization;
-    return AddValue(std::move(fallback), Source::kConstant);
-  }
-  ValueInfo& given = graph_.values[argument];
-  if (*given.cpp_type != *wanted.cpp_type) {
-    return Invalid("it takes ", *wanted.cpp_type, " but '", given.name, "' is ", *given.cpp_type);
-  }
-  std::optional<TensorType> both = Merge(given.type, WithoutNames(wanted.type));
-  if (!both) return Invalid("it takes ", wanted.type, " but '", given.name, "' is ", given.type);
-  // Each run checks what stages and callers give, so their types can be narrowed; but not from
-  // inside a subgraph, which need not run.
-  const bool is_checked =
-      sources_[argument] == Source::kStage || sources_[argument] == Source::kInput;
-  if (is_checked && (argument >= first_value_in_scope_ || given.type.dtype == DType::kUnknown)) {
-    given.type = *std::move(both);
-  }
-  return argument;
-}
-
 absl::StatusOr<Draft::Ids> Draft::AddState(std::string name, TensorType type, Function read,
-                                           Function update) {
+                                           Function update, Tensor initial) {
   Node node{.name = std::move(name), .stage = std::make_shared<StageDef>()};
   node.stage->role = StageDef::Role::kReadsState;
   node.stage->function = std::move(read);
+  node.stage->initial = std::move(initial);
   if (node.stage->function->serial)
     return Invalid("state '", node.name,
                    "': its function must be const, since any thread calls it");

@@ -35,8 +35,13 @@ class Draft {
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
 
+  // The value as an input of type `port` takes it. Nodes that convert it get `name`, and serve all
+  // who want the same form. An error names the value and both types.
+  absl::StatusOr<ValueId> Convert(ValueId id, const TensorType& port, const std::string& name);
+
   using Function = std::unique_ptr<stage_internal::Function>;
-  absl::StatusOr<Ids> AddState(std::string name, TensorType type, Function read, Function update);
+  absl::StatusOr<Ids> AddState(std::string name, TensorType type, Function read, Function update,
+                               Tensor initial = {});
   absl::Status Update(ValueId state, ValueId next);
 
   // The nodes that are added while a scope is open become a subgraph.
@@ -72,7 +77,9 @@ class Draft {
   ValueId AddValue(ValueInfo value, Source source);
   Ids AddNode(Node node, std::vector<ValueInfo> outputs);
   absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
-                                       ValueId argument);
+                                       ValueId argument, std::string_view call);
+  absl::StatusOr<ValueId> ConvertOneStep(ValueId id, const TensorType& port,
+                                         const std::string& name);
 
   // AddOp without the rule for quantised tensors, and the steps of that rule.
   absl::StatusOr<Ids> AddExactOp(Node node);
@@ -90,6 +97,7 @@ class Draft {
   absl::flat_hash_set<std::string> output_names_;
   absl::flat_hash_set<ValueId> output_values_;
   std::map<ValueId, Function> awaited_updates_;  // By state.
+  std::map<ValueId, Ids> conversions_;           // The other forms of a value, each one node away.
   std::string node_name_;
   ValueId first_value_in_scope_ = 0;
   size_t num_cut_nodes_ = 0;

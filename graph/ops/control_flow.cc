@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "graph/conversion.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/infer.h"
@@ -24,10 +25,6 @@ TensorType Either(TensorType a, const TensorType& b) {
   std::ranges::transform(*a.dims, *b.dims, a.dims->begin(),
                          [](const Dim& x, const Dim& y) { return x == y ? x : Dim(); });
   return a;
-}
-
-bool SameElements(const TensorType& a, const TensorType& b) {
-  return a.dtype == b.dtype && a.quantization == b.quantization;
 }
 
 absl::Status CheckCondition(const TensorType& type) {

@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/infer.h"
@@ -23,6 +24,10 @@ std::string RecipeOf(const Node& node) {
   const auto describe = []<class T>(const T& value) -> std::string {
     if constexpr (std::is_same_v<T, float>) {
       return absl::StrFormat("%a", value);
+    } else if constexpr (std::is_same_v<T, Attribute::Floats>) {
+      return absl::StrJoin(value, ",", [](std::string* text, float number) {
+        absl::StrAppendFormat(text, "%a", number);
+      });
     } else if constexpr (std::is_constructible_v<Text, const T&>) {
       return Cat(value);
     } else {

@@ -96,7 +96,7 @@ TEST_CASE("a branch that is wrong for these shapes fails only a run that takes i
   Engine engine;
   const Executor executor = Must(engine.Prepare(Must(outer.Finish())));
   const Tensor three = Make({3}, {1, 2, 3});
-  CHECK_ERROR(executor.Run({Tensor::Scalar(true), three}), "(If)", "'pair'");
+  CHECK_ERROR(executor.Run({Tensor::Scalar(true), three}), "(If)", "'call#0/pair'");
   CHECK_CLOSE(Must(executor.Run({Tensor::Scalar(false), three}))[0], three);
 }
 

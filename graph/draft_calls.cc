@@ -1,0 +1,130 @@
+// The builder's Call: a graph is copied in, and its arguments are converted to what it takes.
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "graph/conversion.h"
+#include "graph/dims.h"
+#include "graph/draft.h"
+#include "graph/dtype.h"
+#include "graph/op_def.h"
+#include "graph/status.h"
+
+namespace troupe {
+namespace {
+
+// Traces show the nodes of subgraphs too, so those get the name as well.
+void NameAfterCall(Node& node, std::string_view call) {
+  node.name = Cat(call, "/", node.name);
+  if (!node.HasSubgraphs()) return;
+  for (const Attribute& attribute : Attributes(node.attributes)) {
+    const auto* subgraph = std::get_if<Graph>(&attribute.value);
+    if (subgraph == nullptr) continue;
+    GraphIr renamed = GraphAccess::Ir(*subgraph);
+    for (Node& inner : renamed.nodes) NameAfterCall(inner, call);
+    node.attributes.Set({attribute.name, GraphAccess::Wrap(std::move(renamed))});
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
+                                         std::string_view name) {
+  const std::string call = name.empty() ? Cat("call", NextNodeName()) : Cat(name);
+  if (arguments.size() > callee.inputs.size()) {
+    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
+  }
+  Ids ours(callee.values.size(), kNoValue);
+  for (size_t i = 0; i < callee.inputs.size(); ++i) {
+    const GraphInput& input = callee.inputs[i];
+    const auto argument =
+        PassArgument(callee, input, i < arguments.size() ? arguments[i] : kNoValue, call);
+    if (!argument.ok())
+      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
+    ours[input.value] = *argument;
+  }
+  const auto translate = [&](ValueId& id) {
+    if (id == kNoValue) return;
+    // Constants keep their identities, so that their packed forms are shared.
+    if (ours[id] == kNoValue && callee.values[id].is_constant()) {
+      ours[id] = AddValue(callee.values[id], Source::kConstant);
+    }
+    id = ours[id];
+  };
+
+  for (const Node& theirs : callee.nodes) {
+    Node node = theirs;
+    NameAfterCall(node, call);
+    node.outputs.clear();
+    std::ranges::for_each(node.inputs, translate);
+    std::ranges::for_each(node.after, translate);
+    std::erase(node.after, kNoValue);
+    std::vector<TensorType> types;
+    if (node.stage) {
+      for (const ValueId id : theirs.outputs) types.push_back(WithoutNames(callee.values[id].type));
+    }
+    TROUPE_ASSIGN_OR_RETURN(const Ids outputs, theirs.stage ? AddStage(std::move(node), types)
+                                                            : AddOp(std::move(node)));
+    for (size_t i = 0; i < outputs.size(); ++i) ours[theirs.outputs[i]] = outputs[i];
+  }
+
+  Ids results;
+  for (const GraphOutput& output : callee.outputs) translate(results.emplace_back(output.value));
+  return results;
+}
+
+absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphInput& input,
+                                            ValueId argument, std::string_view call) {
+  const ValueInfo& wanted = callee.values[input.value];
+  if (argument == kNoValue) {
+    if (!input.optional) return Invalid("it is required");
+    if (input.fallback.dtype() == DType::kUnknown) return kNoValue;
+    ValueInfo fallback = ValueInfo::OfConstant(input.fallback);
+    fallback.type.quantization = wanted.type.quantization;
+    return AddValue(std::move(fallback), Source::kConstant);
+  }
+  if (const ValueInfo& given = value(argument); *given.cpp_type != *wanted.cpp_type) {
+    return Invalid("it takes ", *wanted.cpp_type, " but '", given.name, "' is ", *given.cpp_type);
+  }
+  return Convert(argument, wanted.type, Cat(call, "/", input.name));
+}
+
+absl::StatusOr<ValueId> Draft::Convert(ValueId id, const TensorType& port,
+                                       const std::string& name) {
+  ValueInfo& given = graph_.values[id];
+  const bool is_untyped = given.type.dtype == DType::kUnknown;
+  TensorType needed = is_untyped ? port : given.type;
+  needed.dims = WithoutNames(port).dims;
+  std::optional<TensorType> both = Merge(given.type, needed);
+  if (!both || !CanConvert(*both, port)) {
+    const bool lacks_scale = both && IsNumber(both->dtype) && IsNumber(port.dtype);
+    return Invalid("it takes ", port, " but '", given.name, "' is ", given.type,
+                   lacks_scale ? "; integers without a scale are not converted" : "");
+  }
+  // Each run checks what stages and callers give, so their types can be narrowed; but not from
+  // inside a subgraph, which need not run.
+  const bool is_checked = sources_[id] == Source::kStage || sources_[id] == Source::kInput;
+  if (is_untyped || (is_checked && id >= first_value_in_scope_)) given.type = *std::move(both);
+
+  while (!SameElements(value(id).type, port)) {
+    TROUPE_ASSIGN_OR_RETURN(id, ConvertOneStep(id, port, name));
+  }
+  return id;
+}
+
+absl::StatusOr<ValueId> Draft::ConvertOneStep(ValueId id, const TensorType& port,
+                                              const std::string& name) {
+  ConversionStep step = FirstConversionStep(value(id).type, port);
+  Ids& forms = conversions_[id];
+  // Those made inside a subgraph lost their sources when it was closed.
+  std::erase_if(forms, [&](ValueId form) { return sources_[form] == Source::kNone; });
+  for (const ValueId form : forms) {
+    if (SameElements(value(form).type, step.result)) return form;
+  }
+  TROUPE_ASSIGN_OR_RETURN(const Ids converted,
+                          AddExactOp({name, FindOp(step.op), std::move(step.attributes), {id}}));
+  return forms.emplace_back(converted[0]);
+}
+
+}  // namespace troupe
