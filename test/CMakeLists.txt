@@ -26,11 +26,26 @@ troupe_test(actor actor/*.cc)
 troupe_test(graph graph/*.cc)
 troupe_test(passes graph/passes/*.cc)
 
-troupe_test(tflite graph/formats/tflite/*.cc)
-target_link_libraries(tflite_test PRIVATE troupe_tflite_schema)
+if(TROUPE_WITH_TFLITE)
+  troupe_test(tflite graph/formats/tflite/*.cc)
+  target_link_libraries(tflite_test PRIVATE troupe_tflite_schema)
+endif()
 
 if(TROUPE_WITH_ONNX)
   troupe_test(onnx graph/formats/onnx/*.cc)
+endif()
+
+if(TROUPE_WITH_NATIVE)
+  troupe_test(native graph/formats/native/*.cc)
+  target_compile_definitions(native_test PRIVATE
+    TROUPE_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/graph/formats/native")
+endif()
+
+# Its packages hold models of every format.
+if(TROUPE_WITH_NNPACKAGE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_ONNX AND TROUPE_WITH_TFLITE)
+  troupe_test(nnpackage graph/formats/nnpackage/*.cc
+    graph/formats/onnx/writer.cc graph/formats/tflite/model_writer.cc)
+  target_link_libraries(nnpackage_test PRIVATE troupe_tflite_schema PkgConfig::troupe_libzip)
 endif()
 
 troupe_test(linear kernels/linear/*.cc)
@@ -41,7 +56,7 @@ target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_jso
 # It replaces malloc and new, and so is a program of its own.
 troupe_test(allocation executor/allocation/*.cc)
 
-if(TARGET troupe_cli)
+if(TARGET troupe_cli AND TROUPE_WITH_TFLITE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_NNPACKAGE)
   find_package(nlohmann_json REQUIRED)
   troupe_test(tools tools/*.cc graph/formats/tflite/model_writer.cc)
   target_link_libraries(tools_test PRIVATE

@@ -5,7 +5,7 @@ find_package(nlohmann_json REQUIRED)
 troupe_library(troupe_npy npy*.cc text.cc)
 target_link_libraries(troupe_npy PUBLIC troupe_formats)
 
-troupe_program(troupe_cli bench.cc inputs.cc inspect.cc job.cc main.cc profile.cc
+troupe_program(troupe_cli bench.cc convert.cc inputs.cc inspect.cc job.cc main.cc profile.cc
   random_inputs.cc run.cc)
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_cli PRIVATE

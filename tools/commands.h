@@ -32,11 +32,15 @@ struct Arguments {
 
   // For inspect.
   bool dot = false;
+
+  // For convert.
+  std::string converted;
 };
 
 absl::Status RunCommand(const Arguments& arguments);
 absl::Status BenchCommand(const Arguments& arguments);
 absl::Status InspectCommand(const Arguments& arguments);
+absl::Status ConvertCommand(const Arguments& arguments);
 
 }  // namespace troupe::tools
 

@@ -20,7 +20,10 @@ constexpr double kMostSeconds = 1e6;
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, description);
-  command.add_option("MODEL", arguments.model, "A TFLite, circle or ONNX file")->required();
+  command
+      .add_option("MODEL", arguments.model,
+                  "A TFLite, circle, ONNX or .troupe file, or an nnpackage")
+      ->required();
   command.add_option("--signature", arguments.signature, "The TFLite signature to use")
       ->type_name("KEY");
   return command;
@@ -81,16 +84,19 @@ CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
 
 ExitStatus Main(int argc, char** argv) {
   Arguments arguments;
-  CLI::App app("Runs, times and inspects TFLite and ONNX models.", "troupe");
+  CLI::App app("Runs, times, inspects and converts models.", "troupe");
   app.set_version_flag("--version", "troupe " TROUPE_VERSION);
   app.require_subcommand(0, 1);
   const CLI::App& run = AddRun(app, arguments);
   const CLI::App& bench = AddBench(app, arguments);
   AddCommand(app, "inspect", "List a model's inputs, outputs and operators", arguments)
       .add_flag("--dot", arguments.dot, "Print the graph for Graphviz instead");
+  CLI::App& convert = AddCommand(app, "convert", "Save a model as a .troupe file", arguments);
+  convert.add_option("OUT", arguments.converted, "The file to write")->required();
   try {
     app.parse(argc, argv);
-    if (app.get_subcommands().empty()) throw CLI::RequiredError("One of run, bench or inspect");
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("One of run, bench, inspect or convert");
   } catch (const CLI::Success& request) {
     app.exit(request);
     return kSucceeded;
@@ -99,7 +105,10 @@ ExitStatus Main(int argc, char** argv) {
     return kMisused;
   }
 
-  const auto command = run.parsed() ? RunCommand : bench.parsed() ? BenchCommand : InspectCommand;
+  const auto command = run.parsed()       ? RunCommand
+                       : bench.parsed()   ? BenchCommand
+                       : convert.parsed() ? ConvertCommand
+                                          : InspectCommand;
   absl::Status status = Guarded([&] { return command(arguments); });
   if (std::fflush(stdout) != 0) status.Update(Invalid("cannot write to standard output"));
   if (status.ok()) return kSucceeded;

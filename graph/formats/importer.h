@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "graph/formats/folder.h"
 #include "graph/formats/shared_bytes.h"
 #include "troupe/graph.h"
 #include "troupe/load.h"
@@ -16,8 +17,8 @@
 namespace troupe {
 
 struct ModelFile {
-  SharedBytes contents;  // Not empty.
-  std::string path;      // Empty if the model came from memory.
+  SharedBytes contents;
+  FolderReader read_beside;  // Null if the model came from memory.
 };
 
 // What a file holds, in its format's own words.
@@ -40,8 +41,13 @@ struct ModelSummary {
 using Importer = absl::StatusOr<Graph>(const ModelFile& file, const LoadOptions& options,
                                        ModelSummary& summary);
 
+// Each is defined only if the build has its format.
 Importer ImportTflite;  // And circle.
-Importer ImportOnnx;    // Defined only if TROUPE_WITH_ONNX is.
+Importer ImportOnnx;
+Importer ImportNative;
+
+// Whichever of those the contents call for.
+Importer ImportModel;
 
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);

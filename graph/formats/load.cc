@@ -1,19 +1,64 @@
 #include "troupe/load.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <string>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "graph/formats/importer.h"
+#include "graph/formats/native/header.h"
+#include "graph/formats/nnpackage/package.h"
 #include "graph/status.h"
 
 namespace troupe {
 namespace {
 
+// Null for a format that this build leaves out.
+struct Importers {
+  Importer* tflite = nullptr;
+  Importer* onnx = nullptr;
+  Importer* native = nullptr;
+  Importer* zip = nullptr;
+  decltype(&nnpackage::ImportFolder) folder = nullptr;
+};
+
+constexpr Importers kImporters = {
+#ifdef TROUPE_WITH_TFLITE
+    .tflite = ImportTflite,
+#endif
+#ifdef TROUPE_WITH_ONNX
+    .onnx = ImportOnnx,
+#endif
+#ifdef TROUPE_WITH_NATIVE
+    .native = ImportNative,
+#endif
+#ifdef TROUPE_WITH_NNPACKAGE
+    .zip = nnpackage::ImportZip,
+    .folder = nnpackage::ImportFolder,
+#endif
+};
+
+template <class Function, class Source>
+absl::StatusOr<Graph> ImportWith(Function* importer, std::string_view format, const Source& source,
+                                 const LoadOptions& options, ModelSummary& summary) {
+  if (importer != nullptr) return importer(source, options, summary);
+  return Unsupported("this seems to be ", format, ", which this build of Troupe leaves out");
+}
+
 bool HasFlatBufferIdentifier(std::string_view contents, std::string_view identifier) {
   return contents.size() >= 8 && contents.substr(4, 4) == identifier;
+}
+
+bool IsTflite(std::string_view contents) {
+  return HasFlatBufferIdentifier(contents, "TFL3") || HasFlatBufferIdentifier(contents, "CIR0");
+}
+
+// A zip starts with its first entry or, if it has none, with its closing record.
+bool IsZip(std::string_view contents) {
+  return contents.starts_with("PK\3\4") || contents.starts_with("PK\5\6");
 }
 
 // Protocol buffers have no signature. Writers emit fields in order of number, so a model starts
@@ -23,26 +68,10 @@ bool MayBeOnnx(std::string_view contents) {
   return kFirstTags.find(contents.front()) != std::string_view::npos;
 }
 
-absl::StatusOr<Importer*> ChooseImporter(std::string_view contents) {
-  if (contents.empty()) return Invalid("the model is empty");
-  if (HasFlatBufferIdentifier(contents, "TFL3") || HasFlatBufferIdentifier(contents, "CIR0")) {
-    return &ImportTflite;
-  }
-  if (contents.starts_with("version https://git-lfs")) {
-    return Invalid("this is a Git LFS pointer, not a model; `git lfs pull` fetches the model");
-  }
-  if (!MayBeOnnx(contents)) return Invalid("unknown format: not a TFLite, circle or ONNX model");
-#ifdef TROUPE_WITH_ONNX
-  return &ImportOnnx;
-#else
-  return Unsupported("not a TFLite model; it may be ONNX, which this build of Troupe leaves out");
-#endif
-}
-
 absl::StatusOr<Graph> ImportAnyFormat(const ModelFile& file, const LoadOptions& options,
                                       ModelSummary& summary) {
-  TROUPE_ASSIGN_OR_RETURN(Importer* const importer, ChooseImporter(file.contents.text()));
-  return importer(file, options, summary);
+  if (!IsZip(file.contents.text())) return ImportModel(file, options, summary);
+  return ImportWith(kImporters.zip, "a zipped nnpackage", file, options, summary);
 }
 
 }  // namespace
@@ -63,11 +92,34 @@ absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs)
   return absl::OkStatus();
 }
 
+absl::StatusOr<Graph> ImportModel(const ModelFile& file, const LoadOptions& options,
+                                  ModelSummary& summary) {
+  const std::string_view contents = file.contents.text();
+  if (contents.empty()) return Invalid("the model is empty");
+  if (IsTflite(contents)) {
+    return ImportWith(kImporters.tflite, "a TFLite or circle model", file, options, summary);
+  }
+  if (contents.starts_with(native::kMagic)) {
+    return ImportWith(kImporters.native, "a .troupe file", file, options, summary);
+  }
+  if (contents.starts_with("version https://git-lfs")) {
+    return Invalid("this is a Git LFS pointer, not a model; `git lfs pull` fetches the model");
+  }
+  if (MayBeOnnx(contents))
+    return ImportWith(kImporters.onnx, "an ONNX model", file, options, summary);
+  return Invalid("unknown format: not a TFLite, circle, ONNX or .troupe model");
+}
+
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,
                              ModelSummary& summary) {
   absl::StatusOr<Graph> graph = Guarded([&]() -> absl::StatusOr<Graph> {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+      return ImportWith(kImporters.folder, "an nnpackage's folder", path, options, summary);
+    }
     TROUPE_ASSIGN_OR_RETURN(SharedBytes contents, SharedBytes::MapFile(path));
-    return ImportAnyFormat({std::move(contents), path}, options, summary);
+    const std::string folder = std::filesystem::path(path).parent_path();
+    return ImportAnyFormat({std::move(contents), ReaderOnDisk(folder, path, kModelsFolder)},
+                           options, summary);
   });
   if (!graph.ok()) return Annotate(graph.status(), path);
   return graph;

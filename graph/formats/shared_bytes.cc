@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "graph/size_limits.h"
@@ -54,6 +55,12 @@ absl::StatusOr<SharedBytes> SharedBytes::MapFile(const std::string& path) {
   if (data == MAP_FAILED) return FileError("map");
   std::shared_ptr<void> mapping(data, [size](void* start) { munmap(start, size); });
   return SharedBytes{{static_cast<const std::byte*>(data), size}, std::move(mapping)};
+}
+
+SharedBytes SharedBytes::Aligned() const {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(uint64_t) == 0) return *this;
+  const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+  return {*copy, copy};
 }
 
 absl::StatusOr<SharedBytes> SharedBytes::Slice(uint64_t offset, uint64_t size) const {

@@ -22,6 +22,9 @@ struct SharedBytes {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 
+  // The same bytes where tables can be read in place: a copy, if the caller's memory is misaligned.
+  SharedBytes Aligned() const;
+
   // Fails unless the range lies within the bytes.
   absl::StatusOr<SharedBytes> Slice(uint64_t offset, uint64_t size) const;
 

@@ -1,7 +1,10 @@
-"""Troupe against ONNX Runtime and the tokenizers package. `./dev compare` runs this."""
+"""Troupe against ONNX Runtime, LiteRT and the tokenizers package. `./dev compare` runs this."""
 
+import itertools
+import json
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -10,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from tokenizers import Tokenizer, Truncation
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -90,6 +94,62 @@ class ModelTest(PeerTest):
         silent_scales = np.array([0, 1, 0], "f4")
         inputs = [phonemes, np.array([31]), silent_scales]
         self.check_match(CACHE / "en_US-ljspeech-medium.onnx", inputs, 1e-3)
+
+
+class PackageTest(PeerTest):
+    def on_litert(self, name, x):
+        """Takes and gives float32, whatever the model's own types."""
+        resolver = OpResolverType.BUILTIN_REF
+        model = Interpreter(str(self.shared(name)), experimental_op_resolver_type=resolver)
+        model.allocate_tensors()
+        (given,), (result,) = model.get_input_details(), model.get_output_details()
+        if given["dtype"] == np.int8:
+            scale, zero = given["quantization"]
+            steps = x / np.float32(scale)
+            x = (np.trunc(steps + np.copysign(0.5, steps)) + zero).clip(-128, 127).astype("i1")
+        model.set_tensor(given["index"], x)
+        model.invoke()
+        y = model.get_tensor(result["index"])
+        scale, zero = result["quantization"]
+        return (y.astype("f4") - zero) * np.float32(scale) if y.dtype == np.int8 else y
+
+    def package(self, name, chain, positions):
+        """A folder that lists the chain's models at those positions."""
+        root = self.folder / name
+        (root / "metadata").mkdir(parents=True)
+        for model in set(chain):
+            shutil.copy(self.shared(model), root)
+        ends = [f"{position}:0:0" for position in positions]
+        manifest = {
+            "major-version": "1",
+            "minor-version": "3",
+            "patch-version": "0",
+            "models": [model for _, model in sorted(zip(positions, chain, strict=True))],
+            "model-types": ["tflite"] * len(chain),
+            "pkg-inputs": ends[:1],
+            "pkg-outputs": ends[-1:],
+            "model-connect": [{"from": a, "to": [b]} for a, b in itertools.pairwise(ends)],
+        }
+        (root / "metadata" / "MANIFEST").write_text(json.dumps(manifest))
+        return root
+
+    def test_a_chain_through_a_quantised_model(self):
+        chain = ["tiny_ad_f32.tflite", "tiny_ad_i8.tflite", "tiny_ad_f32.tflite"]
+        forward = self.package("forward", chain, [0, 1, 2])
+        packages = [
+            forward,
+            self.package("reverse", chain, [2, 1, 0]),
+            shutil.make_archive(str(self.folder / "flat"), "zip", forward),
+            shutil.make_archive(str(self.folder / "nested"), "zip", self.folder, "forward"),
+        ]
+        x = SHARED.parent / "cases" / chain[0] / "input_0.npy"
+        expected = np.load(x)
+        for model in chain:
+            expected = self.on_litert(model, expected)
+        for package in packages:
+            run("troupe", "run", package, "-i", x, "-o", self.folder)
+            actual = np.load(self.folder / "output_0.npy")
+            np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-3, strict=True)
 
 
 class SearchTest(PeerTest):

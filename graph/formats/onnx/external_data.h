@@ -8,19 +8,20 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "graph/formats/folder.h"
 #include "graph/formats/shared_bytes.h"
 #include "troupe/tensor.h"
 
 namespace troupe::onnx {
 
-// Maps each file once. A model may be a stranger's, so it can name only files in its own folder.
+// Reads each file once.
 class ExternalData {
  public:
   // A tensor's "location", "offset" and "length".
   using Entries = std::map<std::string, std::string, std::less<>>;
 
-  // The path is empty for a model in memory, which can have no external data.
-  explicit ExternalData(std::string model_path) : model_path_(std::move(model_path)) {}
+  // The reader is null for a model in memory, which can have no external data.
+  explicit ExternalData(FolderReader read_beside) : read_beside_(std::move(read_beside)) {}
 
   absl::StatusOr<Tensor> Read(DType dtype, const Shape& shape, const Entries& entries);
 
@@ -28,7 +29,7 @@ class ExternalData {
   absl::StatusOr<Tensor> ReadFrom(const std::string& location, DType dtype, const Shape& shape,
                                   const Entries& entries);
 
-  std::string model_path_;
+  FolderReader read_beside_;
   std::map<std::string, SharedBytes> files_;
 };
 

@@ -126,7 +126,7 @@ absl::StatusOr<Tensor> FromTypedFields(DType dtype, const Shape& shape,
 // Takes the tensors' bytes out of the messages that it reads.
 class ProtoReader {
  public:
-  explicit ProtoReader(const std::string& path) : external_data_(path) {}
+  explicit ProtoReader(const FolderReader& read_beside) : external_data_(read_beside) {}
 
   absl::StatusOr<Model> Read(pb::ModelProto& proto) {
     if (!proto.has_graph()) return Invalid("the ONNX model has no graph; it may be truncated");
@@ -274,16 +274,17 @@ class ProtoReader {
 
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes, const std::string& path) {
+absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes,
+                                const FolderReader& read_beside) {
   pb::ModelProto proto;
   TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
-  return ProtoReader(path).Read(proto);
+  return ProtoReader(read_beside).Read(proto);
 }
 
 absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes) {
   pb::TensorProto proto;
   TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
-  return ProtoReader("").Decode(proto);
+  return ProtoReader(nullptr).Decode(proto);
 }
 
 }  // namespace troupe::onnx

@@ -3,17 +3,17 @@
 #define TROUPE_GRAPH_FORMATS_ONNX_READER_H_
 
 #include <cstddef>
-#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "graph/formats/folder.h"
 #include "graph/formats/onnx/model.h"
 
 namespace troupe::onnx {
 
-// The result does not refer to `bytes`. `path` is that of the model's file, beside which external
-// data is found; it is empty for a model in memory.
-absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes, const std::string& path);
+// The result does not refer to `bytes`. `read_beside` finds external data; it is null for a model
+// in memory.
+absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes, const FolderReader& read_beside);
 
 // A serialised TensorProto, as in the standard's test cases.
 absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes);

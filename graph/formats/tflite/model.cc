@@ -1,24 +1,13 @@
 #include "graph/formats/tflite/model.h"
 
 #include <algorithm>
-#include <memory>
 #include <utility>
-#include <vector>
 
 namespace troupe::tflite {
 namespace {
 
 constexpr uint32_t kSchemaVersion = 3;
 constexpr size_t kMaxNameLength = 256;
-constexpr uint64_t kBaseAllowance = uint64_t{32} << 20;
-constexpr uint64_t kAllowancePerFileByte = 64;
-
-// Tables are read in place, so a caller's memory may need moving.
-SharedBytes AlignedForTables(SharedBytes file) {
-  if (reinterpret_cast<uintptr_t>(file.bytes.data()) % alignof(uint64_t) == 0) return file;
-  const auto copy = std::make_shared<std::vector<std::byte>>(file.bytes.begin(), file.bytes.end());
-  return {*copy, copy};
-}
 
 }  // namespace
 
@@ -29,10 +18,10 @@ std::string NameFrom(const flatbuffers::String* name) {
 Model::Model(SharedBytes file)
     : file_(std::move(file)),
       root_(schema::GetModel(file_.bytes.data())),
-      allowance_(kBaseAllowance + kAllowancePerFileByte * file_.bytes.size()) {}
+      allowance_(file_.bytes.size()) {}
 
 absl::StatusOr<Model> Model::Verify(SharedBytes file) {
-  file = AlignedForTables(std::move(file));
+  file = file.Aligned();
   // Only weights and appended files can lie past a flatbuffer's reach.
   const size_t reach = std::min<size_t>(file.bytes.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.bytes.data()), reach);
@@ -80,15 +69,6 @@ absl::StatusOr<SharedBytes> Model::InsideOrOutside(const flatbuffers::Vector<uin
   // An offset of 1 is the placeholder that converters write before they know the real one.
   if (bytes.empty() && offset > 1) return file_.Slice(offset, size);
   return SharedBytes{{reinterpret_cast<const std::byte*>(bytes.data()), bytes.size()}, file_.owner};
-}
-
-absl::Status Model::Spend(uint64_t bytes) {
-  if (bytes > allowance_) {
-    return Invalid("the model would expand to more than ", kAllowancePerFileByte,
-                   " times its size, so it is taken to be corrupt");
-  }
-  allowance_ -= bytes;
-  return absl::OkStatus();
 }
 
 }  // namespace troupe::tflite

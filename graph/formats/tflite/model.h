@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "graph/formats/allowance.h"
 #include "graph/formats/shared_bytes.h"
 #include "graph/status.h"
 #include "tflite_schema_generated.h"
@@ -62,9 +63,7 @@ class Model {
   absl::StatusOr<SharedBytes> DataOf(const schema::Tensor& tensor) const;
   absl::StatusOr<SharedBytes> CustomOptionsOf(const schema::Operator& op) const;
 
-  // Parts of a file can be shared and weights can be sparse, so a small file can describe a vast
-  // model. Importing therefore draws on an allowance of memory that grows with the file's size.
-  absl::Status Spend(uint64_t bytes);
+  absl::Status Spend(uint64_t bytes) { return allowance_.Spend(bytes); }
 
  private:
   explicit Model(SharedBytes file);
@@ -74,7 +73,7 @@ class Model {
 
   SharedBytes file_;
   const schema::Model* root_;
-  uint64_t allowance_;
+  Allowance allowance_;
 };
 
 }  // namespace troupe::tflite

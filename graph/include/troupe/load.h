@@ -24,8 +24,8 @@ struct LoadOptions {
   std::map<std::string, Dims> input_dims;
 };
 
-// Reads a model; its contents, not its name, tell the format. An error names the file and the
-// cause, and lists every unsupported operator at once.
+// Reads a model, a .troupe file, or an nnpackage's folder or zip; the contents, not the name, tell
+// which. An error names the file and the cause, and lists every unsupported operator at once.
 //
 // The graph's constants point into the mapped file, so do not overwrite the file while the graph is
 // in use. An executor prepared from the graph no longer reads it.

@@ -1,0 +1,181 @@
+#include "graph/formats/nnpackage/manifest.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "graph/formats/folder.h"
+#include "graph/status.h"
+#include "nlohmann/json.hpp"
+
+namespace troupe::nnpackage {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr uint64_t kMaxManifestBytes = 1 << 20;
+constexpr size_t kMaxModels = 1024;
+constexpr int kLatestMinorVersion = 3;
+constexpr std::string_view kModelTypes[] = {"tflite", "circle", "onnx", "troupe"};
+
+// A part of the manifest, and where it is. One that is absent is null.
+class Entry {
+ public:
+  Entry(const Json& json, std::string path) : json_(&json), path_(std::move(path)) {}
+
+  bool is_absent() const { return json_->is_null(); }
+
+  Entry operator[](const char* key) const {
+    static const Json kAbsent;
+    const auto member = json_->find(key);
+    return {member != json_->end() ? *member : kAbsent, path_.empty() ? key : Cat(path_, ".", key)};
+  }
+
+  // An absent list is empty.
+  absl::StatusOr<std::vector<Entry>> List() const {
+    if (!json_->is_array() && !is_absent()) return IsNot("a list");
+    std::vector<Entry> members;
+    for (const Json& member : *json_)
+      members.emplace_back(member, Cat(path_, "[", members.size(), "]"));
+    return members;
+  }
+
+  absl::StatusOr<std::string> String() const {
+    if (!json_->is_string()) return IsNot("a string");
+    return json_->get<std::string>();
+  }
+
+  // The specification has versions in quotes, which people leave out.
+  absl::StatusOr<int> Version(int fallback) const {
+    if (is_absent()) return fallback;
+    double number = json_->is_number() ? json_->get<double>() : -1;
+    if (json_->is_string() && !absl::SimpleAtod(*String(), &number)) number = -1;
+    if (!(number >= 0 && number < 1e9) || number != std::floor(number))
+      return IsNot("a whole number");
+    return static_cast<int>(number);
+  }
+
+  std::string Describe() const {
+    return json_->is_primitive() && !is_absent() ? Cat(path_, " ", json_->dump()) : path_;
+  }
+  absl::Status IsNot(std::string_view wanted) const {
+    return Invalid(Describe(), is_absent() ? " is missing; it" : "", " must be ", wanted);
+  }
+
+ private:
+  const Json* json_;
+  std::string path_;
+};
+
+absl::Status ReadVersion(const Entry& root, Manifest& manifest) {
+  TROUPE_ASSIGN_OR_RETURN(const int major, root["major-version"].Version(1));
+  TROUPE_ASSIGN_OR_RETURN(manifest.minor_version, root["minor-version"].Version(0));
+  if (major == 1 && manifest.minor_version <= kLatestMinorVersion) return absl::OkStatus();
+  return Unsupported("major-version and minor-version say ", major, ".", manifest.minor_version,
+                     ", and only 1.0 to 1.", kLatestMinorVersion, " are supported");
+}
+
+absl::Status ReadModels(const Entry& root, Manifest& manifest) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Entry> models, root["models"].List());
+  if (models.empty() || models.size() > kMaxModels) {
+    return root["models"].IsNot(Cat("a list of 1 to ", kMaxModels, " paths"));
+  }
+  for (const Entry& model : models) {
+    TROUPE_ASSIGN_OR_RETURN(std::string path, model.String());
+    absl::StatusOr<std::string> location = LocationInPackage(std::move(path));
+    if (!location.ok()) return Annotate(location.status(), model.Describe());
+    manifest.models.push_back(*std::move(location));
+  }
+  // A model's contents tell its format, so these serve only to refuse binaries for accelerators.
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Entry> types, root["model-types"].List());
+  for (const Entry& entry : types) {
+    TROUPE_ASSIGN_OR_RETURN(const std::string type, entry.String());
+    if (std::ranges::count(kModelTypes, absl::AsciiStrToLower(type)) > 0) continue;
+    return Unsupported(entry.Describe(), " is not tflite, circle, onnx or troupe");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Endpoint> ReadEndpoint(const Entry& entry, size_t num_models) {
+  const std::string text = entry.String().value_or("");
+  const std::vector<absl::string_view> parts = absl::StrSplit(text, ':');
+  std::array<uint64_t, 3> numbers;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (parts.size() != numbers.size() || !absl::SimpleAtoi(parts[i], &numbers[i])) {
+      return entry.IsNot("\"model:subgraph:position\", such as \"0:0:1\"");
+    }
+  }
+  const auto [model, subgraph, position] = numbers;
+  if (model >= num_models) {
+    return Invalid(entry.Describe(), ": there is no model ", model, " among the ", num_models);
+  }
+  if (subgraph != 0) return Unsupported(entry.Describe(), ": only subgraph 0 can be connected");
+  return Endpoint{model, position, entry.Describe()};
+}
+
+absl::StatusOr<std::vector<Endpoint>> ReadEndpoints(const Entry& list, size_t num_models) {
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Entry> entries, list.List());
+  std::vector<Endpoint> endpoints;
+  for (const Entry& entry : entries) {
+    TROUPE_ASSIGN_OR_RETURN(endpoints.emplace_back(), ReadEndpoint(entry, num_models));
+  }
+  return endpoints;
+}
+
+absl::Status ReadWiring(const Entry& root, Manifest& manifest) {
+  const size_t count = manifest.models.size();
+  TROUPE_ASSIGN_OR_RETURN(manifest.inputs, ReadEndpoints(root["pkg-inputs"], count));
+  TROUPE_ASSIGN_OR_RETURN(manifest.outputs, ReadEndpoints(root["pkg-outputs"], count));
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Entry> connections, root["model-connect"].List());
+  for (const Entry& connection : connections) {
+    TROUPE_ASSIGN_OR_RETURN(const Endpoint from, ReadEndpoint(connection["from"], count));
+    if (connection["to"].is_absent()) return connection["to"].IsNot("a list");
+    TROUPE_ASSIGN_OR_RETURN(std::vector<Endpoint> targets, ReadEndpoints(connection["to"], count));
+    for (Endpoint& to : targets) manifest.edges.push_back({from, std::move(to)});
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Json> ParseJson(std::string_view text) {
+  try {
+    return Json::parse(text, /*cb=*/nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
+  } catch (const Json::exception& error) {
+    const std::string_view what = error.what();  // "[json.exception.ID] parse error at line..."
+    return Invalid("invalid JSON: ", what.substr(what.find(' ') + 1));
+  }
+}
+
+}  // namespace
+
+std::string Manifest::EntryOf(size_t model) const {
+  return Cat("models[", model, "] \"", models[model], "\"");
+}
+
+absl::Status CheckManifestSize(uint64_t bytes) {
+  if (bytes <= kMaxManifestBytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("it has ", bytes, " bytes, past the limit of ", kMaxManifestBytes));
+}
+
+absl::StatusOr<Manifest> ParseManifest(std::string_view text) {
+  TROUPE_RETURN_IF_ERROR(CheckManifestSize(text.size()));
+  TROUPE_ASSIGN_OR_RETURN(const Json json, ParseJson(text));
+  if (!json.is_object()) return Invalid("it must be a JSON object");
+  const Entry root(json, "");
+  Manifest manifest;
+  TROUPE_RETURN_IF_ERROR(ReadVersion(root, manifest));
+  TROUPE_RETURN_IF_ERROR(ReadModels(root, manifest));
+  TROUPE_RETURN_IF_ERROR(ReadWiring(root, manifest));
+  return manifest;
+}
+
+absl::StatusOr<std::string> LocationInPackage(std::string path) {
+  std::ranges::replace(path, '\\', '/');
+  return NormalizeLocation(path, kPackage);
+}
+
+}  // namespace troupe::nnpackage

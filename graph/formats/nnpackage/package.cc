@@ -1,0 +1,222 @@
+#include "graph/formats/nnpackage/package.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/formats/nnpackage/manifest.h"
+#include "graph/formats/nnpackage/wiring.h"
+#include "graph/formats/nnpackage/zip_reader.h"
+#include "graph/ir.h"
+#include "graph/status.h"
+#include "troupe/builder.h"
+
+namespace troupe::nnpackage {
+namespace {
+
+// Each model is called by its file's name, with its position if another has the same.
+std::vector<std::string> CallNames(const Manifest& manifest) {
+  std::vector<std::string> names;
+  std::map<std::string, int> uses;
+  for (const std::string& path : manifest.models) {
+    ++uses[names.emplace_back(std::filesystem::path(path).stem())];
+  }
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (uses[names[i]] > 1) names[i] += Cat("#", i);
+  }
+  return names;
+}
+
+class Package {
+ public:
+  Package(FolderReader read, Manifest manifest, const LoadOptions& options)
+      : read_(std::move(read)),
+        manifest_(std::move(manifest)),
+        options_(options),
+        calls_(CallNames(manifest_)) {}
+
+  absl::StatusOr<Graph> Import(ModelSummary& summary) {
+    const std::string format = Cat("nnpackage 1.", manifest_.minor_version);
+    if (!manifest_.is_wired()) {
+      absl::StatusOr<Graph> first = ImportMember(0, options_, summary);
+      if (!summary.format.empty()) summary.format = Cat(format, ", holding ", summary.format);
+      return first;
+    }
+    if (!options_.signature.empty())
+      return Invalid("a package that connects models has no signatures");
+    summary.format = format;
+    TROUPE_RETURN_IF_ERROR(ImportMembers(summary));
+    TROUPE_RETURN_IF_ERROR(ListOmittedPorts());
+    TROUPE_ASSIGN_OR_RETURN(const Wiring wiring, Wiring::Of(manifest_, models_));
+    summary.inputs = PortsAt(manifest_.inputs, &Graph::inputs);
+    summary.outputs = PortsAt(manifest_.outputs, &Graph::outputs);
+    SeparateDimensions(summary.inputs);
+    TROUPE_RETURN_IF_ERROR(OverrideDims(options_, summary.inputs));
+    return Compose(wiring, summary.inputs, summary.outputs);
+  }
+
+ private:
+  absl::StatusOr<Graph> ImportMember(size_t index, const LoadOptions& options,
+                                     ModelSummary& summary) const {
+    const std::string& path = manifest_.models[index];
+    const auto read_beside = [&](const std::string& location) -> absl::StatusOr<SharedBytes> {
+      TROUPE_ASSIGN_OR_RETURN(const std::string name, NormalizeLocation(location, kModelsFolder));
+      return read_(std::filesystem::path(path).replace_filename(name));
+    };
+    absl::StatusOr<SharedBytes> contents = read_(path);
+    absl::StatusOr<Graph> model =
+        contents.ok() ? ImportModel({*contents, read_beside}, options, summary) : contents.status();
+    if (!model.ok()) return Annotate(model.status(), manifest_.EntryOf(index));
+    return model;
+  }
+
+  // It goes on past a model that fails, so that the summary has all that is unsupported. A file
+  // that is listed twice is one graph, and so has one copy of its weights.
+  absl::Status ImportMembers(ModelSummary& summary) {
+    std::map<std::string, std::pair<absl::StatusOr<Graph>, ModelSummary>> imported;
+    absl::Status status;
+    for (size_t i = 0; i < manifest_.models.size(); ++i) {
+      const std::string& path = manifest_.models[i];
+      const auto [entry, is_new] = imported.try_emplace(path);
+      auto& [model, own] = entry->second;
+      if (is_new) model = ImportMember(i, {.custom_ops = options_.custom_ops}, own);
+      if (model.ok()) models_.push_back(*model);
+      if (own.unsupported.empty()) status.Update(model.status());
+      for (const auto& [op, count] : own.operators) summary.operators[op] += count;
+      for (const std::string& need : own.unsupported) {
+        summary.unsupported.insert(Cat(need, " in ", path));
+      }
+    }
+    status.Update(summary.CheckSupported());
+    return status;
+  }
+
+  // A lone model's ports go without saying.
+  absl::Status ListOmittedPorts() {
+    const auto list = [](std::vector<Endpoint>& ends, size_t count) {
+      if (!ends.empty()) return;
+      for (size_t i = 0; i < count; ++i) ends.push_back({0, i, "the package's own port"});
+    };
+    if (models_.size() == 1) {
+      list(manifest_.inputs, models_[0].inputs().size());
+      list(manifest_.outputs, models_[0].outputs().size());
+    }
+    return manifest_.outputs.empty() ? Invalid("pkg-outputs lists nothing") : absl::OkStatus();
+  }
+
+  // Ports keep their names, except that those which share one get their models' before it.
+  std::vector<Port> PortsAt(const std::vector<Endpoint>& ends,
+                            absl::Span<const Port> (Graph::*ports_of)() const) const {
+    std::vector<Port> ports;
+    std::map<std::string, int> uses;
+    for (const Endpoint& end : ends) {
+      ++uses[ports.emplace_back((models_[end.model].*ports_of)()[end.position]).name];
+    }
+    std::set<std::string> taken;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      std::string& name = ports[i].name;
+      if (uses[name] > 1) name = Cat(calls_[ends[i].model], "/", name);
+      while (!taken.insert(name).second) name += Cat("#", i);
+    }
+    return ports;
+  }
+
+  // Two models that both have a "batch" do not mean that theirs are equal.
+  void SeparateDimensions(std::vector<Port>& inputs) const {
+    const std::vector<Endpoint>& ends = manifest_.inputs;
+    if (std::ranges::all_of(ends,
+                            [&](const Endpoint& end) { return end.model == ends[0].model; })) {
+      return;
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!inputs[i].type.dims) continue;
+      for (Dim& dim : *inputs[i].type.dims) {
+        if (dim.is_named()) dim = Cat(calls_[ends[i].model], "/", dim.name());
+      }
+    }
+  }
+
+  // With LoadOptions::input_dims, the new sizes flow along the edges. An importer may rely on the
+  // sizes that it sees, so a model that gets others is imported again.
+  absl::StatusOr<Graph> FittedTo(size_t index, absl::Span<const Value> arguments,
+                                 const GraphBuilder& builder) const {
+    if (options_.input_dims.empty()) return models_[index];
+    LoadOptions resizing = {.custom_ops = options_.custom_ops};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Port& port = models_[index].inputs()[i];
+      const std::optional<Dims> dims = WithoutNames(builder.TypeOf(arguments[i])).dims;
+      if (dims && dims != WithoutNames(port.type).dims) resizing.input_dims[port.name] = *dims;
+    }
+    ModelSummary unused;
+    return resizing.input_dims.empty() ? models_[index] : ImportMember(index, resizing, unused);
+  }
+
+  absl::StatusOr<Graph> Compose(const Wiring& wiring, const std::vector<Port>& inputs,
+                                const std::vector<Port>& outputs) const {
+    GraphBuilder builder;
+    std::map<const Endpoint*, Value> given;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const Endpoint& end = manifest_.inputs[i];
+      given[&end] = builder.Input(inputs[i].name, inputs[i].type);
+      const GraphInput& own = GraphAccess::Ir(models_[end.model]).inputs[end.position];
+      if (own.optional) builder.MakeOptional(given[&end], own.fallback);
+    }
+    TROUPE_RETURN_IF_ERROR(builder.status());
+
+    std::vector<Values> results(models_.size());
+    for (const size_t index : wiring.order) {
+      std::vector<Value> arguments;
+      for (const auto [to, from] : wiring.feeds[index]) {
+        arguments.push_back(from ? results[from->model][from->position] : to ? given[to] : Value());
+      }
+      TROUPE_ASSIGN_OR_RETURN(const Graph model, FittedTo(index, arguments, builder));
+      results[index] = builder.Call(model, arguments, calls_[index]);
+      TROUPE_RETURN_IF_ERROR(Annotate(builder.status(), manifest_.EntryOf(index)));
+    }
+
+    // Through Identity, since one value may be several outputs.
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Endpoint& end = manifest_.outputs[i];
+      builder.NameNodes(outputs[i].name);
+      builder.Output(outputs[i].name, builder.Op("Identity", {results[end.model][end.position]}));
+    }
+    return builder.Finish();
+  }
+
+  const FolderReader read_;
+  Manifest manifest_;
+  const LoadOptions& options_;
+  const std::vector<std::string> calls_;
+  std::vector<Graph> models_;
+};
+
+absl::StatusOr<Graph> ImportPackage(FolderReader read, const LoadOptions& options,
+                                    ModelSummary& summary) {
+  const absl::StatusOr<SharedBytes> file = read(kManifestPath);
+  if (absl::IsNotFound(file.status())) {
+    return Invalid("this folder is not an nnpackage: it has no ", kManifestPath);
+  }
+  absl::StatusOr<Manifest> manifest = file.ok() ? ParseManifest(file->text()) : file.status();
+  if (!manifest.ok()) return Annotate(manifest.status(), kManifestPath);
+  return Package(std::move(read), *std::move(manifest), options).Import(summary);
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportZip(const ModelFile& file, const LoadOptions& options,
+                                ModelSummary& summary) {
+  TROUPE_ASSIGN_OR_RETURN(FolderReader read, ReaderInZip(file.contents));
+  return ImportPackage(std::move(read), options, summary);
+}
+
+absl::StatusOr<Graph> ImportFolder(const std::string& path, const LoadOptions& options,
+                                   ModelSummary& summary) {
+  return ImportPackage(ReaderOnDisk(path, Cat(path, "/", kManifestPath), kPackage), options,
+                       summary);
+}
+
+}  // namespace troupe::nnpackage

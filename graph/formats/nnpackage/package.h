@@ -1,0 +1,18 @@
+// An nnpackage as one graph, which calls each of its models. These are defined only if
+// TROUPE_WITH_NNPACKAGE is.
+#ifndef TROUPE_GRAPH_FORMATS_NNPACKAGE_PACKAGE_H_
+#define TROUPE_GRAPH_FORMATS_NNPACKAGE_PACKAGE_H_
+
+#include <string>
+
+#include "graph/formats/importer.h"
+
+namespace troupe::nnpackage {
+
+Importer ImportZip;
+absl::StatusOr<Graph> ImportFolder(const std::string& path, const LoadOptions& options,
+                                   ModelSummary& summary);
+
+}  // namespace troupe::nnpackage
+
+#endif  // TROUPE_GRAPH_FORMATS_NNPACKAGE_PACKAGE_H_
