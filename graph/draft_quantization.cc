@@ -44,7 +44,7 @@ bool PassesThrough(const NodeView& node) {
     if (differs(node.output(i)) || IsFloat(node.output(i).dtype)) return false;
   }
   const Node& source = node.node();
-  if (x.quantization->scales.size() > 1) return source.Is("Identity") || source.Is("Transpose");
+  if (IsQuantizedAlongAxis(x)) return source.Is("Identity") || source.Is("Transpose");
   return ops::OnlyMovesData(source) || source.Is("Resize");
 }
 

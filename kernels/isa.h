@@ -14,6 +14,9 @@ struct Isa {
   std::string_view name() const;
 
   int64_t highway_target;
+  // x86's dot products of bytes, on vectors of the target's width. Only a few kernels use them, so
+  // they are no target of their own.
+  bool has_vnni = false;
 };
 
 // Those that this CPU has, best first.

@@ -31,6 +31,12 @@ struct PoolGeometry {
   int64_t output_rows() const { return batch * window[0].output * window[1].output; }
   int64_t output_width() const { return window[2].output; }
   int64_t image_pixels() const { return window[0].input * window[1].input * window[2].input; }
+  // The most that a patch can have.
+  int64_t max_taps() const {
+    int64_t taps = 1;
+    for (const WindowAxis& axis : window) taps *= std::min(axis.size, axis.input);
+    return taps;
+  }
 
   Patch PatchAt(int64_t row, int64_t column) const {
     const int64_t plane = row / window[1].output;

@@ -51,6 +51,7 @@ endif()
 troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
+troupe_test(quantized kernels/quantized/*.cc)
 troupe_test(executor executor/*.cc)
 target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
 # It replaces malloc and new, and so is a program of its own.

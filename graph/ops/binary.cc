@@ -1,9 +1,12 @@
 // Operators that combine the elements of operands broadcast by NumPy's rule.
+#include <cmath>
+#include <string_view>
 #include <utility>
 
 #include "graph/dims.h"
 #include "graph/ops/element_kinds.h"
 #include "graph/ops/families.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/shape_arithmetic.h"
 
 namespace troupe::ops {
@@ -44,6 +47,16 @@ absl::Status InferSelect(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kBools));
   TROUPE_RETURN_IF_ERROR(CheckSameDType(node, 2, 1));
   return AddBroadcastOutput(node, node.input(1).dtype);
+}
+
+absl::Status InferScaledAdd(Inference& node) {
+  if (!IsByte(node.input(0).dtype)) {
+    return Invalid("operand 0 must be int8 or uint8, not ", node.input(0).dtype);
+  }
+  for (const std::string_view name : {"a_factor", "b_factor", "shift"}) {
+    if (!std::isfinite(node.attributes().Float(name))) return Invalid(name, " must be finite");
+  }
+  return InferBinary<Takes::kIntegers>(node);
 }
 
 constexpr OpDef Binary(std::string_view name, std::string_view summary,
@@ -96,6 +109,14 @@ constexpr OpDef kBinaryOps[] = {
     Binary("ShiftRight",
            "a, b: a >> b, keeping the sign. A negative or too large b shifts all bits out.",
            kCombinesBits),
+    {.name = "ScaledAdd",
+     .summary = "a, b: a * a_factor + (b * b_factor + shift) of int8 or uint8, by two fused "
+                "multiply-adds in float32, rounded to even and saturated.",
+     .min_inputs = 2,
+     .attributes = {FloatAttribute("a_factor", 1), FloatAttribute("b_factor", 1),
+                    FloatAttribute("shift", 0)},
+     .infer = InferScaledAdd,
+     .elementwise = true},
     {.name = "Select",
      .summary = "condition, a, b: a where the condition is true, else b. Any dtype.",
      .min_inputs = 3,

@@ -7,25 +7,26 @@ namespace troupe {
 namespace {
 
 constexpr absl::Span<const OpDef> (*kFamilies[])() = {
-    ops::UnaryOps,          //
-    ops::BinaryOps,         //
-    ops::ReductionOps,      //
-    ops::NormalizationOps,  //
-    ops::PoolingOps,        //
-    ops::RecurrentOps,      //
-    ops::LinearOps,         //
-    ops::FusedLinearOps,    //
-    ops::AttentionOps,      //
-    ops::ControlFlowOps,    //
-    ops::ViewOps,           //
-    ops::RearrangeOps,      //
-    ops::RegionOps,         //
-    ops::IndexingOps,       //
-    ops::SelectionOps,      //
-    ops::ResizeOps,         //
-    ops::SamplingOps,       //
-    ops::QuantizationOps,   //
-    ops::RandomOps,         //
+    ops::UnaryOps,           //
+    ops::BinaryOps,          //
+    ops::ReductionOps,       //
+    ops::NormalizationOps,   //
+    ops::PoolingOps,         //
+    ops::RecurrentOps,       //
+    ops::LinearOps,          //
+    ops::FusedLinearOps,     //
+    ops::AttentionOps,       //
+    ops::ControlFlowOps,     //
+    ops::ViewOps,            //
+    ops::RearrangeOps,       //
+    ops::RegionOps,          //
+    ops::IndexingOps,        //
+    ops::SelectionOps,       //
+    ops::ResizeOps,          //
+    ops::SamplingOps,        //
+    ops::QuantizationOps,    //
+    ops::FusedQuantizedOps,  //
+    ops::RandomOps,          //
 };
 
 }  // namespace

@@ -14,28 +14,26 @@
 
 namespace troupe {
 
-std::optional<Quantization> QuantizationIn(const Attributes& attributes, std::string_view prefix) {
-  const absl::Span<const float> scales = attributes.Floats(Cat(prefix, "scales"));
+std::optional<Quantization> QuantizationIn(const Attributes& attributes) {
+  const absl::Span<const float> scales = attributes.Floats("scales");
   if (scales.empty()) return std::nullopt;
   const auto narrow = [](int64_t number) {
     return static_cast<int32_t>(std::clamp<int64_t>(number, INT32_MIN, INT32_MAX));
   };
   Quantization quantization{.scales = {scales.begin(), scales.end()}};
-  for (const int64_t zero : attributes.Ints(Cat(prefix, "zero_points"))) {
+  for (const int64_t zero : attributes.Ints("zero_points")) {
     quantization.zero_points.push_back(narrow(zero));
   }
   if (quantization.zero_points.empty()) quantization.zero_points.resize(scales.size());
-  if (scales.size() > 1) quantization.axis = narrow(attributes.Int(Cat(prefix, "axis")));
+  if (scales.size() > 1) quantization.axis = narrow(attributes.Int("axis"));
   return quantization;
 }
 
-void StoreQuantization(const Quantization& quantization, Attributes& attributes,
-                       std::string_view prefix) {
+void StoreQuantization(const Quantization& quantization, Attributes& attributes) {
   const auto& [scales, zero_points, axis] = quantization;
-  attributes.Set({Cat(prefix, "scales"), scales});
-  attributes.Set(
-      {Cat(prefix, "zero_points"), Attribute::Ints(zero_points.begin(), zero_points.end())});
-  if (scales.size() > 1) attributes.Set({Cat(prefix, "axis"), axis});
+  attributes.Set({"scales", scales});
+  attributes.Set({"zero_points", Attribute::Ints(zero_points.begin(), zero_points.end())});
+  if (scales.size() > 1) attributes.Set({"axis", axis});
 }
 
 namespace ops {
@@ -43,7 +41,10 @@ namespace ops {
 FloatOperands::FloatOperands(const NodeView& node, int count) : node_(node.node()) {
   operands_.resize(count);
   for (int i = 0; i < count; ++i) {
-    if (node.has_input(i)) operands_[i] = {.type = WithDType(node.input(i), DType::kFloat32)};
+    if (!node.has_input(i)) continue;
+    operands_[i] = IsByte(node.input(i).dtype)
+                       ? ValueInfo{.type = WithDType(node.input(i), DType::kFloat32)}
+                       : node.input_info(i);
   }
 }
 
@@ -52,11 +53,6 @@ NodeView FloatOperands::view() const {
   inputs.reserve(operands_.size());
   for (const auto& operand : operands_) inputs.push_back(operand ? &*operand : nullptr);
   return {node_, std::move(inputs)};
-}
-
-absl::Status CheckBytes(const NodeView& node, int index) {
-  if (IsByte(node.input(index).dtype)) return absl::OkStatus();
-  return Invalid("operand ", index, " must be int8 or uint8, not ", node.input(index).dtype);
 }
 
 namespace {
@@ -139,7 +135,9 @@ absl::Status InferDynamicQuantize(Inference& node) {
 // Passes if the zero point of operand `index` could have one element, or one for each index along
 // that operand's `axis`.
 absl::Status CheckZeroPoints(const NodeView& node, int index, int axis) {
-  TROUPE_RETURN_IF_ERROR(CheckBytes(node, index));
+  if (!IsByte(node.input(index).dtype)) {
+    return Invalid("operand ", index, " must be int8 or uint8, not ", node.input(index).dtype);
+  }
   TROUPE_RETURN_IF_ERROR(CheckSameDType(node, index + 2, index));
   const std::optional<Dims>& dims = node.input(index).dims;
   if (CheckSingleElement(node, index + 2, "").ok() || !dims) return absl::OkStatus();
@@ -168,9 +166,6 @@ absl::Status InferIntegerConv(Inference& node) {
   return absl::OkStatus();
 }
 
-constexpr AttributeDef kScales = OptionalAttribute("scales", AttributeKind::kFloats);
-constexpr AttributeDef kZeroPoints = OptionalAttribute("zero_points", AttributeKind::kInts);
-
 constexpr OpDef kQuantizationOps[] = {
     {.name = "Quantize",
      .summary = "x, [scale], [zero point]: round(x / scale) + zero point as the integer type `to`, "
@@ -179,20 +174,20 @@ constexpr OpDef kQuantizationOps[] = {
                 "is quantised, unless `plain` is set. With operands instead, which may also have "
                 "the shape of x, it is plain.",
      .max_inputs = 3,
-     .attributes = {RequiredAttribute("to", AttributeKind::kDType), kScales, kZeroPoints,
-                    IntAttribute("axis"), ChoiceAttribute("ties", "even|away"),
-                    IntAttribute("plain")},
+     .attributes = {RequiredAttribute("to", AttributeKind::kDType), kQuantizationScales,
+                    kQuantizationZeroPoints, IntAttribute("axis"),
+                    ChoiceAttribute("ties", "even|away"), IntAttribute("plain")},
      .infer = InferQuantize},
     {.name = "Dequantize",
      .summary = "x, [scale], [zero point]: (x - zero point) * scale as float32. Both are given as "
                 "for Quantize, or else come from the type of x.",
      .max_inputs = 3,
-     .attributes = {kScales, kZeroPoints, IntAttribute("axis")},
+     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute("axis")},
      .infer = InferDequantize},
     {.name = "Relabel",
      .summary = "x: The same integers, quantised by `scales`, `zero_points` and `axis`, or plain "
                 "if there are none.",
-     .attributes = {kScales, kZeroPoints, IntAttribute("axis")},
+     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute("axis")},
      .infer = InferRelabel,
      .view = true},
     {.name = "DynamicQuantize",

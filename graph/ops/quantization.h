@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string_view>
 #include <vector>
 
 #include "graph/op_def.h"
@@ -13,17 +12,24 @@ namespace troupe {
 
 constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 
-// From the attributes `scales`, `zero_points` (by default zeros) and `axis`, each after `prefix`.
-// Nothing if there are no scales.
-std::optional<Quantization> QuantizationIn(const Attributes& attributes,
-                                           std::string_view prefix = "");
-void StoreQuantization(const Quantization& quantization, Attributes& attributes,
-                       std::string_view prefix = "");
+inline bool IsQuantizedAlongAxis(const TensorType& type) {
+  return type.quantization && type.quantization->scales.size() > 1;
+}
+
+// From the attributes `scales`, `zero_points` (by default zeros) and `axis`. Nothing if there are
+// no scales.
+std::optional<Quantization> QuantizationIn(const Attributes& attributes);
+void StoreQuantization(const Quantization& quantization, Attributes& attributes);
 
 namespace ops {
 
-// A node's view in which the first `count` operands are float32, for the inference of the operator
-// that an integer one stands for.
+inline constexpr AttributeDef kQuantizationScales =
+    OptionalAttribute("scales", AttributeKind::kFloats);
+inline constexpr AttributeDef kQuantizationZeroPoints =
+    OptionalAttribute("zero_points", AttributeKind::kInts);
+
+// The first `count` operands of a node, with float32 in place of bytes, for the inference of the
+// float operator that an integer one stands for.
 class FloatOperands {
  public:
   FloatOperands(const NodeView& node, int count);
@@ -34,9 +40,6 @@ class FloatOperands {
   const Node& node_;
   std::vector<std::optional<ValueInfo>> operands_;
 };
-
-// Refuses operand `index` unless it is int8 or uint8.
-absl::Status CheckBytes(const NodeView& node, int index);
 
 }  // namespace ops
 }  // namespace troupe

@@ -6,11 +6,11 @@
 #include <variant>
 
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/infer.h"
 #include "graph/op_def.h"
+#include "graph/ops/quantization.h"
 
 namespace troupe {
 namespace {
@@ -25,9 +25,7 @@ std::string RecipeOf(const Node& node) {
     if constexpr (std::is_same_v<T, float>) {
       return absl::StrFormat("%a", value);
     } else if constexpr (std::is_same_v<T, Attribute::Floats>) {
-      return absl::StrJoin(value, ",", [](std::string* text, float number) {
-        absl::StrAppendFormat(text, "%a", number);
-      });
+      return {reinterpret_cast<const char*>(value.data()), value.size() * sizeof(float)};
     } else if constexpr (std::is_constructible_v<Text, const T&>) {
       return Cat(value);
     } else {
@@ -38,6 +36,35 @@ std::string RecipeOf(const Node& node) {
     recipe += Cat(" ", attribute.name, "=", std::visit(describe, attribute.value));
   }
   return recipe;
+}
+
+bool DequantizesManyBytes(const NodeView& node) {
+  const Tensor* x = node.node().Is("Dequantize") ? node.constant(0) : nullptr;
+  return x != nullptr && IsByte(x->dtype()) && x->size() > 1 && !node.has_input(1);
+}
+
+absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
+  for (NodeId id = 0; id < editor.num_nodes(); ++id) {
+    if (!editor.is_live(id)) continue;
+    TROUPE_RETURN_IF_ERROR(editor.Reinfer(id));
+    if (keep_bytes && DequantizesManyBytes(editor.view(id))) continue;
+    std::optional<std::vector<Tensor>> outputs =
+        TryToFold(editor.view(id), kMaxFoldedGrowth, evaluate);
+    if (!outputs) continue;
+    const Node& node = editor.node(id);
+    const std::string recipe = RecipeOf(node);
+    for (size_t i = 0; i < outputs->size(); ++i) {
+      const ValueInfo& output = editor.value(node.outputs[i]);
+      Tensor& tensor = (*outputs)[i];
+      // Shape arithmetic reads values that are not constants, so only its contents identify it.
+      const ValueId constant = KnownElements(output)
+                                   ? editor.AddConstant(tensor, Cat(ToInt64s(tensor)), {})
+                                   : editor.AddConstant(tensor, Cat(recipe, " #", i), node.inputs);
+      editor.SetQuantization(constant, editor.value(node.outputs[i]).type.quantization);
+      editor.Replace(node.outputs[i], constant);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -67,26 +94,11 @@ std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_b
 }
 
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate) {
-  for (NodeId id = 0; id < editor.num_nodes(); ++id) {
-    if (!editor.is_live(id)) continue;
-    TROUPE_RETURN_IF_ERROR(editor.Reinfer(id));
-    std::optional<std::vector<Tensor>> outputs =
-        TryToFold(editor.view(id), kMaxFoldedGrowth, evaluate);
-    if (!outputs) continue;
-    const Node& node = editor.node(id);
-    const std::string recipe = RecipeOf(node);
-    for (size_t i = 0; i < outputs->size(); ++i) {
-      const ValueInfo& output = editor.value(node.outputs[i]);
-      Tensor& tensor = (*outputs)[i];
-      // Shape arithmetic reads values that are not constants, so only its contents identify it.
-      const ValueId constant = KnownElements(output)
-                                   ? editor.AddConstant(tensor, Cat(ToInt64s(tensor)), {})
-                                   : editor.AddConstant(tensor, Cat(recipe, " #", i), node.inputs);
-      editor.SetQuantization(constant, editor.value(node.outputs[i]).type.quantization);
-      editor.Replace(node.outputs[i], constant);
-    }
-  }
-  return absl::OkStatus();
+  return FoldNodes(editor, evaluate, /*keep_bytes=*/true);
+}
+
+absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate) {
+  return FoldNodes(editor, evaluate, /*keep_bytes=*/false);
 }
 
 }  // namespace troupe

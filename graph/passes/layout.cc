@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "graph/op_def.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/rearrange.h"
 #include "graph/passes/layout_rules.h"
 #include "graph/passes/passes.h"
@@ -99,7 +100,7 @@ class LayoutPlan {
   void PlanTranspose(NodeId id) {
     const Node& node = editor_.node(id);
     if (!editor_.value(node.inputs[0]).type.dims) return;
-    if (editor_.value(node.outputs[0]).type.quantization) return;
+    if (IsQuantizedAlongAxis(editor_.value(node.outputs[0]).type)) return;
     const AxisOrder order = OrderOf(node.inputs[0]);
     const Shape perm = TransposePermutation(node.attributes, static_cast<int>(order.size()));
     AddStep(id, {.input_order = order, .output_order = Reordered(Inverse(perm), order)});

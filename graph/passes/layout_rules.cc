@@ -4,6 +4,7 @@
 
 #include "graph/dims.h"
 #include "graph/op_def.h"
+#include "graph/ops/quantization.h"
 #include "graph/ops/regions.h"
 
 namespace troupe {
@@ -147,6 +148,15 @@ bool ReorderReshape(const NodeView& node, ReorderedNode& moved) {
   return moved.lists.back().second.has_value();
 }
 
+bool ReorderConversion(const NodeView& node, ReorderedNode& /*moved*/) {
+  const auto is_scalar = [&](int operand) {
+    if (!node.has_input(operand)) return true;
+    const std::optional<Shape> shape = node.input(operand).shape();
+    return shape && Product(*shape) == 1;
+  };
+  return node.attributes().Floats("scales").size() <= 1 && is_scalar(1) && is_scalar(2);
+}
+
 constexpr std::pair<std::string_view, LayoutRule> kLayoutRules[] = {
     {"Concat", ReorderAxis},
     {"Split", ReorderAxis},
@@ -168,6 +178,9 @@ constexpr std::pair<std::string_view, LayoutRule> kLayoutRules[] = {
     {"Resize", ReorderResize},
     {"Gather", ReorderGather},
     {"Shape", ReorderShape},
+    {"Quantize", ReorderConversion},
+    {"Dequantize", ReorderConversion},
+    {"Relabel", ReorderConversion},
 };
 
 LayoutRule FindLayoutRule(const Node& node) {
@@ -189,8 +202,7 @@ int CountDataOperands(const Node& node) {
 }
 
 std::optional<ReorderedNode> Reorder(const NodeView& node, const AxisOrder& order) {
-  // Inference would not give a new node the quantisation that was declared for the old one.
-  if (!node.output(0).dims || node.output(0).quantization) return std::nullopt;
+  if (!node.output(0).dims || IsQuantizedAlongAxis(node.output(0))) return std::nullopt;
   ReorderedNode moved = {order, order, node.node().op_name(), node.attributes()};
   if (!FindLayoutRule(node.node())(node, moved)) return std::nullopt;
   return moved;

@@ -9,20 +9,27 @@ namespace troupe {
 absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
   using Pass = absl::FunctionRef<absl::Status(Editor&)>;
   const auto fold = [&](Editor& editor) { return FoldConstants(editor, evaluate); };
+  const auto fold_all = [&](Editor& editor) { return FoldAllConstants(editor, evaluate); };
+  const auto tabulate = [&](Editor& editor) { return TabulateByteMaps(editor, evaluate); };
   for (const Pass pass : std::initializer_list<Pass>{
            fold,                   //
            Simplify,               //
+           ScaleIntegerProducts,   //
            SimplifyArithmetic,     //
            RecognizeNorms,         //
            RecognizeActivations,   //
            CancelTransposes,       //
            SinkTransposes,         //
+           MoveToIntegers,         //
            fold,                   //
+           tabulate,               //
            ViewTrivialTransposes,  //
            Simplify,               //
            NameUnknownSizes,       //
            FuseAttention,          //
            FuseLayers,             //
+           FuseQuantized,          //
+           fold_all,               //
            FuseSeparableConvs,     //
            ForgetInventedNames,    //
            SpecializeSubgraphs,    //

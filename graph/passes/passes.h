@@ -18,7 +18,9 @@ using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const No
 // Runs the passes below. Each also removes dead code.
 absl::Status Optimize(GraphIr& graph, Evaluator evaluate);
 
+// Leaves 8-bit constants as they are, for the integer kernels; FoldAllConstants dequantises them.
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
+absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate);
 
 // Moves constant arguments of If and Loop into their subgraphs, where they can be folded and
 // packed, and tells those what is known of the other arguments. Each subgraph is optimised when it
@@ -42,6 +44,11 @@ absl::Status NameUnknownSizes(Editor& editor);
 absl::Status ForgetInventedNames(Editor& editor);
 absl::Status FuseAttention(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
+// On 8-bit tensors, in this order. FuseQuantized needs FuseLayers to have run.
+absl::Status ScaleIntegerProducts(Editor& editor);
+absl::Status MoveToIntegers(Editor& editor);
+absl::Status TabulateByteMaps(Editor& editor, Evaluator evaluate);
+absl::Status FuseQuantized(Editor& editor);
 // Needs FuseLayers to have run.
 absl::Status FuseSeparableConvs(Editor& editor);
 

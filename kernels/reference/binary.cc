@@ -40,7 +40,8 @@ absl::Status ForEachPiece(KernelContext& context, absl::FunctionRef<void(const P
 
 // `combine` leaves its results in place of the first operand's elements.
 template <class Wide>
-absl::Status CombineChunks(KernelContext& context, void (*combine)(Wide*, const Wide*, int64_t)) {
+absl::Status CombineChunks(KernelContext& context,
+                           absl::FunctionRef<void(Wide*, const Wide*, int64_t)> combine) {
   return ForEachPiece(context, [&](const Piece& piece) {
     Wide chunks[2][kWideChunk];
     for (int i = 0; i < 2; ++i) {
@@ -75,6 +76,18 @@ absl::Status Divide(KernelContext& context) {
     if (zero >= 0) return Invalid("integer division by zero, at element ", zero, " of the divisor");
   }
   return CombineNumbers<function>(context);
+}
+
+absl::Status ScaledAdd(KernelContext& context) {
+  const float a_factor = context.attributes().Float("a_factor");
+  const float b_factor = context.attributes().Float("b_factor");
+  const float shift = context.attributes().Float("shift");
+  return CombineChunks<double>(context, [&](double* a, const double* b, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const float rest = std::fma(static_cast<float>(b[i]), b_factor, shift);
+      a[i] = std::nearbyint(std::fma(static_cast<float>(a[i]), a_factor, rest));
+    }
+  });
 }
 
 // The one divisor with which a quotient can overflow.
@@ -219,6 +232,7 @@ constexpr Entry kBinaryKernels[] = {
     {"BitwiseXor", CombineAs<int64_t, std::bit_xor{}>},
     {"ShiftLeft", CombineAs<uint64_t, ShiftedLeft>},
     {"ShiftRight", RunShiftRight},
+    {"ScaledAdd", ScaledAdd},
     {"Select", RunSelect, true},
 };
 

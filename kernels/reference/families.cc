@@ -4,21 +4,22 @@ namespace troupe::reference {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    UnaryKernels,          //
-    BinaryKernels,         //
-    ReductionKernels,      //
-    NormalizationKernels,  //
-    PoolingKernels,        //
-    RecurrentKernels,      //
-    LinearKernels,         //
-    AttentionKernels,      //
-    RearrangeKernels,      //
-    IndexingKernels,       //
-    SelectionKernels,      //
-    ResizeKernels,         //
-    SamplingKernels,       //
-    QuantizationKernels,   //
-    RandomKernels,         //
+    UnaryKernels,           //
+    BinaryKernels,          //
+    ReductionKernels,       //
+    NormalizationKernels,   //
+    PoolingKernels,         //
+    RecurrentKernels,       //
+    LinearKernels,          //
+    AttentionKernels,       //
+    RearrangeKernels,       //
+    IndexingKernels,        //
+    SelectionKernels,       //
+    ResizeKernels,          //
+    SamplingKernels,        //
+    QuantizationKernels,    //
+    FusedQuantizedKernels,  //
+    RandomKernels,          //
 };
 
 }  // namespace

@@ -37,6 +37,7 @@ absl::Span<const Entry> ResizeKernels();
 absl::Span<const Entry> SamplingKernels();
 absl::Span<const Entry> RandomKernels();
 absl::Span<const Entry> QuantizationKernels();
+absl::Span<const Entry> FusedQuantizedKernels();
 
 }  // namespace troupe::reference
 

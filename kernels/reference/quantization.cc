@@ -12,6 +12,11 @@
 namespace troupe::reference {
 namespace {
 
+template <class T>
+Tensor Borrowed(absl::Span<const T> values) {
+  return Tensor::Wrap({std::ssize(values)}, values.data());
+}
+
 // From the operand of a Quantize or a Dequantize, or else from its attribute.
 Spread StatedSpread(const KernelContext& context, int operand, const Tensor& attribute) {
   return {context.has_input(operand) ? context.input(operand) : attribute, context.input(0).shape(),
@@ -31,12 +36,8 @@ absl::Status Quantize(KernelContext& context) {
 }
 
 absl::Status Dequantize(KernelContext& context) {
-  const Spread scales = StatedScales(context);
-  const Spread zero_points = StatedZeroPoints(context);
-  float* output = context.output(0).mutable_data<float>();
-  ForEachWide(context.input(0), 0, 1, context.input(0).size(), [&](int64_t i, double x) {
-    output[i] = static_cast<float>(x - zero_points[i]) * static_cast<float>(scales[i]);
-  });
+  DequantizeInto(context.input(0), StatedScales(context), StatedZeroPoints(context),
+                 context.output(0));
   return absl::OkStatus();
 }
 
@@ -51,13 +52,16 @@ absl::Status DynamicQuantize(KernelContext& context) {
   const ByteRange range(least, greatest);
   *context.output(1).mutable_data<float>() = range.scale;
   *context.output(2).mutable_data<uint8_t>() = range.zero_point;
-  QuantizeInto(x, {{}, {}, 0, range.scale}, {{}, {}, 0, 1.0 * range.zero_point}, false,
+  QuantizeInto(x, Spread(range.scale), Spread(range.zero_point), /*ties_away=*/false,
                context.output(0));
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> Centered(KernelContext& context, int operand, const Spread& zero_points) {
+// An operand of an integer product less its zero points, which lie along `axis`.
+absl::StatusOr<Tensor> Centered(KernelContext& context, int operand, int axis) {
   const Tensor& x = context.input(operand);
+  const Spread zero_points(context.has_input(operand + 2) ? context.input(operand + 2) : Tensor(),
+                           x.shape(), axis, 0);
   TROUPE_ASSIGN_OR_RETURN(Tensor centered, context.Allocate(DType::kFloat64, x.shape()));
   ForEachWide(x, 0, 1, x.size(), [&](int64_t i, double value) {
     centered.mutable_data<double>()[i] = value - zero_points[i];
@@ -65,13 +69,14 @@ absl::StatusOr<Tensor> Centered(KernelContext& context, int operand, const Sprea
   return centered;
 }
 
-template <int kFirstAxis, int kSecondAxis>
+// Sums in float64 are exact here.
+template <auto kMultiply, int kFirstAxis, int kSecondAxis>
 absl::Status IntegerProduct(KernelContext& context) {
-  const auto zeros = [&](int operand, int axis) {
-    return Spread(OperandOrNone(context, operand + 2), context.input(operand).shape(), axis, 0);
-  };
-  TROUPE_ASSIGN_OR_RETURN(const Tensor sums,
-                          CenteredProduct(context, zeros(0, kFirstAxis), zeros(1, kSecondAxis)));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor first, Centered(context, 0, kFirstAxis));
+  TROUPE_ASSIGN_OR_RETURN(const Tensor second, Centered(context, 1, kSecondAxis));
+  TROUPE_ASSIGN_OR_RETURN(Tensor sums,
+                          context.Allocate(DType::kFloat64, context.output(0).shape()));
+  TROUPE_RETURN_IF_ERROR(kMultiply(context.attributes(), first, second, sums));
   Narrow(sums.data<double>(), sums.size(), context.output(0), 0);
   return absl::OkStatus();
 }
@@ -80,8 +85,8 @@ constexpr Entry kQuantizationKernels[] = {
     {"Quantize", Quantize},
     {"Dequantize", Dequantize},
     {"DynamicQuantize", DynamicQuantize},
-    {"IntegerMatMul", IntegerProduct<-2, -1>},
-    {"IntegerConv", IntegerProduct<0, 0>},
+    {"IntegerMatMul", IntegerProduct<MultiplyInto, -2, -1>},
+    {"IntegerConv", IntegerProduct<ConvolveInto, 0, 0>},
 };
 
 }  // namespace
@@ -97,10 +102,6 @@ double Spread::operator[](int64_t index) const {
   return values_.size() <= 1 ? fallback_ : ReadWide(values_, index / run_ % values_.size());
 }
 
-Tensor OperandOrNone(const KernelContext& context, int index) {
-  return context.has_input(index) ? context.input(index) : Tensor();
-}
-
 void QuantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points, bool ties_away,
                   Tensor& output) {
   ForEachWide(x, 0, 1, x.size(), [&](int64_t i, double value) {
@@ -110,15 +111,12 @@ void QuantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_poin
   });
 }
 
-absl::StatusOr<Tensor> CenteredProduct(KernelContext& context, const Spread& first_zeros,
-                                       const Spread& second_zeros) {
-  TROUPE_ASSIGN_OR_RETURN(const Tensor first, Centered(context, 0, first_zeros));
-  TROUPE_ASSIGN_OR_RETURN(const Tensor second, Centered(context, 1, second_zeros));
-  TROUPE_ASSIGN_OR_RETURN(Tensor sums,
-                          context.Allocate(DType::kFloat64, context.output(0).shape()));
-  const auto multiply = context.attributes().Find("groups") ? ConvolveInto : MultiplyInto;
-  TROUPE_RETURN_IF_ERROR(multiply(context.attributes(), first, second, sums));
-  return sums;
+void DequantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points,
+                    Tensor& output) {
+  ForEachWide(x, 0, 1, x.size(), [&](int64_t i, double value) {
+    output.mutable_data<float>()[i] =
+        static_cast<float>(value - zero_points[i]) * static_cast<float>(scales[i]);
+  });
 }
 
 absl::Span<const Entry> QuantizationKernels() { return kQuantizationKernels; }

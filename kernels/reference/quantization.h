@@ -4,9 +4,7 @@
 
 #include <cstdint>
 
-#include "absl/status/statusor.h"
-#include "absl/types/span.h"
-#include "troupe/context.h"
+#include "troupe/tensor.h"
 
 namespace troupe::reference {
 
@@ -14,6 +12,7 @@ namespace troupe::reference {
 class Spread {
  public:
   Spread(const Tensor& values, const Shape& over, int64_t axis, double fallback);
+  explicit Spread(double value) : fallback_(value) {}
 
   // The value for element `index`.
   double operator[](int64_t index) const;
@@ -24,21 +23,10 @@ class Spread {
   int64_t run_ = 1;  // How many elements in a row share a value.
 };
 
-template <class T>
-Tensor Borrowed(absl::Span<const T> values) {
-  return Tensor::Wrap({std::ssize(values)}, values.data());
-}
-
-// No tensor if the operand was left out.
-Tensor OperandOrNone(const KernelContext& context, int index);
-
 void QuantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points, bool ties_away,
                   Tensor& output);
-
-// The product of operands 0 and 1 less their zero points, exactly, as float64: a Conv if the node
-// has groups, and otherwise a MatMul.
-absl::StatusOr<Tensor> CenteredProduct(KernelContext& context, const Spread& first_zeros,
-                                       const Spread& second_zeros);
+void DequantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points,
+                    Tensor& output);
 
 }  // namespace troupe::reference
 

@@ -4,16 +4,21 @@ namespace troupe::simd {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    LinearKernels,       //
-    MovementKernels,     //
-    ElementwiseKernels,  //
-    ReductionKernels,    //
-    SoftmaxKernels,      //
-    LayerNormKernels,    //
-    LrnKernels,          //
-    PoolingKernels,      //
-    RecurrentKernels,    //
-    AttentionKernels,    //
+    LinearKernels,         //
+    MovementKernels,       //
+    ElementwiseKernels,    //
+    ReductionKernels,      //
+    SoftmaxKernels,        //
+    LayerNormKernels,      //
+    LrnKernels,            //
+    PoolingKernels,        //
+    RecurrentKernels,      //
+    ByteDepthwiseKernels,  //
+    ByteLayerKernels,      //
+    ByteMapKernels,        //
+    ByteFoldKernels,       //
+    QuantizationKernels,   //
+    AttentionKernels,      //
 };
 
 }  // namespace

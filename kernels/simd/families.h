@@ -30,6 +30,11 @@ absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();
 absl::Span<const Entry> LinearKernels();
 absl::Span<const Entry> AttentionKernels();
+absl::Span<const Entry> ByteDepthwiseKernels();
+absl::Span<const Entry> ByteLayerKernels();
+absl::Span<const Entry> ByteMapKernels();
+absl::Span<const Entry> ByteFoldKernels();
+absl::Span<const Entry> QuantizationKernels();
 
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);

@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "kernels/sequence_lengths.h"
 #include "kernels/simd/bound_by.h"
+#include "kernels/simd/byte_gemm.h"
 #include "kernels/simd/cells.h"
 #include "kernels/simd/families.h"
 #include "kernels/simd/gemm.h"
@@ -46,13 +48,31 @@ struct RecurrentProducts {
   Gemm candidate;  // A Gru's last gate, which waits for the other two.
 };
 
+// One direction of weights that stay bytes.
+struct HybridWeights {
+  BytePanels input;
+  BytePanels state;
+  PackContext::Weights packed;
+};
+
+// A product by one half of those. Dense floats by symmetric weights need no scratch.
+struct HybridProduct {
+  void Multiply(KernelContext& context, const GemmRows& rows, const Epilogue& out) const {
+    const auto* x = reinterpret_cast<const std::byte*>(rows.data);
+    gemm.Multiply(context, {x, ByteInput(DType::kFloat32), packed, out}, nullptr);
+  }
+
+  ByteGemm gemm;
+  const std::byte* packed;
+};
+
 class BoundRecurrent final : public BoundKernel {
  public:
   using enum RecurrentOperand::Index;
 
-  // Without `packed` weights it packs them in each run.
+  // Without `packed` or `hybrid` weights it packs them in each run.
   BoundRecurrent(Isa isa, const Recurrence& recurrence, const Shape& x, int64_t hidden,
-                 const float* packed)
+                 const float* packed, const HybridWeights* hybrid = nullptr)
       : recurrence_(recurrence),
         cells_(CellFunctions::For(isa)),
         products_(isa, recurrence.cell, x[2], hidden),
@@ -62,7 +82,14 @@ class BoundRecurrent final : public BoundKernel {
         hidden_(hidden),
         row_(products_.input.columns()),
         work_size_(RoundUp((steps_ + 1) * batch_ * row_, 16)) {
-    const int64_t weights = packed != nullptr ? 0 : products_.packed_size();
+    if (hybrid != nullptr) {
+      const std::byte* bytes = hybrid->packed.get();
+      hybrid_input_.emplace(
+          HybridProduct{{isa, hybrid->input, DType::kFloat32, steps_ * batch_}, bytes});
+      hybrid_state_.emplace(HybridProduct{{isa, hybrid->state, DType::kFloat32, batch_},
+                                          bytes + hybrid->input.packed_bytes()});
+    }
+    const int64_t weights = packed != nullptr || hybrid != nullptr ? 0 : products_.packed_size();
     scratch_bytes = recurrence.directions * (work_size_ + weights) * sizeof(float);
   }
 
@@ -70,7 +97,7 @@ class BoundRecurrent final : public BoundKernel {
     TROUPE_RETURN_IF_ERROR(SequenceLengths(context).Validate());
     auto* work = reinterpret_cast<float*>(context.scratch());
     const float* packed = packed_;
-    if (packed == nullptr) {
+    if (packed == nullptr && !hybrid_input_) {
       float* own = work + recurrence_.directions * work_size_;
       products_.Pack(context.input(kW), context.input(kR), own);
       packed = own;
@@ -125,9 +152,13 @@ class BoundRecurrent final : public BoundKernel {
                      .h = StartState(context, 1, kInitialH, direction),
                      .c = StartState(context, 2, kInitialC, direction)};
     if (steps_ == 0) return;
-    Multiply(context, products_.input,
-             {OperandAt(context, kX, 0), steps_ * batch_, products_.input.depth()}, packed,
-             {from_input, row_, OperandAt(context, kBias, direction * 2 * row_)});
+    const GemmRows x = {OperandAt(context, kX, 0), steps_ * batch_, products_.input.depth()};
+    const Epilogue out = {from_input, row_, OperandAt(context, kBias, direction * 2 * row_)};
+    if (hybrid_input_) {
+      hybrid_input_->Multiply(context, x, out);
+    } else {
+      Multiply(context, products_.input, x, packed, out);
+    }
     for (int64_t i = 0; i < steps_ && !context.stopped(); ++i) {
       const int64_t time = recurrence_.runs_backwards(direction) ? steps_ - 1 - i : i;
       step.from_input = from_input + time * batch_ * row_;
@@ -145,6 +176,7 @@ class BoundRecurrent final : public BoundKernel {
                           .residual = first.from_input,
                           .residual_stride = row_,
                           .residual_columns = products_.state.columns()};
+    if (hybrid_state_) return hybrid_state_->Multiply(context, h, out);
     Multiply(context, products_.state, h, packed + products_.state_offset(), out);
     if (!products_.is_gru) return;
     for (int64_t i = 0; i < batch_; ++i) cells_.open_gru_gates(OfSequence(first, i));
@@ -180,6 +212,8 @@ class BoundRecurrent final : public BoundKernel {
   const CellFunctions& cells_;
   RecurrentProducts products_;
   const float* packed_;
+  std::optional<HybridProduct> hybrid_input_;
+  std::optional<HybridProduct> hybrid_state_;
   int64_t steps_;
   int64_t batch_;
   int64_t hidden_;
@@ -214,10 +248,36 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackRecurrent(PackContext& context) {
   return kernel;
 }
 
+template <Cell cell>
+absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context) {
+  using enum RecurrentOperand::Index;
+  TROUPE_ASSIGN_OR_RETURN(const Recurrence recurrence, Recurrence::Of(cell, context.attributes()));
+  const ByteWeights w = ByteWeights::Of(context, kW, kFirstScale);
+  const ByteWeights r = ByteWeights::Of(context, kR, kSecondScale);
+  const ByteGemmTiles& tiles = ByteGemmTiles::ForFloats(context.isa());
+  HybridWeights hybrid = {{tiles, w}, {tiles, r}};
+  const auto fill = [&](std::byte* to) {
+    hybrid.input.Pack(w, to);
+    hybrid.state.Pack(r, to + hybrid.input.packed_bytes());
+  };
+  constexpr uint32_t kPacked = Operands(kW, kR, kFirstScale, kSecondScale);
+  const int64_t bytes = hybrid.input.packed_bytes() + hybrid.state.packed_bytes();
+  TROUPE_ASSIGN_OR_RETURN(hybrid.packed, context.Pack(kPacked, "hybrid recurrent", bytes, fill));
+  std::unique_ptr<Kernel> kernel =
+      KernelBoundBy([isa = context.isa(), recurrence, hybrid](const NodeView& node) {
+        return std::make_unique<BoundRecurrent>(isa, recurrence, node.input_shape(kX),
+                                                hybrid.state.depth, nullptr, &hybrid);
+      });
+  kernel->packed_operands = kPacked;
+  return kernel;
+}
+
 constexpr Entry kRecurrentKernels[] = {
     {"Rnn", PackRecurrent<Cell::kRnn>},
     {"Gru", PackRecurrent<Cell::kGru>},
     {"Lstm", PackRecurrent<Cell::kLstm>},
+    {"QuantizedRnn", PackHybridRecurrent<Cell::kRnn>},
+    {"QuantizedLstm", PackHybridRecurrent<Cell::kLstm>},
 };
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/gather.h"
 #include "kernels/simd/movement.h"
+#include "kernels/simd/quantization.h"
 #include "kernels/simd/runs.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -150,8 +151,10 @@ class NearestResize final : public BoundKernel {
 // kept, in the slot of their parity, so enlarging stretches each row once.
 class LinearResize final : public BoundKernel {
  public:
-  LinearResize(const ResizeImages& x, Isa isa)
-      : rows_(x.down != nullptr ? Blends(*x.down) : std::vector<Blend>(1)),
+  LinearResize(const ResizeImages& x, DType dtype, Isa isa)
+      : converters_(RowConverters::For(isa, dtype)),
+        element_bytes_(static_cast<int64_t>(SizeOf(dtype))),
+        rows_(x.down != nullptr ? Blends(*x.down) : std::vector<Blend>(1)),
         columns_(Blends(*x.across)),
         images_(x.images),
         from_height_(x.height),
@@ -162,12 +165,13 @@ class LinearResize final : public BoundKernel {
         blend_rows_(TROUPE_FOR_ISA(isa, ChooseBlender)(length_)) {}
 
   absl::Status Run(KernelContext& context) const override {
-    const auto* x = context.input(0).data<float>();
-    auto* y = context.output(0).mutable_data<float>();
+    const auto* x = context.input(0).data<std::byte>();
+    auto* y = context.output(0).mutable_data<std::byte>();
     const int64_t row_bytes = length_ * static_cast<int64_t>(sizeof(float));
     context.ParallelForWithScratch(
         images_ * std::ssize(rows_), CopyNanoseconds(2 * std::ssize(columns_), 2 * row_bytes),
-        2 * row_bytes, [&](int64_t begin, int64_t end, std::byte* scratch) {
+        converters_ != nullptr ? 3 * row_bytes + from_length_ * sizeof(float) : 2 * row_bytes,
+        [&](int64_t begin, int64_t end, std::byte* scratch) {
           MakeRows(x, begin, end, reinterpret_cast<float*>(scratch), y);
         });
     return absl::OkStatus();
@@ -184,30 +188,41 @@ class LinearResize final : public BoundKernel {
     return blends;
   }
 
-  void MakeRows(const float* x, int64_t begin, int64_t end, float* slots, float* y) const {
+  // Integers pass through two more rows of floats, after the slots.
+  void MakeRows(const std::byte* x, int64_t begin, int64_t end, float* slots, std::byte* y) const {
+    const auto stretch_into = [&](int64_t source, float* to) {
+      const std::byte* from = x + source * from_length_ * element_bytes_;
+      if (converters_ != nullptr)
+        converters_->dequantize(from, from_length_, {}, slots + 3 * length_);
+      blend_pixels_(
+          converters_ != nullptr ? slots + 3 * length_ : reinterpret_cast<const float*>(from),
+          columns_, channels_, to);
+    };
     int64_t held[2] = {-1, -1};
     const auto stretch = [&](int64_t source) {
       const auto slot = static_cast<int32_t>(source % 2);
-      if (std::exchange(held[slot], source) != source) {
-        blend_pixels_(x + source * from_length_, columns_, channels_, slots + slot * length_);
-      }
+      if (std::exchange(held[slot], source) != source) stretch_into(source, slots + slot * length_);
       return slot;
     };
     const int64_t height = std::ssize(rows_);
     for (int64_t row = begin; row < end; ++row) {
       const int64_t top = row / height * from_height_;
       const Blend& sources = rows_[row % height];
-      float* to = y + row * length_;
+      std::byte* result = y + row * length_ * element_bytes_;
+      float* to = converters_ != nullptr ? slots + 2 * length_ : reinterpret_cast<float*>(result);
       if (sources.low == sources.high) {
-        blend_pixels_(x + (top + sources.low) * from_length_, columns_, channels_, to);
+        stretch_into(top + sources.low, to);
       } else {
         const Blend blend = {stretch(top + sources.low), stretch(top + sources.high),
                              sources.weight};
         blend_rows_(slots, {&blend, 1}, length_, to);
       }
+      if (converters_ != nullptr) converters_->quantize(to, length_, {.ties_away = true}, result);
     }
   }
 
+  const RowConverters* converters_;  // Null for float32.
+  int64_t element_bytes_;
   std::vector<Blend> rows_;
   std::vector<Blend> columns_;
   int64_t images_;
@@ -241,8 +256,9 @@ std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa) {
   const DType dtype = node.input(0).dtype;
   const std::string_view mode = attributes.String("mode");
   if (mode == "nearest") return std::make_unique<NearestResize>(images, SizeOf(dtype));
-  if (mode != "linear" || dtype != DType::kFloat32 || attributes.Bool("antialias")) return nullptr;
-  return std::make_unique<LinearResize>(images, isa);
+  if (mode != "linear" || attributes.Bool("antialias")) return nullptr;
+  if (dtype != DType::kFloat32 && RowConverters::For(isa, dtype) == nullptr) return nullptr;
+  return std::make_unique<LinearResize>(images, dtype, isa);
 }
 
 }  // namespace troupe::simd

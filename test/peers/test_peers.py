@@ -1,5 +1,6 @@
 """Troupe against ONNX Runtime, LiteRT and the tokenizers package. `./dev compare` runs this."""
 
+import functools
 import itertools
 import json
 import os
@@ -10,10 +11,13 @@ import tempfile
 import unittest
 import wave
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from onnxruntime import quantization
 from tokenizers import Tokenizer, Truncation
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -150,6 +154,81 @@ class PackageTest(PeerTest):
             run("troupe", "run", package, "-i", x, "-o", self.folder)
             actual = np.load(self.folder / "output_0.npy")
             np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-3, strict=True)
+
+
+class QuantisedNetworkTest(PeerTest):
+    """A small residual network, as ONNX Runtime's own tools quantise it."""
+
+    def setUp(self):
+        super().setUp()
+        self.images = self.random.uniform(-1, 1, (8, 1, 3, 32, 32)).astype("f4")
+        model = onnx.parser.parse_model("""
+            <ir_version: 8, opset_import: ["" : 17]>
+            network (float[1, 3, 32, 32] x) => (float[1, 10] y) {
+                a = Conv<strides = [2, 2], pads = [1, 1, 1, 1]>(x, first, bias)
+                b = Relu(a)
+                c = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(b)
+                d = Conv<group = 24, pads = [1, 1, 1, 1]>(c, depthwise)
+                e = Sigmoid(d)
+                f = Mul(d, e)
+                g = Conv(f, pointwise)
+                h = Add(g, c)
+                i = GlobalAveragePool(h)
+                j = Flatten(i)
+                y = Gemm<transB = 1>(j, dense)
+            }""")
+        for name, shape in {
+            "first": (24, 3, 3, 3),
+            "bias": (24,),
+            "depthwise": (24, 1, 3, 3),
+            "pointwise": (24, 24, 1, 1),
+            "dense": (10, 24),
+        }.items():
+            weights = self.random.normal(0, 0.3, shape).astype("f4")
+            model.graph.initializer.append(onnx.numpy_helper.from_array(weights, name))
+        self.floats = self.folder / "floats.onnx"
+        self.model = self.folder / "quantised.onnx"
+        onnx.save(model, self.floats)
+
+    def operators(self):
+        trace = self.folder / "trace.json"
+        run("troupe", "run", self.model, "-i", self.folder / "input_0.npy", "--trace", trace)
+        return [event.get("cat") for event in json.loads(trace.read_text())["traceEvents"]]
+
+    def check_network(self, steps, convolutions):
+        ((actual, expected),) = self.outputs_of_both(self.model, [self.images[0]])
+        np.testing.assert_allclose(actual, expected, atol=steps * np.ptp(expected) / 255)
+        operators = self.operators()
+        self.assertEqual(operators.count("QuantizedFusedConv"), convolutions)
+        self.assertEqual(operators.count("QuantizedFusedMatMul"), 1)
+        return operators
+
+    def test_static(self):
+        kinds = quantization.QuantType
+        for form, activations, per_channel in itertools.product(
+            quantization.QuantFormat, (kinds.QInt8, kinds.QUInt8), (False, True)
+        ):
+            with self.subTest(form=form, activations=activations, per_channel=per_channel):
+                feeds = iter({"x": image} for image in self.images)
+                quantization.quantize_static(
+                    self.floats,
+                    self.model,
+                    SimpleNamespace(get_next=functools.partial(next, feeds, None)),
+                    quant_format=form,
+                    activation_type=activations,
+                    per_channel=per_channel,
+                    reduce_range=True,  # Without VNNI, ONNX Runtime's own sums would saturate.
+                )
+                operators = self.check_network(steps=3, convolutions=3)
+                # Nothing between the two ends is in float.
+                self.assertEqual(operators.count("Quantize"), 1)
+                self.assertEqual(operators.count("Dequantize"), 1)
+
+    def test_dynamic(self):
+        quantization.quantize_dynamic(
+            self.floats, self.model, weight_type=quantization.QuantType.QUInt8
+        )
+        self.check_network(steps=1, convolutions=2)
 
 
 class SearchTest(PeerTest):

@@ -5,6 +5,7 @@
 
 #include "executor/actual_node.h"
 #include "executor/evaluate.h"
+#include "graph/ops/fused_quantized.h"
 #include "kernels/kernel.h"
 #include "test/support/ops.h"
 
@@ -159,7 +160,10 @@ void CheckKernels(const Graph& graph, const std::vector<Tensor>& inputs, double 
   const std::vector<Tensor> expected = Must(Interpret(graph, inputs));
   const GraphIr optimized = Optimized(graph);
   std::vector<std::optional<Isa>> isas = {std::nullopt};
-  for (const Isa isa : SupportedIsas()) isas.emplace_back(isa);
+  const bool may_use_vnni = OpNames(optimized).find(kQuantizedPrefix) != std::string::npos;
+  for (const Isa isa : SupportedIsas()) {
+    if (may_use_vnni || !isa.has_vnni) isas.emplace_back(isa);
+  }
   for (const std::optional<Isa> isa : isas) {
     INFO(OpNames(optimized) << " on " << (isa ? isa->name() : "reference kernels"));
     const std::vector<Tensor> actual = RunNodeByNode(optimized, inputs, isa);

@@ -50,8 +50,8 @@ std::string Difference(const Tensor& actual, const Tensor& expected, double tole
   const std::vector<double> wanted = ToDoubles(expected);
   for (size_t i = 0; i < got.size(); ++i) {
     if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
-    if (std::isinf(wanted[i]) ||
-        !(std::abs(got[i] - wanted[i]) <= tolerance * std::max(1.0, std::abs(wanted[i])))) {
+    const double unit = SizeOf(actual.dtype()) == 1 ? 1 : std::max(1.0, std::abs(wanted[i]));
+    if (std::isinf(wanted[i]) || !(std::abs(got[i] - wanted[i]) <= tolerance * unit)) {
       return Cat("element ", i, " of ", actual.type(), " is ", got[i], ", expected ", wanted[i],
                  " (off by ", got[i] - wanted[i], ")");
     }

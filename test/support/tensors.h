@@ -13,7 +13,7 @@
 #include "troupe/tensor.h"
 
 // CHECK_CLOSE(actual, expected[, tolerance]): the same dtype and shape, and no element further off
-// than tolerance * max(1, |expected|). NaN equals NaN. The default tolerance is 0.
+// than tolerance * max(1, |expected|), or for bytes than tolerance (by default 0). NaN equals NaN.
 #define CHECK_CLOSE(...) TROUPE_EXPECT_NO_PROBLEM(Check, ::troupe::test::Difference(__VA_ARGS__))
 
 namespace troupe::test {

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <cstdint>
 #include <filesystem>
-#include <numeric>
 #include <string>
 #include <vector>
 
@@ -46,6 +45,7 @@ constexpr const char* kModelsWithCases[] = {
     "basic_pitch.onnx",
     "magika.onnx",
     "mnist.onnx",
+    "mobilenet_v2_quant.onnx",
     "ppocr_cls.onnx",
     "silero_vad.onnx",
     "superres.onnx",
@@ -168,32 +168,6 @@ TEST_CASE("Published models with state match their stream cases") {
     }
   }
 }
-
-#ifdef TROUPE_WITH_ONNX
-// This model does not match its case. It amplifies a single step of difference in an early layer to
-// nearly twice the case's tolerance, and ONNX Runtime rounds one such value away from the nearest.
-TEST_CASE("mobilenet_v2_quant gives its case's best class, and scores of the same direction") {
-  const std::string cases = SharedPathOrSkip("cases");
-  if (cases.empty()) return;
-  const std::string model = "mobilenet_v2_quant.onnx";
-  const std::vector<double> wanted = ToDoubles(ReadOutputs(Cat(cases, "/", model)).at(0));
-  const auto best = [](const auto& scores) {
-    return std::ranges::max_element(scores) - scores.begin();
-  };
-  const auto dot = [](const auto& a, const auto& b) {
-    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
-  };
-  for (const std::string mode : {"--reference", "--threads=1", "--threads=2"}) {
-    if (mode == "--reference" && !HasTimeForReference(model)) continue;
-    INFO(mode);
-    const std::vector<double> got = ToDoubles(RunCase(cases, model, mode).at(0));
-    REQUIRE(got.size() == wanted.size());
-    CHECK(best(got) == best(wanted));
-    CHECK(dot(got, wanted) / std::sqrt(dot(got, got) * dot(wanted, wanted)) > 0.98);
-  }
-  SaySkipped(Cat(model, " against its tolerance, which it is known to miss"));
-}
-#endif
 
 }  // namespace
 }  // namespace troupe::test

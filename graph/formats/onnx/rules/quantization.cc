@@ -3,6 +3,7 @@
 #include "graph/ops/quantization.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,6 +26,8 @@ struct Scaling {
     return {n.Input(index), n.OptionalInput(index + 1), axis,
             n.has_input(index) ? n.InputName(index) : ""};
   }
+
+  Scaling InSteps() const { return {scale, zero_point, axis, name, true}; }
 
   // Nothing unless the values are known now.
   std::optional<Quantization> Known(const Emitter& e) const {
@@ -49,6 +52,8 @@ struct Scaling {
   Value zero_point;
   int64_t axis;
   std::string name;  // Of the scale.
+  // Whether the floats count steps, so that the scale is only checked.
+  bool in_steps = false;
 };
 
 // Quantize or Dequantize, where `stored` is the type of the integers.
@@ -61,8 +66,9 @@ absl::StatusOr<Value> Convert(Emitter& e, std::string_view op, Value x, const Sc
   TensorType type = ops::WithDType(e.builder().TypeOf(x), stored);
   type.quantization = scaling.Known(e);
   if (!type.quantization) {
-    return e.Op(op, {x, e.Cast(scaling.scale, DType::kFloat32), scaling.zero_point},
-                std::move(attributes))[0];
+    const Value scale =
+        scaling.in_steps ? e.Number(1, DType::kFloat32) : e.Cast(scaling.scale, DType::kFloat32);
+    return e.Op(op, {x, scale, scaling.zero_point}, std::move(attributes))[0];
   }
   if (type.quantization->scales.size() > 1) {
     if (type.dims) {
@@ -76,6 +82,7 @@ absl::StatusOr<Value> Convert(Emitter& e, std::string_view op, Value x, const Sc
     attributes.Set({"axis", 0});
   }
   TROUPE_RETURN_IF_ERROR(Annotate(ValidateType(type), Cat("quantisation by '", scaling.name, "'")));
+  if (scaling.in_steps) std::ranges::fill(type.quantization->scales, 1.0f);
   StoreQuantization(*type.quantization, attributes);
   return e.Op(op, {x}, std::move(attributes))[0];
 }
@@ -144,7 +151,7 @@ Lowered LowerDequantizeLinear(Lowering& n) {
 
 // The float operator `op` on `operands`, quantised. ONNX Runtime's images may have channels last.
 Lowered QuantizedAs(Lowering& n, std::string_view op, std::vector<Value> operands,
-                    const Scaling& result, DType stored) {
+                    const Scaling& result, DType stored, Value channel_factors = {}) {
   int rank = 0;
   if (n.Flag("channels_last")) {
     TROUPE_ASSIGN_OR_RETURN(rank, n.RankOfInput(0, 3));
@@ -152,8 +159,11 @@ Lowered QuantizedAs(Lowering& n, std::string_view op, std::vector<Value> operand
   }
   const Lowered real = n.As(op, std::move(operands));
   TROUPE_RETURN_IF_ERROR(real.status);
-  return Quantized(n, rank == 0 ? real.outputs[0] : n.ChannelsLast(real.outputs[0], rank), result,
-                   stored);
+  Value y = real.outputs[0];
+  if (!channel_factors.is_left_out()) {
+    y = n.Mul(y, n.AlongAxis(n.Regroup(channel_factors, {-1}), n.RankOf(y).value_or(2) - 1, 0));
+  }
+  return Quantized(n, rank == 0 ? y : n.ChannelsLast(y, rank), result, stored);
 }
 
 // A QLinear operator whose inputs are `count` quantised tensors, then the output's scaling.
@@ -169,12 +179,40 @@ Lowered LowerQLinear(Lowering& n) {
   return QuantizedAs(n, op, std::move(operands), Scaling::At(n, 3 * count), n.DTypeOf(n.Input(0)));
 }
 
+// ONNX Runtime defines this operator, and a deep network amplifies each step that is rounded
+// otherwise. So its arithmetic is kept to the bit, wherever the scales are known.
+Lowered LowerQLinearAdd(Lowering& n) {
+  const DType stored = n.DTypeOf(n.Input(0));
+  float scales[3];
+  float zeros[3];
+  for (int i = 0; i < 3; ++i) {
+    const Scaling scaling = Scaling::At(n, i < 2 ? 3 * i + 1 : 6);
+    const std::optional<Quantization> known = scaling.Known(n);
+    if (!IsByte(stored) || !known || known->scales.size() != 1 ||
+        !std::isnormal(known->scales[0]) || known->scales[0] < 0 ||
+        (!scaling.zero_point.is_left_out() && n.DTypeOf(scaling.zero_point) != stored)) {
+      return LowerQLinear<2>(n);
+    }
+    scales[i] = known->scales[0];
+    zeros[i] = static_cast<float>(known->zero_points[0]);
+  }
+  const float a_factor = scales[0] / scales[2];
+  const float b_factor = scales[1] / scales[2];
+  const float shift = zeros[2] - std::fma(a_factor, zeros[0], b_factor * zeros[1]);
+  return n.Op("ScaledAdd", {n.Input(0), n.Input(3)},
+              {{"a_factor", a_factor}, {"b_factor", b_factor}, {"shift", shift}});
+}
+
+// The sums and the bias are whole numbers, which are scaled once, as in ONNX Runtime.
 Lowered LowerQLinearConv(Lowering& n) {
-  TROUPE_ASSIGN_OR_RETURN(const Value x, RealInput(n, 0));
-  TROUPE_ASSIGN_OR_RETURN(const Value weights, RealInput(n, 3));
-  TROUPE_ASSIGN_OR_RETURN(const Value bias,
-                          RealBias(n, n.OptionalInput(8), Scaling::At(n, 1), Scaling::At(n, 4)));
-  return QuantizedAs(n, "Conv", {x, weights, bias}, Scaling::At(n, 6), n.DTypeOf(n.Input(0)));
+  const Scaling of_x = Scaling::At(n, 1);
+  const Scaling of_weights = Scaling::At(n, 4);
+  const Scaling of_y = Scaling::At(n, 6);
+  TROUPE_ASSIGN_OR_RETURN(const Value x, Dequantized(n, n.Input(0), of_x.InSteps()));
+  TROUPE_ASSIGN_OR_RETURN(const Value weights, Dequantized(n, n.Input(3), of_weights.InSteps()));
+  const Value bias = n.has_input(8) ? n.Cast(n.Input(8), DType::kFloat32) : Value();
+  const Value factors = n.Div(n.Mul(of_x.scale, of_weights.scale), of_y.scale);
+  return QuantizedAs(n, "Conv", {x, weights, bias}, of_y.InSteps(), n.DTypeOf(n.Input(0)), factors);
 }
 
 Lowered LowerQLinearMatMul(Lowering& n) {
@@ -244,7 +282,7 @@ constexpr Rule kQuantizationRules[] = {
     {"com.microsoft.DynamicQuantizeMatMul", LowerDynamicQuantizeMatMul},
     {"com.microsoft.MatMulIntegerToFloat", LowerMatMulIntegerToFloat},
     {"com.microsoft.QGemm", LowerQGemm},
-    {"com.microsoft.QLinearAdd", LowerQLinear<2>},
+    {"com.microsoft.QLinearAdd", LowerQLinearAdd},
     {"com.microsoft.QLinearAveragePool", LowerQLinear<1>},
     {"com.microsoft.QLinearConcat", LowerQLinearConcat},
     {"com.microsoft.QLinearConv", LowerQLinearConv},

@@ -135,6 +135,25 @@ TEST_CASE("Hybrid weights are signed, even if an old file calls them uint8") {
   }
 }
 
+TEST_CASE("A hybrid LSTM keeps its weights in bytes") {
+  ModelSpec model = ModelOf(RecurrentCases()[0], Feed::kConstants).model;
+  SubgraphSpec& graph = model.subgraphs[0];
+  std::vector<int>& operands = graph.operators[0].inputs;
+  Random random(1);
+  operands[0] = graph.Input("x", DType::kFloat32, {1, 4, 3});
+  for (int i = 1; i <= 8; ++i) {
+    const Tensor weights = random.Values(DType::kInt8, {3, 3}, -127, 127);
+    operands[i] = graph.Quantize(graph.Constant(weights), {0.001f * static_cast<float>(i)}, {0});
+  }
+  for (int i = 12; i < 16; ++i) operands[i] = graph.Constant(random.Floats({3}));
+  for (const int i : {18, 19}) operands[i] = graph.Constant(random.Floats({1, 3}));
+  graph.tensors[graph.outputs[0]].shape = {1, 4, 3};
+  const std::string file = model.Serialize();
+  const Graph loaded = Must(LoadBytes(file));
+  CHECK(OpNames(Optimized(loaded)).find("QuantizedLstm") != std::string::npos);
+  CheckKernels(loaded, {random.Floats({1, 4, 3})}, 1e-5);
+}
+
 TEST_CASE("An LSTM may be hybrid, or quantised throughout") {
   const OperatorCase lstm = RecurrentCases()[0];
   ModelSpec model = ModelOf(lstm, Feed::kConstants).model;

@@ -1,0 +1,55 @@
+#ifndef TROUPE_KERNELS_REFERENCE_CONVERTED_CONTEXT_H_
+#define TROUPE_KERNELS_REFERENCE_CONVERTED_CONTEXT_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "troupe/context.h"
+
+namespace troupe::reference {
+
+// The context of a kernel that computes on converted copies of another context's operands and
+// results. They start out empty.
+class ConvertedContext : public KernelContext {
+ public:
+  ConvertedContext(KernelContext& original, int num_inputs)
+      : KernelContext({}, {}, original.scratch()),
+        original_(original),
+        operands_(num_inputs),
+        results_(original.num_outputs()) {
+    for (OpData& operand : operands_) slots_.push_back(&operand);
+    inputs_ = slots_;
+    outputs_ = absl::MakeSpan(results_);
+  }
+
+  const Attributes& attributes() const override { return original_.attributes(); }
+  bool stopped() const override { return original_.stopped(); }
+  absl::Time deadline() const override { return original_.deadline(); }
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
+    return original_.Allocate(dtype, std::move(shape));
+  }
+  void ParallelFor(int64_t count, double item_ns,
+                   absl::FunctionRef<void(int64_t, int64_t)> body) override {
+    original_.ParallelFor(count, item_ns, body);
+  }
+  void ParallelForWithScratch(int64_t count, double item_ns, size_t bytes,
+                              absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override {
+    original_.ParallelForWithScratch(count, item_ns, bytes, body);
+  }
+
+ protected:
+  ~ConvertedContext() = default;
+
+  KernelContext& original_;
+  std::vector<OpData> operands_;
+  std::vector<OpData> results_;
+
+ private:
+  std::vector<OpData*> slots_;
+};
+
+}  // namespace troupe::reference
+
+#endif  // TROUPE_KERNELS_REFERENCE_CONVERTED_CONTEXT_H_

@@ -1,0 +1,98 @@
+// The operators on 8-bit tensors, as what they stand for: dequantise, compute, quantise.
+#include "graph/ops/fused_quantized.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <utility>
+
+#include "graph/op_def.h"
+#include "kernels/reference/converted_context.h"
+#include "kernels/reference/families.h"
+#include "kernels/reference/quantization.h"
+
+namespace troupe::reference {
+namespace {
+
+class DequantizedContext final : public ConvertedContext {
+ public:
+  using ConvertedContext::ConvertedContext;
+
+  // The first scale is that of operand `first`. Weights have theirs along `channel_axis`.
+  absl::Status Dequantize(int first, int channel_axis) {
+    for (int i = 0; i < num_inputs(); ++i) {
+      if (original_.has_input(i)) operands_[i] = original_.input(i);
+    }
+    for (const int i : {0, 1}) {
+      if (!original_.has_input(kFirstScale + 2 * i)) continue;
+      const Tensor& x = original_.input(first + i);
+      TROUPE_ASSIGN_OR_RETURN(operands_[first + i], Allocate(DType::kFloat32, x.shape()));
+      DequantizeInto(x, {original_.input(kFirstScale + 2 * i), x.shape(), channel_axis, 0},
+                     {original_.input(kFirstZeroPoint + 2 * i), x.shape(), channel_axis, 0},
+                     operands_[first + i].tensor());
+    }
+    for (int i = 0; i < num_outputs(); ++i) {
+      TROUPE_RETURN_IF_ERROR(AllocateOutput(i, original_.output(i).shape()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status AllocateOutput(int index, Shape shape) override {
+    results_[index] = original_.output(index);
+    if (output(index).dtype() == DType::kFloat32) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(results_[index], Allocate(DType::kFloat32, std::move(shape)));
+    return absl::OkStatus();
+  }
+
+  void Quantize() {
+    if (original_.output(0).dtype() == DType::kFloat32) return;
+    const Activation clamp = Activation::Of(attributes());
+    if (clamp.kind == Activation::Kind::kClamp) {
+      for (float& y : output(0).mutable_values<float>()) {
+        y = std::min(std::max(y, clamp.alpha), clamp.beta);
+      }
+    }
+    QuantizeInto(output(0), Spread(attributes().Floats("scales")[0]),
+                 Spread(static_cast<double>(attributes().Ints("zero_points")[0])),
+                 /*ties_away=*/false, original_.output(0));
+  }
+};
+
+absl::Status RunDequantized(KernelContext& context, std::string_view op) {
+  DequantizedContext floats(context, FindOp(op)->max_inputs);
+  const bool recurrent = op == "Lstm" || op == "Rnn";
+  const bool by_columns = op == "FusedMatMul" && !context.attributes().Bool("transpose_b");
+  TROUPE_RETURN_IF_ERROR(
+      floats.Dequantize(recurrent ? RecurrentOperand::kW : 0, recurrent || by_columns ? 1 : 0));
+  TROUPE_RETURN_IF_ERROR(Find(op)->run(floats));
+  floats.Quantize();
+  return absl::OkStatus();
+}
+
+absl::Status LookUpBytes(KernelContext& context) {
+  const auto* x = context.input(0).data<uint8_t>();
+  const auto* table = context.input(1).data<uint8_t>();
+  std::transform(x, x + context.input(0).size(), context.output(0).mutable_data<uint8_t>(),
+                 [table](uint8_t index) { return table[index]; });
+  return absl::OkStatus();
+}
+
+constexpr Entry kFusedQuantizedKernels[] = {
+    {"QuantizedFusedConv", [](KernelContext& c) { return RunDequantized(c, "FusedConv"); }},
+    {"QuantizedFusedMatMul", [](KernelContext& c) { return RunDequantized(c, "FusedMatMul"); }},
+    {"QuantizedAdd", [](KernelContext& c) { return RunDequantized(c, "Add"); }},
+    {"QuantizedSub", [](KernelContext& c) { return RunDequantized(c, "Sub"); }},
+    {"QuantizedMul", [](KernelContext& c) { return RunDequantized(c, "Mul"); }},
+    {"QuantizedAveragePool", [](KernelContext& c) { return RunDequantized(c, "AveragePool"); }},
+    {"QuantizedReduceMean", [](KernelContext& c) { return RunDequantized(c, "ReduceMean"); }},
+    {"QuantizedSoftmax", [](KernelContext& c) { return RunDequantized(c, "Softmax"); }},
+    {"QuantizedLstm", [](KernelContext& c) { return RunDequantized(c, "Lstm"); }},
+    {"QuantizedRnn", [](KernelContext& c) { return RunDequantized(c, "Rnn"); }},
+    {"Lookup", LookUpBytes},
+};
+
+}  // namespace
+
+absl::Span<const Entry> FusedQuantizedKernels() { return kFusedQuantizedKernels; }
+
+}  // namespace troupe::reference

@@ -1,0 +1,252 @@
+// Operators that fold many bytes into each result: pooling, means and softmax.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "graph/dims.h"
+#include "graph/ops/quantization.h"
+#include "kernels/element_map.h"
+#include "kernels/pool_geometry.h"
+#include "kernels/simd/bound_by.h"
+#include "kernels/simd/byte_scales.h"
+#include "kernels/simd/dispatch.h"
+#include "kernels/simd/families.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/byte_folds.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h, which includes this file once for each target.
+#include "hwy/highway.h"
+#include "kernels/simd/bytes-inl.h"
+
+#ifndef TROUPE_KERNELS_SIMD_BYTE_FOLDS_ONCE_
+#define TROUPE_KERNELS_SIMD_BYTE_FOLDS_ONCE_
+namespace troupe::simd {
+namespace {
+
+// Neighbouring output pixels, whose patches start `step` apart and have their taps at the same
+// offsets.
+struct BytePatches {
+  const uint8_t* x;
+  int64_t step;
+  absl::Span<const int64_t> taps;
+  int64_t channels;
+  int64_t pixels;
+  uint8_t flip;
+  uint8_t* y;
+  // Of an average, which is (sum - zero * taps) * scale steps from the output's zero point.
+  int32_t zero;
+  float scale;
+  ByteOutput output;
+};
+
+}  // namespace
+}  // namespace troupe::simd
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+void AverageBytePatches(const BytePatches& given) {
+  const BytePatches p = given;  // Stores of bytes could change the original.
+  const Ints start = hn::Set(IntTag(), -p.zero * static_cast<int32_t>(p.taps.size()));
+  for (int64_t pixel = 0; pixel < p.pixels; ++pixel) {
+    ForEachVector(p.channels, [&](int64_t channel, auto lanes) TROUPE_VECTOR_LAMBDA {
+      Ints sum = start;
+      for (const int64_t tap : p.taps) {
+        const uint8_t* from = p.x + (pixel * p.step + channel + tap);
+        sum = hn::Add(sum, LoadWidened(from, LaneCount(lanes), p.flip));
+      }
+      StoreRounded(hn::MulAdd(hn::ConvertTo(FloatTag(), sum), Splat(p.scale), Splat(p.output.zero)),
+                   Splat(p.output.low), Splat(p.output.high), p.y + pixel * p.channels + channel,
+                   LaneCount(lanes));
+    });
+  }
+}
+
+template <class D>
+void FindByteMaximaWith(const BytePatches& given) {
+  const BytePatches p = given;
+  const D d;
+  const auto flip = hn::Set(d, p.flip);
+  for (int64_t pixel = 0; pixel < p.pixels; ++pixel) {
+    for (int64_t channel = 0; channel < p.channels; channel += hn::Lanes(d)) {
+      const int64_t count = p.channels - channel;
+      auto best = hn::Zero(d);
+      for (const int64_t tap : p.taps) {
+        const uint8_t* from = p.x + (pixel * p.step + channel + tap);
+        best = hn::Max(best, hn::Xor(LoadSomeBytes(d, from, count), flip));
+      }
+      StoreSomeBytes(hn::Xor(best, flip), d, p.y + pixel * p.channels + channel, count);
+    }
+  }
+}
+
+// Without masks, part of a vector is slow to load.
+void FindByteMaxima(const BytePatches& patches) {
+  if (TROUPE_AVX512 || patches.channels % kByteLanes == 0) {
+    return FindByteMaximaWith<ByteTag>(patches);
+  }
+  FindByteMaximaWith<hn::CappedTag<uint8_t, 8>>(patches);
+}
+
+// `powers` has room for the row in whole vectors.
+void SoftmaxOfBytes(const uint8_t* x, int64_t count, ByteInput input, ByteOutput output,
+                    float* powers, uint8_t* y) {
+  Floats peak = Splat(-256);
+  ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    peak = hn::Max(peak, lanes.Filled(LoadCentered(x + i, LaneCount(lanes), input), peak));
+  });
+  peak = hn::MaxOfLanes(FloatTag(), peak);
+  Floats total = Splat(0);
+  ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    const Floats steps = hn::Sub(LoadCentered(x + i, LaneCount(lanes), input), peak);
+    const Floats power = lanes.Filled(ExpOfNegative(hn::Mul(steps, Splat(input.scale))), Splat(0));
+    hn::Store(power, FloatTag(), powers + i);
+    total = hn::Add(total, power);
+  });
+  const Floats scale = hn::Div(Splat(1 / output.scale), hn::SumOfLanes(FloatTag(), total));
+  ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    StoreRounded(hn::MulAdd(hn::Load(FloatTag(), powers + i), scale, Splat(output.zero)),
+                 Splat(output.low), Splat(output.high), y + i, LaneCount(lanes));
+  });
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(AverageBytePatches);
+HWY_EXPORT(FindByteMaxima);
+HWY_EXPORT(SoftmaxOfBytes);
+
+class BoundBytePool final : public BoundKernel {
+ public:
+  // More bytes could sum past int32.
+  static constexpr int64_t kMaxTaps = 1 << 23;
+
+  BoundBytePool(Isa isa, const NodeView& node, const PoolGeometry& geometry)
+      : average_(!node.node().Is("MaxPool")),
+        pool_(average_ ? TROUPE_FOR_ISA(isa, AverageBytePatches)
+                       : TROUPE_FOR_ISA(isa, FindByteMaxima)),
+        geometry_(geometry),
+        interior_(geometry.window[2].Interior()) {
+    if (average_) output_ = ByteOutput::Of(node.attributes());
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    BytePatches patches = {.x = context.input(0).data<uint8_t>(),
+                           .step = geometry_.window[2].stride * geometry_.channels,
+                           .channels = geometry_.channels,
+                           .flip = SignFlip(context.input(0).dtype()),
+                           .y = context.output(0).mutable_data<uint8_t>(),
+                           .output = output_};
+    if (average_) {
+      const ByteInput input(context, 0);
+      patches.zero = input.zero;
+      patches.scale = input.scale / output_.scale;
+    }
+    const int64_t taps = geometry_.max_taps();
+    const auto reads = static_cast<double>(geometry_.output_width() * geometry_.channels * taps);
+    context.ParallelForWithScratch(geometry_.output_rows(), 20 + 0.02 * reads,
+                                   taps * sizeof(int64_t),
+                                   [&](int64_t begin, int64_t end, std::byte* scratch) {
+                                     for (int64_t row = begin; row < end; ++row) {
+                                       PoolRow(patches, row, reinterpret_cast<int64_t*>(scratch));
+                                     }
+                                   });
+    return absl::OkStatus();
+  }
+
+ private:
+  void PoolRow(const BytePatches& whole, int64_t row, int64_t* taps) const {
+    const int64_t width = geometry_.output_width();
+    BytePatches run = whole;
+    for (int64_t column = 0; column < width; column += run.pixels) {
+      const PoolGeometry::Patch patch = geometry_.PatchAt(row, column);
+      size_t count = 0;
+      geometry_.ForEachTap(patch, [&](int64_t pixels) { taps[count++] = pixels * run.channels; });
+      run.pixels = column == interior_.begin ? std::max<int64_t>(interior_.size(), 1) : 1;
+      run.taps = {taps, count};
+      run.x = whole.x + patch.first_pixel * run.channels;
+      run.y = whole.y + (row * width + column) * run.channels;
+      run.scale = static_cast<float>(whole.scale / patch.divisor);
+      pool_(run);
+    }
+  }
+
+  bool average_;
+  void (*pool_)(const BytePatches&);
+  PoolGeometry geometry_;
+  WindowAxis::Range interior_;
+  ByteOutput output_;
+};
+
+// A mean over neighbouring axes pools a line of pixels.
+PoolGeometry ByteGeometryOf(const NodeView& node) {
+  const Shape x = node.input_shape(0);
+  if (!node.node().Is("QuantizedReduceMean")) return {node.attributes(), x};
+  const std::vector<int> axes = *NormalizeAxes(*node.ints(1), static_cast<int>(x.size()));
+  const AroundAxes around(x, std::ranges::min(axes), std::ranges::max(axes) + 1);
+  return {{{"window", Attribute::Ints{around.size}}}, {around.outer, around.size, around.inner}};
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackBytePool(PackContext& context) {
+  if (!IsByte(context.input(0).dtype)) return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    if (Product(node.input_shape(0)) == 0) return nullptr;
+    const PoolGeometry geometry = ByteGeometryOf(node);
+    if (geometry.max_taps() > BoundBytePool::kMaxTaps) return nullptr;
+    return std::make_unique<BoundBytePool>(isa, node, geometry);
+  });
+}
+
+class BoundByteSoftmax final : public BoundKernel {
+ public:
+  BoundByteSoftmax(Isa isa, const NodeView& node)
+      : softmax_(TROUPE_FOR_ISA(isa, SoftmaxOfBytes)), output_(ByteOutput::Of(node.attributes())) {}
+
+  absl::Status Run(KernelContext& context) const override {
+    const Tensor& x = context.input(0);
+    const ByteInput input(context, 0);
+    const int64_t size = x.shape().back();
+    context.ParallelForWithScratch(
+        x.size() / size, 20 + 0.3 * static_cast<double>(size), size * sizeof(float) + 64,
+        [&](int64_t begin, int64_t end, std::byte* scratch) {
+          for (int64_t row = begin; row < end; ++row) {
+            softmax_(x.data<uint8_t>() + row * size, size, input, output_,
+                     reinterpret_cast<float*>(scratch),
+                     context.output(0).mutable_data<uint8_t>() + row * size);
+          }
+        });
+    return absl::OkStatus();
+  }
+
+ private:
+  void (*softmax_)(const uint8_t*, int64_t, ByteInput, ByteOutput, float*, uint8_t*);
+  ByteOutput output_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackByteSoftmax(PackContext& context) {
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) {
+    return std::make_unique<BoundByteSoftmax>(isa, node);
+  });
+}
+
+constexpr Entry kByteFoldKernels[] = {{"MaxPool", PackBytePool},
+                                      {"QuantizedAveragePool", PackBytePool},
+                                      {"QuantizedReduceMean", PackBytePool},
+                                      {"QuantizedSoftmax", PackByteSoftmax}};
+
+}  // namespace
+
+absl::Span<const Entry> ByteFoldKernels() { return kByteFoldKernels; }
+
+}  // namespace troupe::simd
+#endif

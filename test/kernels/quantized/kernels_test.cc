@@ -1,0 +1,243 @@
+// Integer kernels against the interpreter, on every target.
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/dims.h"
+#include "test/kernels/quantized/network.h"
+
+namespace troupe::test {
+namespace {
+
+using IntList = Attribute::Ints;
+
+// Mostly one that spreads sums of `depth` products over the bytes; at times one that saturates.
+float ScaleForSums(ByteNetwork& n, int64_t depth) {
+  return 0.03f * std::sqrt(static_cast<float>(depth)) * n.random.Pick({0.05f, 1.f, 1.f, 4.f, 30.f});
+}
+
+Value PerhapsClamped(ByteNetwork& n, Value x) {
+  if (n.random.OneIn(2)) return x;
+  return n.random.OneIn(2) ? n.Relu(x) : n.Op("Clamp", {x}, {{"min", -1.5}, {"max", 6}})[0];
+}
+
+Attributes AnyWindow(ByteNetwork& n, const Shape& window, bool dilated = true) {
+  IntList strides, dilations, pads;
+  for (size_t i = 0; i < window.size(); ++i) {
+    strides.push_back(n.random.Pick({1, 1, 2, 3}));
+    dilations.push_back(dilated ? n.random.Pick({1, 1, 1, 2}) : 1);
+  }
+  for (size_t i = 0; i < 2 * window.size(); ++i) {
+    pads.push_back(n.random.Int(0, window[i % window.size()] - 1));
+  }
+  return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
+}
+
+Shape ImagesFor(ByteNetwork& n, const Shape& window, int64_t channels) {
+  Shape shape = {n.random.Pick({1, 1, 2})};
+  for (const int64_t size : window) {
+    shape.push_back(2 * size - 1 + n.random.Int(0, window.size() == 3 ? 1 : 6));
+  }
+  shape.push_back(channels);
+  return shape;
+}
+
+void CheckByteConv(ByteNetwork& n, const Shape& window, int64_t groups, int64_t inputs,
+                   int64_t outputs) {
+  Shape weights = window;
+  weights.insert(weights.begin(), groups * outputs);
+  weights.push_back(inputs);
+  Attributes attributes = AnyWindow(n, window);
+  attributes.Set({"groups", groups});
+  const Value x = n.FedBytes(ImagesFor(n, window, groups * inputs));
+  const Value w = n.Weights(weights, 0);
+  const Value bias = n.random.OneIn(4) ? Value() : n.Constant(n.random.Floats({weights[0]}, -3, 3));
+  const Value y = PerhapsClamped(n, n.Op("Conv", {x, w, bias}, attributes));
+  n.CheckBecomes(n.Quantized(y, ScaleForSums(n, Product(window) * inputs)), "QuantizedFusedConv");
+}
+
+TEST_CASE("Convolutions of bytes are within a step") {
+  for (int seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    const Shape window = n.random.OneIn(3) ? Shape{1, 1} : n.random.RandomShape(1 + seed % 3, 3);
+    const int64_t groups = n.random.Pick({1, 1, 1, 3});
+    const int64_t inputs = n.random.Pick({1, 3, 4, 8, 19});
+    CheckByteConv(n, window, groups, inputs, n.random.Pick({2, 8, 16, 24, 41, 70}));
+  }
+}
+
+TEST_CASE("Depthwise convolutions of bytes are within a step") {
+  for (int seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    const Shape window = n.random.OneIn(2) ? Shape{3, 3} : n.random.RandomShape(1 + seed % 2, 5);
+    CheckByteConv(n, window, n.random.Pick({2, 8, 24, 37, 64, 144}), 1, 1);
+  }
+}
+
+// The float product of `x` and weights that are stored either way round.
+Value ByWeights(ByteNetwork& n, Value x, int64_t depth, int64_t columns) {
+  const bool transposed = n.random.OneIn(2);
+  const Value w = transposed ? n.Weights({columns, depth}, 0) : n.Weights({depth, columns}, 1);
+  const Value y = n.Op("MatMul", {x, w}, {{"transpose_b", transposed}});
+  return n.random.OneIn(3) ? y : n.Add(y, n.Constant(n.random.Floats({columns}, -3, 3)));
+}
+
+TEST_CASE("Matrix products by bytes are within a step, from and to bytes or floats") {
+  for (int seed = 0; seed < 160; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    const int64_t rows = n.random.Pick<int64_t>({1, n.random.Int(2, 30), 203});
+    const int64_t depth = n.random.Int(2, rows > 30 ? 20 : 150);
+    const int64_t columns = n.random.Int(2, rows > 30 ? 70 : 300);
+    const Value x =
+        seed % 4 == 3 ? n.Fed(n.random.Floats({rows, depth})) : n.FedBytes({rows, depth});
+    Value y = ByWeights(n, x, depth, columns);
+    if (seed % 4 < 2) {
+      y = PerhapsClamped(n, y);
+      n.CheckBecomes(n.Quantized(y, ScaleForSums(n, depth)), "QuantizedFusedMatMul");
+      continue;
+    }
+    if (n.random.OneIn(2)) y = n.Add(y, n.Fed(n.random.Floats({rows, columns})));
+    if (n.random.OneIn(2)) y = n.Op(n.random.Pick({"Relu", "Gelu"}), {y});
+    n.CheckBecomes(y, "QuantizedFusedMatMul", 1e-4);
+  }
+}
+
+TEST_CASE("The deepest sums of the largest products do not overflow, even with a large bias") {
+  for (const int64_t depth : {32768, 40000}) {
+    for (const float bias : {0.f, 2e9f, -3e9f}) {
+      ByteNetwork n;
+      const auto all_ones = [&](const Shape& shape) {
+        return Make(shape, std::vector<uint8_t>(Product(shape), 255));
+      };
+      const Attributes unit = {{"scales", Attribute::Floats{1}}};
+      const Value y = n.MatMul(n.Op("Dequantize", {n.Fed(all_ones({1, depth}))}, unit),
+                               n.Op("Dequantize", {n.Constant(all_ones({depth, 2}))}, unit));
+      n.CheckBecomes(
+          n.Op("Quantize", {n.Add(y, n.Constant(bias))},
+               {{"to", DType::kInt8}, {"scales", Attribute::Floats{5e7}}}),
+          depth > 32768 ? "Dequantize QuantizedFusedMatMul Quantize" : "QuantizedFusedMatMul");
+    }
+  }
+}
+
+// Exact ties and odd zero points tell apart the orders in which a kernel could round and add.
+TEST_CASE("A layer whose bias is in the units of its sums is rounded exactly as Quantize does") {
+  for (int seed = 0; seed < 24; ++seed) {
+    ByteNetwork n(seed);
+    const int64_t groups = seed % 2 == 0 ? 1 : 20;
+    const Value x = n.FedBytes({1, 5, 7, 20}, 1);
+    const Tensor bytes = n.random.Values(DType::kInt8, {20, 1, 2, 20 / groups}, -2, 2);
+    const Value w = n.Op("Dequantize", {n.Constant(bytes)}, {{"scales", Attribute::Floats{1}}});
+    const Value bias =
+        n.Cast(n.Constant(n.random.Values(DType::kInt32, {20}, -99, 99)), DType::kFloat32);
+    const Value factors = n.Constant(seed % 4 < 2 ? Tensor::Scalar(0.25f) : n.random.Floats({20}));
+    const Value y = n.Mul(n.Op("Conv", {x, w, bias}, {{"groups", groups}}), factors);
+    n.CheckBecomes(n.Quantized(y, 1), "QuantizedFusedConv", 0);
+  }
+}
+
+TEST_CASE("Sums, differences and products of bytes are within a step, however they broadcast") {
+  for (int seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    Shape shapes[2];
+    shapes[0] = shapes[1] = {n.random.Int(2, 3), n.random.Pick({1, 4, 50}), n.random.Int(1, 100)};
+    if (n.random.OneIn(2)) shapes[seed % 2][n.random.Int(0, 2)] = 1;
+    const auto scale = [&] { return std::exp2(static_cast<float>(n.random.Real(-9, -1))); };
+    if (seed % 4 == 3) {
+      const DType dtype = n.AnyByteType();
+      const Value a = n.Fed(n.AnyBytes(dtype, shapes[0]));
+      const Value b = n.Fed(n.AnyBytes(dtype, shapes[1]));
+      const Attributes factors = {
+          {"a_factor", 4 * scale()}, {"b_factor", -4 * scale()}, {"shift", n.random.Real(-99, 99)}};
+      n.CheckBecomes(n.Op("ScaledAdd", {a, b}, factors), "ScaledAdd");
+      continue;
+    }
+    const std::string op = n.random.Pick({"Add", "Sub", "Mul"});
+    const Value a = n.FedBytes(shapes[0], scale());
+    const Value y = PerhapsClamped(n, n.Op(op, {a, n.FedBytes(shapes[1], scale())}));
+    n.CheckBecomes(n.Quantized(y, scale()), "Quantized" + op);
+  }
+}
+
+TEST_CASE("ScaledAdd rounds to even and saturates") {
+  const Tensor a = Make<int8_t>({4}, {1, 3, 127, -128});
+  const Tensor b = Make<int8_t>({4}, {0, 0, 127, -128});
+  CHECK_CLOSE(Eval("ScaledAdd", {a, b}, {{"a_factor", 0.5}, {"shift", 2}}),
+              Make<int8_t>({4}, {2, 4, 127, -128}));
+  CHECK_ERROR(TryOp("ScaledAdd", {a, b}, {{"shift", NAN}}), "shift", "finite");
+  CHECK_ERROR(TryOp("ScaledAdd", {Ints({1}), Ints({1})}), "int8 or uint8");
+}
+
+TEST_CASE("Pools, means and softmax of bytes are within a step") {
+  for (int seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    const Shape window = n.random.RandomShape(2, 4);
+    const Value x = n.FedBytes(ImagesFor(n, window, n.random.Pick({1, 3, 16, 35, 64, 130})));
+    Attributes pool = AnyWindow(n, window, /*dilated=*/seed % 4 != 0);
+    pool.Set({"window", IntList(window.begin(), window.end())});
+    if (seed % 4 == 0) {
+      n.CheckBecomes(n.Op("MaxPool", {x}, pool)[0], "MaxPool Dequantize", 0);
+    } else if (seed % 4 == 1) {
+      pool.Set({"count_pads", n.random.OneIn(2)});
+      n.CheckBecomes(n.Quantized(n.Op("AveragePool", {x}, pool), 0.015f), "QuantizedAveragePool");
+    } else if (seed % 4 == 2) {
+      const IntList axes = n.random.Pick<IntList>({{1, 2}, {1}, {-2}, {1, 0}});
+      n.CheckBecomes(n.Quantized(n.Op("ReduceMean", {x, n.Ints(axes)}), 0.015f),
+                     "QuantizedReduceMean");
+    } else {
+      n.CheckBecomes(n.Quantized(n.Softmax(x), 0x1p-8f), "QuantizedSoftmax");
+    }
+  }
+}
+
+TEST_CASE("Bytes are resized to within a step") {
+  for (int seed = 0; seed < 40; ++seed) {
+    ByteNetwork n(seed);
+    const DType dtype = n.AnyByteType();
+    const Attributes scaling = {{"scales", Attribute::Floats{0.1f}},
+                                {"zero_points", IntList{n.AnyZeroPoint(dtype)}}};
+    const Shape shape = {1, n.random.Int(1, 6), n.random.Int(2, 6), n.random.Pick({1, 3, 40})};
+    const Value x = n.Op("Dequantize", {n.Fed(n.AnyBytes(dtype, shape))}, scaling);
+    const Value sizes = n.Ints({1, n.random.Int(1, 14), n.random.Int(7, 14), shape[3]});
+    Attributes result = scaling;
+    result.Set({"to", dtype});
+    result.Set({"plain", true});
+    const Value y = n.Op("Resize", {x, sizes}, {{"mode", "linear"}});
+    n.CheckBecomes(n.Op("Quantize", {y}, result), "Resize");
+  }
+}
+
+TEST_CASE("Conversions give the reference's bits, also for ties, NaN and huge values") {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  Random random(1);
+  std::vector<float> numbers = {NAN, kInfinity, -kInfinity, 3e38f, -1e10f, -0.f, 0.2499999f};
+  for (int i = 0; i < 1100; ++i) numbers.push_back(static_cast<float>(random.Int(-900, 900)) / 4);
+  const Tensor x = Tensor::FromVector(numbers);
+  for (const DType dtype : {DType::kInt8, DType::kUInt8, DType::kInt16}) {
+    for (const float scale : {0.5f, 1.f, 0.37f}) {
+      Attributes attributes = {{"scales", Attribute::Floats{scale}}, {"zero_points", IntList{7}}};
+      CheckKernels("Dequantize", {random.Values(dtype, {1100}, -32768, 32767)}, attributes);
+      attributes.Set({"to", dtype});
+      for (const char* ties : {"even", "away"}) {
+        attributes.Set({"ties", ties});
+        CheckKernels("Quantize", {x}, attributes);
+      }
+    }
+  }
+  for (const int64_t size : {1, 37, 3000}) {
+    CheckKernels("DynamicQuantize", {random.Floats({size}, -1, 5)});
+    CheckKernels("DynamicQuantize", {random.Floats({size}, -2, -1)});
+    CheckKernels("DynamicQuantize", {random.Floats({size}, 0, 0)});
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test
