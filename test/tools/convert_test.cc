@@ -50,6 +50,7 @@ TEST_CASE("Every command takes a package, and the file that it converts to") {
   CHECK_EXIT(Troupe({"convert", package, converted}), 1, "SVDF in a.tflite", "Mystery in b.tflite");
   const ProgramResult listing = Troupe({"inspect", package});
   CHECK_EXIT(listing, 1);
+  CHECK(listing.out.starts_with("format: nnpackage 1.3\ninputs:\n     0  x  float32[1]\n"));
   CHECK(listing.out.ends_with(
       "unsupported:\n        Mystery in b.tflite\n        SVDF in a.tflite\n"));
 }

@@ -48,8 +48,9 @@ class Package {
     }
     if (!options_.signature.empty())
       return Invalid("a package that connects models has no signatures");
-    summary.format = format;
-    TROUPE_RETURN_IF_ERROR(ImportMembers(summary));
+    const absl::Status imported = ImportMembers(summary);
+    if (imported.ok() || !summary.unsupported.empty()) summary.format = format;
+    TROUPE_RETURN_IF_ERROR(imported);
     TROUPE_RETURN_IF_ERROR(ListOmittedPorts());
     TROUPE_ASSIGN_OR_RETURN(const Wiring wiring, Wiring::Of(manifest_, models_));
     summary.inputs = PortsAt(manifest_.inputs, &Graph::inputs);
@@ -91,6 +92,16 @@ class Package {
         summary.unsupported.insert(Cat(need, " in ", path));
       }
     }
+    // The ports as their files state them, for when there will be no graph.
+    const auto stated = [&](const std::vector<Endpoint>& ends,
+                            std::vector<Port> ModelSummary::*list) {
+      for (const Endpoint& end : ends) {
+        const std::vector<Port>& own = imported[manifest_.models[end.model]].second.*list;
+        (summary.*list).push_back(end.position < own.size() ? own[end.position] : Port{end.entry});
+      }
+    };
+    stated(manifest_.inputs, &ModelSummary::inputs);
+    stated(manifest_.outputs, &ModelSummary::outputs);
     status.Update(summary.CheckSupported());
     return status;
   }
