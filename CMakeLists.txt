@@ -3,6 +3,7 @@ project(troupe VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "An actor-based dataflow execution engine")
 
 option(TROUPE_BUILD_TOOLS "Build the troupe command" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_BUILD_NNAPI "Build libneuralnetworks.so" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
@@ -29,6 +30,9 @@ target_compile_features(troupe INTERFACE cxx_std_20)
 target_link_libraries(troupe INTERFACE
   $<LINK_ONLY:troupe_executor> $<LINK_ONLY:troupe_formats> troupe_public_dependencies)
 
+if(TROUPE_BUILD_NNAPI)
+  add_subdirectory(executor/nnapi)
+endif()
 if(TROUPE_BUILD_TOOLS)
   add_subdirectory(tools)
 endif()

@@ -57,6 +57,13 @@ target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_jso
 # It replaces malloc and new, and so is a program of its own.
 troupe_test(allocation executor/allocation/*.cc)
 
+if(TROUPE_BUILD_NNAPI)
+  troupe_test(nnapi executor/nnapi/*.cc)
+  target_link_libraries(nnapi_test PRIVATE neuralnetworks)
+  add_test(NAME nnapi_exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/executor/nnapi/check_exports
+    $<TARGET_FILE:neuralnetworks> ${PROJECT_SOURCE_DIR}/executor/nnapi/include)
+endif()
+
 if(TARGET troupe_cli AND TROUPE_WITH_TFLITE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_NNPACKAGE)
   find_package(nlohmann_json REQUIRED)
   troupe_test(tools tools/*.cc graph/formats/tflite/model_writer.cc)
@@ -76,4 +83,8 @@ if(TROUPE_BUILD_EXAMPLES)
   set_tests_properties(features_example PROPERTIES PASS_REGULAR_EXPRESSION "with [1-9][0-9][0-9] corners")
   add_test(NAME stages_example COMMAND stages)
   set_tests_properties(stages_example PROPERTIES PASS_REGULAR_EXPRESSION "18446744073709551557: DEADLINE_EXCEEDED")
+  if(TROUPE_BUILD_NNAPI)
+    add_test(NAME nnapi_example COMMAND nnapi)
+    set_tests_properties(nnapi_example PROPERTIES PASS_REGULAR_EXPRESSION "0 xor 1 = 1\n1 xor 0 = 1\n1 xor 1 = 0\n")
+  endif()
 endif()

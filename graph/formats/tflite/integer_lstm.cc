@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/tflite/quantization.h"
+#include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/translator.h"
 #include "graph/ops/quantization.h"
 

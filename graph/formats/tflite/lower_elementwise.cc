@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "graph/dtype.h"
+#include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/translator.h"
 
 namespace troupe::tflite {

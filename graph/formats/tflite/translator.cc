@@ -8,9 +8,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
+#include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/custom_options.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/formats/tflite/quantization.h"
 #include "graph/formats/tflite/tensors.h"
 #include "graph/op_def.h"
 #include "graph/size_limits.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "graph/dtype.h"
-#include "graph/formats/tflite/quantization.h"
+#include "graph/formats/quantized_values.h"
 #include "graph/infer.h"
 #include "graph/status.h"
 

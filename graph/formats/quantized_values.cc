@@ -1,4 +1,4 @@
-#include "graph/formats/tflite/quantization.h"
+#include "graph/formats/quantized_values.h"
 
 #include <algorithm>
 #include <utility>
@@ -10,7 +10,7 @@
 #include "graph/ops/quantization.h"
 #include "graph/status.h"
 
-namespace troupe::tflite {
+namespace troupe {
 namespace {
 
 // Converters give a scale of zero to weights that are all zero. Any other means the same there.
@@ -71,4 +71,4 @@ Value Stored(GraphBuilder& builder, Value x) {
   return builder.TypeOf(x).quantization ? builder.Op("Relabel", {x})[0] : x;
 }
 
-}  // namespace troupe::tflite
+}  // namespace troupe

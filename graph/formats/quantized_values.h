@@ -1,14 +1,14 @@
-// Lowerings compute on the numbers that tensors stand for. These functions lead from there to the
-// integers that the file stores, and back.
-#ifndef TROUPE_GRAPH_FORMATS_TFLITE_QUANTIZATION_H_
-#define TROUPE_GRAPH_FORMATS_TFLITE_QUANTIZATION_H_
+// Lowerings from TFLite and NNAPI compute on the numbers that tensors stand for. These functions
+// lead from there to the integers that are stored, and back.
+#ifndef TROUPE_GRAPH_FORMATS_QUANTIZED_VALUES_H_
+#define TROUPE_GRAPH_FORMATS_QUANTIZED_VALUES_H_
 
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "troupe/builder.h"
 
-namespace troupe::tflite {
+namespace troupe {
 
 // A constant with the quantisation that `stated` has, if any.
 Value AddConstant(GraphBuilder& builder, std::string name, Tensor elements, TensorType stated);
@@ -21,6 +21,6 @@ absl::StatusOr<Value> Conform(GraphBuilder& builder, Value x, const TensorType& 
 // The stored integers of a quantised tensor, or any other tensor as it is.
 Value Stored(GraphBuilder& builder, Value x);
 
-}  // namespace troupe::tflite
+}  // namespace troupe
 
-#endif  // TROUPE_GRAPH_FORMATS_TFLITE_QUANTIZATION_H_
+#endif  // TROUPE_GRAPH_FORMATS_QUANTIZED_VALUES_H_

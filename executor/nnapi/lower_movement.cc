@@ -1,0 +1,199 @@
+// Operations that move, make or measure tensors.
+#include <utility>
+#include <vector>
+
+#include "executor/nnapi/lowering.h"
+
+namespace troupe::nnapi {
+namespace {
+
+// Slice clamps these to the ends of an axis.
+constexpr int64_t kAfterAxis = INT64_MAX;
+constexpr int64_t kBeforeAxis = INT64_MIN;
+
+Values LowerExpandDims(Operator& op) {
+  return op.Emit("Unsqueeze", {op.input(0), op.AsList(op.input(1))});
+}
+
+Values LowerTranspose(Operator& op) {
+  if (!op.has_input(1)) return op.Emit("Transpose", {op.input(0)});
+  return Only(op.builder().Transpose(op.input(0), op.Ints(1)));
+}
+
+Values LowerConcatenation(Operator& op) {
+  const size_t count = op.inputs().size() - 1;
+  return op.Emit("Concat", op.inputs().first(count), {{"axis", op.Int(count)}});
+}
+
+Values Stack(Operator& op, absl::Span<const Value> parts, int64_t axis) {
+  std::vector<Value> layers;
+  for (const Value part : parts) layers.push_back(op.Emit("Unsqueeze", {part, op.List({axis})}));
+  return op.Emit("Concat", layers, {{"axis", axis}});
+}
+
+Values LowerPack(Operator& op) { return Stack(op, op.inputs().subspan(1), op.Int(0)); }
+
+// The tensors are followed by their number and the axis.
+Values LowerPackEx(Operator& op) {
+  const size_t count = op.inputs().size() - 2;
+  return Stack(op, op.inputs().first(count), op.Int(count + 1));
+}
+
+Values SplitEvenly(Operator& op, int64_t axis, int64_t count) {
+  return op.Emit("Split", {op.input(0)}, {{"axis", axis}, {"count", count}});
+}
+
+Values LowerSplit(Operator& op) { return SplitEvenly(op, op.Int(1), op.Int(2)); }
+
+Values LowerSplitV(Operator& op) {
+  return op.Emit("Split", op.inputs().first(2), {{"axis", op.Int(2)}, {"count", op.num_outputs()}});
+}
+
+Values LowerUnpack(Operator& op) {
+  const int64_t axis = op.Int(2);
+  std::vector<Value> slices;
+  for (const Value part : SplitEvenly(op, axis, op.Int(1))) {
+    slices.push_back(op.Emit("Squeeze", {part, op.List({axis})}));
+  }
+  return Values(std::move(slices));
+}
+
+// The groups are stacked on a new axis just after the one that they came from.
+Values LowerChannelShuffle(Operator& op) {
+  const int64_t axis = op.Int(2);
+  const Value dealt = Stack(op, SplitEvenly(op, axis, op.Int(1)), axis < 0 ? axis : axis + 1);
+  return op.Emit("Reshape", {dealt, op.Sizes(op.input(0), 0)});
+}
+
+Values LowerGather(Operator& op) {
+  return op.Emit("Gather", {op.input(0), op.input(2)}, {{"axis", op.Int(1)}});
+}
+
+Values LowerEmbeddingLookup(Operator& op) { return op.Emit("Gather", {op.input(1), op.input(0)}); }
+
+// A size of -1 takes the rest of the axis.
+Values LowerSlice(Operator& op) {
+  const Value starts = op.AsList(op.input(1));
+  const Value sizes = op.AsList(op.input(2));
+  const Value is_open = op.Emit("Less", {sizes, op.List({0})});
+  const Value ends =
+      op.Emit("Select", {is_open, op.List({kAfterAxis}), op.builder().Add(starts, sizes)});
+  return op.Emit("Slice", {op.input(0), starts, ends});
+}
+
+// A dropped axis is sliced to its end in one long step, which leaves just its first element.
+Values LowerStridedSlice(Operator& op) {
+  std::vector<int64_t> steps = op.Ints(3);
+  std::vector<bool> start_is_open, end_is_open;
+  std::vector<int64_t> open_starts, open_ends, dropped;
+  for (int axis = 0; axis < std::ssize(steps); ++axis) {
+    const auto marked_in = [&](size_t mask) { return (op.Int(mask) >> axis & 1) != 0; };
+    open_starts.push_back(steps[axis] > 0 ? 0 : -1);
+    if (marked_in(6)) {
+      dropped.push_back(axis);
+      steps[axis] = INT32_MAX;
+    }
+    open_ends.push_back(steps[axis] > 0 ? kAfterAxis : kBeforeAxis);
+    start_is_open.push_back(marked_in(4));
+    end_is_open.push_back(marked_in(5) || marked_in(6));
+  }
+  const auto bounds = [&](size_t input, const std::vector<bool>& is_open,
+                          const std::vector<int64_t>& open) -> Value {
+    const Value mask = op.builder().Constant(Tensor::FromVector(is_open));
+    return op.Emit("Select", {mask, op.List(open), op.AsList(op.input(input))});
+  };
+  const Value slice =
+      op.Emit("Slice", {op.input(0), bounds(1, start_is_open, open_starts),
+                        bounds(2, end_is_open, open_ends), Value(), op.List(steps)});
+  return dropped.empty() ? Only(slice) : op.Emit("Squeeze", {slice, op.List(dropped)});
+}
+
+Values LowerReverse(Operator& op) {
+  const Value axes = op.AsList(op.input(1));
+  const auto for_each_axis = [&](int64_t value) -> Value {
+    return op.Emit("Expand", {op.List({value}), op.Sizes(axes, 0)});
+  };
+  return op.Emit("Slice", {op.input(0), for_each_axis(-1), for_each_axis(kBeforeAxis), axes,
+                           for_each_axis(-1)});
+}
+
+// The value for a quantised tensor is an int32 that is stored as it is.
+Values LowerPad(Operator& op) {
+  const Value value = op.has_input(2) ? op.builder().Cast(op.input(2), op.type(0).dtype) : Value();
+  return op.Emit("Pad", {op.input(0), op.Pads(1), value});
+}
+
+Values LowerMirrorPad(Operator& op) {
+  const int64_t mode = op.Int(2);
+  if (mode != 0 && mode != 1) return op.Fail(Invalid("there is no mode ", mode));
+  return op.Emit("Pad", {op.input(0), op.Pads(1)}, {{"mode", mode == 0 ? "reflect" : "symmetric"}});
+}
+
+// Keeps that many diagonals below and above the main one, or all if the number is negative.
+Values LowerMatrixBandPart(Operator& op) {
+  const auto diagonal = [&](int64_t count, int sign) {
+    return op.builder().Constant(Tensor::Scalar<int64_t>(sign * (count < 0 ? INT32_MAX : count)));
+  };
+  const Value upper = op.Emit("Trilu", {op.input(0), diagonal(op.Int(1), -1)});
+  return op.Emit("Trilu", {upper, diagonal(op.Int(2), 1)}, {{"lower", true}});
+}
+
+Values LowerFill(Operator& op) { return op.Emit("Expand", {op.input(1), op.input(0)}); }
+
+Values LowerZerosLike(Operator& op) {
+  const TensorType type = op.type(0);
+  const Value zero = op.builder().Cast(op.builder().Constant(0.0f),
+                                       type.quantization ? DType::kFloat32 : type.dtype);
+  return op.Emit("Expand", {zero, op.Sizes(op.input(0), 0)});
+}
+
+// The inputs are the indices, the depth, the values for on and off, and the axis.
+Values LowerOneHot(Operator& op) {
+  const Value off = op.builder().Reshape(op.input(3), {});
+  const Value on = op.builder().Reshape(op.input(2), {});
+  return op.Emit("OneHot", {op.input(0), op.input(1), Stack(op, {off, on}, 0)},
+                 {{"axis", op.IntOr(4, -1)}, {"ignore_negative", true}});
+}
+
+Values LowerShape(Operator& op) { return op.AsInt32(op.Sizes(op.input(0), 0)); }
+
+Values LowerRank(Operator& op) { return op.AsInt32(op.Emit("Size", {op.Sizes(op.input(0), 0)})); }
+
+constexpr Lowering kMovementLowerings[] = {
+    {TROUPE_NN(BROADCAST_TO_EX), 2, 2, LowerDirectly, "Expand"},
+    {TROUPE_NN(CHANNEL_SHUFFLE), 3, 3, LowerChannelShuffle},
+    {TROUPE_NN(CONCATENATION), 2, kAnyNumber, LowerConcatenation},
+    {TROUPE_NN(EMBEDDING_LOOKUP), 2, 2, LowerEmbeddingLookup},
+    {TROUPE_NN(EXPAND_DIMS), 2, 2, LowerExpandDims},
+    {TROUPE_NN(FILL), 2, 2, LowerFill},
+    {TROUPE_NN(FILL_EX), 2, 2, LowerFill},
+    {TROUPE_NN(GATHER), 3, 3, LowerGather},
+    {TROUPE_NN(MATRIX_BAND_PART_EX), 3, 3, LowerMatrixBandPart},
+    {TROUPE_NN(MIRROR_PAD), 3, 3, LowerMirrorPad},
+    {TROUPE_NN(ONE_HOT_EX), 4, 5, LowerOneHot},
+    {TROUPE_NN(PACK), 2, kAnyNumber, LowerPack},
+    {TROUPE_NN(PACK_EX), 3, kAnyNumber, LowerPackEx},
+    {TROUPE_NN(PAD), 2, 2, LowerPad},
+    {TROUPE_NN(PAD_V2), 3, 3, LowerPad},
+    {TROUPE_NN(RANGE_EX), 3, 3, LowerDirectly, "Range"},
+    {TROUPE_NN(RANK), 1, 1, LowerRank},
+    {TROUPE_NN(RESHAPE), 2, 2, LowerDirectly, "Reshape"},
+    {TROUPE_NN(REVERSE), 2, 2, LowerReverse},
+    {TROUPE_NN(REVERSE_EX), 2, 2, LowerReverse},
+    {TROUPE_NN(SHAPE_EX), 1, 1, LowerShape},
+    {TROUPE_NN(SLICE), 3, 3, LowerSlice},
+    {TROUPE_NN(SPLIT), 3, 3, LowerSplit},
+    {TROUPE_NN(SPLIT_V_EX), 3, 4, LowerSplitV},
+    {TROUPE_NN(SQUEEZE), 1, 2, LowerDirectly, "Squeeze"},
+    {TROUPE_NN(STRIDED_SLICE), 7, 7, LowerStridedSlice},
+    {TROUPE_NN(TILE), 2, 2, LowerDirectly, "Tile"},
+    {TROUPE_NN(TRANSPOSE), 1, 2, LowerTranspose},
+    {TROUPE_NN(UNPACK_EX), 3, 3, LowerUnpack},
+    {TROUPE_NN(ZEROS_LIKE_EX), 1, 1, LowerZerosLike},
+};
+
+}  // namespace
+
+absl::Span<const Lowering> MovementLowerings() { return kMovementLowerings; }
+
+}  // namespace troupe::nnapi

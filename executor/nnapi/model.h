@@ -1,0 +1,88 @@
+#ifndef TROUPE_EXECUTOR_NNAPI_MODEL_H_
+#define TROUPE_EXECUTOR_NNAPI_MODEL_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "executor/nnapi/operand_type.h"
+#include "graph/formats/shared_bytes.h"
+#include "troupe/graph.h"
+
+namespace troupe::nnapi {
+
+class Model;
+
+using Indices = absl::Span<const uint32_t>;
+
+struct Operand {
+  enum class Source { kNone, kInput, kOperation, kConstant, kModel, kOmitted };
+
+  OperandType type;
+  Source source = Source::kNone;
+  SharedBytes constant;
+  std::shared_ptr<const Model> model;
+};
+
+struct Operation {
+  int32_t code;
+  std::vector<uint32_t> inputs;
+  std::vector<uint32_t> outputs;
+};
+
+enum class Side { kInput, kOutput };
+
+inline const char* NameOf(Side side) { return side == Side::kInput ? "input" : "output"; }
+
+// A record of the caller's calls, which Finish turns into a graph. A call that fails changes
+// nothing, except that a model cannot be finished twice.
+class Model {
+ public:
+  absl::Status AddOperand(const ANeuralNetworksOperandType& stated);
+  absl::Status SetChannelScales(int32_t index,
+                                const ANeuralNetworksSymmPerChannelQuantParams& channels);
+  // Null bytes omit the operand.
+  absl::Status SetValue(int32_t index, SharedBytes value);
+  absl::Status SetValue(int32_t index, std::shared_ptr<const Model> value);
+  absl::Status AddOperation(int32_t code, Indices inputs, Indices outputs);
+  absl::Status IdentifyPorts(Indices inputs, Indices outputs);
+  // Succeeds for a valid model that has unsupported operations.
+  absl::Status Finish();
+
+  absl::Status CheckUnfinished() const;
+  absl::Status CheckFinished() const;
+
+  const Operand& operand(uint32_t index) const { return operands_[index]; }
+  absl::Span<const Operation> operations() const { return operations_; }
+  Indices ports(Side side) const { return side == Side::kInput ? inputs_ : outputs_; }
+  absl::StatusOr<OperandType> PortType(Side side, int64_t position) const;
+
+  // These need a finished model.
+  Indices order() const { return order_; }  // Of operations, each after those that it reads.
+  const absl::StatusOr<Graph>& graph() const { return graph_; }
+  bool has_loop() const { return has_loop_; }
+
+ private:
+  enum class State { kOpen, kFinished, kInvalid };
+
+  absl::Status CheckOperand(int64_t index) const;
+  absl::Status CheckTakesValue(int32_t index) const;
+  absl::Status Claim(Indices indices, Operand::Source source);
+  absl::Status CheckSources() const;
+  absl::Status SortOperations();
+
+  State state_ = State::kOpen;
+  std::vector<Operand> operands_;
+  std::vector<Operation> operations_;
+  std::vector<uint32_t> inputs_;
+  std::vector<uint32_t> outputs_;
+  std::vector<uint32_t> order_;
+  absl::StatusOr<Graph> graph_;
+  int nesting_ = 0;
+  bool has_loop_ = false;
+};
+
+}  // namespace troupe::nnapi
+
+#endif  // TROUPE_EXECUTOR_NNAPI_MODEL_H_

@@ -1,0 +1,34 @@
+#ifndef TROUPE_EXECUTOR_NNAPI_OPERAND_TYPE_H_
+#define TROUPE_EXECUTOR_NNAPI_OPERAND_TYPE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "android/NeuralNetworksTypes.h"
+#include "troupe/type.h"
+
+namespace troupe::nnapi {
+
+// A scalar is a tensor of rank 0, and a model has no dtype.
+struct OperandType : TensorType {
+  static absl::StatusOr<OperandType> From(const ANeuralNetworksOperandType& stated);
+
+  bool is_scalar() const { return dims && dims->empty(); }
+  // Nothing while a size is unknown.
+  std::optional<size_t> size_bytes() const;
+
+  // Adds what `other` knows of the same operand, or fails and changes nothing.
+  absl::Status Narrow(const TensorType& other);
+  absl::Status SetChannelScales(const ANeuralNetworksSymmPerChannelQuantParams& channels);
+
+  int32_t code = ANEURALNETWORKS_TENSOR_FLOAT32;
+};
+
+// A size of 0 is unknown, and so is a rank of 0.
+absl::StatusOr<std::optional<Dims>> ReadDims(uint32_t rank, const uint32_t* sizes);
+
+}  // namespace troupe::nnapi
+
+#endif  // TROUPE_EXECUTOR_NNAPI_OPERAND_TYPE_H_
