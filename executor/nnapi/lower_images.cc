@@ -1,6 +1,5 @@
 // Operations on images. Those that come channels-first are transposed there and back, and the
 // passes cancel the transposes between layers.
-#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,7 +41,7 @@ Attributes PadsAndStrides(Operator& op, size_t first) {
 // The parameters of a convolution or a pool: padding in either form, strides, some of its own, the
 // activation, and perhaps the layout and dilations.
 struct Sliding {
-  Sliding(Operator& op, size_t first, size_t own_count) {
+  Sliding(Operator& op, size_t first, size_t own_count, bool may_dilate) {
     // Only the type of what follows the shorter form tells the two apart.
     const bool has_pads = op.type(first + 4 + own_count).dtype == DType::kInt32;
     attributes = has_pads ? PadsAndStrides(op, first) : SchemeAndStrides(op, first);
@@ -50,6 +49,9 @@ struct Sliding {
     const size_t rest = own + own_count;
     activation = op.Int(rest);
     channels_first = op.Flag(rest + 1);
+    if (op.inputs().size() > rest + (may_dilate ? 4 : 2)) {
+      op.Fail(Invalid("it has too many inputs for its form of padding"));
+    }
     if (op.has_input(rest + 2)) attributes.Set({"dilations", HeightAndWidth(op, rest + 2)});
   }
 
@@ -67,16 +69,18 @@ Values EmitConv(Operator& op, Sliding sliding, Value weights, int64_t groups) {
   });
 }
 
-Values LowerConv(Operator& op) { return EmitConv(op, Sliding(op, 3, 0), op.input(1), 1); }
+Values LowerConv(Operator& op) {
+  return EmitConv(op, Sliding(op, 3, 0, /*may_dilate=*/true), op.input(1), 1);
+}
 
 Values LowerGroupedConv(Operator& op) {
-  const Sliding sliding(op, 3, 1);
+  const Sliding sliding(op, 3, 1, /*may_dilate=*/false);
   return EmitConv(op, sliding, op.input(1), op.Int(sliding.own));
 }
 
 // The weights are [1,H,W,O].
 Values LowerDepthwiseConv(Operator& op) {
-  const Sliding sliding(op, 3, 1);
+  const Sliding sliding(op, 3, 1, /*may_dilate=*/true);
   const int64_t multiplier = op.Int(sliding.own);
   if (multiplier < 1) return op.Fail(Invalid("the depth multiplier is ", multiplier));
   if (op.LastSize(1) < 0) return op.Fail(Unsupported("the number of filters must be known"));
@@ -110,7 +114,7 @@ Values LowerTransposeConvEx(Operator& op) {
 }
 
 Values LowerPool(Operator& op) {
-  Sliding sliding(op, 1, 2);
+  Sliding sliding(op, 1, 2, /*may_dilate=*/false);
   sliding.attributes.Set({"window", HeightAndWidth(op, sliding.own)});
   return InLayout(op, sliding.channels_first, [&](Value x) {
     const bool is_l2 = op.target() == "L2";
@@ -210,8 +214,7 @@ Values LowerInstanceNorm(Operator& op) {
 // Then come the mean, the variance, whether to take those from x instead, the layout's name and
 // epsilon.
 Values LowerBatchNorm(Operator& op) {
-  const bool channels_first = std::ranges::equal(op.Ints(6), std::string_view("NCHW"));
-  return InLayout(op, channels_first, [&](Value x) {
+  return InLayout(op, op.String(6) == "NCHW", [&](Value x) {
     const Moments moments =
         op.Flag(5) ? MomentsOver(op, x, {0, 1, 2}) : Moments{op.input(3), op.input(4)};
     return Standardize(op, x, moments, op.input(7));

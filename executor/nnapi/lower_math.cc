@@ -6,6 +6,7 @@
 
 #include "executor/nnapi/lowering.h"
 #include "graph/dims.h"
+#include "graph/formats/einsum.h"
 #include "graph/formats/quantized_values.h"
 
 namespace troupe::nnapi {
@@ -62,6 +63,14 @@ Values LowerFullyConnected(Operator& op) {
 Values LowerBatchMatMul(Operator& op) {
   return op.Emit("MatMul", op.inputs().first(2),
                  {{"transpose_a", op.Flag(2)}, {"transpose_b", op.Flag(3)}});
+}
+
+// The last input spells the equation.
+Values LowerEinsum(Operator& op) {
+  const size_t count = op.inputs().size() - 1;
+  Emitter emitter(op.builder());
+  const absl::StatusOr<Value> y = EmitEinsum(emitter, op.String(count), op.inputs().first(count));
+  return y.ok() ? op.Emit("Identity", {*y}) : op.Fail(y.status());
 }
 
 // A constant list may name an axis twice.
@@ -132,6 +141,7 @@ constexpr Lowering kMathLowerings[] = {
     {TROUPE_NN(COS_EX), 1, 1, LowerDirectly, "Cos"},
     {TROUPE_NN(DEQUANTIZE), 1, 1, LowerDirectly, "Dequantize"},
     {TROUPE_NN(DIV), 3, 3, LowerArithmetic, "Div"},
+    {TROUPE_NN(EINSUM_EX), 2, kAnyNumber, LowerEinsum},
     {TROUPE_NN(ELU), 2, 2, LowerElu},
     {TROUPE_NN(EQUAL), 2, 2, LowerDirectly, "Equal"},
     {TROUPE_NN(EXP), 1, 1, LowerDirectly, "Exp"},

@@ -60,6 +60,15 @@ float Operator::Float(size_t index) {
   return 0;
 }
 
+std::string Operator::String(size_t index) {
+  const Tensor* const constant = Parameter(index);
+  if (constant != nullptr && constant->dtype() == DType::kUInt8) {
+    return {constant->data<char>(), constant->size_bytes()};
+  }
+  Fail(Invalid("input ", index, " must be bytes, not ", type(index)));
+  return "";
+}
+
 Values Operator::Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes) {
   return builder_.Op(op, inputs, std::move(attributes));
 }

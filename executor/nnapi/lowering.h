@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -74,6 +75,7 @@ class Operator {
   int64_t IntOr(size_t index, int64_t fallback) { return has_input(index) ? Int(index) : fallback; }
   bool Flag(size_t index) { return IntOr(index, 0) != 0; }
   float Float(size_t index);
+  std::string String(size_t index);
 
   // These add nodes. The passes fold those that compute on constants.
   Values Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});

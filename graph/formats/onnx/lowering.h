@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "graph/formats/onnx/emitter.h"
+#include "graph/formats/emitter.h"
 #include "graph/formats/onnx/model.h"
 #include "graph/status.h"
 

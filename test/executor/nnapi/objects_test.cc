@@ -203,6 +203,14 @@ TEST_CASE("finishing checks the whole model") {
     model.Operation(neg, {2}, {1}).Operation(neg, {1}, {2}).Ports({0}, {1});
     words = "cycle";
   }
+  SECTION("a dilated pool") {
+    const uint32_t one = model.Add(Literal::Parse("1")), no = model.Add(Literal::Parse("false"));
+    model
+        .Operation(ANEURALNETWORKS_MAX_POOL_2D, {0, one, one, one, one, one, one, no, one, one},
+                   {1})
+        .Ports({0}, {1});
+    words = "too many inputs";
+  }
   SECTION("a wrong shape") {
     model.Operation(neg, {0}, {3}).Ports({0}, {3});
     words = "operation 0 (NEG): operand 3: it is declared as float32[3] but would be float32[2]";
@@ -495,6 +503,7 @@ TEST_CASE("executions of one compilation run at once, and outlive their handles"
   }
   std::array<int, 3> right = {};
   std::vector<std::thread> waiters;
+  waiters.reserve(right.size());
   for (int& count : right) {
     waiters.emplace_back([&] {
       for (int i = 0; i < kCount; ++i) {

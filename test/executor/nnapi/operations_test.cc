@@ -1,7 +1,6 @@
 // Each operation against values worked out from its definition or by PyTorch. literal.h explains
 // the notation.
 #include <algorithm>
-#include <cstring>
 #include <string>
 
 #include "test/executor/nnapi/client.h"
@@ -106,6 +105,8 @@ constexpr OperationCase kOperationCases[] = {
      "f32[1,2] 129 -260"},
     {NN(BATCH_MATMUL), "[2,2,1]; [2,2,3]; true; false", "[2,1,3] 5 0 2 0 4 -6"},
     {NN(BATCH_MATMUL_EX), "[1,2,3]; [1,1,3]; false; true", "[1,2,1] 13 12"},
+    {NN(EINSUM_EX), "[2,2] 1 2 3 4; [2] 1 -2; const u8(1,0)[7] 105 106 44 105 45 62 106",
+     "[2] -5 -6"},  // ij,i->j
 
     // Arithmetic.
     {NN(ADD), "[2,1] 1 -4; [2] 2 7; 3", "[2,2] 3 6 0 3"},
@@ -319,36 +320,60 @@ TEST_CASE("an operation that has no case is reported as unsupported") {
   }
 }
 
+// The result of the first call that fails, from finishing the model to running it.
+int TryOperation(int32_t code, const std::vector<Literal>& operands,
+                 const std::vector<Literal>& results) {
+  TestModel model("[1]");  // An input that nothing reads, in case all others are constant.
+  OperandList reads, inputs = {0}, outputs;
+  std::vector<std::vector<std::byte>> given = {Literal::Parse("[1]").Encode()};
+  for (const Literal& operand : operands) {
+    reads.push_back(model.Add(operand));
+    if (operand.is_constant) continue;
+    inputs.push_back(reads.back());
+    given.push_back(operand.Encode());
+  }
+  for (Literal result : results) {
+    result.is_constant = false;
+    outputs.push_back(model.Add(result));
+  }
+  model.Operation(code, reads, outputs).Ports(inputs, outputs);
+  if (const int result = ANeuralNetworksModel_finish(model)) return result;
+  OwnedCompilation compilation;
+  REQUIRE_NN(Compilation_create(model, compilation.out()));
+  if (const int result = ANeuralNetworksCompilation_finish(compilation)) return result;
+  const OwnedExecution execution = NewExecution(compilation);
+  for (int32_t i = 0; i < std::ssize(given); ++i) {
+    const int result =
+        ANeuralNetworksExecution_setInput(execution, i, nullptr, given[i].data(), given[i].size());
+    if (result != ANEURALNETWORKS_NO_ERROR) return result;
+  }
+  for (int32_t i = 0; i < std::ssize(results); ++i) {
+    std::vector<std::byte>& bytes = given.emplace_back(results[i].Encode());
+    REQUIRE_NN(Execution_setOutput(execution, i, nullptr, bytes.data(), bytes.size()));
+  }
+  return ANeuralNetworksExecution_compute(execution);
+}
+
 // Each operand of each case in turn is left out, or swapped for one of another kind.
-TEST_CASE("an operation with a wrong operand is refused by name, or has a meaning") {
+TEST_CASE("a wrong operand gives an error that says where, or has a meaning") {
   const std::vector<Literal> strangers =
-      Literal::ParseAll("-; -7; 2147483647; 0.5; true; b8[1] 1; i32[3] 0 -9 99999; f32[]; input 1");
+      Literal::ParseAll("-; -7; 2147483647; 0.5; true; b8[1] 1; i32[3] 0 -9 99; f32[]; input 1");
   int refused = 0;
   for (const OperationCase& test : kOperationCases) {
     const std::vector<Literal> operands = Literal::ParseAll(test.inputs);
     for (size_t swapped = 0; swapped < operands.size(); ++swapped) {
       for (const Literal& stranger : strangers) {
-        TestModel model("[1]");
-        OperandList reads, inputs = {0}, outputs;
-        for (size_t i = 0; i < operands.size(); ++i) {
-          const Literal& operand = i == swapped ? stranger : operands[i];
-          reads.push_back(model.Add(operand));
-          if (!operand.is_constant) inputs.push_back(reads.back());
-        }
-        for (Literal result : Literal::ParseAll(test.outputs)) {
-          result.is_constant = false;
-          outputs.push_back(model.Add(result));
-        }
-        const int result = ANeuralNetworksModel_finish(
-            model.Operation(test.code, reads, outputs).Ports(inputs, outputs));
-        if (result == ANEURALNETWORKS_NO_ERROR) continue;
+        std::vector<Literal> changed = operands;
+        changed[swapped] = stranger;
+        if (TryOperation(test.code, changed, Literal::ParseAll(test.outputs)) ==
+            ANEURALNETWORKS_NO_ERROR)
+          continue;
         ++refused;
-        INFO(test.name << "(" << test.inputs << ") with another input " << swapped);
-        const bool is_too_large =
-            std::strstr(TroupeNnapi_getLastError(), "2147483648 bytes") != nullptr;
-        const int expected =
-            is_too_large ? ANEURALNETWORKS_OUT_OF_MEMORY : ANEURALNETWORKS_BAD_DATA;
-        TROUPE_EXPECT_NO_PROBLEM(Check, NotResult(result, expected, test.name));
+        const std::string error = TroupeNnapi_getLastError();
+        const auto has = [&](const char* words) { return error.find(words) != std::string::npos; };
+        INFO(test.name << "(" << test.inputs << ") with another input " << swapped << ": "
+                       << error);
+        CHECK(((has("operation 0") || has(": input ") || has(": output ")) && !has("exception")));
       }
     }
   }

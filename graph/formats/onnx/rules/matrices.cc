@@ -1,5 +1,5 @@
 // Matrix products.
-#include "graph/formats/onnx/rules/einsum.h"
+#include "graph/formats/einsum.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {
@@ -14,6 +14,13 @@ Lowered LowerGemm(Lowering& n) {
   const float beta = n.Float("beta", 1);
   const Value bias = n.OptionalInput(2);
   return bias.is_left_out() || beta == 0 ? scaled : n.Add(scaled, n.Scale(bias, beta));
+}
+
+Lowered LowerEinsum(Lowering& n) {
+  std::vector<Value> inputs(n.num_inputs());
+  for (int i = 0; i < n.num_inputs(); ++i) inputs[i] = n.Input(i);
+  TROUPE_ASSIGN_OR_RETURN(const Value result, EmitEinsum(n, n.String("equation"), inputs));
+  return result;
 }
 
 constexpr Rule kMatrixRules[] = {

@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/rules/einsum.h"
+#include "graph/formats/einsum.h"
 
 #include <algorithm>
 #include <string>
@@ -8,8 +8,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "graph/size_limits.h"
+#include "graph/status.h"
 
-namespace troupe::onnx {
+namespace troupe {
 namespace {
 
 // A character for each axis. The axes under "..." get the numbers from 1, counted from the right.
@@ -121,20 +122,23 @@ Term Contract(Emitter& e, const Term& a, const Term& b, const Labels& kept) {
   return product;
 }
 
-absl::StatusOr<std::vector<Term>> ParseOperands(Lowering& n, const std::string& text) {
+absl::StatusOr<std::vector<Term>> ParseOperands(Emitter& e, const std::string& text,
+                                                absl::Span<const Value> inputs) {
   const std::vector<std::string> parts = absl::StrSplit(text, ',');
-  if (std::ssize(parts) != n.num_inputs()) {
-    return Invalid("the equation has ", parts.size(), " terms for ", n.num_inputs(), " inputs");
+  if (parts.size() != inputs.size()) {
+    return Invalid("the equation has ", parts.size(), " terms for ", inputs.size(), " inputs");
   }
   std::vector<Term> terms;
-  for (int i = 0; i < n.num_inputs(); ++i) {
-    TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(i));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_left_out()) return Invalid("input ", i, " is missing");
+    const int rank = e.RankOf(inputs[i]).value_or(-1);
+    if (rank < 0) return Unsupported("the rank of input ", i, " must be known before the run");
     const auto letters = static_cast<int>(std::ranges::count_if(parts[i], absl::ascii_isalpha));
     TROUPE_ASSIGN_OR_RETURN(Labels labels, ParseLabels(parts[i], rank - letters));
     if (std::ssize(labels) != rank) {
       return Invalid("the term '", parts[i], "' does not fit an input of rank ", rank);
     }
-    terms.push_back(TakeDiagonals(n, {n.Input(i), std::move(labels)}));
+    terms.push_back(TakeDiagonals(e, {inputs[i], std::move(labels)}));
   }
   return terms;
 }
@@ -154,12 +158,11 @@ absl::StatusOr<Labels> ParseOutput(const std::string& text, const std::vector<Te
 
 }  // namespace
 
-Lowered LowerEinsum(Lowering& n) {
-  std::string equation = n.String("equation");
+absl::StatusOr<Value> EmitEinsum(Emitter& e, std::string equation, absl::Span<const Value> inputs) {
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Term> terms,
-                          ParseOperands(n, equation.substr(0, arrow)));
+                          ParseOperands(e, equation.substr(0, arrow), inputs));
   const std::string output_text =
       arrow == std::string::npos ? ImplicitOutput(equation) : equation.substr(arrow + 2);
   TROUPE_ASSIGN_OR_RETURN(const Labels output, ParseOutput(output_text, terms));
@@ -169,11 +172,11 @@ Lowered LowerEinsum(Lowering& n) {
   for (size_t i = terms.size() - 1; i > 0; --i) {
     needed[i - 1] = needed[i] + Filter(terms[i].labels, needed[i], false);
   }
-  Term result = SumAllBut(n, terms[0], needed[0]);
+  Term result = SumAllBut(e, terms[0], needed[0]);
   for (size_t i = 1; i < terms.size(); ++i) {
-    result = Contract(n, result, SumAllBut(n, terms[i], needed[i] + result.labels), needed[i]);
+    result = Contract(e, result, SumAllBut(e, terms[i], needed[i] + result.labels), needed[i]);
   }
-  return n.Transpose(result.value, AxesOf(output, result));
+  return e.Transpose(result.value, AxesOf(output, result));
 }
 
-}  // namespace troupe::onnx
+}  // namespace troupe

@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/emitter.h"
+#include "graph/formats/emitter.h"
 
 #include <algorithm>
 #include <climits>
@@ -8,7 +8,7 @@
 
 #include "graph/dtype.h"
 
-namespace troupe::onnx {
+namespace troupe {
 
 DType Emitter::DTypeOf(Value x) const { return builder_.TypeOf(x).dtype; }
 
@@ -159,4 +159,4 @@ void Emitter::MarkOutputs(absl::Span<const Value> outputs, absl::Span<const std:
   }
 }
 
-}  // namespace troupe::onnx
+}  // namespace troupe

@@ -1,6 +1,6 @@
 // Short words for the nodes that lowerings add most often.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_EMITTER_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_EMITTER_H_
+#ifndef TROUPE_GRAPH_FORMATS_EMITTER_H_
+#define TROUPE_GRAPH_FORMATS_EMITTER_H_
 
 #include <cstdint>
 #include <optional>
@@ -11,7 +11,7 @@
 #include "absl/types/span.h"
 #include "troupe/builder.h"
 
-namespace troupe::onnx {
+namespace troupe {
 
 using IntList = std::vector<int64_t>;
 
@@ -90,6 +90,6 @@ class Emitter {
   GraphBuilder& builder_;
 };
 
-}  // namespace troupe::onnx
+}  // namespace troupe
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_EMITTER_H_
+#endif  // TROUPE_GRAPH_FORMATS_EMITTER_H_
