@@ -5,6 +5,7 @@
 #ifndef TROUPE_GRAPH_OPS_FUSED_QUANTIZED_H_
 #define TROUPE_GRAPH_OPS_FUSED_QUANTIZED_H_
 
+#include <cstdint>
 #include <string_view>
 
 #include "graph/ops/fused_linear.h"
@@ -23,6 +24,9 @@ enum QuantizedOperand : int {
   kSecondZeroPoint,
   kQuantizedOperands,
 };
+
+// Deeper sums of products of two bytes could leave int32.
+inline constexpr int64_t kMaxIntegerDepth = 32768;
 
 inline constexpr std::string_view kQuantizedPrefix = "Quantized";
 

@@ -20,9 +20,6 @@
 namespace troupe {
 namespace {
 
-// Deeper sums of products of two bytes could leave int32.
-constexpr int64_t kMaxIntegerDepth = 32768;
-
 // A float node while it takes in the conversions around it. The graph changes in Commit.
 class QuantizedNode {
  public:
@@ -49,13 +46,14 @@ class QuantizedNode {
       const auto shape = before.has_input(operand) ? before.input(operand).shape() : std::nullopt;
       return shape && Product(*shape) == 1;
     };
-    if (!IsByte(before.input(0).dtype) || !is_scalar(1) || !is_scalar(2) ||
+    if (!IsByte(before.input(0).dtype) || !is_scalar(1) || (before.has_input(2) && !is_scalar(2)) ||
         before.input(1).dtype != DType::kFloat32) {
       return false;
     }
     node_.inputs[0] = before.node().inputs[0];
     node_.inputs[kFirstScale] = before.node().inputs[1];
-    node_.inputs[kFirstZeroPoint] = before.node().inputs[2];
+    node_.inputs[kFirstZeroPoint] =
+        before.has_input(2) ? before.node().inputs[2] : AddList<int32_t>({0}, 1);
     return true;
   }
 

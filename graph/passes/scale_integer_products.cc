@@ -1,8 +1,10 @@
 // Dynamically quantised graphs compute Cast(IntegerMatMul(x, w)) * (x's scale * w's scales). That
-// is the float product of dequantised operands, the form that the other passes fuse.
+// is the float product of dequantised operands, the form that the other passes fuse. So is the Cast
+// alone, with scales of 1.
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -14,32 +16,51 @@
 namespace troupe {
 namespace {
 
-struct ScaledProduct {
+// What a Cast to float32 reads.
+struct IntegerSums {
+  bool is_conv() const { return product.Is("IntegerConv"); }
+
   Node product;
-  std::optional<Node> transpose;  // Between the product and the Cast.
-  ValueId input_scale;
-  Quantization weights;
+  std::optional<Node> transpose;
+  ValueId addend = kNoValue;  // An int32 bias, last.
 };
+
+std::optional<IntegerSums> AsIntegerSums(const Editor& editor, ValueId sums) {
+  const Node* transpose = editor.ProducedBy(sums, "Transpose");
+  const Node* product = editor.ProducedBy(transpose ? transpose->inputs[0] : sums, "IntegerConv");
+  if (product == nullptr) product = editor.ProducedBy(sums, "IntegerMatMul");
+  if (product == nullptr) return std::nullopt;
+  return IntegerSums{*product, transpose ? std::optional(*transpose) : std::nullopt};
+}
+
+std::optional<IntegerSums> SumsCastTo(const Editor& editor, ValueId floats) {
+  const Node* cast = editor.ProducedBy(floats, "Cast");
+  if (cast == nullptr || editor.value(floats).type.dtype != DType::kFloat32) return std::nullopt;
+  const Node* add = editor.ProducedBy(cast->inputs[0], "Add");
+  std::optional<IntegerSums> sums = AsIntegerSums(editor, (add ? add : cast)->inputs[0]);
+  if (sums && add) sums->addend = add->inputs[1];
+  return sums;
+}
 
 bool IsScalarValue(const Editor& editor, ValueId value) {
   const std::optional<Shape> shape = editor.value(value).type.shape();
   return shape && shape->size() <= 1 && Product(*shape) == 1;
 }
 
-std::optional<Quantization> WeightQuantization(const Editor& editor, const Node& product,
+// Nothing unless the weights and their zero points are constants, and `scales` suit them.
+std::optional<Quantization> WeightQuantization(const Editor& editor, const IntegerSums& sums,
                                                const Tensor& scales) {
-  const Tensor* weights = editor.constant(product.inputs[1]);
-  const Tensor* zeros = editor.constant(product.input(3));
+  const Tensor* weights = editor.constant(sums.product.inputs[1]);
+  const Tensor* zeros = editor.constant(sums.product.input(3));
   if (weights == nullptr || weights->rank() < 2 || weights->size() == 0 || scales.rank() > 1 ||
-      (zeros == nullptr && product.input(3) != kNoValue)) {
+      (zeros == nullptr && sums.product.input(3) != kNoValue)) {
     return std::nullopt;
   }
-  const bool is_conv = product.Is("IntegerConv");
-  const int axis = is_conv ? 0 : weights->rank() - 1;
+  const int axis = sums.is_conv() ? 0 : weights->rank() - 1;
   const int64_t channels = weights->dim(axis);
   const absl::Span<const float> values = scales.values<float>();
   // A vector of scales lies along the last axis, where a convolution may not have its channels.
-  if ((values.size() != 1 && (is_conv || std::ssize(values) != channels)) ||
+  if ((values.size() != 1 && (sums.is_conv() || std::ssize(values) != channels)) ||
       !std::ranges::all_of(values, [](float scale) { return scale > 0 && std::isfinite(scale); })) {
     return std::nullopt;
   }
@@ -51,42 +72,66 @@ std::optional<Quantization> WeightQuantization(const Editor& editor, const Node&
   return quantization;
 }
 
-std::optional<ScaledProduct> AsScaledProduct(const Editor& editor, ValueId sums, ValueId factor) {
-  const Node* cast = editor.ProducedBy(sums, "Cast");
-  const Node* scales = editor.ProducedBy(factor, "Mul");
-  if (cast == nullptr || scales == nullptr || editor.value(sums).type.dtype != DType::kFloat32) {
-    return std::nullopt;
+ValueId UnitScale(Editor& editor) {
+  return editor.AddConstant(Tensor::Scalar(1.0f), "the number 1", {});
+}
+
+// Without `weights`, theirs is a scale of 1.
+absl::StatusOr<ValueId> EmitFloatProduct(Editor& editor, const IntegerSums& sums,
+                                         ValueId input_scale,
+                                         const std::optional<Quantization>& weights) {
+  const Node& product = sums.product;
+  TROUPE_ASSIGN_OR_RETURN(
+      const ValueId x,
+      editor.AddNode(product.name, "Dequantize", {product.inputs[0], input_scale, product.input(2)},
+                     {{"axis", -2}}));
+  std::vector<ValueId> operands = {product.inputs[1]};
+  Attributes attributes = {{"axis", sums.is_conv() ? 0 : -1}};
+  if (weights) {
+    StoreQuantization(*weights, attributes);
+  } else {
+    operands.insert(operands.end(), {UnitScale(editor), product.input(3)});
   }
-  const Node* transpose = editor.ProducedBy(cast->inputs[0], "Transpose");
-  const Node* product = editor.ProducedBy((transpose ? transpose : cast)->inputs[0], "IntegerConv");
-  if (product == nullptr) product = editor.ProducedBy(cast->inputs[0], "IntegerMatMul");
+  TROUPE_ASSIGN_OR_RETURN(const ValueId w,
+                          editor.AddNode(product.name, "Dequantize", operands, attributes));
+  TROUPE_ASSIGN_OR_RETURN(
+      const ValueId y,
+      editor.AddNode(product.name, sums.is_conv() ? "Conv" : "MatMul", {x, w}, product.attributes));
+  if (!sums.transpose) return y;
+  return editor.AddNode(sums.transpose->name, "Transpose", {y}, sums.transpose->attributes);
+}
+
+// `mul` has the Cast as its operand `which`, and the product of both scales as the other.
+absl::Status ScaleOperands(Editor& editor, const Node& mul, int which) {
+  const std::optional<IntegerSums> sums = SumsCastTo(editor, mul.inputs[which]);
+  const Node* scales = editor.ProducedBy(mul.inputs[1 - which], "Mul");
+  if (!sums || sums->addend != kNoValue || scales == nullptr) return absl::OkStatus();
   const int constant = editor.constant(scales->inputs[0]) != nullptr ? 0 : 1;
   const Tensor* weight_scales = editor.constant(scales->inputs[constant]);
   const ValueId input_scale = scales->inputs[1 - constant];
-  if (product == nullptr || weight_scales == nullptr || !IsScalarValue(editor, input_scale) ||
-      product->input(2) == kNoValue || !IsScalarValue(editor, product->input(2))) {
-    return std::nullopt;
-  }
-  std::optional<Quantization> weights = WeightQuantization(editor, *product, *weight_scales);
-  if (!weights) return std::nullopt;
-  return ScaledProduct{*product, transpose ? std::optional(*transpose) : std::nullopt, input_scale,
-                       *std::move(weights)};
+  if (weight_scales == nullptr || !IsScalarValue(editor, input_scale)) return absl::OkStatus();
+  const std::optional<Quantization> weights = WeightQuantization(editor, *sums, *weight_scales);
+  if (!weights) return absl::OkStatus();
+  TROUPE_ASSIGN_OR_RETURN(const ValueId result,
+                          EmitFloatProduct(editor, *sums, input_scale, weights));
+  editor.Replace(mul.outputs[0], result);
+  return absl::OkStatus();
 }
 
-absl::StatusOr<ValueId> EmitFloatProduct(Editor& editor, const ScaledProduct& scaled) {
-  const Node& product = scaled.product;
-  Attributes of_weights;
-  StoreQuantization(scaled.weights, of_weights);
-  TROUPE_ASSIGN_OR_RETURN(
-      const ValueId x, editor.AddNode(product.name, "Dequantize",
-                                      {product.inputs[0], scaled.input_scale, product.inputs[2]}));
-  TROUPE_ASSIGN_OR_RETURN(
-      const ValueId w, editor.AddNode(product.name, "Dequantize", {product.inputs[1]}, of_weights));
-  TROUPE_ASSIGN_OR_RETURN(
-      const ValueId y, editor.AddNode(product.name, product.Is("IntegerConv") ? "Conv" : "MatMul",
-                                      {x, w}, product.attributes));
-  if (!scaled.transpose) return y;
-  return editor.AddNode(scaled.transpose->name, "Transpose", {y}, scaled.transpose->attributes);
+absl::Status CastOperands(Editor& editor, const Node& cast) {
+  const std::optional<IntegerSums> sums = SumsCastTo(editor, cast.outputs[0]);
+  if (!sums) return absl::OkStatus();
+  const std::optional<Quantization> weights =
+      WeightQuantization(editor, *sums, Tensor::Scalar(1.0f));
+  TROUPE_ASSIGN_OR_RETURN(ValueId result,
+                          EmitFloatProduct(editor, *sums, UnitScale(editor), weights));
+  if (sums->addend != kNoValue) {
+    TROUPE_ASSIGN_OR_RETURN(const ValueId addend,
+                            editor.AddNode(cast.name, "Cast", {sums->addend}, cast.attributes));
+    TROUPE_ASSIGN_OR_RETURN(result, editor.AddNode(cast.name, "Add", {result, addend}));
+  }
+  editor.Replace(cast.outputs[0], result);
+  return absl::OkStatus();
 }
 
 // Lifts a Transpose over a DynamicQuantize, so that it can cancel with one on the float side.
@@ -110,19 +155,20 @@ absl::Status TransposeBeforeQuantizing(Editor& editor, const Node& transpose) {
 }  // namespace
 
 absl::Status ScaleIntegerProducts(Editor& editor) {
-  for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
-    if (!editor.is_live(id)) continue;
-    const Node& node = editor.node(id);
-    if (node.Is("Transpose")) {
-      TROUPE_RETURN_IF_ERROR(TransposeBeforeQuantizing(editor, Node(node)));
-    } else if (node.Is("Mul")) {
-      std::optional<ScaledProduct> scaled = AsScaledProduct(editor, node.inputs[0], node.inputs[1]);
-      if (!scaled) scaled = AsScaledProduct(editor, node.inputs[1], node.inputs[0]);
-      if (!scaled) continue;
-      const ValueId output = node.outputs[0];
-      TROUPE_ASSIGN_OR_RETURN(const ValueId result, EmitFloatProduct(editor, *scaled));
-      editor.Replace(output, result);
+  const NodeId count = editor.num_nodes();
+  const auto is = [&](NodeId id, std::string_view op) {
+    return editor.is_live(id) && editor.node(id).Is(op);
+  };
+  for (NodeId id = 0; id < count; ++id) {
+    if (is(id, "Transpose"))
+      TROUPE_RETURN_IF_ERROR(TransposeBeforeQuantizing(editor, Node(editor.node(id))));
+    for (const int which : {0, 1}) {
+      if (is(id, "Mul"))
+        TROUPE_RETURN_IF_ERROR(ScaleOperands(editor, Node(editor.node(id)), which));
     }
+  }
+  for (NodeId id = 0; id < count; ++id) {
+    if (is(id, "Cast")) TROUPE_RETURN_IF_ERROR(CastOperands(editor, Node(editor.node(id))));
   }
   return absl::OkStatus();
 }

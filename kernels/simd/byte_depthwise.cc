@@ -97,14 +97,24 @@ struct ByteFilters {
   int64_t segment;
 };
 
+// An image that is one column, as audio models have, is the same in memory as one line.
+Window DepthwiseWindowOf(const NodeView& node) {
+  Window window = WindowOf(node);
+  if (window[2].input == 1 && window[2].output == 1 && window[2].size == 1 &&
+      window[2].pad_begin == 0) {
+    window = {window[0], WindowAxis(), window[1]};
+  }
+  return window;
+}
+
 class BoundByteDepthwise final : public BoundKernel {
  public:
   BoundByteDepthwise(const ByteFilters& filters, const std::byte* packed, const NodeView& node)
       : filters_(filters),
         packed_(packed),
         images_(node.input_shape(kLayerInput)[0]),
-        height_(WindowOf(node)[1]),
-        width_(WindowOf(node)[2]),
+        height_(DepthwiseWindowOf(node)[1]),
+        width_(DepthwiseWindowOf(node)[2]),
         pairs_(DivideUp(height_.output, 2)),
         phase_pixels_(width_.output + (width_.extent() - 1) / width_.stride),
         phase_bytes_(RoundUp(phase_pixels_ * filters.channels, 64) + 64),

@@ -39,6 +39,9 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
     line_bytes_ = Covered(window[2], blocks_.max_columns()) * pixel_bytes;
     plane_bytes_ = Covered(window[1], blocks_.max_lines()) * line_bytes_;
     staged_bytes_ = RoundUp(window[0].size * plane_bytes_ + kStagingSlack, 64);
+  } else if (limbs() > 1) {
+    line_bytes_ = RoundUp(channels_, 16);
+    staged_bytes_ = RoundUp(block_rows_ * (limbs() * line_bytes_ + 4), 64);
   } else if (x == DType::kInt8 || pixel_bytes != input_pixel_bytes_ ||
              panels.run_size % panels.tiles->group != 0) {
     staged_bytes_ = RoundUp(block_rows_ * pixel_bytes + kStagingSlack, 64);
@@ -49,15 +52,16 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
 int64_t ByteGemm::MaxBlockRows() const {
   if (shares_panels_) return RoundUp(std::max<int64_t>(rows_, 1), Gemm::kRowGrain);
   const int64_t row_bytes =
-      channels_ * panels_.tiles->element_bytes() * window_[1].stride * window_[2].stride;
+      limbs() * channels_ * panels_.tiles->element_bytes() * window_[1].stride * window_[2].stride;
   return std::clamp<int64_t>(kRowBlockBytes / row_bytes / Gemm::kRowGrain, 2, 16) * Gemm::kRowGrain;
 }
 
 void ByteGemm::ListOffsets() {
   const auto& [depth, height, width] = window_;
   const int64_t pixel_bytes = channels_ * panels_.tiles->element_bytes();
-  const int64_t columns = is_dense_ ? block_rows_ : blocks_.max_columns();
-  row_offsets_.resize(std::min(block_rows_, rows_));
+  // Limbs are lines of one pixel.
+  const int64_t columns = limbs() > 1 ? 1 : is_dense_ ? block_rows_ : blocks_.max_columns();
+  row_offsets_.resize(limbs() * std::min(block_rows_, rows_));
   for (int64_t row = 0; row < std::ssize(row_offsets_); ++row) {
     row_offsets_[row] =
         row / columns * height.stride * line_bytes_ + row % columns * width.stride * pixel_bytes;
@@ -73,9 +77,9 @@ void ByteGemm::ListOffsets() {
   }
 }
 
-void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product,
-                        std::byte* scratch) const {
+void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) const {
   if (shares_panels_) {
+    std::byte* const scratch = context.scratch();
     return ForEachBlock(product, 0, items(), scratch, [&](int64_t first_row, ByteRows rows) {
       panels_.SumRows(rows, scratch + staged_bytes_);
       context.ParallelFor(panels_.count, panels_.PanelNanoseconds(rows.count),
@@ -93,7 +97,7 @@ void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product,
       }
     });
   };
-  const double item_rows = static_cast<double>(rows_) / static_cast<double>(items());
+  const double item_rows = static_cast<double>(limbs() * rows_) / static_cast<double>(items());
   context.ParallelForWithScratch(items(), panels_.row_ns() * item_rows, staging_bytes(), multiply);
 }
 
@@ -118,14 +122,25 @@ void ByteGemm::ForEachBlock(const ByteProduct& product, int64_t begin, int64_t e
                             ? block_rows_
                             : EvenPiece(end - begin, block_rows_, Gemm::kRowGrain);
   for (int64_t row = begin; row < end; row += block) {
-    rows.count = std::min(block, end - row);
-    const std::byte* from = product.x + row * input_pixel_bytes_;
-    if (staged_bytes_ == 0) {
-      rows.data = from;
-    } else {
-      panels_.tiles->stage(from, 0, rows.count * channels_, 0, product.input, staged);
-    }
+    StageRows(product, row, std::min(block, end - row), staged, rows);
     visit(row, rows);
+  }
+}
+
+void ByteGemm::StageRows(const ByteProduct& product, int64_t first, int64_t count,
+                         std::byte* staged, ByteRows& rows) const {
+  const std::byte* from = product.x + first * input_pixel_bytes_;
+  rows.count = limbs() * count;
+  if (limbs() > 1) {
+    auto* units = reinterpret_cast<float*>(staged + rows.count * line_bytes_);
+    panels_.tiles->split(reinterpret_cast<const float*>(from), count, channels_, staged,
+                         line_bytes_, units);
+    rows.zero = kLimbZero;
+    rows.units = units;
+  } else if (staged_bytes_ > 0) {
+    panels_.tiles->stage(from, 0, count * channels_, 0, product.input, staged);
+  } else {
+    rows.data = from;
   }
 }
 
@@ -166,7 +181,8 @@ void ByteGemm::MultiplyPanels(const ByteProduct& product, int64_t first_row, con
       part.out = product.out.At(first_row, column);
     }
     panels_.tiles->multiply(part);
-    if (product.bytes == nullptr) FinishActivation(isa_, part.out, rows.count, part.columns);
+    if (product.bytes == nullptr)
+      FinishActivation(isa_, part.out, rows.count / limbs(), part.columns);
   }
 }
 

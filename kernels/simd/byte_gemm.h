@@ -33,20 +33,23 @@ class ByteGemm {
   ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t rows)
       : ByteGemm(isa, panels, x, rows, Window()) {}
 
-  // What `Multiply` needs of its caller.
+  // How much of the context's scratch `Multiply` uses.
   int64_t scratch_bytes() const { return shares_panels_ ? staging_bytes() : 0; }
-  void Multiply(KernelContext& context, const ByteProduct& product, std::byte* scratch) const;
+  void Multiply(KernelContext& context, const ByteProduct& product) const;
 
  private:
   using Visit = absl::FunctionRef<void(int64_t first_row, const ByteRows& rows)>;
 
+  int64_t limbs() const { return panels_.tiles->limbs; }
   int64_t MaxBlockRows() const;
   void ListOffsets();
   int64_t items() const { return is_dense_ ? DivideUp(rows_, Gemm::kRowGrain) : blocks_.items(); }
-  int64_t staging_bytes() const { return staged_bytes_ + panels_.SumBytes(block_rows_); }
+  int64_t staging_bytes() const { return staged_bytes_ + panels_.SumBytes(limbs() * block_rows_); }
 
   void ForEachBlock(const ByteProduct& product, int64_t begin, int64_t end, std::byte* staged,
                     Visit visit) const;
+  void StageRows(const ByteProduct& product, int64_t first, int64_t count, std::byte* staged,
+                 ByteRows& rows) const;
   void StageWindows(const ByteProduct& product, const PixelBlock& block, std::byte* staged) const;
   void MultiplyPanels(const ByteProduct& product, int64_t first_row, const ByteRows& rows,
                       int64_t group, WindowAxis::Range panels) const;

@@ -1,8 +1,10 @@
 #include "kernels/simd/byte_gemm_tiles.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 
 #include "kernels/simd/dispatch.h"
@@ -33,6 +35,7 @@ struct FloatArithmetic {
   using Element = float;
   using Sum = float;
   static constexpr float kOnes = 1;
+  static constexpr int kLimbs = 1;
   static constexpr int kRowsIn16Registers = 6;
   static HWY_INLINE Floats LoadWeights(const int8_t* from) {
     return hn::ConvertTo(FloatTag(), LoadWeightsAs<int32_t>(from));
@@ -42,6 +45,7 @@ struct FloatArithmetic {
 
 struct WideningArithmetic {
   using Sum = int32_t;
+  static constexpr int kLimbs = 1;
   static constexpr int kRowsIn16Registers = 4;
 #if HWY_TARGET == HWY_SCALAR
   using Element = int32_t;
@@ -68,6 +72,7 @@ struct VnniArithmetic {
   using Element = uint8_t;
   using Sum = int32_t;
   static constexpr int32_t kOnes = 0x1010101;
+  static constexpr int kLimbs = 1;
   static constexpr int kRowsIn16Registers = 6;
   static HWY_INLINE Ints LoadWeights(const int8_t* from) {
     return hn::BitCast(IntTag(), hn::LoadU(hn::ScalableTag<int8_t>(), from));
@@ -76,6 +81,38 @@ struct VnniArithmetic {
     return AddQuadProductsByVnni(sums, a, w);
   }
 };
+
+struct LimbArithmetic : VnniArithmetic {
+  static constexpr int kLimbs = 3;
+};
+
+// A row's unit is the power of two that leaves 22 bits to its largest number. A row that is not
+// finite has NaN.
+void SplitIntoLimbs(const float* from, int64_t count, int64_t depth, std::byte* limbs,
+                    int64_t stride, float* units) {
+  constexpr int32_t kExponent = 0x7f800000;
+  const IntTag d;
+  auto* to = reinterpret_cast<uint8_t*>(limbs);
+  for (int64_t row = 0; row < count; ++row, from += depth, to += 3 * stride) {
+    Ints exponents = hn::Set(d, std::bit_cast<int32_t>(0x1p-100f));
+    ForEachVector(depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+      exponents =
+          hn::Max(exponents, hn::And(hn::BitCast(d, lanes.Load(from + i)), hn::Set(d, kExponent)));
+    });
+    const int32_t exponent = hn::GetLane(hn::MaxOfLanes(d, exponents));
+    const float unit = std::bit_cast<float>(exponent) * 0x1p-21f;
+    units[row] = exponent == kExponent ? std::numeric_limits<float>::quiet_NaN() : unit;
+    const Floats per_unit = Splat(1 / unit);
+    const Ints bias = hn::Set(d, kLimbZero * 0x10101 - std::bit_cast<int32_t>(kRoundingShift));
+    ForEachVector(depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+      const Floats rounded = hn::MulAdd(lanes.Load(from + i), per_unit, Splat(kRoundingShift));
+      const Ints fixed = hn::Add(hn::BitCast(d, rounded), bias);
+      StoreNarrowed(fixed, to + i, kFloatLanes);
+      StoreNarrowed(hn::ShiftRight<8>(fixed), to + stride + i, kFloatLanes);
+      StoreNarrowed(hn::ShiftRight<16>(fixed), to + 2 * stride + i, kFloatLanes);
+    });
+  }
+}
 #endif
 
 template <class Arithmetic>
@@ -130,7 +167,7 @@ class ByteTile {
     ByteTile tile(product, row);
     if (product.rows.sums != nullptr) tile.AddOffsets();
     tile.AddProducts();
-    if constexpr (std::is_integral_v<Sum>) {
+    if constexpr (std::is_integral_v<Sum> && kLimbs == 1) {
       if (product.bytes != nullptr) return tile.StoreAsBytes();
     }
     tile.StoreAsFloats();
@@ -139,6 +176,7 @@ class ByteTile {
  private:
   using Sum = typename Arithmetic::Sum;
   using Sums = hn::Vec<hn::ScalableTag<Sum>>;
+  static constexpr int kLimbs = Arithmetic::kLimbs;
 
   HWY_INLINE ByteTile(const BytePanelProduct& product, int64_t row) : product_(product), row_(row) {
     TROUPE_UNROLLED
@@ -227,15 +265,26 @@ class ByteTile {
     }
   }
 
+  HWY_INLINE Floats Joined(int first, int v) const {
+    Floats sum = ConvertedTo<float>(sums_[first + kLimbs - 1][v]);
+    if constexpr (kLimbs == 1) return sum;
+    TROUPE_UNROLLED
+    for (int limb = kLimbs - 2; limb >= 0; --limb) {
+      sum = hn::MulAdd(sum, Splat(256), ConvertedTo<float>(sums_[first + limb][v]));
+    }
+    return hn::Mul(sum, Splat(product_.rows.units[(row_ + first) / kLimbs]));
+  }
+
   HWY_INLINE void StoreAsFloats() const {
-    Floats results[kVectors][kRows];
+    Floats results[kVectors][kRows / kLimbs];
     TROUPE_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       TROUPE_UNROLLED
-      for (int r = 0; r < kRows; ++r) results[v][r] = ConvertedTo<float>(sums_[r][v]);
+      for (int r = 0; r < kRows / kLimbs; ++r) results[v][r] = Joined(r * kLimbs, v);
     }
     for (int v = 0; v < kVectors; ++v) {
-      FinishFloats(results[v], Header<float>(kColumnScales, v), product_, row_, v * kFloatLanes);
+      FinishFloats(results[v], Header<float>(kColumnScales, v), product_, row_ / kLimbs,
+                   v * kFloatLanes);
     }
   }
 
@@ -246,8 +295,9 @@ class ByteTile {
 
 template <class Arithmetic, int kVectors>
 void MultiplyByteTiles(const BytePanelProduct& product) {
-  constexpr int kRows =
+  constexpr int kMost =
       std::min(kHas32Registers ? 24 / kVectors : Arithmetic::kRowsIn16Registers, 8);
+  constexpr int kRows = kMost / Arithmetic::kLimbs * Arithmetic::kLimbs;
   const int64_t count = product.rows.count;
   int64_t row = 0;
   for (; row + kRows <= count; row += kRows) {
@@ -258,7 +308,9 @@ void MultiplyByteTiles(const BytePanelProduct& product) {
     return ByteTile<Arithmetic, kVectors, kRows>::Multiply(product, count - kRows);
   }
   for (; row + 3 <= count; row += 3) ByteTile<Arithmetic, kVectors, 3>::Multiply(product, row);
-  for (; row < count; ++row) ByteTile<Arithmetic, kVectors, 1>::Multiply(product, row);
+  if constexpr (Arithmetic::kLimbs == 1) {
+    for (; row < count; ++row) ByteTile<Arithmetic, kVectors, 1>::Multiply(product, row);
+  }
 }
 
 template <class Arithmetic, int kVectors = kMaxByteVectors>
@@ -347,20 +399,22 @@ void SumByteRows(const ByteRows& given, int32_t factor, std::byte* sums) {
   }
 }
 
-template <class Arithmetic>
+template <class Arithmetic, auto kSplit = nullptr>
 constexpr ByteGemmTiles kTilesOf = {kGroupOf<Arithmetic>,
+                                    Arithmetic::kLimbs,
                                     kFloatLanes,
                                     kMaxByteVectors,
                                     MultiplyBytePanel<Arithmetic>,
                                     StageElements<typename Arithmetic::Element>,
+                                    kSplit,
                                     SumByteRows<Arithmetic>};
 
-const ByteGemmTiles* TargetByteTiles(bool floats, [[maybe_unused]] bool has_vnni) {
-  if (floats) return &kTilesOf<FloatArithmetic>;
+const ByteGemmTiles* TargetByteTiles(bool floats, [[maybe_unused]] bool by_vnni) {
 #if TROUPE_AVX2_OR_BETTER
-  if (has_vnni) return &kTilesOf<VnniArithmetic>;
+  if (by_vnni)
+    return floats ? &kTilesOf<LimbArithmetic, SplitIntoLimbs> : &kTilesOf<VnniArithmetic>;
 #endif
-  return &kTilesOf<WideningArithmetic>;
+  return floats ? &kTilesOf<FloatArithmetic> : &kTilesOf<WideningArithmetic>;
 }
 
 }  // namespace
@@ -377,7 +431,14 @@ const ByteGemmTiles& ByteGemmTiles::ForBytes(Isa isa) {
 }
 
 const ByteGemmTiles& ByteGemmTiles::ForFloats(Isa isa) {
-  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/true, isa.has_vnni);
+  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/true, /*by_vnni=*/false);
+}
+
+const ByteGemmTiles& ByteGemmTiles::ForDenseFloats(Isa isa, int64_t depth) {
+  // Shallower rows take longer to split and to join than they gain.
+  constexpr int64_t kMinLimbDepth = 48;
+  const bool by_vnni = isa.has_vnni && depth >= kMinLimbDepth && depth <= kMaxIntegerDepth;
+  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/true, by_vnni);
 }
 
 }  // namespace troupe::simd

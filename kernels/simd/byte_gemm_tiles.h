@@ -3,6 +3,9 @@
 // With weights w + offset, where w is the stored int8, and rows a - zero, each sum is
 //   sum(a * w) + offset * sum(a) - zero * sum(w + offset),
 // so the inner loop multiplies the bytes as they are.
+//
+// Rows of floats are multiplied by weights that are widened in registers. With VNNI it is quicker
+// to make each a fixed-point number, and each row into three rows of its bytes, called limbs.
 #ifndef TROUPE_KERNELS_SIMD_BYTE_GEMM_TILES_H_
 #define TROUPE_KERNELS_SIMD_BYTE_GEMM_TILES_H_
 
@@ -28,6 +31,8 @@ enum PanelHeader : int {
   kPanelHeaders,
 };
 
+inline constexpr int32_t kLimbZero = 128;
+
 // Rows are read a step at a time: four bytes, which hold `group` elements. Steps come in runs that
 // are contiguous, such as the lines of a convolution's window.
 struct ByteRows {
@@ -42,6 +47,7 @@ struct ByteRows {
   bool sums_are_offset;
   int32_t zero;
   float scale;
+  const float* units;  // Of limbs: the value of the lowest bit, for each three rows.
 };
 
 // Some rows times one panel.
@@ -58,10 +64,13 @@ struct BytePanelProduct {
 struct ByteGemmTiles {
   static const ByteGemmTiles& ForBytes(Isa isa);
   static const ByteGemmTiles& ForFloats(Isa isa);
+  // May be tiles of limbs.
+  static const ByteGemmTiles& ForDenseFloats(Isa isa, int64_t depth);
 
   int64_t element_bytes() const { return 4 / group; }
 
   int64_t group;
+  int64_t limbs;  // 1 or 3.
   int64_t vector_columns;
   int64_t max_vectors;
   void (*multiply)(const BytePanelProduct&);
@@ -69,6 +78,9 @@ struct ByteGemmTiles {
   // may write a vector too many.
   void (*stage)(const std::byte* from, int64_t before, int64_t count, int64_t after,
                 const ByteInput& input, std::byte* to);
+  // In place of that, makes `count` rows of floats into limbs, whose zero point is kLimbZero.
+  void (*split)(const float* from, int64_t count, int64_t depth, std::byte* to, int64_t stride,
+                float* units);
   // Multiplies each sum by `factor`, and may write three too many.
   void (*sum_rows)(const ByteRows& rows, int32_t factor, std::byte* sums);
 };

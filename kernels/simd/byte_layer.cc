@@ -50,7 +50,7 @@ class BoundByteLayer final : public BoundKernel {
       product.out = Epilogue::OfLayer(context, activation_);
       if (context.has_input(kFirstScale)) product.input = ByteInput(context, kLayerInput);
     }
-    gemm_.Multiply(context, product, context.scratch());
+    gemm_.Multiply(context, product);
     return absl::OkStatus();
   }
 
@@ -76,14 +76,22 @@ std::optional<int64_t> CountRuns(const NodeView& node) {
   return Product(Spatial(weights)) / (joins_lines ? Spatial(weights).back() : 1);
 }
 
+const ByteGemmTiles& TilesForLayer(const PackContext& layer, int64_t depth) {
+  if (layer.input(kLayerInput).dtype != DType::kFloat32)
+    return ByteGemmTiles::ForBytes(layer.isa());
+  const bool is_dense = layer.node().Is("QuantizedFusedMatMul") ||
+                        IsPointwiseConv(layer.attributes(), layer.input_shape(kLayerWeights));
+  return is_dense ? ByteGemmTiles::ForDenseFloats(layer.isa(), depth)
+                  : ByteGemmTiles::ForFloats(layer.isa());
+}
+
 absl::StatusOr<std::unique_ptr<Kernel>> PackByteLayer(PackContext& context) {
   const std::optional<int64_t> runs = CountRuns(context);
   if (!runs) return nullptr;
   const Isa isa = context.isa();
-  const bool hybrid = context.input(kLayerInput).dtype == DType::kFloat32;
   const ByteWeights weights = ByteWeights::Of(context, kLayerWeights, kSecondScale);
-  const BytePanels panels(hybrid ? ByteGemmTiles::ForFloats(isa) : ByteGemmTiles::ForBytes(isa),
-                          weights, std::max<int64_t>(context.attributes().Int("groups"), 1), *runs);
+  const BytePanels panels(TilesForLayer(context, weights.depth), weights,
+                          std::max<int64_t>(context.attributes().Int("groups"), 1), *runs);
   uint32_t operands = Operands(kLayerWeights, kSecondScale, kSecondZeroPoint);
   std::string layout = Cat(panels.groups, " groups and ", *runs, " runs of byte panels by ",
                            weights.by_columns ? "columns, " : "rows, ", panels.tiles->group);

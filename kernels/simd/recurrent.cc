@@ -55,11 +55,11 @@ struct HybridWeights {
   PackContext::Weights packed;
 };
 
-// A product by one half of those. Dense floats by symmetric weights need no scratch.
+// A product by one half of those. It uses the start of the kernel's scratch.
 struct HybridProduct {
   void Multiply(KernelContext& context, const GemmRows& rows, const Epilogue& out) const {
     const auto* x = reinterpret_cast<const std::byte*>(rows.data);
-    gemm.Multiply(context, {x, ByteInput(DType::kFloat32), packed, out}, nullptr);
+    gemm.Multiply(context, {x, ByteInput(DType::kFloat32), packed, out});
   }
 
   ByteGemm gemm;
@@ -88,14 +88,16 @@ class BoundRecurrent final : public BoundKernel {
           HybridProduct{{isa, hybrid->input, DType::kFloat32, steps_ * batch_}, bytes});
       hybrid_state_.emplace(HybridProduct{{isa, hybrid->state, DType::kFloat32, batch_},
                                           bytes + hybrid->input.packed_bytes()});
+      work_offset_ = RoundUp(
+          std::max(hybrid_input_->gemm.scratch_bytes(), hybrid_state_->gemm.scratch_bytes()), 64);
     }
     const int64_t weights = packed != nullptr || hybrid != nullptr ? 0 : products_.packed_size();
-    scratch_bytes = recurrence.directions * (work_size_ + weights) * sizeof(float);
+    scratch_bytes = work_offset_ + recurrence.directions * (work_size_ + weights) * sizeof(float);
   }
 
   absl::Status Run(KernelContext& context) const override {
     TROUPE_RETURN_IF_ERROR(SequenceLengths(context).Validate());
-    auto* work = reinterpret_cast<float*>(context.scratch());
+    auto* work = reinterpret_cast<float*>(context.scratch() + work_offset_);
     const float* packed = packed_;
     if (packed == nullptr && !hybrid_input_) {
       float* own = work + recurrence_.directions * work_size_;
@@ -214,6 +216,7 @@ class BoundRecurrent final : public BoundKernel {
   const float* packed_;
   std::optional<HybridProduct> hybrid_input_;
   std::optional<HybridProduct> hybrid_state_;
+  int64_t work_offset_ = 0;  // In the scratch.
   int64_t steps_;
   int64_t batch_;
   int64_t hidden_;
@@ -254,8 +257,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context
   TROUPE_ASSIGN_OR_RETURN(const Recurrence recurrence, Recurrence::Of(cell, context.attributes()));
   const ByteWeights w = ByteWeights::Of(context, kW, kFirstScale);
   const ByteWeights r = ByteWeights::Of(context, kR, kSecondScale);
-  const ByteGemmTiles& tiles = ByteGemmTiles::ForFloats(context.isa());
-  HybridWeights hybrid = {{tiles, w}, {tiles, r}};
+  HybridWeights hybrid = {{ByteGemmTiles::ForDenseFloats(context.isa(), w.depth), w},
+                          {ByteGemmTiles::ForDenseFloats(context.isa(), r.depth), r}};
   const auto fill = [&](std::byte* to) {
     hybrid.input.Pack(w, to);
     hybrid.state.Pack(r, to + hybrid.input.packed_bytes());

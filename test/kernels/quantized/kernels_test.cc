@@ -39,7 +39,8 @@ Attributes AnyWindow(ByteNetwork& n, const Shape& window, bool dilated = true) {
 Shape ImagesFor(ByteNetwork& n, const Shape& window, int64_t channels) {
   Shape shape = {n.random.Pick({1, 1, 2})};
   for (const int64_t size : window) {
-    shape.push_back(2 * size - 1 + n.random.Int(0, window.size() == 3 ? 1 : 6));
+    shape.push_back(2 * size - 1 +
+                    (n.random.OneIn(4) ? 0 : n.random.Int(0, window.size() == 3 ? 1 : 6)));
   }
   shape.push_back(channels);
   return shape;
@@ -74,7 +75,9 @@ TEST_CASE("Depthwise convolutions of bytes are within a step") {
   for (int seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
     ByteNetwork n(seed);
-    const Shape window = n.random.OneIn(2) ? Shape{3, 3} : n.random.RandomShape(1 + seed % 2, 5);
+    const Shape window = seed % 10 == 0      ? Shape{5, 1}
+                         : n.random.OneIn(2) ? Shape{3, 3}
+                                             : n.random.RandomShape(1 + seed % 2, 5);
     CheckByteConv(n, window, n.random.Pick({2, 8, 24, 37, 64, 144}), 1, 1);
   }
 }
@@ -106,6 +109,32 @@ TEST_CASE("Matrix products by bytes are within a step, from and to bytes or floa
     if (n.random.OneIn(2)) y = n.Op(n.random.Pick({"Relu", "Gelu"}), {y});
     n.CheckBecomes(y, "QuantizedFusedMatMul", 1e-4);
   }
+}
+
+TEST_CASE("Hybrid convolutions compute in float") {
+  for (int seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork n(seed);
+    const Shape window = seed % 2 == 0 ? Shape{1, 1} : n.random.RandomShape(2, 3);
+    const int64_t groups = n.random.Pick({1, 1, 2});
+    const int64_t inputs = n.random.Pick({2, 5, 50});
+    Attributes attributes = seed % 2 == 0 ? Attributes() : AnyWindow(n, window);
+    attributes.Set({"groups", groups});
+    const Value x = n.Fed(n.random.Floats(ImagesFor(n, window, groups * inputs)));
+    const Value w = n.Weights({groups * n.random.Int(1, 40), window[0], window[1], inputs}, 0);
+    n.CheckBecomes(n.Op("Conv", {x, w}, attributes), "QuantizedFusedConv", 1e-4);
+  }
+}
+
+TEST_CASE("Each row of a hybrid product keeps its own magnitude, and NaN") {
+  ByteNetwork n;
+  const std::vector<float> magnitudes = {1e30f, 1, NAN, 0, 1e-25f, 1e-42f};
+  Tensor x = n.random.Floats({std::ssize(magnitudes), 100}, 0.5, 1);
+  for (int64_t i = 0; i < x.size(); ++i) x.mutable_data<float>()[i] *= magnitudes[i / 100];
+  const Value w = n.Op("Dequantize", {n.Constant(n.random.Values(DType::kInt8, {100, 9}, 1, 127))},
+                       {{"scales", Attribute::Floats{0.01f}}});
+  const Value to_ones = n.Fed(Make({6, 1}, {1e-30f, 1, 1, 1, 1e25f, 1}));
+  n.CheckBecomes(n.Mul(n.MatMul(n.Fed(x), w), to_ones), "QuantizedFusedMatMul Mul", 1e-5);
 }
 
 TEST_CASE("The deepest sums of the largest products do not overflow, even with a large bias") {

@@ -94,7 +94,7 @@ TEST_CASE("A recurrent layer keeps the weights of its gates in bytes") {
   for (int seed = 0; seed < 8; ++seed) {
     ByteNetwork n(seed);
     const std::string op = seed % 2 == 0 ? "Lstm" : "Rnn";
-    const int64_t hidden = n.random.Int(2, 40);
+    const int64_t hidden = n.random.Int(2, 80);
     const auto gates = [&](int64_t depth) -> Value {
       std::vector<Value> parts(op == "Lstm" ? 4 : 1);
       for (Value& part : parts) {
@@ -129,6 +129,20 @@ TEST_CASE("Dynamically quantised products become one layer with their scales and
         is_conv ? "DynamicQuantize QuantizedFusedConv" : "DynamicQuantize QuantizedFusedMatMul",
         1e-4);
   }
+}
+
+TEST_CASE("Other integer products that are cast to floats reach fast kernels too") {
+  {
+    ByteNetwork n;
+    const Value x = n.Fed(n.AnyBytes(DType::kInt8, {3, 7}));
+    const Value sums = n.Op("IntegerMatMul", {x, n.Constant(n.AnyBytes(DType::kUInt8, {7, 5}))});
+    const Value biased = n.Add(sums, n.Constant(n.random.Values(DType::kInt32, {5}, -999, 999)));
+    n.CheckBecomes(n.Cast(biased, DType::kFloat32), "QuantizedFusedMatMul", 0);
+  }
+  ByteNetwork n;
+  const auto fed = [&](const Shape& shape) { return n.Fed(n.AnyBytes(DType::kUInt8, shape)); };
+  const Value sums = n.Op("IntegerMatMul", {fed({2, 3, 7}), fed({2, 7, 5}), fed({3}), fed({5})});
+  n.CheckBecomes(n.Cast(sums, DType::kFloat32), "Dequantize Dequantize MatMul", 0);
 }
 
 }  // namespace
