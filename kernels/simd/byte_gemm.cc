@@ -19,6 +19,14 @@ int64_t Covered(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.extent();
 }
 
+// A rough time for one row by all panels.
+double RowNanoseconds(const BytePanels& panels) {
+  constexpr double kStepNs = 0.2;  // Of one vector.
+  constexpr int64_t kStepsToFinish = 10;
+  const int64_t vectors = panels.groups * DivideUp(panels.columns, panels.tiles->vector_columns);
+  return kStepNs * static_cast<double>(vectors * (panels.steps + kStepsToFinish));
+}
+
 }  // namespace
 
 ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, const Window& window)
@@ -47,6 +55,11 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
     staged_bytes_ = RoundUp(block_rows_ * pixel_bytes + kStagingSlack, 64);
   }
   ListOffsets();
+  // Few rows wait for the weights.
+  const double total_ns =
+      RowNanoseconds(panels) * static_cast<double>(std::max<int64_t>(limbs() * rows_, 4));
+  item_ns_ =
+      total_ns / static_cast<double>(shares_panels_ ? panels.count : std::max<int64_t>(items(), 1));
 }
 
 int64_t ByteGemm::MaxBlockRows() const {
@@ -82,10 +95,9 @@ void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) cons
     std::byte* const scratch = context.scratch();
     return ForEachBlock(product, 0, items(), scratch, [&](int64_t first_row, ByteRows rows) {
       panels_.SumRows(rows, scratch + staged_bytes_);
-      context.ParallelFor(panels_.count, panels_.PanelNanoseconds(rows.count),
-                          [&](int64_t begin, int64_t end) {
-                            MultiplyPanels(product, first_row, rows, 0, {begin, end});
-                          });
+      context.ParallelFor(panels_.count, item_ns_, [&](int64_t begin, int64_t end) {
+        MultiplyPanels(product, first_row, rows, 0, {begin, end});
+      });
     });
   }
   const auto multiply = [&](int64_t begin, int64_t end, std::byte* staged) {
@@ -97,8 +109,7 @@ void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) cons
       }
     });
   };
-  const double item_rows = static_cast<double>(limbs() * rows_) / static_cast<double>(items());
-  context.ParallelForWithScratch(items(), panels_.row_ns() * item_rows, staging_bytes(), multiply);
+  context.ParallelForWithScratch(items(), item_ns_, staging_bytes(), multiply);
 }
 
 void ByteGemm::ForEachBlock(const ByteProduct& product, int64_t begin, int64_t end,

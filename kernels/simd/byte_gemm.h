@@ -69,6 +69,7 @@ class ByteGemm {
   int64_t line_bytes_ = 0;
   int64_t plane_bytes_ = 0;
   int64_t staged_bytes_ = 0;
+  double item_ns_;  // Of a ParallelFor.
   std::vector<int64_t> row_offsets_;
   std::vector<int64_t> step_offsets_;
 };

@@ -146,12 +146,13 @@ HWY_INLINE auto ConvertedTo(V v) {
   }
 }
 
-// Out of line, since every tile of this height ends with it.
+// Out of line, since every tile of this height ends with it. If it took a vector by value, GCC
+// would leave the upper halves of the registers dirty, which slows the callers down.
 template <int kRows>
-HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], Floats scales,
+HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const float* scales,
                                const BytePanelProduct& product, int64_t row, int64_t column) {
   const FirstLanes lanes(product.columns - column);
-  const Floats units = hn::Mul(scales, Splat(product.rows.scale));
+  const Floats units = hn::Mul(hn::Load(FloatTag(), scales + column), Splat(product.rows.scale));
   const Floats bias = LoadBias(product.out, column, lanes);
   Floats results[kRows];
   TROUPE_UNROLLED
@@ -181,7 +182,7 @@ class ByteTile {
   HWY_INLINE ByteTile(const BytePanelProduct& product, int64_t row) : product_(product), row_(row) {
     TROUPE_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
-      Ints start = Header<int32_t>(kColumnStarts, v);
+      Ints start = hn::Load(IntTag(), Header<int32_t>(kColumnStarts) + v * kFloatLanes);
       if (product.bytes == nullptr) start = hn::Mul(start, hn::Set(IntTag(), product.rows.zero));
       TROUPE_UNROLLED
       for (int r = 0; r < kRows; ++r) sums_[r][v] = ConvertedTo<Sum>(start);
@@ -189,9 +190,8 @@ class ByteTile {
   }
 
   template <class T>
-  HWY_INLINE auto Header(PanelHeader which, int v) const {
-    return hn::Load(hn::ScalableTag<T>(), reinterpret_cast<const T*>(product_.panel) +
-                                              (which * kVectors + v) * kFloatLanes);
+  HWY_INLINE const T* Header(PanelHeader which) const {
+    return reinterpret_cast<const T*>(product_.panel) + which * kVectors * kFloatLanes;
   }
 
   HWY_INLINE void AddOffsets() {
@@ -207,7 +207,8 @@ class ByteTile {
       return add([](Sums row_sum, int) TROUPE_VECTOR_LAMBDA { return row_sum; });
     }
     add([&](Sums row_sum, int v) TROUPE_VECTOR_LAMBDA {
-      return hn::Mul(row_sum, ConvertedTo<Sum>(Header<int32_t>(kColumnOffsets, v)));
+      const Ints offsets = hn::Load(IntTag(), Header<int32_t>(kColumnOffsets) + v * kFloatLanes);
+      return hn::Mul(row_sum, ConvertedTo<Sum>(offsets));
     });
   }
 
@@ -217,8 +218,7 @@ class ByteTile {
     for (int r = 0; r < kRows; ++r) {
       rows[r] = product_.rows.data + product_.rows.row_offsets[row_ + r];
     }
-    const auto* w = reinterpret_cast<const int8_t*>(product_.panel) +
-                    kPanelHeaders * kVectors * kFloatLanes * 4;
+    const auto* w = reinterpret_cast<const int8_t*>(Header<int32_t>(kPanelHeaders));
     const int64_t* offset = product_.rows.step_offsets.begin();
     const int64_t* const end = product_.rows.step_offsets.end();
     Pin();
@@ -247,7 +247,8 @@ class ByteTile {
 
   HWY_INLINE void StoreAsBytes() const {
     const StepRounder rounder(product_.quantization);
-    const auto* header = reinterpret_cast<const float*>(product_.panel);
+    const float* scales = Header<float>(kColumnScales);
+    const float* shifts = Header<float>(kColumnShifts);
     const int64_t stride = product_.out.stride;
     const int64_t columns = product_.columns;
     uint8_t* to = product_.bytes + row_ * stride;
@@ -256,10 +257,9 @@ class ByteTile {
       Floats steps[kVectors];
       TROUPE_UNROLLED
       for (int v = 0; v < kVectors; ++v) {
-        steps[v] =
-            hn::MulAdd(ConvertedTo<float>(sums_[r][v]),
-                       hn::Load(FloatTag(), header + (kColumnScales * kVectors + v) * kFloatLanes),
-                       hn::Load(FloatTag(), header + (kColumnShifts * kVectors + v) * kFloatLanes));
+        steps[v] = hn::MulAdd(ConvertedTo<float>(sums_[r][v]),
+                              hn::Load(FloatTag(), scales + v * kFloatLanes),
+                              hn::Load(FloatTag(), shifts + v * kFloatLanes));
       }
       rounder.Store(steps, to, columns);
     }
@@ -283,7 +283,7 @@ class ByteTile {
       for (int r = 0; r < kRows / kLimbs; ++r) results[v][r] = Joined(r * kLimbs, v);
     }
     for (int v = 0; v < kVectors; ++v) {
-      FinishFloats(results[v], Header<float>(kColumnScales, v), product_, row_ / kLimbs,
+      FinishFloats(results[v], Header<float>(kColumnScales), product_, row_ / kLimbs,
                    v * kFloatLanes);
     }
   }

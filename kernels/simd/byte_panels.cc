@@ -143,18 +143,6 @@ void BytePanels::ScaleToBytes(const NodeView& layer, std::byte* packed) const {
   }
 }
 
-double BytePanels::row_ns() const {
-  constexpr double kStepNs = 0.2;  // Of one vector.
-  constexpr int64_t kStepsToFinish = 10;
-  return kStepNs * static_cast<double>(groups * DivideUp(columns, tiles->vector_columns) *
-                                       (steps + kStepsToFinish));
-}
-
-// Few rows wait for the weights.
-double BytePanels::PanelNanoseconds(int64_t rows) const {
-  return row_ns() * static_cast<double>(std::max<int64_t>(rows, 4)) / static_cast<double>(count);
-}
-
 void BytePanels::SumRows(ByteRows& rows, std::byte* scratch) const {
   if (!has_offsets()) return;
   tiles->sum_rows(rows, common_offset.value_or(1), scratch);

@@ -46,10 +46,6 @@ struct BytePanels {
   // Then makes them give the bytes of `layer`.
   void ScaleToBytes(const NodeView& layer, std::byte* packed) const;
 
-  // Rough times: for one row by all panels, and for `rows` by one.
-  double row_ns() const;
-  double PanelNanoseconds(int64_t rows) const;
-
   // Sums the rows into `scratch`, if the weights have offsets.
   void SumRows(ByteRows& rows, std::byte* scratch) const;
   int64_t SumBytes(int64_t rows) const { return has_offsets() ? 4 * RoundUp(rows, 4) : 0; }
