@@ -4,6 +4,7 @@ It also prints both times. They are a report, and no part of the test.
 """
 
 import copy
+import os
 import statistics
 import time
 import unittest
@@ -119,6 +120,7 @@ class TorchClient(unittest.TestCase):
         warnings.simplefilter("ignore")
         torch.manual_seed(1)
         torch.set_grad_enabled(False)
+        torch.set_num_threads(len(os.sched_getaffinity(0)))  # As many as Troupe takes.
 
     def check(self, actual: Tensor, expected: Tensor, unrelated: Tensor, tolerance: float) -> None:
         """The error is a fraction of what another input changes, so a wrong answer cannot pass."""
