@@ -7,25 +7,29 @@
 namespace troupe::simd {
 namespace {
 
+// Loops of this fixed length are ones that the compiler vectorises.
+constexpr int64_t kPackedChunk = 16;
+
 // These write stored int8 as [steps][padded][kGroup], and add each column to its sum.
 
 template <int kGroup>
 void PackByteLines(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
-                   int64_t padded, uint8_t flip, int8_t* __restrict to, int32_t* __restrict sums) {
-  int64_t k = 0;
-  for (; k + kGroup <= size; k += kGroup, from += kGroup * stride, to += kGroup * padded) {
-    for (int64_t c = 0; c < columns; ++c) {
-      int32_t sum = 0;
-      for (int i = 0; i < kGroup; ++i) {
-        sum += to[c * kGroup + i] = static_cast<int8_t>(from[i * stride + c] ^ flip);
+                   int64_t padded, uint8_t flip, int8_t* __restrict to, uint32_t* __restrict sums) {
+  for (int64_t k = 0; k < size; k += kGroup, from += kGroup * stride, to += kGroup * padded) {
+    int64_t first = 0;
+    for (; k + kGroup <= size && first + kPackedChunk <= columns; first += kPackedChunk) {
+      for (int64_t j = 0; j < kPackedChunk; ++j) {
+        const int64_t c = first + j;
+#pragma GCC unroll 4
+        for (int i = 0; i < kGroup; ++i) {
+          sums[c] += to[c * kGroup + i] = static_cast<int8_t>(from[i * stride + c] ^ flip);
+        }
       }
-      sums[c] = static_cast<int32_t>(int64_t{sums[c]} + sum);
     }
-  }
-  for (; k < size; ++k, from += stride, ++to) {
-    for (int64_t c = 0; c < columns; ++c) {
-      to[c * kGroup] = static_cast<int8_t>(from[c] ^ flip);
-      sums[c] = static_cast<int32_t>(int64_t{sums[c]} + to[c * kGroup]);
+    for (int64_t i = 0; i < std::min<int64_t>(kGroup, size - k); ++i) {
+      for (int64_t c = first; c < columns; ++c) {
+        sums[c] += to[c * kGroup + i] = static_cast<int8_t>(from[i * stride + c] ^ flip);
+      }
     }
   }
 }
@@ -33,21 +37,24 @@ void PackByteLines(const uint8_t* __restrict from, int64_t stride, int64_t size,
 template <int kGroup>
 void PackByteColumns(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
                      int64_t padded, uint8_t flip, int8_t* __restrict to,
-                     int32_t* __restrict sums) {
-  const uint32_t flips = flip * 0x1010101u;
+                     uint32_t* __restrict sums) {
   for (int64_t c = 0; c < columns; ++c, from += stride, to += kGroup) {
-    uint32_t sum = sums[c];
-    for (int64_t k = 0; k < size; ++k) sum += static_cast<int8_t>(from[k] ^ flip);
-    sums[c] = static_cast<int32_t>(sum);
-    const int64_t whole = size / kGroup * kGroup;
-    for (int64_t k = 0; k < whole; k += kGroup) {
-      uint32_t step = 0;
-      std::memcpy(&step, from + k, kGroup);
-      step ^= flips;
-      std::memcpy(to + k * padded, &step, kGroup);
+    int64_t k = 0;
+    for (; k + kPackedChunk <= size; k += kPackedChunk) {
+      int8_t chunk[kPackedChunk];
+      int16_t sum = 0;
+      for (int i = 0; i < kPackedChunk; ++i) {
+        chunk[i] = static_cast<int8_t>(from[k + i] ^ flip);
+        sum = static_cast<int16_t>(sum + chunk[i]);
+      }
+      sums[c] += sum;
+#pragma GCC unroll 4
+      for (int i = 0; i < kPackedChunk; i += kGroup)
+        std::memcpy(to + (k + i) * padded, chunk + i, kGroup);
     }
-    for (int64_t k = whole; k < size; ++k) {
-      to[whole * padded + k - whole] = static_cast<int8_t>(from[k] ^ flip);
+    for (; k < size; ++k) {
+      sums[c] += to[k / kGroup * kGroup * padded + k % kGroup] =
+          static_cast<int8_t>(from[k] ^ flip);
     }
   }
 }
@@ -110,7 +117,7 @@ void BytePanels::PackPanel(const ByteWeights& weights, const Panel& panel) const
   auto* to = reinterpret_cast<int8_t*>(panel.header<int32_t>(kPanelHeaders));
   for (int64_t k = 0; k < depth; k += run_size) {
     pack(from + k, weights.by_columns ? depth : columns, run_size, panel.used, panel.padded,
-         SignFlip(weights.dtype) ^ 0x80, to, starts);
+         SignFlip(weights.dtype) ^ 0x80, to, panel.header<uint32_t>(kColumnStarts));
     to += run_steps * group * panel.padded;
     // A run's last step reads past its end. The weights there stand for zero.
     for (int64_t i = run_size - (run_steps - 1) * group; i < group; ++i) {

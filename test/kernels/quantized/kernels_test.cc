@@ -155,6 +155,21 @@ TEST_CASE("The deepest sums of the largest products do not overflow, even with a
   }
 }
 
+TEST_CASE("Layers take an empty batch, an image that is all padding, and vast dilations") {
+  for (const int64_t groups : {1, 4}) {
+    for (const Shape& shape : {Shape{0, 3, 3, 4}, Shape{1, 0, 2, 4}, Shape{1, 2, 2, 4}}) {
+      ByteNetwork n;
+      const int64_t reach = shape[1] == 2 ? 30000 : 2;
+      const Attributes window = {{"groups", groups},
+                                 {"pads", IntList{reach, reach, 1, 1}},
+                                 {"dilations", IntList{reach, reach}}};
+      const Value x = n.FedBytes(shape);
+      const Value y = n.Op("Conv", {x, n.Weights({4, 2, 2, 4 / groups}, 0)}, window);
+      n.CheckBecomes(n.Quantized(y, 0.1f), "QuantizedFusedConv");
+    }
+  }
+}
+
 // Exact ties and odd zero points tell apart the orders in which a kernel could round and add.
 TEST_CASE("A layer whose bias is in the units of its sums is rounded exactly as Quantize does") {
   for (int seed = 0; seed < 24; ++seed) {
