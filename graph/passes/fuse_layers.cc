@@ -120,7 +120,34 @@ class GrowingLayer {
   }
 
   // Offers `absorb` the only reader of the output so far, and that reader's other operand.
+  // Views that keep the channels are passed over, and end up behind the layer.
   bool TryReader(bool (GrowingLayer::*absorb)(const Node& reader, ValueId other)) {
+    const ValueId before = output_;
+    const size_t views_before = views_.size();
+    while (PassView()) {
+    }
+    if (OfferReader(absorb)) return true;
+    output_ = before;
+    views_.resize(views_before);
+    return false;
+  }
+
+  bool PassView() {
+    const NodeId id = editor_.SoleReader(output_);
+    if (id == kNoNode) return false;
+    const Node& view = editor_.node(id);
+    if (view.op == nullptr || !view.op->view || view.input(0) != output_) return false;
+    const TensorType& type = editor_.value(view.outputs[0]).type;
+    if (!IsPlainFloat32(type) || !type.dims || type.dims->empty() ||
+        type.dims->back().size() != channels()) {
+      return false;
+    }
+    views_.push_back(view);
+    output_ = view.outputs[0];
+    return true;
+  }
+
+  bool OfferReader(bool (GrowingLayer::*absorb)(const Node& reader, ValueId other)) {
     const NodeId id = editor_.SoleReader(output_);
     if (id == kNoNode) return false;
     const Node& reader = editor_.node(id);
@@ -200,7 +227,7 @@ class GrowingLayer {
 
   // The reader has the output's only use, so the residual cannot depend on this layer.
   bool AbsorbResidual(const Node& reader, ValueId other) {
-    if (!reader.Is("Add")) return false;
+    if (!reader.Is("Add") || !views_.empty()) return false;
     const std::optional<Dims>& own = editor_.value(output_).type.dims;
     const TensorType& residual = editor_.value(other).type;
     if (!own || !residual.dims || !IsPlainFloat32(residual) ||
@@ -247,8 +274,13 @@ class GrowingLayer {
       op = "Fused" + op;
       activation_.Store(node_.attributes);
     }
-    TROUPE_ASSIGN_OR_RETURN(const ValueId fused,
+    TROUPE_ASSIGN_OR_RETURN(ValueId fused,
                             editor_.AddNode(node_.name, op, node_.inputs, node_.attributes));
+    for (Node& view : views_) {
+      view.inputs[0] = fused;
+      TROUPE_ASSIGN_OR_RETURN(
+          fused, editor_.AddNode(view.name, view.op_name(), view.inputs, view.attributes));
+    }
     editor_.Replace(output_, fused);
     return absl::OkStatus();
   }
@@ -260,6 +292,7 @@ class GrowingLayer {
   Node node_;
   // The last value that the layer stands in for.
   ValueId output_;
+  std::vector<Node> views_;  // Between the layer and `output_`.
   Activation activation_;
 };
 
@@ -271,6 +304,35 @@ bool IsFloat32Layer(const NodeView& node) {
          IsPlainFloat32(node.input(kLayerWeights)) && IsPlainFloat32(node.output(0));
 }
 
+// A scale and a shift of each channel that follow no layer, as in a batch normalisation after a
+// Concat, are a depthwise convolution of one tap. That takes in what follows, as any layer does.
+absl::Status GrowFromScale(Editor& editor, NodeId id) {
+  constexpr int64_t kFewestChannels = 8;
+  const Node mul = editor.node(id);
+  if (!mul.Is("Mul") || mul.custom != nullptr) return absl::OkStatus();
+  const TensorType x = editor.value(mul.inputs[0]).type;
+  const Tensor* scales = editor.constant(mul.inputs[1]);
+  if (!IsPlainFloat32(x) || !x.dims || x.dims->size() < 3 || x.dims->size() > 4 ||
+      scales == nullptr || scales->size() < kFewestChannels ||
+      scales->rank() > std::ssize(*x.dims) || scales->size() != scales->shape().back() ||
+      scales->size() != x.dims->back().size()) {
+    return absl::OkStatus();
+  }
+  const NodeId add = editor.SoleReader(mul.outputs[0]);
+  if (add == kNoNode || !editor.node(add).Is("Add") ||
+      !editor.constant(editor.node(add).input(1))) {
+    return absl::OkStatus();
+  }
+  Shape shape(x.dims->size(), 1);
+  const int64_t channels = shape[0] = scales->size();
+  const ValueId weights = editor.AddConstant(*scales->Reshaped(shape), "one tap", {mul.inputs[1]});
+  TROUPE_ASSIGN_OR_RETURN(
+      const ValueId y,
+      editor.AddNode(mul.name, "Conv", {mul.inputs[0], weights}, {{"groups", channels}}));
+  editor.Replace(mul.outputs[0], y);
+  return GrowingLayer(editor, editor.node(editor.producer(y))).Grow();
+}
+
 }  // namespace
 
 absl::Status FuseLayers(Editor& editor) {
@@ -278,6 +340,10 @@ absl::Status FuseLayers(Editor& editor) {
   for (NodeId id = editor.num_nodes(); id-- > 0;) {
     if (!editor.is_live(id) || !IsFloat32Layer(editor.view(id))) continue;
     TROUPE_RETURN_IF_ERROR(GrowingLayer(editor, editor.node(id)).Grow());
+  }
+  // Forwards, so that a chain is taken in from its start.
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (editor.is_live(id)) TROUPE_RETURN_IF_ERROR(GrowFromScale(editor, id));
   }
   return absl::OkStatus();
 }

@@ -25,6 +25,7 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
            tabulate,               //
            ViewTrivialTransposes,  //
            Simplify,               //
+           ReduceStrength,         //
            NameUnknownSizes,       //
            FuseAttention,          //
            FuseLayers,             //

@@ -38,6 +38,8 @@ absl::Status SimplifyArithmetic(Editor& editor);
 // These need SimplifyArithmetic to have run.
 absl::Status RecognizeNorms(Editor& editor);
 absl::Status RecognizeActivations(Editor& editor);
+// Rewrites what would be slow as it is written, in terms of operators with better kernels.
+absl::Status ReduceStrength(Editor& editor);
 // Between these two, inference carries made-up names for unknown sizes, so that the passes can tell
 // that a residual has the shape of the layer that it is added to.
 absl::Status NameUnknownSizes(Editor& editor);

@@ -33,8 +33,14 @@ bool SlicesEverything(const NodeView& node) {
   if (node.has_input(4) && !ListHasOnly(node, 4, 1)) return false;
   if (SurelySameDims(node.input(0).dims, node.output(0).dims)) return true;
   const auto ends = node.ints(2);
-  return ends && ListHasOnly(node, 1, 0) &&
-         std::all_of(ends->begin(), ends->end(), [](int64_t end) { return end >= INT32_MAX; });
+  if (!ends || !ListHasOnly(node, 1, 0)) return false;
+  const auto axes = node.has_input(3) ? node.ints(3) : NaturalOrder(ends->size());
+  const std::optional<Dims>& dims = node.input(0).dims;
+  for (size_t i = 0; i < ends->size(); ++i) {
+    const Dim dim = axes && dims ? (*dims)[((*axes)[i] + dims->size()) % dims->size()] : Dim();
+    if ((*ends)[i] < (dim.is_constant() ? dim.size() : INT32_MAX)) return false;
+  }
+  return true;
 }
 
 // Empty if the rank is unknown.

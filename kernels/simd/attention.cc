@@ -83,7 +83,8 @@ class BoundAttention final : public BoundKernel {
         by_keys_(isa, shape.depth, shape.keys),
         by_values_(isa, shape.keys, shape.value_depth),
         score_stride_(RoundUp(shape.keys, 16) | 16),
-        blocks_(DivideUp(shape.queries, kBlockQueries)) {}
+        item_queries_(QueriesPerItem(shape)),
+        items_per_head_(DivideUp(shape.queries, item_queries_)) {}
 
   absl::Status Run(KernelContext& context) const override {
     const int64_t floats =
@@ -91,19 +92,22 @@ class BoundAttention final : public BoundKernel {
     const double query_ns =
         by_keys_.row_ns() + by_values_.row_ns() + 0.25 * static_cast<double>(shape_.keys);
     context.ParallelForWithScratch(
-        shape_.heads * blocks_,
-        query_ns * static_cast<double>(std::min(shape_.queries + 8, kBlockQueries)),
+        shape_.heads * items_per_head_,
+        query_ns * static_cast<double>(std::min(shape_.queries, item_queries_) + 8),
         floats * sizeof(float), [&](int64_t begin, int64_t end, std::byte* scratch) {
           auto* keys = reinterpret_cast<float*>(scratch);
           float* values = keys + by_keys_.packed_size();
           for (int64_t item = begin; item < end; ++item) {
-            const int64_t head = item / blocks_;
-            if (item == begin || item % blocks_ == 0) {
-              PackHead(by_keys_, context.input(kAttentionKey), shape_.key, head, keys);
-              PackHead(by_values_, context.input(kAttentionValue), shape_.value, head, values);
+            const int64_t head = item / items_per_head_;
+            const int64_t first = item % items_per_head_ * item_queries_;
+            if (!in_place() && (item == begin || first == 0)) {
+              by_keys_.Pack(MatrixOf(context, kAttentionKey, head), keys);
+              by_values_.Pack(MatrixOf(context, kAttentionValue, head), values);
             }
-            Attend(context, head, item % blocks_ * kBlockQueries, keys, values,
-                   values + by_values_.packed_size());
+            const int64_t last = std::min(first + item_queries_, shape_.queries);
+            for (int64_t query = first; query < last; query += kBlockQueries) {
+              Attend(context, head, query, keys, values, values + by_values_.packed_size());
+            }
           }
         });
     return absl::OkStatus();
@@ -112,14 +116,23 @@ class BoundAttention final : public BoundKernel {
  private:
   static constexpr int64_t kBlockQueries = Gemm::kRowGrain;
 
-  static void PackHead(const Gemm& gemm, const Tensor& operand, const StridedMatrices& matrices,
-                       int64_t head, float* packed) {
-    const float* matrix = operand.data<float>() + matrices.Start(head);
-    if (matrices.row_stride == 1 || gemm.depth() == 1) {
-      gemm.PackColumns(matrix, matrices.column_stride, packed);
-    } else {
-      gemm.PackRows(matrix, matrices.row_stride, packed);
-    }
+  // An item may have to pack its head's keys and values, so it is as long as still leaves enough
+  // items to share out.
+  static int64_t QueriesPerItem(const AttentionShape& shape) {
+    constexpr int64_t kEnoughItems = 16;
+    const int64_t limit =
+        std::clamp(shape.heads * shape.queries / kEnoughItems, kBlockQueries, 24 * kBlockQueries);
+    return EvenPiece(std::max<int64_t>(shape.queries, 1), limit, kBlockQueries);
+  }
+
+  bool in_place() const { return shape_.queries <= Gemm::kMaxRowsUnpacked; }
+
+  GemmMatrix MatrixOf(const KernelContext& context, AttentionOperand operand, int64_t head) const {
+    const StridedMatrices& matrices = operand == kAttentionKey ? shape_.key : shape_.value;
+    const int64_t depth = operand == kAttentionKey ? shape_.depth : shape_.keys;
+    const bool by_columns = matrices.row_stride == 1 || depth == 1;
+    return {context.input(operand).data<float>() + matrices.Start(head),
+            by_columns ? matrices.column_stride : matrices.row_stride, by_columns};
   }
 
   void Attend(KernelContext& context, int64_t head, int64_t first, const float* keys,
@@ -128,9 +141,14 @@ class BoundAttention final : public BoundKernel {
     const auto start = [&](const StridedMatrices& matrices) {
       return matrices.Start(head) + first * matrices.row_stride;
     };
-    by_keys_.Multiply({context.input(kAttentionQuery).data<float>() + start(shape_.query), count,
-                       shape_.query.row_stride},
-                      keys, {scores, score_stride_});
+    const GemmRows queries = {context.input(kAttentionQuery).data<float>() + start(shape_.query),
+                              count, shape_.query.row_stride};
+    const auto multiply = [&](const Gemm& gemm, const GemmRows& rows, AttentionOperand operand,
+                              const float* packed, const Epilogue& out) {
+      if (in_place()) return gemm.MultiplyUnpacked(rows, MatrixOf(context, operand, head), out);
+      gemm.Multiply(rows, packed, out);
+    };
+    multiply(by_keys_, queries, kAttentionKey, keys, {scores, score_stride_});
 
     const float* mask = context.has_input(kAttentionMask)
                             ? context.input(kAttentionMask).data<float>() + start(shape_.mask)
@@ -144,7 +162,8 @@ class BoundAttention final : public BoundKernel {
     }
 
     float* output = context.output(0).mutable_data<float>() + start(shape_.output);
-    by_values_.Multiply({scores, count, score_stride_}, values, {output, shape_.output.row_stride});
+    multiply(by_values_, {scores, count, score_stride_}, kAttentionValue, values,
+             {output, shape_.output.row_stride});
     divide_(output, shape_.output.row_stride, sums, count, shape_.value_depth);
   }
 
@@ -156,7 +175,8 @@ class BoundAttention final : public BoundKernel {
   Gemm by_keys_;
   Gemm by_values_;
   int64_t score_stride_;  // Whole vectors, and an odd number of cache lines.
-  int64_t blocks_;
+  int64_t item_queries_;
+  int64_t items_per_head_;
 };
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackAttention(PackContext& context) {

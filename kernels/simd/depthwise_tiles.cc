@@ -148,6 +148,7 @@ void ConvolveLine(const DepthwiseLine& line) {
     if (is(3, 2)) return ConvolveWith<SlidingTaps<3, 2>>(line);
     if (is(5, 1)) return ConvolveWith<SlidingTaps<5, 1>>(line);
     if (is(5, 2)) return ConvolveWith<SlidingTaps<5, 2>>(line);
+    if (is(7, 1)) return ConvolveWith<SlidingTaps<7, 1>>(line);
   }
   ConvolveWith<AnyTaps>(line);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "graph/status.h"
 #include "kernels/simd/gemm_tiles.h"
 
 namespace troupe::simd {
@@ -44,6 +45,12 @@ Gemm Gemm::ForOneRow() const {
   return gemm;
 }
 
+Gemm Gemm::ForSlidingRows() const {
+  Gemm gemm = *this;
+  gemm.Use(tiles_->for_sliding_rows);
+  return gemm;
+}
+
 void Gemm::Use(const GemmTiling& tiling) {
   tiling_ = &tiling;
   packed_run_size_ = RoundUp(run_size_, tiling.group);
@@ -66,17 +73,25 @@ int64_t Gemm::PanelOffset(int64_t panel) const {
   return panel * panel_width_ * runs_ * packed_run_size_;
 }
 
+std::string Gemm::layout() const { return Cat("panels of ", panel_width_, " by ", tiling_->group); }
+
 int64_t Gemm::packed_size() const {
   return RoundUp(PackedWidth(columns_) * runs_ * packed_run_size_, 16);
 }
 
-void Gemm::PackRows(const float* b, int64_t stride, float* packed) const {
+void Gemm::Pack(const GemmMatrix& b, float* packed) const {
+  if (b.by_columns) return PackColumns(b.data, b.stride, packed);
   if (tiling_->group > 1) {
-    return PackInGroups([&](int64_t column) { return b + column; }, stride, packed);
+    return PackInGroups([&](int64_t column) { return b.data + column; }, b.stride, packed);
   }
-  for (int64_t panel = 0; panel < panels(); ++panel) {
-    tiles_->copy_rows(b + panel * panel_width_, stride, depth(), ColumnsOf(panel),
-                      packed + PanelOffset(panel));
+  // A band at a time, so that each cache line and page of the source is fetched once.
+  constexpr int64_t kBandRows = 32;
+  for (int64_t k = 0; k < depth(); k += kBandRows) {
+    for (int64_t panel = 0; panel < panels(); ++panel) {
+      tiles_->copy_rows(b.data + k * b.stride + panel * panel_width_, b.stride,
+                        std::min(kBandRows, depth() - k), ColumnsOf(panel),
+                        packed + PanelOffset(panel) + k * PackedWidth(ColumnsOf(panel)));
+    }
   }
 }
 
@@ -156,7 +171,7 @@ void Gemm::MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, c
                         const Epilogue& out, int64_t first_panel, int64_t end_panel) const {
   const int64_t count = end_row - first_row;
   const int64_t block =
-      count <= 2 * kRowGrain
+      count <= 2 * kRowGrain || tiling_ == &tiles_->for_sliding_rows
           ? count
           : EvenPiece(count, std::clamp(kRowBlockFloats / depth(), 2 * kRowGrain, 8 * kRowGrain),
                       kRowGrain);
@@ -176,6 +191,20 @@ void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out)
   MultiplyPanels(a, packed, out, 0, panels());
 }
 
+void Gemm::MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const {
+  for (int64_t row = 0; row < a.count; ++row) {
+    tiles_->multiply_unpacked(a.data + row * a.stride, b, depth(), columns_, out.At(row, 0));
+  }
+  FinishActivation(isa_, out, a.count, columns_);
+}
+
+// An operand that overflows the second-level cache has to be fetched again for each pass.
+int64_t Gemm::RowsPerPass(int64_t rows) const {
+  constexpr int64_t kEnoughPieces = 8;
+  if (packed_size() < 2 * kRowBlockFloats) return kRowGrain;
+  return std::clamp<int64_t>(rows / kEnoughPieces / kRowGrain, 1, 4) * kRowGrain;
+}
+
 // Each thread reads all of the operand that is not shared out, so that should be the smaller one.
 bool Gemm::PrefersPanels(int64_t rows) const {
   return tiling_->group == 1 && panels() > 1 && rows < columns_ &&
@@ -192,10 +221,11 @@ void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,
         [&](int64_t begin, int64_t end) { MultiplyPanels(a, packed, out, begin, end); });
     return;
   }
-  context.ParallelFor(DivideUp(a.count, kRowGrain), row_ns() * kRowGrain,
+  const int64_t grain = RowsPerPass(a.count);
+  context.ParallelFor(DivideUp(a.count, grain), row_ns() * static_cast<double>(grain),
                       [&](int64_t begin, int64_t end) {
-                        MultiplyRows(a, begin * kRowGrain, std::min(end * kRowGrain, a.count),
-                                     packed, out, 0, panels());
+                        MultiplyRows(a, begin * grain, std::min(end * grain, a.count), packed, out,
+                                     0, panels());
                       });
 }
 

@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "kernels/isa.h"
@@ -34,6 +35,13 @@ struct GemmRows {
   const int64_t* run_offsets = nullptr;
 };
 
+// A right operand that is not packed. Its rows are contiguous and `stride` apart, or its columns.
+struct GemmMatrix {
+  const float* data;
+  int64_t stride;
+  bool by_columns;
+};
+
 // How a right operand of one shape is packed, as panels of neighbouring columns, and multiplied by.
 // A small immutable value that holds no weights. Nothing here allocates.
 class Gemm {
@@ -43,6 +51,8 @@ class Gemm {
 
   // The same product, packed to be quickest for a single row, and slow for many.
   Gemm ForOneRow() const;
+  // The same product, of one column, for rows that start a single float apart, as do their outputs.
+  Gemm ForSlidingRows() const;
 
   int64_t depth() const { return runs_ * run_size_; }
   int64_t columns() const { return columns_; }
@@ -51,10 +61,11 @@ class Gemm {
   // A rough time for one row.
   double row_ns() const { return row_ns_; }
 
+  // Tells apart the ways in which an operand of this shape may be packed.
+  std::string layout() const;
   // In floats, and a multiple of 16. Packed operands are 64-byte aligned.
   int64_t packed_size() const;
-  // From [depth, columns], with rows `stride` apart.
-  void PackRows(const float* b, int64_t stride, float* packed) const;
+  void Pack(const GemmMatrix& b, float* packed) const;
   // From [columns, depth], with columns `stride` apart or wherever `column` says.
   void PackColumns(const float* b, int64_t stride, float* packed) const;
   void PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const;
@@ -67,6 +78,10 @@ class Gemm {
   void MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out, int64_t begin,
                       int64_t end) const;
 
+  // Quicker than packing, for so many rows of one run.
+  static constexpr int64_t kMaxRowsUnpacked = 2;
+  void MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const;
+
   // Whether threads had better share out the panels than so many rows.
   bool PrefersPanels(int64_t rows) const;
 
@@ -74,6 +89,8 @@ class Gemm {
   static constexpr int64_t kRowGrain = 24;
 
  private:
+  // The fewest rows that are worth a pass over the packed operand, as a piece of `rows`.
+  int64_t RowsPerPass(int64_t rows) const;
   void Use(const GemmTiling& tiling);
   int64_t ColumnsOf(int64_t panel) const;
   int64_t PackedWidth(int64_t columns) const;

@@ -71,7 +71,8 @@ class BoundGemmConv final : public BoundMethod {
   int64_t MaxBlockPixels() const {
     constexpr int64_t kBlockInputFloats = 48 * 1024;
     const int64_t per_pixel = channels_ * window_[1].stride * window_[2].stride;
-    return std::clamp(kBlockInputFloats / per_pixel, 2 * Gemm::kRowGrain, 32 * Gemm::kRowGrain);
+    const int64_t most = (gemm_.columns() == 1 ? 512 : 32) * Gemm::kRowGrain;
+    return std::clamp(kBlockInputFloats / per_pixel, 2 * Gemm::kRowGrain, most);
   }
 
   const float* InputLine(const float* input, int64_t image, int64_t z, int64_t y) const {
@@ -147,7 +148,7 @@ class GemmConv final : public Method {
       : gemm_(gemm), groups_(groups), run_taps_(run_taps) {}
 
   std::string layout() const override {
-    return Cat(groups_, " groups in runs of ", run_taps_, " and panels of ", gemm_.panel_width());
+    return Cat(groups_, " groups in runs of ", run_taps_, " and ", gemm_.layout());
   }
   int64_t packed_size() const override { return groups_ * gemm_.packed_size(); }
 
@@ -193,7 +194,10 @@ std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node) {
   const int64_t run_taps = contiguous ? Spatial(weights).back() : 1;
   const Gemm gemm(isa, run_taps * weights.back(), weights.front() / groups,
                   Product(Spatial(weights)) / run_taps);
-  return std::make_unique<GemmConv>(SuitedToRows(gemm, node), groups, run_taps);
+  const bool slides =
+      weights.front() == 1 && weights.back() == 1 && AllEqual(attributes.Ints("strides"), 1);
+  return std::make_unique<GemmConv>(slides ? gemm.ForSlidingRows() : SuitedToRows(gemm, node),
+                                    groups, run_taps);
 }
 
 }  // namespace troupe::simd

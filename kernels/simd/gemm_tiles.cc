@@ -12,6 +12,7 @@
 #include "hwy/highway.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/epilogue-inl.h"
+#include "kernels/simd/folds-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
@@ -258,7 +259,8 @@ class DotTiles {
 // Covers the rows from `row` on with tiles of kRows, then with ever lower ones.
 template <int kRows, class Tiles>
 HWY_INLINE void CoverRows(Tiles& tiles, RowCursor& cursor, int64_t row, int64_t rows) {
-  for (; row + kRows <= rows; row += kRows) {
+  // Two rows would wait for their weights, so eight go as four and four.
+  for (; row + kRows <= rows && (kRows != 6 || rows - row != 8); row += kRows) {
     const float* starts[kRows];
     cursor.Take(starts);
     tiles.Compute(starts, row);
@@ -287,6 +289,85 @@ constexpr GemmTiling TilingOf(double (*cost)(int64_t, int64_t, int64_t)) {
   return {cost, MultiplyPanel<Tiles, kGroup, kVectors>, kGroup, kFloatLanes / kGroup, kVectors};
 }
 
+// Vectors lie along the rows, which overlap so much that neighbours' elements are neighbours too.
+void MultiplySlidingRows(const PanelProduct& product) {
+  constexpr int kVectors = 8;
+  const GemmRows& a = product.a;
+  HWY_ALIGN float slopes[kFloatLanes];
+  hn::Store(Splat(product.out.slopes != nullptr ? *product.out.slopes : 0), FloatTag(), slopes);
+  const Floats bias = Splat(product.out.bias != nullptr ? *product.out.bias : 0);
+
+  const auto compute = [&]<int kCount>(Floats(&sums)[kCount], const float* first, int64_t row,
+                                       auto lanes, int64_t columns) TROUPE_VECTOR_LAMBDA {
+    TROUPE_UNROLLED
+    for (int v = 0; v < kCount; ++v) sums[v] = bias;
+    const float* b = product.panel;
+    for (int64_t run = 0; run < product.runs; ++run) {
+      const float* x = first + a.run_offsets[run];
+      for (const float* end = x + product.run_size; x != end; ++x, ++b) {
+        TROUPE_UNROLLED
+        for (int v = 0; v < kCount; ++v) {
+          sums[v] = hn::MulAdd(lanes.Load(x + v * kFloatLanes), Splat(*b), sums[v]);
+        }
+      }
+    }
+    Epilogue out = product.out.At(row, 0);  // With each vector of rows as a row of its own.
+    out.stride = out.residual_stride = kFloatLanes;
+    out.residual_columns *= columns;
+    out.slopes = slopes;
+    StoreSums(sums, out, 0, 0, lanes);
+  };
+
+  for (int64_t row = 0, count = 0; row < product.rows; row += count) {
+    const int64_t column = (product.first_row + row) % a.line_size;
+    const float* first = a.data + (product.first_row + row) / a.line_size * a.line_stride + column;
+    count = std::min(product.rows - row, a.line_size - column);
+    int64_t done = 0;
+    for (; done + kVectors * kFloatLanes <= count; done += kVectors * kFloatLanes) {
+      Floats sums[kVectors];
+      compute(sums, first + done, row + done, WholeVector(), kFloatLanes);
+    }
+    for (; done < count; done += kFloatLanes) {
+      Floats sums[1];
+      const int64_t columns = std::min(count - done, kFloatLanes);
+      compute(sums, first + done, row + done, FirstLanes(columns), columns);
+    }
+  }
+}
+
+// A row of the output gathers a few rows of `b` at a time, or else is a dot product with each of
+// its columns.
+void MultiplyUnpacked(const float* row, const GemmMatrix& b, int64_t depth, int64_t columns,
+                      const Epilogue& out) {
+  constexpr int64_t kBlockColumns = 256;
+  HWY_ALIGN float totals[kBlockColumns];
+  for (int64_t first = 0; first < columns; first += kBlockColumns) {
+    const int64_t count = std::min(kBlockColumns, columns - first);
+    std::fill_n(totals, RoundUp(count, kFloatLanes), 0.f);
+    for (int64_t c = 0; b.by_columns && c < count; ++c) {
+      const float* column = b.data + (first + c) * b.stride;
+      totals[c] =
+          hn::GetLane(FoldRow<SumFold>(depth, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
+            return hn::Mul(lanes.Load(row + k), lanes.Load(column + k));
+          }));
+    }
+    for (int64_t k = 0; !b.by_columns && k < depth; k += 8) {
+      ForEachVector(count, [&](int64_t c, auto lanes) TROUPE_VECTOR_LAMBDA {
+        Floats total = WholeVector().Load(totals + c);
+        for (int64_t i = k; i < std::min(k + 8, depth); ++i) {
+          total = hn::MulAdd(Splat(row[i]), lanes.Load(b.data + i * b.stride + first + c), total);
+        }
+        WholeVector().Store(total, totals + c);
+      });
+    }
+    for (int64_t c = 0; c < count; c += kFloatLanes) {
+      const FirstLanes lanes(count - c);
+      Floats sums[] = {hn::Add(WholeVector().Load(totals + c), LoadBias(out, first + c, lanes))};
+      StoreSums(sums, out, 0, first + c, lanes);
+    }
+  }
+}
+
 // A tile that is one vector wide waits for its loads.
 double BroadcastCost(int64_t steps, int64_t vectors) {
   return static_cast<double>(steps) * (vectors == 1 ? 1.3 : static_cast<double>(vectors));
@@ -308,6 +389,10 @@ double DotsCost(int64_t runs, int64_t run_size, int64_t columns) {
   constexpr int64_t kAddingUpLanes = 10;
   const double steps = static_cast<double>(runs * DivideUp(run_size, kFloatLanes));
   return static_cast<double>(columns) * (1.5 * steps + kAddingUpLanes);
+}
+
+double SlidingCost(int64_t runs, int64_t run_size, int64_t /*columns*/) {
+  return 2.0 * static_cast<double>(runs * run_size) / kFloatLanes;
 }
 
 constexpr GemmTiling kTilings[] = {
@@ -363,8 +448,12 @@ void Interleave(const float* const* columns, int64_t count, int64_t depth, int64
 }
 
 const GemmTiles* TargetGemmTiles() {
-  static constexpr GemmTiles kTiles = {
-      kTilings, TilingOf<LoneRowTiles, 1, kMaxLoneRowVectors>(SinglesCost), CopyRows, Interleave};
+  static constexpr GemmTiles kTiles = {kTilings,
+                                       TilingOf<LoneRowTiles, 1, kMaxLoneRowVectors>(SinglesCost),
+                                       {SlidingCost, MultiplySlidingRows, 1, 1, 1},
+                                       MultiplyUnpacked,
+                                       CopyRows,
+                                       Interleave};
   return &kTiles;
 }
 

@@ -39,6 +39,10 @@ struct GemmTiles {
 
   absl::Span<const GemmTiling> tilings;
   GemmTiling for_one_row;
+  GemmTiling for_sliding_rows;
+
+  void (*multiply_unpacked)(const float* row, const GemmMatrix& b, int64_t depth, int64_t columns,
+                            const Epilogue& out);
 
   // Makes a panel, whose group is 1, of rows that are `stride` apart.
   void (*copy_rows)(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel);

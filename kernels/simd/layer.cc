@@ -74,6 +74,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackConv(PackContext& context) {
   return PackLayer(context, [](Isa isa, const NodeView& node) {
     if (std::unique_ptr<Method> method = DepthwiseMethod(isa, node)) return method;
     if (std::unique_ptr<Method> method = WinogradMethod(isa, node)) return method;
+    if (std::unique_ptr<Method> method = LineWinogradMethod(isa, node)) return method;
     return GemmConvMethod(isa, node);
   });
 }

@@ -52,6 +52,7 @@ Gemm SuitedToRows(const Gemm& gemm, const NodeView& node);
 std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> WinogradMethod(Isa isa, const NodeView& node);
+std::unique_ptr<Method> LineWinogradMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> DepthwiseMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> SeparableMethod(Isa isa, const NodeView& node);
 std::unique_ptr<Method> TransposedConvMethod(Isa isa, const NodeView& node);

@@ -7,6 +7,7 @@
 #define TROUPE_KERNELS_SIMD_MATH_INL_H_
 #endif
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 
@@ -64,6 +65,17 @@ HWY_INLINE V Polynomial(V x, float first, float second, Rest... rest) {
   }
 }
 
+// The same in the fewest operations, each of which waits for the last.
+template <class V, class... Rest>
+HWY_INLINE V Horner(V x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return Like(x, first);
+  } else {
+    return hn::MulAdd(x, Horner(x, rest...), Like(x, first));
+  }
+}
+
+inline constexpr float kLog2OfE = 1.44269504f;
 // The logarithm of 2 in two parts; the first times any exponent is exact.
 inline constexpr float kLn2High = 0.693359375f;
 inline constexpr float kLn2Low = -2.12194440e-4f;
@@ -82,7 +94,7 @@ HWY_INLINE V PowerOfTwo(V rounded) {
 // Returns the m for which exp(x) = 2^n * (1 + m), and sets `rounded` to n + kExponentRounder.
 template <class V>
 HWY_INLINE V SplitExp(V x, V& rounded) {
-  rounded = hn::MulAdd(x, Like(x, 1.44269504f), Like(x, kExponentRounder));
+  rounded = hn::MulAdd(x, Like(x, kLog2OfE), Like(x, kExponentRounder));
   const V n = hn::Sub(rounded, Like(x, kExponentRounder));
   const V r = hn::NegMulAdd(n, Like(x, kLn2Low), hn::NegMulAdd(n, Like(x, kLn2High), x));
   // A minimax fit of (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2.
@@ -99,10 +111,50 @@ HWY_INLINE V LogErfc(V t) {
                                -0.000239894027f, -0.00122154178f, 0.00036828639f, -3.868145e-05f));
 }
 
-// x * gate, where a closed gate stops an infinity too.
+// Returns the m for which 2^t = scale * m, for t in [-126, 127]. It is quicker than SplitExp, but
+// the rounding of a large t shows in the result, so it suits terms that vanish there.
 template <class V>
-HWY_INLINE V Gated(V x, V gate) {
-  return hn::IfThenZeroElse(hn::Eq(gate, Like(x, 0)), hn::Mul(x, gate));
+HWY_INLINE V SplitPowerOfTwo(V t, V& scale) {
+  const V rounded = hn::Add(t, Like(t, kExponentRounder));
+  scale = PowerOfTwo(rounded);
+  // A minimax fit for |r| <= 1 / 2.
+  const V r = hn::Sub(t, hn::Sub(rounded, Like(t, kExponentRounder)));
+  return Horner(r, 1.f, 0.693147004f, 0.240222424f, 0.0555073395f, 0.00967151299f, 0.00132647099f);
+}
+
+// x / (1 + 2^t). A gate that is closed stops an infinity too.
+template <class V>
+HWY_INLINE V Gated(V x, V t) {
+  V scale;
+  const V m = SplitPowerOfTwo(AtLeast(t, Like(t, -30)), scale);
+  return hn::IfThenZeroElse(hn::Gt(t, Like(t, 125)), hn::Div(x, hn::MulAdd(m, scale, Like(t, 1))));
+}
+
+// sin(x), for x less `half_turns` times pi within a quarter turn of zero. The sign flips if
+// `flips` is odd.
+template <class V>
+HWY_INLINE V SineNear(V x, V half_turns, V flips) {
+  // Pi in parts that are so short that their products are exact.
+  for (const float part : {0x1.92p1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68cp-38f}) {
+    x = hn::NegMulAdd(half_turns, Like(x, part), x);
+  }
+  const V square = hn::Mul(x, x);
+  const V series = Horner(square, -0.166666597f, 0.00833306648f, -0.000198096037f, 2.60578349e-6f);
+  const hn::DFromV<V> d;
+  const auto sign = hn::ShiftLeft<31>(hn::ConvertTo(hn::RebindToSigned<decltype(d)>(), flips));
+  return hn::Xor(hn::MulAdd(hn::Mul(x, square), series, x), hn::BitCast(d, sign));
+}
+
+// `quick`, with `exact` of x in the lanes where that is too large for SineNear.
+template <class V>
+HWY_INLINE V UnlessFar(V x, V quick, float (*exact)(float)) {
+  const hn::DFromV<V> d;
+  const auto far = hn::Gt(hn::Abs(x), Like(x, 8192));
+  if (HWY_LIKELY(hn::AllFalse(d, far))) return quick;
+  HWY_ALIGN float lanes[hn::MaxLanes(hn::DFromV<V>())];
+  hn::Store(x, d, lanes);
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::IfThenElse(far, hn::Load(d, lanes), quick);
 }
 
 }  // namespace detail
@@ -166,10 +218,22 @@ HWY_INLINE V Log(V x) {
 }
 
 template <class V>
+HWY_INLINE V Sin(V x) {
+  const V turns = hn::Round(hn::Mul(x, Like(x, 0.318309886f)));
+  return detail::UnlessFar(x, detail::SineNear(x, turns, turns), sinf);
+}
+
+template <class V>
+HWY_INLINE V Cos(V x) {
+  const V half = Like(x, 0.5f);
+  const V turns = hn::Round(hn::MulAdd(x, Like(x, 0.318309886f), half));
+  return detail::UnlessFar(x, detail::SineNear(x, hn::Sub(turns, half), turns), cosf);
+}
+
+// Far below zero, where the result all but vanishes, its relative error grows to 5e-6.
+template <class V>
 HWY_INLINE V Sigmoid(V x) {
-  const V e = ExpOfNegative(hn::Or(x, Like(x, -0.f)));
-  const V one = Like(x, 1);
-  return hn::Div(hn::IfThenElse(hn::Lt(x, Like(x, 0)), e, one), hn::Add(one, e));
+  return detail::Gated(Like(x, 1), hn::Mul(x, Like(x, -detail::kLog2OfE)));
 }
 
 template <class V>
@@ -186,22 +250,29 @@ HWY_INLINE V Erf(V x) {
 // Far below zero, where the result all but vanishes, only its absolute error is small.
 template <class V>
 HWY_INLINE V Gelu(V x) {
-  const V distance = AtMost(hn::Abs(x), Like(x, 14));
-  const V erfc = ExpOfNegative(detail::LogErfc(hn::Mul(distance, Like(x, 0.707106781f))));
-  return hn::NegMulAdd(hn::Mul(distance, Like(x, 0.5f)), erfc, AtLeast(x, Like(x, 0)));
+  const V distance = hn::Abs(x);
+  // The logarithm of the normal distribution's tail: a minimax fit, weighted by its effect.
+  const V log_tail =
+      detail::Horner(distance, -1.f, -1.15111172f, -0.459136248f, -0.0527529456f, 0.00747755729f,
+                     -0.000479470647f, -3.61828024e-05f, 6.46724038e-06f);
+  V scale;
+  const V m = detail::SplitPowerOfTwo(log_tail, scale);
+  const V shortfall = hn::Mul(hn::Mul(distance, scale), m);
+  return hn::Sub(AtLeast(x, Like(x, 0)),
+                 hn::IfThenElseZero(hn::Lt(distance, Like(x, 6)), shortfall));
 }
 
 // Gelu's approximation by tanh, where (1 + tanh(u)) / 2 = sigmoid(2 * u).
 template <class V>
 HWY_INLINE V GeluTanh(V x) {
-  constexpr float kSlope = 2 * 0.797884561f;
+  constexpr float kSlope = -2 * 0.797884561f * detail::kLog2OfE;
   const V factor = detail::Polynomial(hn::Mul(x, x), kSlope, kSlope * 0.044715f);
-  return detail::Gated(x, Sigmoid(hn::Mul(x, factor)));
+  return detail::Gated(x, hn::Mul(x, factor));
 }
 
 template <class V>
 HWY_INLINE V Swish(V x, V alpha) {
-  return detail::Gated(x, Sigmoid(hn::Mul(x, alpha)));
+  return detail::Gated(x, hn::Mul(x, hn::Mul(alpha, Like(x, -detail::kLog2OfE))));
 }
 
 template <class V>
@@ -238,7 +309,7 @@ template <class V>
 HWY_INLINE V Mish(V x) {
   const V e = Exp(AtMost(x, Like(x, 20)));
   const V n = hn::Mul(e, hn::Add(e, Like(x, 2)));
-  return detail::Gated(x, hn::Div(n, hn::Add(n, Like(x, 2))));
+  return hn::Mul(AtLeast(x, Like(x, -104)), hn::Div(n, hn::Add(n, Like(x, 2))));
 }
 
 }  // namespace troupe::simd::HWY_NAMESPACE

@@ -38,16 +38,13 @@ class Dense final : public Method {
   Dense(const Gemm& gemm, bool by_columns) : gemm_(gemm), by_columns_(by_columns) {}
 
   std::string layout() const override {
-    return Cat(by_columns_ ? "columns" : "rows", " in panels of ", gemm_.panel_width());
+    return Cat(by_columns_ ? "columns" : "rows", " in ", gemm_.layout());
   }
   int64_t packed_size() const override { return gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
-    if (by_columns_) {
-      gemm_.PackColumns(weights(kLayerWeights), gemm_.depth(), packed);
-    } else {
-      gemm_.PackRows(weights(kLayerWeights), gemm_.columns(), packed);
-    }
+    gemm_.Pack({weights(kLayerWeights), by_columns_ ? gemm_.depth() : gemm_.columns(), by_columns_},
+               packed);
   }
 
   std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
@@ -67,7 +64,8 @@ class BoundBatchedMatMul final : public BoundKernel {
       : shape_(Flattened(std::move(shape))),
         activation_(activation),
         strips_(isa, shape_.transpose_a ? 1 : shape_.depth, shape_.columns,
-                kStripFloats / shape_.depth, shape_.transpose_a ? shape_.depth : 1),
+                ReadsInPlace(shape_) ? kUnpackedStripColumns : kStripFloats / shape_.depth,
+                shape_.transpose_a ? shape_.depth : 1),
         block_rows_(EvenPiece(shape_.rows, 4 * Gemm::kRowGrain, Gemm::kRowGrain)),
         blocks_(DivideUp(shape_.rows, block_rows_)) {
     // A transposed row is as many runs as it has elements.
@@ -80,10 +78,11 @@ class BoundBatchedMatMul final : public BoundKernel {
     Epilogue out = Epilogue::OfLayer(context, activation_);
     out.stride = shape_.columns;
     const auto rows = static_cast<double>(std::min(block_rows_, shape_.rows) + kRowsToPack);
+    const int64_t packed_floats =
+        std::max(strips_.gemm(0).packed_size(), strips_.gemm(strips_.count() - 1).packed_size());
     context.ParallelForWithScratch(
         Product(shape_.batch) * strips_.count() * blocks_, strips_.gemm(0).row_ns() * rows,
-        std::max(strips_.gemm(0).packed_size(), strips_.gemm(strips_.count() - 1).packed_size()) *
-            sizeof(float),
+        ReadsInPlace(shape_) ? 0 : packed_floats * sizeof(float),
         [&](int64_t begin, int64_t end, std::byte* scratch) {
           while (begin < end) {
             const int64_t first = begin % blocks_;
@@ -101,6 +100,11 @@ class BoundBatchedMatMul final : public BoundKernel {
   // Packing costs about as much as multiplying so many rows.
   static constexpr int64_t kRowsToPack = 8;
   static constexpr int64_t kStripFloats = 8 * 1024;
+  static constexpr int64_t kUnpackedStripColumns = 256;
+
+  static bool ReadsInPlace(const MatMulShape& shape) {
+    return shape.rows <= Gemm::kMaxRowsUnpacked && !shape.transpose_a;
+  }
 
   // Matrices that meet the same right operand are one tall matrix.
   static MatMulShape Flattened(MatMulShape shape) {
@@ -121,17 +125,18 @@ class BoundBatchedMatMul final : public BoundKernel {
         context.input(0).data<float>() + shape_.MatrixOfA(matrix) * shape_.rows * shape_.depth;
     const float* b =
         context.input(1).data<float>() + shape_.MatrixOfB(matrix) * shape_.depth * shape_.columns;
-    if (shape_.transpose_b) {
-      gemm.PackColumns(b + column * shape_.depth, shape_.depth, packed);
-    } else {
-      gemm.PackRows(b + column, shape_.columns, packed);
-    }
+    const GemmMatrix right = shape_.transpose_b
+                                 ? GemmMatrix{b + column * shape_.depth, shape_.depth, true}
+                                 : GemmMatrix{b + column, shape_.columns, false};
     const int64_t stride = shape_.transpose_a ? 1 : shape_.depth;
-    gemm.Multiply({.data = a + first_row * stride,
-                   .count = end_row - first_row,
-                   .stride = stride,
-                   .run_offsets = shape_.transpose_a ? run_offsets_.data() : nullptr},
-                  packed, out.At(matrix * shape_.rows + first_row, column));
+    const GemmRows left = {.data = a + first_row * stride,
+                           .count = end_row - first_row,
+                           .stride = stride,
+                           .run_offsets = shape_.transpose_a ? run_offsets_.data() : nullptr};
+    const Epilogue result = out.At(matrix * shape_.rows + first_row, column);
+    if (ReadsInPlace(shape_)) return gemm.MultiplyUnpacked(left, right, result);
+    gemm.Pack(right, packed);
+    gemm.Multiply(left, packed, result);
   }
 
   MatMulShape shape_;

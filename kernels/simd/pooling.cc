@@ -86,16 +86,21 @@ class BoundPool final : public BoundKernel {
   // Pixels at the row's ends go one by one, and its interior in one run.
   void PoolRow(const float* x, int64_t row, int32_t* taps, float* y) const {
     const int64_t channels = geometry_.channels;
+    const int64_t stride = geometry_.window[2].stride;
     for (int64_t column = 0, pixels = 0; column < geometry_.output_width(); column += pixels) {
       pixels = column == interior_.begin ? std::max<int64_t>(interior_.size(), 1) : 1;
+      // Without a stride, neighbours that would leave vectors half empty pool as two wide pixels.
+      const bool joins = stride == 1 && channels < 16 && pixels > 1;
+      const int64_t joined = joins ? pixels / 2 : 1;
+      pixels -= joins ? pixels % 2 : 0;
       const PoolGeometry::Patch patch = geometry_.PatchAt(row, column);
       size_t count = 0;
       geometry_.ForEachTap(patch, [&](int64_t distance) { taps[count++] = distance * channels; });
       if (count == 0) {
         std::fill_n(y + column * channels, pixels * channels, of_nothing_);
       } else {
-        pool_(x + patch.first_pixel * channels, geometry_.window[2].stride * channels,
-              {taps, count}, channels, patch.divisor, pixels, y + column * channels);
+        pool_(x + patch.first_pixel * channels, stride * joined * channels, {taps, count},
+              joined * channels, patch.divisor, pixels / joined, y + column * channels);
       }
     }
   }

@@ -18,6 +18,10 @@ HWY_INLINE Floats Negated(Floats x) { return hn::Neg(x); }
 HWY_INLINE Floats Squared(Floats x) { return hn::Mul(x, x); }
 HWY_INLINE Floats RoundedDown(Floats x) { return hn::Floor(x); }
 HWY_INLINE Floats RoundedUp(Floats x) { return hn::Ceil(x); }
+HWY_INLINE Floats Rounded(Floats x) { return hn::Round(x); }
+HWY_INLINE Floats SignOf(Floats x) {
+  return hn::IfThenElse(hn::Gt(hn::Abs(x), Splat(0)), hn::CopySign(Splat(1), x), x);
+}
 HWY_INLINE Floats Root(Floats x) { return hn::Sqrt(x); }
 HWY_INLINE Floats Inverse(Floats x) { return hn::Div(Splat(1), x); }
 HWY_INLINE Floats InverseRoot(Floats x) { return Inverse(Root(x)); }
@@ -48,6 +52,8 @@ absl::Span<const MapFunction> UnaryTable() {
       OfFloats<Squared>("Square"),
       OfFloats<RoundedDown>("Floor"),
       OfFloats<RoundedUp>("Ceil"),
+      OfFloats<Rounded>("Round"),
+      OfFloats<SignOf>("Sign"),
       OfFloats<Rectified>("Relu"),
       OfFloats<Clamped<Floats>>("Clamp", kLightNs, "min", "max"),
       OfFloats<LeakyRelu<Floats>>("LeakyRelu", kLightNs, "alpha"),
@@ -58,6 +64,8 @@ absl::Span<const MapFunction> UnaryTable() {
       OfFloats<Inverse>("Reciprocal"),
       OfFloats<Exp<Floats>>("Exp", kHeavyNs),
       OfFloats<Log<Floats>>("Log", kHeavyNs),
+      OfFloats<Sin<Floats>>("Sin", kHeavyNs),
+      OfFloats<Cos<Floats>>("Cos", kHeavyNs),
       OfFloats<Erf<Floats>>("Erf", kHeavyNs),
       OfFloats<Tanh<Floats>>("Tanh", kHeavyNs),
       OfFloats<Sigmoid<Floats>>("Sigmoid", kHeavyNs),

@@ -7,6 +7,7 @@
 
 #include "graph/dims.h"
 #include "graph/ops/linear.h"
+#include "kernels/simd/conv_costs.h"
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
 #include "kernels/simd/pixel_blocks.h"
@@ -32,9 +33,9 @@ struct WinogradPlan {
   }
 
   double square_ns() const {
-    constexpr double kTransformNs = 0.06;  // For one value.
-    return static_cast<double>(places) * (Gemm(isa, channels, filters).row_ns() +
-                                          kTransformNs * static_cast<double>(channels + filters));
+    return static_cast<double>(places) *
+           (Gemm(isa, channels, filters).row_ns() +
+            kWinogradTransformNs * static_cast<double>(channels + filters));
   }
 
   Isa isa;
@@ -68,14 +69,16 @@ class BoundWinograd final : public BoundMethod {
     // Sharing out the strips repeats the input's transform, but not the reading of the weights.
     const int64_t strips = plan_.strips.count();
     const bool by_strips = strips > 1 && squares_ < 2 * kBlockSquares;
-    const int64_t items = by_strips ? strips : DivideUp(squares_, kItemSquares);
+    // Few squares do not pay for a pass over weights that overflow the cache.
+    const int64_t item_squares = plan_.packed_size() > kCachedWeights ? 24 : 8;
+    const int64_t items = by_strips ? strips : DivideUp(squares_, item_squares);
     context.ParallelForWithScratch(
         items, square_ns_ * static_cast<double>(squares_) / static_cast<double>(items),
         plan_.places * (inputs_.place_stride + products_.place_stride) * sizeof(float),
         [&](int64_t begin, int64_t end, std::byte* scratch) {
           const Range squares =
               by_strips ? Range{0, squares_}
-                        : Range{begin * kItemSquares, std::min(end * kItemSquares, squares_)};
+                        : Range{begin * item_squares, std::min(end * item_squares, squares_)};
           Convolve(squares, by_strips ? Range{begin, end} : Range{0, strips}, input, packed, out,
                    reinterpret_cast<float*>(scratch));
         });
@@ -84,7 +87,7 @@ class BoundWinograd final : public BoundMethod {
  private:
   using Range = WindowAxis::Range;
 
-  static constexpr int64_t kItemSquares = 8;
+  static constexpr int64_t kCachedWeights = 256 * 1024;
   static constexpr int64_t kBlockSquares = 32;
 
   // Scratch as [place][square][channel].
@@ -207,12 +210,6 @@ class Winograd final : public Method {
   WinogradPlan plan_;
 };
 
-// Where the output's size is not known yet: deeper layers tend to have smaller images.
-int64_t LikelySize(const NodeView& node, int axis, int64_t filters) {
-  const Dim& dim = (*node.output(0).dims)[axis];
-  return dim.is_constant() ? dim.size() : std::max<int64_t>(4096 / filters, 4);
-}
-
 }  // namespace
 
 std::unique_ptr<Method> WinogradMethod(Isa isa, const NodeView& node) {
@@ -224,19 +221,16 @@ std::unique_ptr<Method> WinogradMethod(Isa isa, const NodeView& node) {
       std::min(weights.front(), weights.back()) < 8) {
     return nullptr;
   }
-  // Larger squares save more arithmetic, but have more weights to fetch from memory.
-  constexpr double kFetchNs = 0.08;
-  const int64_t height = LikelySize(node, 1, weights.front());
-  const int64_t width = LikelySize(node, 2, weights.front());
-  const Gemm direct(isa, 9 * weights.back(), weights.front());
-  double best_ns = direct.row_ns() * static_cast<double>(height) * static_cast<double>(width) +
-                   kFetchNs * static_cast<double>(direct.packed_size());
+  const int64_t height = LikelyOutputSize(node, 1);
+  const int64_t width = LikelyOutputSize(node, 2);
+  double best_ns =
+      DirectConvNs(isa, weights, static_cast<double>(height) * static_cast<double>(width));
   std::unique_ptr<Method> best;
   for (const int64_t side : {2, 4}) {
     const WinogradPlan plan(isa, side, weights);
-    const double ns = plan.square_ns() * static_cast<double>(DivideUp(height, side)) *
-                          static_cast<double>(DivideUp(width, side)) +
-                      kFetchNs * static_cast<double>(plan.packed_size());
+    const double squares =
+        static_cast<double>(DivideUp(height, side)) * static_cast<double>(DivideUp(width, side));
+    const double ns = WithFetching(plan.square_ns() * squares, plan.packed_size());
     if (ns >= best_ns) continue;
     best_ns = ns;
     best = std::make_unique<Winograd>(plan);

@@ -90,6 +90,62 @@ struct FourOutputs {
   }
 };
 
+// Four outputs of five taps, at 0, 1/2, 1, 2, their negatives and infinity. Squares of these would
+// round too much.
+struct FiveTaps {
+  static constexpr int kOutputs = 4;
+  static constexpr int kPlaces = 8;
+  static constexpr float kPoints[] = {0.5f, 1, 2};
+
+  // Of the point that is `step` on from point i.
+  static constexpr float Square(int i, int step) {
+    return kPoints[(i + step) % 3] * kPoints[(i + step) % 3];
+  }
+
+  static HWY_INLINE void Weights(const Floats (&taps)[5], Floats (&to)[kPlaces]) {
+    to[0] = taps[0];
+    TROUPE_UNROLLED
+    for (int i = 0; i < 3; ++i) {
+      const float square = Square(i, 0);
+      const Floats scale =
+          Splat(0.5f / (square * (square - Square(i, 1)) * (square - Square(i, 2))));
+      const Floats even = Plus(taps[0], square, Plus(taps[2], square, taps[4]));
+      const Floats odd = Plus(taps[1], square, taps[3]);
+      to[2 * i + 1] = hn::Mul(Plus(even, kPoints[i], odd), scale);
+      to[2 * i + 2] = hn::Mul(Plus(even, -kPoints[i], odd), scale);
+    }
+    to[7] = taps[4];
+  }
+  static HWY_INLINE void Input(const Floats (&x)[kPlaces], Floats (&to)[kPlaces]) {
+    constexpr float kSumOfSquares = Square(0, 0) + Square(0, 1) + Square(0, 2);
+    to[0] = Plus(hn::Sub(x[0], x[6]), kSumOfSquares, hn::Sub(x[4], x[2]));
+    TROUPE_UNROLLED
+    for (int i = 0; i < 3; ++i) {
+      const float sum = Square(i, 1) + Square(i, 2);
+      const float product = Square(i, 1) * Square(i, 2);
+      const Floats even = Plus(Plus(x[6], -sum, x[4]), product, x[2]);
+      const Floats odd = Plus(Plus(x[5], -sum, x[3]), product, x[1]);
+      to[2 * i + 1] = Plus(even, kPoints[i], odd);
+      to[2 * i + 2] = Plus(even, -kPoints[i], odd);
+    }
+    to[7] = Plus(hn::Sub(x[7], x[1]), kSumOfSquares, hn::Sub(x[3], x[5]));
+  }
+  static HWY_INLINE void Output(const Floats (&m)[kPlaces], Floats (&to)[kOutputs]) {
+    to[0] = m[0];
+    to[1] = to[2] = Splat(0);
+    to[3] = m[7];
+    TROUPE_UNROLLED
+    for (int i = 0; i < 3; ++i) {
+      const Floats even = hn::Add(m[2 * i + 1], m[2 * i + 2]);
+      const Floats odd = hn::Sub(m[2 * i + 1], m[2 * i + 2]);
+      to[0] = hn::Add(to[0], even);
+      to[1] = Plus(to[1], kPoints[i], odd);
+      to[2] = Plus(to[2], Square(i, 0), even);
+      to[3] = Plus(to[3], Square(i, 0) * kPoints[i], odd);
+    }
+  }
+};
+
 // Transforms a square down its columns, which `load(y, x)` gives, and then along its lines, which
 // go to `store(y, line)`.
 template <int kFrom, int kTo, void (*kTransform)(const Floats (&)[kFrom], Floats (&)[kTo]),
@@ -190,6 +246,75 @@ const WinogradTiles* TargetWinogradTiles(int64_t side) {
   return side == 2 ? &kTilesOf<TwoOutputs> : &kTilesOf<FourOutputs>;
 }
 
+template <class Form>
+constexpr int kTapsOf = Form::kPlaces - Form::kOutputs + 1;
+
+template <class Form>
+void TransformLineWeights(float* places, int64_t place_stride) {
+  for (float* next = places; next < places + place_stride; next += kFloatLanes) {
+    Floats taps[kTapsOf<Form>];
+    TROUPE_UNROLLED
+    for (int x = 0; x < kTapsOf<Form>; ++x) taps[x] = hn::Load(FloatTag(), next + x * place_stride);
+    Floats transformed[Form::kPlaces];
+    Form::Weights(taps, transformed);
+    StorePlaces(transformed, 0, next, place_stride);
+  }
+}
+
+template <class Form>
+void TransformLineInput(const WinogradLine& line, float* places, int64_t place_stride) {
+  const WinogradLine in = line;
+  for (int64_t stretch = 0; stretch < in.stretches; ++stretch, places += in.channels) {
+    const int64_t first = in.first + stretch * Form::kOutputs;
+    for (int64_t channel = 0; channel < in.channels; channel += kFloatLanes) {
+      const FirstLanes lanes(in.channels - channel);
+      Floats pixels[Form::kPlaces];
+      TROUPE_UNROLLED
+      for (int x = 0; x < Form::kPlaces; ++x) {
+        const bool inside = static_cast<uint64_t>(first + x) < static_cast<uint64_t>(in.width);
+        pixels[x] = HWY_LIKELY(inside) ? lanes.Load(in.pixels + (first + x) * in.channels + channel)
+                                       : Splat(0);
+      }
+      Floats transformed[Form::kPlaces];
+      Form::Input(pixels, transformed);
+      TROUPE_UNROLLED
+      for (int x = 0; x < Form::kPlaces; ++x) {
+        lanes.Store(transformed[x], places + x * place_stride + channel);
+      }
+    }
+  }
+}
+
+template <class Form>
+void TransformLineOutput(const float* places, int64_t place_stride, int64_t stretch_stride,
+                         const WinogradOutput& line) {
+  const WinogradOutput to = line;
+  for (int64_t first = 0; first < to.columns; first += Form::kOutputs, places += stretch_stride) {
+    for (int64_t channel = 0; channel < to.channels; channel += kFloatLanes) {
+      const FirstLanes lanes(to.channels - channel);
+      Floats products[Form::kPlaces];
+      TROUPE_UNROLLED
+      for (int x = 0; x < Form::kPlaces; ++x) {
+        products[x] = lanes.Load(places + x * place_stride + channel);
+      }
+      Floats sums[Form::kOutputs];
+      Form::Output(products, sums);
+      const Floats bias = LoadBias(to.out, channel, lanes);
+      TROUPE_UNROLLED
+      for (int x = 0; x < Form::kOutputs; ++x) sums[x] = hn::Add(sums[x], bias);
+      StoreSums(sums, to.out, first, channel, lanes, to.columns - first);
+    }
+  }
+}
+
+template <class Form>
+constexpr LineWinogradTiles kLineTilesOf = {kTapsOf<Form>, TransformLineWeights<Form>,
+                                            TransformLineInput<Form>, TransformLineOutput<Form>};
+
+const LineWinogradTiles* TargetLineWinogradTiles(int64_t window) {
+  return window == 3 ? &kLineTilesOf<FourOutputs> : &kLineTilesOf<FiveTaps>;
+}
+
 }  // namespace
 }  // namespace troupe::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -198,6 +323,11 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::simd {
 
 HWY_EXPORT(TargetWinogradTiles);
+HWY_EXPORT(TargetLineWinogradTiles);
+
+const LineWinogradTiles& LineWinogradTiles::For(Isa isa, int64_t window) {
+  return *TROUPE_FOR_ISA(isa, TargetLineWinogradTiles)(window);
+}
 
 const WinogradTiles& WinogradTiles::For(Isa isa, int64_t side) {
   return *TROUPE_FOR_ISA(isa, TargetWinogradTiles)(side);

@@ -43,6 +43,31 @@ struct WinogradTiles {
   void (*transform_output)(const float* places, int64_t place_stride, const WinogradOutput&);
 };
 
+// Neighbouring stretches of one line of input.
+struct WinogradLine {
+  const float* pixels;
+  int64_t width;  // Zero for a line of padding.
+  int64_t channels;
+  int64_t first;  // The column of the first stretch's first place, which may be in the padding.
+  int64_t stretches;
+};
+
+// The same transforms along a line only.
+struct LineWinogradTiles {
+  static constexpr int64_t kOutputs = 4;
+
+  static const LineWinogradTiles& For(Isa isa, int64_t window);
+
+  int64_t taps;
+  // In place, from the taps in the first places.
+  void (*transform_weights)(float* places, int64_t place_stride);
+  // Within a place, the stretches' channels follow each other without a gap.
+  void (*transform_input)(const WinogradLine&, float* places, int64_t place_stride);
+  // Of the output's first line, however many stretches that has.
+  void (*transform_output)(const float* places, int64_t place_stride, int64_t stretch_stride,
+                           const WinogradOutput&);
+};
+
 }  // namespace troupe::simd
 
 #endif  // TROUPE_KERNELS_SIMD_WINOGRAD_TILES_H_

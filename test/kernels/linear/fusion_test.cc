@@ -145,6 +145,65 @@ TEST_CASE("Residuals and activations fold into every kind of layer") {
   }
 }
 
+TEST_CASE("Residuals and activations fold into convolutions along a line") {
+  for (int choice = 0; choice < 2 * Network::kActivations; ++choice) {
+    CAPTURE(choice);
+    Network n(choice);
+    const int64_t channels = choice % 2 == 0 ? 1 : 20;
+    const Value x = n.Fed({1, 150, channels});
+    const Value y = n.Conv(x, {channels, 5, channels}, {{"padding", "same"}});
+    n.CheckBecomes(n.Activated(n.Add(y, n.Fed({1, 150, channels})), channels, choice / 2),
+                   "FusedConv");
+  }
+}
+
+TEST_CASE("A layer reaches past views that keep its channels") {
+  Network n;
+  const Value y = n.MatMul(n.Fed({6, 3}), n.Weights({3, 4}));
+  SECTION("kept") {
+    n.CheckBecomes(n.Relu(n.Add(n.Reshape(y, {2, 3, 4}), n.Weights({1, 1, 4}))),
+                   "FusedMatMul Reshape");
+  }
+  SECTION("regrouped") {
+    n.CheckBecomes(n.Add(n.Reshape(y, {4, 6}), n.Weights({6})), "MatMul Reshape Add");
+  }
+  SECTION("not for a residual") {
+    n.CheckBecomes(n.Add(n.Reshape(y, {2, 3, 4}), n.Fed({2, 3, 4})), "MatMul Reshape Add");
+  }
+}
+
+TEST_CASE("Batch normalisation before a layer is one pass, or part of a pointwise one") {
+  Network n;
+  Value y = n.Fed({2, 5, 7, 19});
+  for (int i = 0; i < 2; ++i) y = n.Add(n.Mul(y, n.Weights({1, 1, 1, 19})), n.Weights({19}));
+  SECTION("alone") { n.CheckBecomes(n.Relu(y), "FusedConv"); }
+  SECTION("joined") { n.CheckBecomes(n.Conv(n.Relu(y), {8, 1, 1, 19}), "SeparableConv"); }
+}
+
+TEST_CASE("A product with one-hot rows is a look-up") {
+  Network n;
+  const Value ids = n.Cast(n.Mul(n.Fed({40, 1}), n.Constant(7)), DType::kInt32);
+  const auto embedded = [&](std::vector<int32_t> classes) {
+    const Value hot = n.Op("Equal", {ids, n.Constant(Make<int32_t>({1, 4}, std::move(classes)))});
+    return n.MatMul(n.Cast(hot, DType::kFloat32), n.Weights({4, 3}));
+  };
+  SECTION("in order") { n.CheckBecomes(embedded({0, 1, 2, 3}), "Mul Cast Squeeze Clamp Gather"); }
+  SECTION("not in order") { n.CheckBecomes(embedded({0, 1, 1, 3}), "Mul Cast Equal Cast MatMul"); }
+}
+
+TEST_CASE("A depth multiplier repeats the channels") {
+  Network n;
+  n.CheckBecomes(n.Conv(n.Fed({1, 6, 5, 7}), {21, 3, 3, 1}, {{"groups", 7}}), "Gather Conv");
+}
+
+TEST_CASE("A large maximum goes axis by axis") {
+  for (const Attribute& padding : {Attribute{"pads", {1, 2, 3, 0}}, Attribute{"padding", "same"}}) {
+    Network n;
+    const Attributes attributes = {{"window", {5, 4}}, {"dilations", {1, 2}}, padding};
+    n.CheckBecomes(n.Op("MaxPool", {n.Fed({2, 7, 30, 3})}, attributes), "MaxPool MaxPool");
+  }
+}
+
 TEST_CASE("A residual of unknown size folds in if the layer kept that size") {
   Network n;
   const Value x = n.Conv(n.Fed({1, 9, 4}, {Dim(), Dim(), 4}), {4, 2, 4}, {{"strides", {2}}});
@@ -166,7 +225,7 @@ TEST_CASE("Attention takes in its transposes, scales and mask") {
     CAPTURE(seed);
     Network n(seed);
     const int64_t heads = n.random.Int(2, 3);
-    const int64_t queries = n.random.Pick({2, 5, 27, 50});
+    const int64_t queries = n.random.Pick({2, 5, 27, 50, 130});
     const int64_t keys = n.random.Pick({2, 7, 16, 83});
     const int64_t depth = n.random.Pick({2, 8, 20});
     const Value q = n.Transpose(n.Fed({2, queries, heads, depth}), {0, 2, 1, 3});

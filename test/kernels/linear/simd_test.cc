@@ -96,6 +96,32 @@ TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
   }
 }
 
+TEST_CASE("SIMD convolutions by Winograd's algorithm along a line") {
+  for (int seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    const bool upright = seed % 5 == 0;
+    if (seed % 5 > 2) conv.AddAxis(random, random.Int(1, 9), random.Int(1, 2), 1, 1);
+    conv.AddAxis(random, seed == 1 ? 1300 : random.Int(60, 90), random.Pick({3, 4, 5, 7, 10}), 1,
+                 1);
+    if (upright) conv.AddAxis(random, 1, 1, 1, 1);
+    conv.Check(random, "Conv", 1, random.Pick({16, 21}), seed % 7 == 0 ? 70 : 17);
+  }
+}
+
+TEST_CASE("SIMD convolutions of one channel") {
+  for (int seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    conv.AddAxis(random, random.Int(1, 3), random.Int(1, 4), 1, random.Int(1, 2));
+    conv.AddAxis(random, random.Int(1, 300), seed == 0 ? 900 : random.Int(1, 7), 1,
+                 random.Pick({1, 1, 2}));
+    conv.Check(random, "Conv", 1, 1, 1);
+  }
+}
+
 TEST_CASE("SIMD depthwise convolutions") {
   for (int seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
@@ -122,7 +148,10 @@ TEST_CASE("SIMD matrix products") {
     const bool deep = random.OneIn(8);
     const int64_t depth = deep ? random.Int(700, 1700) : random.Int(1, 70);
     Shape a = {deep ? random.Int(1, 9) : random.Pick({1, 2, 7, 13, 31, 200}), depth};
-    Shape b = {depth, random.OneIn(3) ? random.Int(1, 5) : random.Int(1, a[0] > 100 ? 20 : 150)};
+    Shape b = {depth, random.OneIn(3) ? random.Int(1, 5)
+                                      : random.Int(1, a[0] > 100 ? 20
+                                                      : a[0] > 2 ? 150
+                                                                 : 600)};
     const bool transpose_a = random.OneIn(4);
     const bool transpose_b = random.OneIn(2);
     if (transpose_a) std::swap(a[0], a[1]);
