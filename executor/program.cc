@@ -6,6 +6,7 @@
 #include "executor/actors.h"
 #include "executor/engine_core.h"
 #include "executor/evaluate.h"
+#include "graph/constant_memory.h"
 #include "graph/passes/passes.h"
 #include "graph/user_code.h"
 
@@ -143,7 +144,7 @@ class Program::Preparation {
     Tensor& constant = graph_.values[id].constant;
     if (--unpacked_uses_[id] > 0) return;
     program_.constants_[id] = Tensor::Wrap(constant.dtype(), constant.shape(), nullptr);
-    constant = Tensor();
+    ReleaseFilePages(std::exchange(constant, Tensor()));
   }
 
   absl::Status CopyWhatRunsRead() {
@@ -163,14 +164,12 @@ class Program::Preparation {
   absl::StatusOr<Tensor> CopyOf(const ValueInfo& value) {
     const Tensor& source = value.constant;
     if (source.dtype() == DType::kString) return source.Clone();
-    const auto fill = [&](std::byte* memory) {
-      Tensor copy = Tensor::Wrap(source.dtype(), source.shape(), memory);
-      CopyElements(source, copy);
-    };
+    program_.weight_bytes_ += static_cast<int64_t>(source.size_bytes());
+    if (IsSealedCopy(source)) return source;
+    const auto fill = [&](std::byte* memory) { CopyOutOfFile(source, memory); };
     TROUPE_ASSIGN_OR_RETURN(
         const WeightCache::Weights bytes,
         engine_.weights.FindOrPack(Cat("plain ", value.constant_id), source.size_bytes(), fill));
-    program_.weight_bytes_ += static_cast<int64_t>(source.size_bytes());
     return Tensor::Wrap(source.dtype(), source.shape(), bytes.get(), bytes);
   }
 

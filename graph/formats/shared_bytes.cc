@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "graph/constant_memory.h"
 #include "graph/size_limits.h"
 #include "graph/status.h"
 
@@ -53,8 +54,7 @@ absl::StatusOr<SharedBytes> SharedBytes::MapFile(const std::string& path) {
 
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (data == MAP_FAILED) return FileError("map");
-  std::shared_ptr<void> mapping(data, [size](void* start) { munmap(start, size); });
-  return SharedBytes{{static_cast<const std::byte*>(data), size}, std::move(mapping)};
+  return SharedBytes{{static_cast<const std::byte*>(data), size}, OwnMappedFile(data, size)};
 }
 
 SharedBytes SharedBytes::Aligned() const {
@@ -86,12 +86,9 @@ absl::StatusOr<Tensor> SharedBytes::AsTensor(DType dtype, Shape shape) const {
   if (dtype == DType::kBool && std::ranges::max(used) > std::byte{1}) {
     return CopyAsBools(used, std::move(shape));
   }
-  if (reinterpret_cast<uintptr_t>(used.data()) % SizeOf(dtype) == 0) {
-    return Tensor::Wrap(dtype, std::move(shape), used.data(), owner);
-  }
-  TROUPE_ASSIGN_OR_RETURN(Tensor copy, Tensor::Zeros(dtype, std::move(shape)));
-  std::ranges::copy(used, copy.mutable_data<std::byte>());
-  return copy;
+  const Tensor in_place = Tensor::Wrap(dtype, std::move(shape), used.data(), owner);
+  const bool aligned = reinterpret_cast<uintptr_t>(used.data()) % SizeOf(dtype) == 0;
+  return aligned ? in_place : SealedCopy(in_place);
 }
 
 }  // namespace troupe

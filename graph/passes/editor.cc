@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
+#include "graph/constant_memory.h"
 #include "graph/infer.h"
 #include "graph/op_def.h"
 #include "graph/order.h"
@@ -118,7 +119,8 @@ void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attribute
 }
 
 void Editor::ReleaseIfUnused(ValueId id) {
-  if (node_uses_[id] == 0 && !is_output(id)) graph_.values[id].constant = Tensor();
+  if (id == kNoValue || node_uses_[id] > 0 || is_output(id)) return;
+  ReleaseFilePages(std::exchange(graph_.values[id].constant, Tensor()));
 }
 
 absl::Status Editor::Reinfer(NodeId id) { return troupe::Reinfer(node(id), graph_.values); }

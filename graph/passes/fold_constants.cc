@@ -63,6 +63,7 @@ absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
       editor.SetQuantization(constant, editor.value(node.outputs[i]).type.quantization);
       editor.Replace(node.outputs[i], constant);
     }
+    for (const ValueId operand : node.inputs) editor.ReleaseIfUnused(operand);
   }
   return absl::OkStatus();
 }

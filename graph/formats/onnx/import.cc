@@ -104,7 +104,7 @@ namespace troupe {
 absl::StatusOr<Graph> ImportOnnx(const ModelFile& file, const LoadOptions& options,
                                  ModelSummary& summary) {
   TROUPE_ASSIGN_OR_RETURN(const onnx::Model model,
-                          onnx::ReadModel(file.contents.bytes, file.read_beside));
+                          onnx::ReadModel(file.contents, file.read_beside));
   onnx::Summarize(model, options.custom_ops, summary);
   TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
   TROUPE_RETURN_IF_ERROR(model.unsupported_tensor);

@@ -1,6 +1,5 @@
 #include "graph/formats/onnx/reader.h"
 
-#include <climits>
 #include <cstdint>
 #include <memory>
 #include <string_view>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "graph/formats/onnx/external_data.h"
+#include "graph/formats/onnx/parse_model.h"
 #include "graph/formats/onnx/tensor_data.h"
 #include "graph/size_limits.h"
 #include "graph/status.h"
@@ -18,16 +18,6 @@ namespace troupe::onnx {
 namespace {
 
 namespace pb = ::ONNX_NAMESPACE;
-
-absl::Status ParseMessage(absl::Span<const std::byte> bytes, google::protobuf::MessageLite& proto) {
-  if (bytes.size() > INT_MAX) {
-    return Invalid("an ONNX file cannot be over 2 GiB; larger models keep their data outside it");
-  }
-  if (proto.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
-    return absl::OkStatus();
-  }
-  return Invalid("the ONNX model is truncated or corrupt");
-}
 
 // The contents of each length-delimited field `number` that the generated class does not know.
 template <class Proto>
@@ -128,7 +118,10 @@ class ProtoReader {
  public:
   explicit ProtoReader(const FolderReader& read_beside) : external_data_(read_beside) {}
 
-  absl::StatusOr<Model> Read(pb::ModelProto& proto) {
+  absl::StatusOr<Model> Read(const SharedBytes& file) {
+    pb::ModelProto proto;
+    file_ = file.owner;
+    TROUPE_ASSIGN_OR_RETURN(raw_data_, ParseAroundRawData(file.bytes, proto));
     if (!proto.has_graph()) return Invalid("the ONNX model has no graph; it may be truncated");
     // The list follows the graph, so a file that is cut there still parses.
     if (proto.opset_import().empty() && proto.ir_version() >= 3) {
@@ -155,6 +148,9 @@ class ProtoReader {
       ExternalData::Entries entries;
       for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
       return external_data_.Read(dtype, shape, entries);
+    }
+    if (const auto raw = raw_data_.find(&proto); raw != raw_data_.end()) {
+      return FromRawBytes(dtype, shape, {raw->second, file_});
     }
     if (!proto.has_raw_data()) {
       absl::StatusOr<Tensor> tensor = FromTypedFields(dtype, shape, proto);
@@ -268,17 +264,16 @@ class ProtoReader {
     return function;
   }
 
+  std::shared_ptr<const void> file_;
+  RawData raw_data_;
   ExternalData external_data_;
   absl::Status unsupported_tensor_;
 };
 
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes,
-                                const FolderReader& read_beside) {
-  pb::ModelProto proto;
-  TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
-  return ProtoReader(read_beside).Read(proto);
+absl::StatusOr<Model> ReadModel(const SharedBytes& file, const FolderReader& read_beside) {
+  return ProtoReader(read_beside).Read(file);
 }
 
 absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes) {

@@ -11,9 +11,9 @@
 
 namespace troupe::onnx {
 
-// The result does not refer to `bytes`. `read_beside` finds external data; it is null for a model
+// Initializers point into `file`. `read_beside` finds external data; it is null for a model
 // in memory.
-absl::StatusOr<Model> ReadModel(absl::Span<const std::byte> bytes, const FolderReader& read_beside);
+absl::StatusOr<Model> ReadModel(const SharedBytes& file, const FolderReader& read_beside);
 
 // A serialised TensorProto, as in the standard's test cases.
 absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes);
