@@ -31,6 +31,7 @@ class Pool {
   ~Pool();
 
   int permits() const { return static_cast<int>(permits_.size()); }
+  bool has_queued_work() const { return queue_.size() > 0; }
 
   // Queues activations, all of one job, for any thread. False if one was needed and the system had
   // none to give; they then wait for the next that comes.

@@ -24,9 +24,13 @@ std::unique_ptr<OpActor> MakeStageActor(const Node& node,
                                         std::optional<size_t> station);
 std::unique_ptr<OpActor> MakeStateActor(const Node& node, size_t station);
 
+// A subgraph that is wrong for its arguments' types is an error only in a run that takes it.
+using Subprogram = absl::StatusOr<const Program*>;
 // By the names of the node's attributes.
-using Subprograms = std::map<std::string, absl::StatusOr<const Program*>, std::less<>>;
+using Subprograms = std::map<std::string, Subprogram, std::less<>>;
 std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Subprograms subprograms);
+std::unique_ptr<OpActor> MakeMapActor(const Node& node, Subprogram body);
+std::unique_ptr<OpActor> MakeBatchActor(const Node& node, const Program& body);
 
 }  // namespace troupe
 

@@ -44,7 +44,7 @@ class AdmissionControl {
   absl::Status Enter(Ticket& ticket, WhenFull when_full, absl::Time deadline);
   // With `callback_follows`, CallbackReturned must follow too.
   void Leave(Ticket& ticket, const absl::Status& outcome, bool callback_follows);
-  // The same promise for a request that was not admitted. False once closed.
+  // The same promise for a request that was not admitted, or a chore. False once closed.
   bool ExpectCallback();
   void CallbackReturned();
   // Leave, for a request that was turned away after all.

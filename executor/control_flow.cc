@@ -31,7 +31,7 @@ absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
   if (body_ == nullptr) {
     TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(operands[0]->tensor()));
     next_ = condition ? "then" : "else";
-    for (const OpData* operand : operands.subspan(1)) arguments_.emplace_back(operand->tensor());
+    for (OpData* const operand : operands.subspan(1)) arguments_.push_back(Lend(*operand));
     results_.resize(node_.outputs.size());
     return absl::OkStatus();
   }
@@ -79,11 +79,11 @@ absl::Status ControlFlow::Iterate() {
   TROUPE_ASSIGN_OR_RETURN(arguments_.emplace_back(), results_[0].tensor().Reshaped({}));
   for (size_t i = 0; i < num_carried_; ++i) arguments_.push_back(std::move(results_[1 + i]));
   for (size_t i = kLoopControls + num_carried_; i < operands_.size(); ++i)
-    arguments_.emplace_back(operands_[i]->tensor());
+    arguments_.push_back(Lend(*operands_[i]));
   return absl::OkStatus();
 }
 
-absl::Status ControlFlow::End(absl::Span<OpData> outputs, Allocate allocate) {
+absl::Status ControlFlow::End(absl::Span<OpData> outputs, AllocateTensor allocate) {
   const size_t first = body_ != nullptr ? 1 : 0;
   const size_t passed_on = outputs.size() - scanned_.size();
   for (size_t i = 0; i < passed_on; ++i) {
@@ -97,7 +97,9 @@ absl::Status ControlFlow::End(absl::Span<OpData> outputs, Allocate allocate) {
     outputs[i] = std::move(owned);
   }
   for (size_t scan = 0; scan < scanned_.size(); ++scan) {
-    TROUPE_ASSIGN_OR_RETURN(outputs[passed_on + scan], Stack(scan, allocate));
+    const TensorType& declared = body_->outputs()[1 + num_carried_ + scan].type;
+    TROUPE_ASSIGN_OR_RETURN(outputs[passed_on + scan],
+                            StackRows(scanned_[scan], declared, allocate));
   }
   Clear();
   return absl::OkStatus();
@@ -107,23 +109,6 @@ void ControlFlow::Clear() {
   arguments_.clear();
   results_.clear();
   scanned_.clear();
-}
-
-absl::StatusOr<Tensor> ControlFlow::Stack(size_t scan, Allocate allocate) const {
-  const std::vector<Tensor>& items = scanned_[scan];
-  const TensorType type =
-      items.empty() ? body_->outputs()[1 + num_carried_ + scan].type : items.front().type();
-  Shape shape = {std::ssize(items)};
-  for (const Dim& dim : type.dims.value_or(Dims()))
-    shape.push_back(std::max<int64_t>(dim.size(), 0));
-  TROUPE_ASSIGN_OR_RETURN(Tensor stacked, allocate(type.dtype, std::move(shape)));
-  const auto* next = stacked.data<std::byte>();
-  for (const Tensor& item : items) {
-    Tensor place =
-        Tensor::Wrap(item.dtype(), item.shape(), std::exchange(next, next + item.size_bytes()));
-    CopyElements(item, place);
-  }
-  return stacked;
 }
 
 }  // namespace troupe

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "executor/subgraph_values.h"
 #include "graph/ir.h"
 #include "troupe/op_data.h"
 
@@ -16,8 +16,6 @@ namespace troupe {
 // then Accept after each run for as long as there is a next one, and then End.
 class ControlFlow {
  public:
-  using Allocate = absl::FunctionRef<absl::StatusOr<Tensor>(DType, Shape)>;
-
   explicit ControlFlow(const Node& node);
 
   // The operands must last until End.
@@ -30,14 +28,13 @@ class ControlFlow {
   absl::Span<OpData> results() { return absl::MakeSpan(results_); }
   absl::Status Accept();
 
-  absl::Status End(absl::Span<OpData> outputs, Allocate allocate);
+  absl::Status End(absl::Span<OpData> outputs, AllocateTensor allocate);
   // Drops all tensors, as End does too.
   void Clear();
 
  private:
   // Decides on another iteration. The condition and the carried values are in `results_`.
   absl::Status Iterate();
-  absl::StatusOr<Tensor> Stack(size_t scan, Allocate allocate) const;
 
   const Node& node_;
   const Graph* const body_;  // Null for If.

@@ -4,19 +4,15 @@
 
 #include "executor/actors.h"
 #include "executor/control_flow.h"
-#include "executor/program.h"
-#include "executor/signature.h"
+#include "executor/subgraph_actor.h"
 
 namespace troupe {
 namespace {
 
-class ControlFlowActor final : public OpActor {
+class ControlFlowActor final : public SubgraphActor {
  public:
   ControlFlowActor(const Node& node, Subprograms subprograms)
-      : OpActor(node), subprograms_(std::move(subprograms)) {}
-
-  bool gives_outputs() const override { return true; }
-  absl::Status FillIn(const NodeView&, Step&) const override { return absl::OkStatus(); }
+      : SubgraphActor(node), subprograms_(std::move(subprograms)) {}
 
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
@@ -42,19 +38,10 @@ class ControlFlowActor final : public OpActor {
     ControlFlow flow;
   };
 
-  // False if the run has stopped, before or through `work`.
-  template <class Work>
-  bool Try(Firing& firing, Work work) const {
-    if (firing.job->stopped()) return false;
-    const absl::Status status = Guarded(work);
-    if (!status.ok()) Fail(firing, status);
-    return status.ok();
-  }
-
   void Proceed(Firing& firing, actor::Worker& worker) const {
     if (auto* const frame = static_cast<Frame*>(firing.state.get())) {
       if (frame->flow.next().empty()) {
-        Try(firing, [&] { return End(*frame); });
+        Try(firing, [&] { return TakeResults(frame->flow, firing); });
       } else if (Try(firing, [&] { return StartChild(*frame, worker); })) {
         return;
       }
@@ -64,22 +51,9 @@ class ControlFlowActor final : public OpActor {
   }
 
   absl::Status StartChild(Frame& frame, actor::Worker& worker) const {
-    TROUPE_ASSIGN_OR_RETURN(const Program* const program,
-                            subprograms_.find(frame.flow.next())->second);
     frame.inputs = frame.flow.arguments();
     frame.outputs = frame.flow.results();
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs(program->graph().inputs(), frame.inputs, sizes));
-    return program->contexts().Start(frame, frame.firing.context.request(), worker);
-  }
-
-  static absl::Status End(Frame& frame) {
-    OpContext& context = frame.firing.context;
-    TROUPE_RETURN_IF_ERROR(
-        frame.flow.End(context.outputs(frame.firing.step), [&](DType dtype, Shape shape) {
-          return context.allocator().AllocateTensor(dtype, std::move(shape));
-        }));
-    return CheckGiven(frame.firing);
+    return StartRun(subprograms_.find(frame.flow.next())->second, frame, frame.firing, worker);
   }
 
   const Subprograms subprograms_;

@@ -6,7 +6,7 @@
 
 #include "actor/cpu_budget.h"
 #include "executor/engine_core.h"
-#include "executor/executor_core.h"
+#include "executor/executor_slot.h"
 #include "executor/request.h"
 #include "executor/submitted_request.h"
 #include "graph/status.h"
@@ -111,17 +111,9 @@ Engine::~Engine() {
 
 absl::StatusOr<Executor> Engine::Prepare(const Graph& graph, const PrepareOptions& options) {
   return Guarded([&]() -> absl::StatusOr<Executor> {
-    const actor::DefaultFloatMode float_mode;  // Folding and packing compute too.
-    auto executor = std::make_shared<ExecutorCore>();
-    executor->engine = core_;
-    executor->account.limits = options.admission;
-    TROUPE_ASSIGN_OR_RETURN(const Graph typed,
-                            WithPortTypes(graph, options.input_types, options.output_types));
-    TROUPE_ASSIGN_OR_RETURN(executor->program, Program::Prepare(*core_, typed));
-    const absl::Span<const Port> outputs = executor->program->graph().outputs();
-    executor->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());
-    core_->Register(executor);
-    return Executor(std::move(executor));
+    auto slot = std::make_shared<ExecutorSlot>(core_, options);
+    TROUPE_RETURN_IF_ERROR(slot->Install(graph));
+    return Executor(std::move(slot));
   });
 }
 

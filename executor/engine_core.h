@@ -15,6 +15,8 @@
 
 namespace troupe {
 
+struct ExecutorCore;
+
 // What an engine's executors share. It lasts as long as any of them, but has no threads once the
 // Engine is gone.
 class EngineCore {

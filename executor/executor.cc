@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include "executor/awaited_request.h"
-#include "executor/executor_core.h"
+#include "executor/executor_slot.h"
 #include "executor/signature.h"
 #include "executor/submitted_request.h"
 
@@ -62,20 +62,18 @@ void Request::Wait() const {
 
 bool Request::done() const { return !request_ || request_->done(); }
 
-absl::Span<const Port> Executor::inputs() const { return core_->program->graph().inputs(); }
-absl::Span<const Port> Executor::outputs() const { return core_->program->graph().outputs(); }
+absl::Span<const Port> Executor::inputs() const { return slot_->inputs(); }
+absl::Span<const Port> Executor::outputs() const { return slot_->outputs(); }
 
-// These three copy `core_`, since a stage, a callback or another thread may drop this executor
-// meanwhile.
 absl::StatusOr<Outputs> Executor::Run(Inputs inputs, const RunOptions& options) const {
-  const std::shared_ptr<ExecutorCore> core = core_;
+  const std::shared_ptr<ExecutorCore> core = slot_->current();
   AwaitedRequest request(*core, options);
   return request.RunForOutputs(Guarded([&] { return request.SetInputs(std::move(inputs)); }));
 }
 
 absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<const Tensor> buffers,
                                const RunOptions& options, absl::Span<Shape> shapes) const {
-  const std::shared_ptr<ExecutorCore> core = core_;
+  const std::shared_ptr<ExecutorCore> core = slot_->current();
   AwaitedRequest request(*core, options);
   request.lent_inputs = inputs;
   request.buffers = buffers;
@@ -84,25 +82,31 @@ absl::Status Executor::RunInto(absl::Span<const Tensor> inputs, absl::Span<const
 }
 
 Request Executor::Submit(Inputs inputs, RunOptions options, Callback done) const {
-  const std::shared_ptr<ExecutorCore> core = core_;
+  const std::shared_ptr<ExecutorCore> core = slot_->current();
   return Request(SubmittedRequest::Submit(core, std::move(inputs), std::move(options),
                                           std::move(done), [] { return nullptr; }));
 }
 
 absl::Status Executor::Resize(absl::Span<const Shape> shapes) const {
   const actor::DefaultFloatMode float_mode;
-  return Guarded([&] { return Rehearsal().Warm(*core_->program, shapes); });
+  return Guarded([&] { return Rehearsal().Warm(*slot_->current()->program, shapes); });
+}
+
+absl::Status Executor::Replace(const Graph& graph) const {
+  return Guarded([&, slot = slot_] { return slot->Install(graph); });
 }
 
 Counters Executor::counters() const {
-  Counters counters = core_->engine->admission.counters(&core_->account);
-  counters.bytes_held = core_->program->bytes_held();
+  const std::shared_ptr<ExecutorCore> core = slot_->current();
+  Counters counters = core->engine->admission.counters(core->account.get());
+  counters.bytes_held = core->program->bytes_held();
   return counters;
 }
 
 void Executor::Trim() const {
-  core_->program->Trim();
-  core_->engine->allocator->Trim();
+  const std::shared_ptr<ExecutorCore> core = slot_->current();
+  core->program->Trim();
+  core->engine->allocator->Trim();
 }
 
 }  // namespace troupe

@@ -9,13 +9,13 @@
 
 namespace troupe {
 
-// What an Executor's copies and its requests in flight share.
+// One version of an executor. Its requests in flight and its streams keep it alive.
 struct ExecutorCore {
   std::shared_ptr<EngineCore> engine;
   std::unique_ptr<Program> program;
   // Apart from the program, so that Outputs can keep the names without keeping the weights.
   std::shared_ptr<const std::vector<Port>> output_ports;
-  AdmissionControl::Account account;
+  std::shared_ptr<AdmissionControl::Account> account;  // Of all versions together.
 };
 
 }  // namespace troupe

@@ -5,6 +5,8 @@
 
 #include "executor/control_flow.h"
 #include "executor/evaluate.h"
+#include "executor/mapping.h"
+#include "executor/run_io.h"
 #include "executor/signature.h"
 #include "graph/status.h"
 
@@ -49,8 +51,7 @@ class Environment {
   absl::Status Step(const Node& node) {
     OpData left_out;
     std::vector<OpData*> inputs;
-    for (const ValueId id : node.inputs)
-      inputs.push_back(id == kNoValue ? &left_out : &values_[id]);
+    for (const ValueId id : node.inputs) inputs.push_back(id == kNoValue ? &left_out : Find(id));
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             node.HasSubgraphs()
                                 ? RunSubgraphs(node, inputs)
@@ -66,26 +67,62 @@ class Environment {
     return absl::OkStatus();
   }
 
+  OpData* Find(ValueId id) {
+    const Lent* const lent = values_[id].Get<Lent>();
+    return lent != nullptr ? lent->value : &values_[id];
+  }
+
   absl::StatusOr<std::vector<OpData>> RunSubgraphs(const Node& node,
                                                    absl::Span<OpData* const> inputs) {
     std::vector<OpData> outputs(node.outputs.size());
-    const auto run = [&]() -> absl::Status {
-      ControlFlow flow(node);
-      TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
-      while (!flow.next().empty()) {
-        const Graph& subgraph = *node.attributes.Find<Graph>(flow.next());
-        DimSizes sizes;
-        TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), flow.arguments(), sizes));
-        TROUPE_ASSIGN_OR_RETURN(
-            std::vector<OpData> results,
-            Environment(GraphAccess::Ir(subgraph), inspect_).Run(flow.arguments()));
-        std::move(results.begin(), results.end(), flow.results().begin());
-        TROUPE_RETURN_IF_ERROR(flow.Accept());
-      }
-      return flow.End(absl::MakeSpan(outputs), Tensor::Zeros);
-    };
-    TROUPE_RETURN_IF_ERROR(Annotate(run(), node.Describe()));
+    const auto run = node.Is("Map")     ? &Environment::RunMap
+                     : node.Is("Batch") ? &Environment::RunAlone
+                                        : &Environment::RunControlFlow;
+    TROUPE_RETURN_IF_ERROR(
+        Annotate((this->*run)(node, inputs, absl::MakeSpan(outputs)), node.Describe()));
     return outputs;
+  }
+
+  absl::Status RunControlFlow(const Node& node, absl::Span<OpData* const> inputs,
+                              absl::Span<OpData> outputs) {
+    ControlFlow flow(node);
+    TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
+    while (!flow.next().empty()) {
+      TROUPE_RETURN_IF_ERROR(RunSubgraph(node, flow.next(), flow.arguments(), flow.results()));
+      TROUPE_RETURN_IF_ERROR(flow.Accept());
+    }
+    return flow.End(outputs, Tensor::Zeros);
+  }
+
+  absl::Status RunMap(const Node& node, absl::Span<OpData* const> inputs,
+                      absl::Span<OpData> outputs) {
+    Mapping mapping(node);
+    TROUPE_RETURN_IF_ERROR(mapping.Begin(inputs));
+    std::vector<OpData> arguments;
+    for (size_t item = 0; item < mapping.size(); ++item) {
+      mapping.TakeArguments(item, arguments);
+      TROUPE_RETURN_IF_ERROR(
+          RunSubgraph(node, "body", absl::MakeSpan(arguments), mapping.results(item)));
+    }
+    return mapping.End(outputs, Tensor::Zeros);
+  }
+
+  absl::Status RunAlone(const Node& batch, absl::Span<OpData* const> inputs,
+                        absl::Span<OpData> outputs) {
+    std::vector<OpData> arguments;
+    for (OpData* const input : inputs) arguments.push_back(Lend(*input));
+    return RunSubgraph(batch, "body", absl::MakeSpan(arguments), outputs);
+  }
+
+  absl::Status RunSubgraph(const Node& node, std::string_view name, absl::Span<OpData> arguments,
+                           absl::Span<OpData> results) {
+    const Graph& subgraph = *node.attributes.Find<Graph>(name);
+    DimSizes sizes;
+    TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments, sizes));
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> given,
+                            Environment(GraphAccess::Ir(subgraph), inspect_).Run(arguments));
+    std::move(given.begin(), given.end(), results.begin());
+    return absl::OkStatus();
   }
 
   const GraphIr& graph_;

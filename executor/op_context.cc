@@ -106,7 +106,15 @@ absl::Status OpContext::Start(const GraphIr& graph, RunIo& io, RequestCore& requ
   traced_ = options.trace.has_value();
   watched_ = sampling_ || traced_ || options.before_kernel || options.after_kernel;
   Forward(firings_.front(), worker);
+  if (plan_.takes_objects) FollowLoans();
   return absl::OkStatus();
+}
+
+// Nothing has fired yet: all that the injector made ready is still with this worker.
+void OpContext::FollowLoans() {
+  for (const DataArrow& arrow : plan_.steps.front().arrows) {
+    if (const Lent* lent = cells_[arrow.cell].Get<Lent>()) slots_[arrow.slot] = lent->value;
+  }
 }
 
 absl::Status OpContext::Fill(uint32_t cell) {

@@ -85,6 +85,7 @@ class OpContext {
 
   OpContext(const Plan& plan, ContextPool& pool, Allocator& allocator, Allocator::Buffer memory);
 
+  void FollowLoans();
   void PointInto(const std::byte* arena);
   void Release(uint32_t cell);
   void StampSuccessors(const Step& step);

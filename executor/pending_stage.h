@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "actor/actor.h"
-#include "actor/intrusive_list.h"
 #include "actor/queue_mailbox.h"
+#include "executor/suspended_firing.h"
 #include "troupe/stage.h"
 
 namespace troupe {
@@ -17,7 +17,7 @@ namespace troupe {
 // the other. The firing resumes, once, when the stage has returned and either the promise is
 // finished or the run has stopped. The stage's turn lasts until it has returned and the promise is
 // finished.
-class PendingStage final : public stage_internal::Suspension {
+class PendingStage final : public stage_internal::Suspension, public SuspendedFiring {
  public:
   // `mailbox`, if any, is where the firing holds a turn.
   PendingStage(actor::Activation& firing, size_t num_outputs,
@@ -26,7 +26,7 @@ class PendingStage final : public stage_internal::Suspension {
 
   bool stopped() const override { return abandoned_.load(std::memory_order_relaxed); }
   void Finish(absl::Status status, absl::Span<OpData> outputs) override;
-  void Abandon();
+  void Abandon() override;
 
   // The stage has returned. True if the caller is to resume the firing, which is otherwise
   // published when its time comes.
@@ -34,8 +34,6 @@ class PendingStage final : public stage_internal::Suspension {
 
   // On resuming.
   absl::Status TakeResults(absl::Span<OpData> outputs);
-
-  actor::ListLinks<PendingStage> links;  // For its request.
 
  private:
   void Settle();

@@ -113,6 +113,7 @@ class Planner {
     AddStep(0, graph_.inputs.size() + 1);
     for (const GraphInput& input : graph_.inputs) {
       const uint32_t cell = AddCell(Cell::Storage::kGiven);
+      plan_->takes_objects |= !graph_.values[input.value].is_tensor();
       if (!known_.missing[input.value]) places_[input.value].cell = cell;
     }
     start_signal_ = AddCell(Cell::Storage::kGiven);

@@ -72,6 +72,7 @@ struct Plan {
   std::vector<OpData*> slots;
   // For each output: whether it must be copied, because the executor's constants are in it.
   std::vector<bool> output_is_constant;
+  bool takes_objects = false;  // Some input is not a tensor.
   size_t arena_bytes = 0;
 
   // What the spans and pointers above refer to.

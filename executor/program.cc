@@ -1,9 +1,11 @@
 #include "executor/program.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "executor/actors.h"
+#include "executor/chore.h"
 #include "executor/engine_core.h"
 #include "executor/evaluate.h"
 #include "graph/constant_memory.h"
@@ -12,6 +14,11 @@
 
 namespace troupe {
 namespace {
+
+// A turn packs about this much, which takes a few milliseconds, or this many nodes.
+constexpr size_t kBytesPerTurn = 8 << 20;
+constexpr size_t kNodesPerTurn = 1024;
+constexpr double kPackingNsPerByte = 0.7;
 
 class CachedPacking final : public PackContext {
  public:
@@ -45,7 +52,9 @@ class Program::Preparation {
         is_subgraph_(is_subgraph) {}
 
   absl::Status Run() {
-    TROUPE_RETURN_IF_ERROR(Optimize(graph_, EvaluateConstants));
+    TROUPE_RETURN_IF_ERROR(Optimize(graph_, EvaluateConstants, [&](auto pass) {
+      return TakeTurn(engine_, [&](actor::Worker&) { return pass(); });
+    }));
     program_.constants_.resize(graph_.values.size() + 1);
     unpacked_uses_.resize(graph_.values.size());
     for (const GraphOutput& output : graph_.outputs) ++unpacked_uses_[output.value];
@@ -54,30 +63,69 @@ class Program::Preparation {
         if (id != kNoValue) ++unpacked_uses_[id];
       }
     }
-    for (Node& node : graph_.nodes) {
-      absl::StatusOr<std::unique_ptr<OpActor>> actor = MakeActor(node);
-      if (!actor.ok()) return Annotate(actor.status(), node.Describe());
-      program_.actors_.push_back(*std::move(actor));
+    program_.actors_.resize(graph_.nodes.size());
+    for (size_t next = 0; next < graph_.nodes.size();) {
+      TROUPE_RETURN_IF_ERROR(
+          TakeTurn(engine_, [&](actor::Worker& worker) { return PackSome(next, worker); }));
     }
-    TROUPE_RETURN_IF_ERROR(CopyWhatRunsRead());
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (program_.actors_[i]) continue;
+      Node& node = graph_.nodes[i];
+      absl::StatusOr<std::unique_ptr<OpActor>> actor = MakeActorWithoutKernel(node);
+      if (!actor.ok()) return Annotate(actor.status(), node.Describe());
+      program_.actors_[i] = *std::move(actor);
+    }
+    TROUPE_RETURN_IF_ERROR(TakeTurn(engine_, [&](actor::Worker&) { return CopyWhatRunsRead(); }));
     program_.graph_ = GraphAccess::Wrap(std::move(graph_));  // The nodes stay where actors point.
     return absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<std::unique_ptr<OpActor>> MakeActor(Node& node) {
+  // Makes the actors of the kernels among a turn's worth of nodes from `next` on, and advances it.
+  absl::Status PackSome(size_t& next, actor::Worker& worker) {
+    struct Packed {
+      size_t node;
+      absl::StatusOr<std::unique_ptr<Kernel>> kernel;
+      int64_t bytes = 0;
+    };
+    std::vector<Packed> some;
+    size_t bytes = 0;
+    for (; next < graph_.nodes.size() && bytes < kBytesPerTurn && some.size() < kNodesPerTurn;
+         ++next) {
+      const Node& node = graph_.nodes[next];
+      if (node.stage || node.HasSubgraphs() || node.op->view) continue;
+      some.push_back({next, nullptr});
+      for (const ValueId id : node.inputs)
+        bytes += id != kNoValue ? graph_.values[id].constant.size_bytes() : 0;
+    }
+    const double each_ns = kPackingNsPerByte * bytes / std::max<size_t>(some.size(), 1);
+    worker.ParallelFor(std::ssize(some), each_ns, [&](int64_t begin, int64_t end) {
+      for (Packed& packed : absl::MakeSpan(some).subspan(begin, end - begin)) {
+        packed.kernel = Guarded([&] {
+          CachedPacking packing(NodeView::In(graph_.values, graph_.nodes[packed.node]), isa_,
+                                engine_.weights, packed.bytes);
+          return PackKernel(packing);
+        });
+      }
+    });
+    for (Packed& packed : some) {
+      const Node& node = graph_.nodes[packed.node];
+      if (!packed.kernel.ok()) return Annotate(packed.kernel.status(), node.Describe());
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (HasOperand((*packed.kernel)->packed_operands, i) && node.inputs[i] != kNoValue)
+          NotePacked(node.inputs[i]);
+      }
+      program_.weight_bytes_ += packed.bytes;
+      program_.actors_[packed.node] =
+          MakeKernelActor(node, *std::move(packed.kernel), graph_.values);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<OpActor>> MakeActorWithoutKernel(Node& node) {
     if (node.stage) return PrepareStage(node);
     if (node.HasSubgraphs()) return PrepareSubgraphs(node);
-    if (node.op->view) return MakeKernelActor(node, nullptr, graph_.values);
-
-    CachedPacking packing(NodeView::In(graph_.values, node), isa_, engine_.weights,
-                          program_.weight_bytes_);
-    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, PackKernel(packing));
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (HasOperand(kernel->packed_operands, i) && node.inputs[i] != kNoValue)
-        NotePacked(node.inputs[i]);
-    }
-    return MakeKernelActor(node, std::move(kernel), graph_.values);
+    return MakeKernelActor(node, nullptr, graph_.values);
   }
 
   std::unique_ptr<OpActor> PrepareStage(const Node& node) {
@@ -105,7 +153,6 @@ class Program::Preparation {
     return std::static_pointer_cast<actor::QueueMailbox>(stage.mailbox);
   }
 
-  // A subgraph that is wrong for its arguments' types is an error only in a run that takes it.
   absl::StatusOr<std::unique_ptr<OpActor>> PrepareSubgraphs(Node& node) {
     Subprograms subprograms;
     for (const Attribute& attribute : Attributes(node.attributes)) {
@@ -126,16 +173,22 @@ class Program::Preparation {
                                  subprogram.mailboxes_.end());
       subprograms.emplace(attribute.name, &subprogram);
     }
+    if (node.Is("Map")) return MakeMapActor(node, subprograms.at("body"));
+    if (node.Is("Batch")) {
+      TROUPE_ASSIGN_OR_RETURN(const Program* const body, subprograms.at("body"));
+      return MakeBatchActor(node, *body);
+    }
     return MakeControlFlowActor(node, std::move(subprograms));
   }
 
   // The ports' types, and nothing behind them.
   static Graph InterfaceOf(const Graph& graph) {
     GraphIr shell;
-    for (const Port& port : graph.inputs())
-      shell.inputs.push_back({port.name, shell.AddValue({.type = port.type})});
-    for (const Port& port : graph.outputs())
-      shell.outputs.push_back({port.name, shell.AddValue({.type = port.type})});
+    const auto add = [&](const Port& port) {
+      return shell.AddValue({.cpp_type = port.cpp_type, .type = port.type});
+    };
+    for (const Port& port : graph.inputs()) shell.inputs.push_back({port.name, add(port)});
+    for (const Port& port : graph.outputs()) shell.outputs.push_back({port.name, add(port)});
     return GraphAccess::Wrap(std::move(shell));
   }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "executor/chore.h"
 #include "executor/executor_core.h"
 #include "executor/signature.h"
 #include "executor/submitted_request.h"
@@ -18,7 +19,7 @@ absl::Status DeadlinePassed() { return absl::DeadlineExceededError("the deadline
 // In a callback there is a worker too, but its request is over.
 RequestCore* RequestOfThisFiring(const EngineCore& engine) {
   const actor::Worker* const worker = actor::Worker::Current(engine.pool);
-  return worker != nullptr && !IsInCallbackOf(worker->job())
+  return worker != nullptr && !IsInCallbackOf(worker->job()) && !IsTurn(worker->job())
              ? &static_cast<RequestCore&>(worker->job())
              : nullptr;
 }
@@ -67,6 +68,11 @@ RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind
       deadline_(parent != nullptr ? std::min(options.deadline, parent->deadline_)
                                   : options.deadline),
       first_{.actor = &Starter::kInstance, .job = this, .cost_ns = 0} {}
+
+RequestCore::RequestCore(const RequestCore& oldest, const RunOptions& options)
+    : RequestCore(oldest.executor_, options, Kind::kShared, nullptr) {
+  set_age(oldest.age());
+}
 
 EngineCore& RequestCore::engine() const { return *executor_.engine; }
 
@@ -129,7 +135,7 @@ absl::Status RequestCore::Open(absl::Status status) {
   if (status.ok()) status = Guarded([&] { return CheckPorts(); });
   if (status.ok() && has_deadline && deadline_ <= absl::Now()) status = DeadlinePassed();
   if (!status.ok()) {
-    if (parent_ == nullptr) engine().admission.CountUnadmitted(executor_.account, status);
+    if (parent_ == nullptr) engine().admission.CountUnadmitted(*executor_.account, status);
     return status;
   }
   TROUPE_RETURN_IF_ERROR(Enter());
@@ -149,7 +155,7 @@ absl::Status RequestCore::Enter() {
   AdmissionControl& admission = engine().admission;
   const bool may_wait = options_.when_full == WhenFull::kWait && !engine().IsCurrent();
   if (parent_ == nullptr) {
-    account = &executor_.account;
+    account = executor_.account.get();
     job = this;
     TROUPE_RETURN_IF_ERROR(Guarded([&] {
       return admission.Enter(*this, may_wait ? WhenFull::kWait : WhenFull::kRefuse, deadline_);
@@ -188,12 +194,15 @@ void RequestCore::Start(actor::Worker& worker) {
   started.store(true, std::memory_order_relaxed);
   if (options_.trace) started_ns_ = Tracer::NowNs();
   if (!stopped()) {
-    const absl::Status status =
-        Guarded([&] { return executor_.program->contexts().Start(*this, *this, worker); });
+    const absl::Status status = Guarded([&] { return StartRun(worker); });
     if (status.ok()) return;
     Fail(status);
   }
   End();
+}
+
+absl::Status RequestCore::StartRun(actor::Worker& worker) {
+  return executor_.program->contexts().Start(*this, *this, worker);
 }
 
 void RequestCore::OnRunEnd(actor::Worker&) {
@@ -232,15 +241,15 @@ void RequestCore::PutState(size_t station, OpData state) {
   sequence_->Pass(member_, station);
 }
 
-bool RequestCore::Track(PendingStage& pending) {
+bool RequestCore::Track(SuspendedFiring& firing) {
   std::lock_guard lock(mutex_);
-  if (!stopped()) pending_.PushBack(pending);
+  if (!stopped()) suspended_.PushBack(firing);
   return !stopped();
 }
 
-void RequestCore::Untrack(PendingStage& pending) {
+void RequestCore::Untrack(SuspendedFiring& firing) {
   std::lock_guard lock(mutex_);
-  pending_.Remove(pending);
+  suspended_.Remove(firing);
 }
 
 bool RequestCore::Stop(const absl::Status& status) {
@@ -255,7 +264,7 @@ bool RequestCore::Stop(const absl::Status& status) {
   }
   if (withdrawn) return true;
   for (actor::QueueMailbox* mailbox : executor_.program->mailboxes()) mailbox->Release(*this);
-  pending_.ForEach([](PendingStage& pending) { pending.Abandon(); });
+  suspended_.ForEach([](SuspendedFiring& firing) { firing.Abandon(); });
   // A child's first activation is never queued or parked: its caller has a permit, and its stream
   // is idle.
   children_.ForEach([&](RequestCore& child) { child.Stop(status); });
@@ -300,6 +309,7 @@ void RequestCore::End() {
     std::lock_guard lock(mutex_);
     ended_ = true;
   }
+  if (kind_ == Kind::kShared) return OnEnd();
   if (has_alarm_) engine().timer.Disarm(*this);
   if (sequence_) sequence_->FreePlace(member_);
   input_data_.clear();

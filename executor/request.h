@@ -7,15 +7,16 @@
 #include "actor/job.h"
 #include "actor/timer.h"
 #include "executor/admission.h"
-#include "executor/pending_stage.h"
 #include "executor/run_io.h"
 #include "executor/sequence.h"
+#include "executor/suspended_firing.h"
 #include "graph/status.h"
 #include "troupe/executor.h"
 
 namespace troupe {
 
 class EngineCore;
+struct ExecutorCore;
 
 // One request, from its checks and admission to its end.
 //
@@ -23,8 +24,8 @@ class EngineCore;
 // its run, or whoever has its first activation before that fires. Failure, cancellation and the
 // deadline only *stop* it, which makes the rest of its actors skip their work.
 //
-// Locks are taken in this order: admission, a request, its children, a pending stage, a mailbox or
-// sequence, the pool.
+// Locks are taken in this order: admission, a request, its children, a pending stage or batcher, a
+// mailbox or sequence, the pool.
 class RequestCore : public actor::Job,
                     public RunIo,
                     private AdmissionControl::Ticket,
@@ -47,8 +48,8 @@ class RequestCore : public actor::Job,
   void Cancel(const absl::Status& status);
 
   // A suspended firing is abandoned when the request stops. False if it has stopped already.
-  bool Track(PendingStage& pending);
-  void Untrack(PendingStage& pending);
+  bool Track(SuspendedFiring& firing);
+  void Untrack(SuspendedFiring& firing);
 
   // A stream's stations (see Sequence). Outside a stream nobody waits, and a state is always empty.
   bool in_stream() const { return sequence_ != nullptr; }
@@ -60,10 +61,13 @@ class RequestCore : public actor::Job,
   void PutState(size_t station, OpData state);
 
  protected:
-  enum class Kind { kAwaited, kSubmitted };
+  // A shared request does work for several others, which outlast it. It is not opened or counted.
+  enum class Kind { kAwaited, kSubmitted, kShared };
 
   // `executor` must last until OnEnd, and `options` as long as this.
   RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind);
+  // A shared one, with the place of `oldest` in the queue.
+  RequestCore(const RequestCore& oldest, const RunOptions& options);
   ~RequestCore() = default;
 
   // Makes this a run with any inputs, whose results TakeOutputs gives.
@@ -85,6 +89,8 @@ class RequestCore : public actor::Job,
   // After the end of an awaited request.
   void LeaveParent();
 
+  // Starts its run; by default one of the executor's program.
+  virtual absl::Status StartRun(actor::Worker& worker);
   // Called once. The request touches nothing afterwards.
   virtual void OnEnd() = 0;
   const absl::Status& status() const { return status_; }
@@ -129,7 +135,7 @@ class RequestCore : public actor::Job,
   actor::BriefMutex mutex_;
   absl::Status status_;
   bool ended_ = false;
-  actor::IntrusiveList<PendingStage, &PendingStage::links> pending_;
+  actor::IntrusiveList<SuspendedFiring, &SuspendedFiring::links> suspended_;
   actor::ListLinks<RequestCore> siblings_;
   actor::IntrusiveList<RequestCore, &RequestCore::siblings_> children_;
 };

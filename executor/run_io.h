@@ -12,6 +12,11 @@ namespace actor {
 class Worker;
 }
 
+// In place of a subgraph's input: a C++ value of the run around it, which it only reads.
+struct Lent {
+  OpData* value;
+};
+
 // One run of a program, from the side of whoever starts it: a request, or a control-flow actor. All
 // spans go by the positions of the graph's ports, and must last until the run ends.
 class RunIo {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/run_io.h"
 #include "graph/infer.h"
 #include "graph/status.h"
 
@@ -90,6 +91,7 @@ absl::Status CheckInput(const Port& port, const std::type_info& type, const Tens
 absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs,
                          DimSizes& sizes) {
   for (size_t i = 0; i < ports.size(); ++i) {
+    if (!ports[i].is_tensor() && inputs[i].Get<Lent>() != nullptr) continue;
     TROUPE_RETURN_IF_ERROR(CheckInput(ports[i], inputs[i].type(), inputs[i].Get<Tensor>(), sizes));
   }
   return absl::OkStatus();

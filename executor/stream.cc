@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "executor/awaited_request.h"
-#include "executor/executor_core.h"
+#include "executor/executor_slot.h"
 #include "executor/sequence.h"
 #include "executor/submitted_request.h"
 
@@ -28,7 +28,7 @@ struct Stream::Shared {
 };
 
 Stream::Stream(const Executor& executor, const StreamOptions& options)
-    : shared_(std::make_shared<Shared>(executor.core_, options)) {}
+    : shared_(std::make_shared<Shared>(executor.slot_->current(), options)) {}
 
 absl::StatusOr<Outputs> Stream::Run(Inputs inputs, const RunOptions& options) const {
   const std::shared_ptr<Shared> shared = shared_;

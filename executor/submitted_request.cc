@@ -60,7 +60,7 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
   if (request) {
     status = request->Open(std::move(status));
   } else {
-    executor->engine->admission.CountUnadmitted(executor->account, status);
+    executor->engine->admission.CountUnadmitted(*executor->account, status);
   }
   if (request) {
     request->callback_ = std::move(done);

@@ -34,6 +34,9 @@ class Draft {
   absl::StatusOr<Ids> AddOp(Node node);
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
+  // The first step of that: a value for each of the callee's inputs, in the type that it takes.
+  absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
+  std::string CallName(std::string_view given) const;
 
   // The value as an input of type `port` takes it. Nodes that convert it get `name`, and serve all
   // who want the same form. An error names the value and both types.
@@ -60,7 +63,9 @@ class Draft {
     Ids results;
   };
   Scope OpenScope();
-  ValueId AddParameter(TensorType type);
+  // Each run checks its parameters, so a call in the body may narrow one that stays as it was
+  // given.
+  ValueId AddParameter(ValueInfo parameter, bool may_be_narrowed = false);
   // Adds the outer values that the body uses to `captures`.
   Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
   absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;

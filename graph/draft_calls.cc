@@ -31,19 +31,10 @@ void NameAfterCall(Node& node, std::string_view call) {
 
 absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
                                          std::string_view name) {
-  const std::string call = name.empty() ? Cat("call", NextNodeName()) : Cat(name);
-  if (arguments.size() > callee.inputs.size()) {
-    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
-  }
+  const std::string call = CallName(name);
+  TROUPE_ASSIGN_OR_RETURN(const Ids passed, PassArguments(callee, arguments, call));
   Ids ours(callee.values.size(), kNoValue);
-  for (size_t i = 0; i < callee.inputs.size(); ++i) {
-    const GraphInput& input = callee.inputs[i];
-    const auto argument =
-        PassArgument(callee, input, i < arguments.size() ? arguments[i] : kNoValue, call);
-    if (!argument.ok())
-      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
-    ours[input.value] = *argument;
-  }
+  for (size_t i = 0; i < passed.size(); ++i) ours[callee.inputs[i].value] = passed[i];
   const auto translate = [&](ValueId& id) {
     if (id == kNoValue) return;
     // Constants keep their identities, so that their packed forms are shared.
@@ -72,6 +63,26 @@ absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& argum
   Ids results;
   for (const GraphOutput& output : callee.outputs) translate(results.emplace_back(output.value));
   return results;
+}
+
+std::string Draft::CallName(std::string_view given) const {
+  return given.empty() ? Cat("call", NextNodeName()) : Cat(given);
+}
+
+absl::StatusOr<Draft::Ids> Draft::PassArguments(const GraphIr& callee, Ids arguments,
+                                                std::string_view call) {
+  if (arguments.size() > callee.inputs.size()) {
+    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
+  }
+  arguments.resize(callee.inputs.size(), kNoValue);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const GraphInput& input = callee.inputs[i];
+    const auto argument = PassArgument(callee, input, arguments[i], call);
+    if (!argument.ok())
+      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
+    arguments[i] = *argument;
+  }
+  return arguments;
 }
 
 absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphInput& input,

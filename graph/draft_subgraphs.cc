@@ -1,4 +1,4 @@
-// The builder's If and While: nodes are added to the draft as usual, and then cut out of it.
+// The builder's subgraphs: nodes are added to the draft as usual, and then cut out of it.
 #include <algorithm>
 #include <iterator>
 #include <utility>
@@ -14,9 +14,9 @@ Draft::Scope Draft::OpenScope() {
           std::exchange(first_value_in_scope_, static_cast<ValueId>(graph_.values.size()))};
 }
 
-ValueId Draft::AddParameter(TensorType type) {
-  return AddValue({.name = Cat("parameter ", graph_.values.size()), .type = std::move(type)},
-                  Source::kNone);
+ValueId Draft::AddParameter(ValueInfo parameter, bool may_be_narrowed) {
+  if (parameter.name.empty()) parameter.name = Cat("parameter ", graph_.values.size());
+  return AddValue(std::move(parameter), may_be_narrowed ? Source::kInput : Source::kNone);
 }
 
 Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures) {
@@ -43,6 +43,7 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures
     for (const ValueId output : node.outputs)
       sources_[output] = Source::kNone;  // So none can be used outside.
   }
+  for (const ValueId parameter : body.parameters) sources_[parameter] = Source::kNone;
   std::ranges::for_each(body.results, capture);
   return body;
 }
@@ -74,11 +75,13 @@ absl::StatusOr<Graph> Draft::MakeSubgraph(Body body, const Ids& captured) const 
   for (ValueId id : body.results) {
     translate(id);
     // Through Identity, since one value may be several results.
-    TROUPE_ASSIGN_OR_RETURN(
-        const Ids result,
-        inner.AddOp({.name = inner.value(id).name, .op = FindOp("Identity"), .inputs = {id}}));
-    TROUPE_RETURN_IF_ERROR(
-        inner.MarkOutput(Cat("result ", inner.graph_.outputs.size()), result[0]));
+    if (inner.value(id).type.dtype != DType::kUnknown) {
+      TROUPE_ASSIGN_OR_RETURN(
+          const Ids same,
+          inner.AddOp({.name = inner.value(id).name, .op = FindOp("Identity"), .inputs = {id}}));
+      id = same[0];
+    }
+    TROUPE_RETURN_IF_ERROR(inner.MarkOutput(Cat("result ", inner.graph_.outputs.size()), id));
   }
   return inner.Finish();
 }

@@ -82,6 +82,7 @@ absl::Status CheckOperands(const NodeView& node) {
       continue;
     }
     const ValueInfo& operand = node.input_info(i);
+    if (node.node().HasSubgraphs()) continue;  // Its subgraphs say what they take.
     if (!operand.is_tensor()) {
       return Invalid("operand ", i, " ('", operand.name, "') must be a tensor, not ",
                      *operand.cpp_type);
@@ -99,7 +100,8 @@ absl::StatusOr<std::vector<ValueInfo>> InferOutputs(Inference node) {
   TROUPE_RETURN_IF_ERROR(node.node().op->infer(node));
   std::vector<ValueInfo> outputs = std::move(node).TakeOutputs();
   for (const ValueInfo& output : outputs) {
-    if (output.type.dtype == DType::kUnknown) return Invalid("an output has no dtype");
+    if (output.is_tensor() && output.type.dtype == DType::kUnknown)
+      return Invalid("an output has no dtype");
     TROUPE_RETURN_IF_ERROR(ValidateType(output.type));
   }
   return outputs;

@@ -62,6 +62,8 @@ class Inference : public NodeView {
 
   // Called once for each output, in order.
   void AddOutput(TensorType type, std::optional<Elements> elements = std::nullopt);
+  // One that is not a tensor.
+  void AddOutput(const std::type_info& type) { results_.push_back({.cpp_type = &type}); }
 
   std::vector<ValueInfo> TakeOutputs() && { return std::move(results_); }
 

@@ -1,20 +1,15 @@
-// Operators that run subgraphs. A subgraph sees nothing but its inputs: captured values are
-// operands.
+// If and Loop.
 #include <algorithm>
 #include <vector>
 
 #include "graph/conversion.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
-#include "graph/infer.h"
 #include "graph/ops/families.h"
-#include "graph/size_limits.h"
-#include "graph/user_code.h"
+#include "graph/ops/subgraphs.h"
 
 namespace troupe::ops {
 namespace {
-
-using Types = std::vector<TensorType>;
 
 // What is true of both. A dimension's name is kept only if both have it.
 TensorType Either(TensorType a, const TensorType& b) {
@@ -35,64 +30,10 @@ absl::Status CheckCondition(const TensorType& type) {
              : Invalid("the condition must be one bool, not ", type);
 }
 
-absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
-                           absl::Span<const ValueInfo> arguments) {
-  const GraphIr& ir = GraphAccess::Ir(graph);
-  if (ir.nesting >= kMaxNesting)
-    return Invalid("subgraphs are nested past the limit of ", kMaxNesting);
-  if (ir.total_nodes > kMaxSubgraphNodes)
-    return Invalid("'", name, "' is past the limit of ", kMaxSubgraphNodes, " nodes");
-  for (const Node& node : ir.nodes) {
-    if (node.stage && node.stage->role != StageDef::Role::kPlain)
-      return Unsupported("the state '", node.name, "' is inside a subgraph");
-  }
-  if (graph.inputs().size() != arguments.size()) {
-    return Invalid("'", name, "' takes ", graph.inputs().size(), " inputs, not ", arguments.size());
-  }
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (SameElements(graph.inputs()[i].type, arguments[i].type)) continue;
-    return Invalid("input ", i, " of '", name, "' is ", graph.inputs()[i].type, " but is given ",
-                   arguments[i].type);
-  }
-  if (graph.outputs().empty()) return Invalid("'", name, "' has no outputs");
-  for (const Port& port : graph.outputs()) {
-    if (port.type.dtype == DType::kUnknown)
-      return Invalid("output '", port.name, "' of '", name, "' must be a tensor with a dtype");
-  }
-  return absl::OkStatus();
-}
-
-Types DeclaredResults(const Graph& graph) {
-  Types types;
-  for (const Port& port : graph.outputs()) types.push_back(WithoutNames(port.type));
-  return types;
-}
-
-// Nothing if the subgraph cannot run on such arguments.
-std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> arguments) {
-  const GraphIr& ir = GraphAccess::Ir(graph);
-  std::vector<ValueInfo> values = ir.values;
-  for (ValueInfo& value : values) value.type = WithoutNames(std::move(value.type));
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    ValueInfo& input = values[ir.inputs[i].value];
-    std::optional<TensorType> both = Merge(arguments[i].type, input.type);
-    if (!both) return std::nullopt;
-    input.type = *std::move(both);
-    input.elements = arguments[i].elements;
-  }
-  for (const Node& node : ir.nodes) {
-    if (!Reinfer(node, values).ok()) return std::nullopt;
-  }
-  Types types;
-  for (const GraphOutput& output : ir.outputs) types.push_back(values[output.value].type);
-  return types;
-}
-
-absl::Status AddArguments(const Inference& node, int first, std::vector<ValueInfo>& arguments) {
-  for (int i = first; i < node.num_inputs(); ++i) {
-    if (!node.has_input(i)) return Invalid("operand ", i, " is required");
-    arguments.push_back({.type = node.input(i), .elements = node.elements(i)});
-  }
+absl::Status CheckOnTensors(const Graph& graph, std::string_view name,
+                            absl::Span<const ValueInfo> arguments) {
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(graph, name, arguments));
+  for (const Port& port : graph.outputs()) TROUPE_RETURN_IF_ERROR(CheckIsTensor(port, name));
   return absl::OkStatus();
 }
 
@@ -103,8 +44,8 @@ absl::Status InferIf(Inference& node) {
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
   const Graph& then_graph = *node.attributes().Find<Graph>("then");
   const Graph& else_graph = *node.attributes().Find<Graph>("else");
-  TROUPE_RETURN_IF_ERROR(CheckSubgraph(then_graph, "then", arguments));
-  TROUPE_RETURN_IF_ERROR(CheckSubgraph(else_graph, "else", arguments));
+  TROUPE_RETURN_IF_ERROR(CheckOnTensors(then_graph, "then", arguments));
+  TROUPE_RETURN_IF_ERROR(CheckOnTensors(else_graph, "else", arguments));
   if (!std::ranges::equal(then_graph.outputs(), else_graph.outputs(), SameElements, &Port::type,
                           &Port::type)) {
     return Invalid("the branches differ in the number or dtypes of their outputs");
@@ -132,7 +73,7 @@ absl::Status InferLoop(Inference& node) {
   std::vector<ValueInfo> arguments = {{.type = {DType::kInt64, {}}}, {.type = {DType::kBool, {}}}};
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 2, arguments));
   const Graph& body = *node.attributes().Find<Graph>("body");
-  TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments));
+  TROUPE_RETURN_IF_ERROR(CheckOnTensors(body, "body", arguments));
   const Types declared = DeclaredResults(body);
   TROUPE_RETURN_IF_ERROR(CheckCondition(declared[0]));
   const int64_t carried = node.attributes().Int("carried");

@@ -17,6 +17,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::FusedLinearOps,     //
     ops::AttentionOps,       //
     ops::ControlFlowOps,     //
+    ops::FanOutOps,          //
     ops::ViewOps,            //
     ops::RearrangeOps,       //
     ops::RegionOps,          //

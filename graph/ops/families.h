@@ -17,6 +17,7 @@ absl::Span<const OpDef> LinearOps();
 absl::Span<const OpDef> FusedLinearOps();
 absl::Span<const OpDef> AttentionOps();
 absl::Span<const OpDef> ControlFlowOps();
+absl::Span<const OpDef> FanOutOps();
 absl::Span<const OpDef> ViewOps();
 absl::Span<const OpDef> RearrangeOps();
 absl::Span<const OpDef> RegionOps();

@@ -6,7 +6,7 @@
 
 namespace troupe {
 
-absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
+absl::Status Optimize(GraphIr& graph, Evaluator evaluate, PassRunner run) {
   using Pass = absl::FunctionRef<absl::Status(Editor&)>;
   const auto fold = [&](Editor& editor) { return FoldConstants(editor, evaluate); };
   const auto fold_all = [&](Editor& editor) { return FoldAllConstants(editor, evaluate); };
@@ -35,9 +35,11 @@ absl::Status Optimize(GraphIr& graph, Evaluator evaluate) {
            ForgetInventedNames,    //
            SpecializeSubgraphs,    //
        }) {
-    Editor editor(graph);
-    TROUPE_RETURN_IF_ERROR(pass(editor));
-    TROUPE_RETURN_IF_ERROR(std::move(editor).Finish());
+    TROUPE_RETURN_IF_ERROR(run([&] {
+      Editor editor(graph);
+      TROUPE_RETURN_IF_ERROR(pass(editor));
+      return std::move(editor).Finish();
+    }));
   }
   return absl::OkStatus();
 }

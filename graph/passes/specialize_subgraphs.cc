@@ -16,8 +16,9 @@ struct Passing {
 };
 
 Passing PassingOf(const Node& node) {
-  return node.Is("If") ? Passing{1, 1}
-                       : Passing{2 + static_cast<size_t>(node.attributes.Int("carried")), 0};
+  if (node.Is("If")) return {1, 1};
+  if (node.Is("Map")) return {1, 0};
+  return {2 + static_cast<size_t>(node.attributes.Int("carried")), 0};
 }
 
 Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& subgraph) {
@@ -50,6 +51,7 @@ absl::Status SpecializeSubgraphs(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     if (!editor.is_live(id) || !editor.node(id).HasSubgraphs()) continue;
     const Node& node = editor.node(id);
+    if (node.Is("Batch")) continue;  // Its body runs on other shapes than its operands have.
     Attributes attributes = node.attributes;
     for (const Attribute& attribute : node.attributes) {
       if (const auto* subgraph = std::get_if<Graph>(&attribute.value)) {

@@ -89,7 +89,7 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph,
 
 GraphIr Optimized(const Graph& graph) {
   GraphIr optimized = GraphAccess::Ir(graph);
-  REQUIRE_OK(Optimize(optimized, EvaluateConstants));
+  REQUIRE_OK(Optimize(optimized, EvaluateConstants, [](auto pass) { return pass(); }));
   return optimized;
 }
 

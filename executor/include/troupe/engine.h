@@ -26,9 +26,9 @@ struct EngineOptions {
   // the cgroup's CPU quota, rounded up.
   int threads = 0;
 
-  // Runs a task later, on a thread of the host; it must not run it at once or drop it.
-  // With it the engine starts no workers of its own,
-  // and the host's tasks may delay the engine's. InArena gives one.
+  // Runs a task later, on a thread of the host; it must not run it at once or drop it. With it the
+  // engine starts no workers of its own, and the host's tasks may delay the engine's. InArena gives
+  // one.
   std::function<void(std::function<void()>)> enqueue;
 
   Admission admission = {.max_requests = 4096, .max_input_bytes = int64_t{4} << 30};
@@ -65,7 +65,8 @@ class Engine {
   ~Engine();
 
   // Optimises the graph, packs its weights and wires its actors. The executor does not need the
-  // graph, its file or its borrowed constants afterwards.
+  // graph, its file or its borrowed constants afterwards. The work counts against the engine's
+  // budget, and takes turns with requests.
   absl::StatusOr<Executor> Prepare(const Graph& graph, const PrepareOptions& options = {});
 
   int threads() const;

@@ -35,7 +35,7 @@
 namespace troupe {
 
 class SubmittedRequest;
-struct ExecutorCore;
+class ExecutorSlot;
 
 // A kernel or stage around its firing. Everything is borrowed for the call.
 //
@@ -135,6 +135,7 @@ class Executor {
   Executor(const Executor&) = default;  // There is no move, and so no empty state.
   Executor& operator=(const Executor&) = default;
 
+  // Of the current version. They last as long as the executor.
   absl::Span<const Port> inputs() const;
   absl::Span<const Port> outputs() const;
 
@@ -152,9 +153,8 @@ class Executor {
   // Starts a request and returns. `done` is called exactly once, and from then on borrowed inputs
   // and buffers are not touched. It is called
   //   - on this thread, before Submit returns, if the request is refused or its inputs are wrong;
-  //   - on the engine's timer thread if it expires while queued, and on the cancelling thread if it
-  //   is
-  //     cancelled while queued;
+  //   - on the engine's timer thread if it expires while queued;
+  //   - on the cancelling thread if it is cancelled while queued;
   //   - otherwise on the thread of its last firing, which counts against the engine's budget.
   // So keep it short. It may submit again: its request has left admission by then. If the callback
   // of a refusal submits and is refused too, that is reported a moment later, on the timer thread.
@@ -164,9 +164,14 @@ class Executor {
     return Submit(std::move(inputs), {}, std::move(done));
   }
 
-  // Plans ahead of time for inputs of these shapes, by position. Any shapes run
-  // without it.
+  // Plans ahead of time for inputs of these shapes, by position. Any shapes run without it.
   absl::Status Resize(absl::Span<const Shape> shapes) const;
+
+  // Prepares `graph`, with the options of before, and then switches to it. Requests that were made
+  // earlier, and open streams, stay with their version, whose memory goes with the last of them.
+  // The ports must keep their names, order, dtypes and quantisation; their dimensions may change.
+  // After an error the executor is as it was.
+  absl::Status Replace(const Graph& graph) const;
 
   Counters counters() const;
 
@@ -177,9 +182,9 @@ class Executor {
   friend class Engine;
   friend class Stream;
 
-  explicit Executor(std::shared_ptr<ExecutorCore> core) : core_(std::move(core)) {}
+  explicit Executor(std::shared_ptr<ExecutorSlot> slot) : slot_(std::move(slot)) {}
 
-  std::shared_ptr<ExecutorCore> core_;
+  std::shared_ptr<ExecutorSlot> slot_;
 };
 
 }  // namespace troupe

@@ -16,8 +16,10 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "troupe/attributes.h"
+#include "troupe/batching.h"
 #include "troupe/custom_op.h"
 #include "troupe/graph.h"
+#include "troupe/map.h"
 #include "troupe/stage.h"
 #include "troupe/tensor.h"
 
@@ -137,8 +139,7 @@ class GraphBuilder {
   // Your own function as an actor; troupe/stage.h has the rules. `inputs` are Values.
   template <class Function, class... Inputs>
   Values Stage(const StageOptions& options, Function function, const Inputs&... inputs) {
-    return AddStage(options,
-                    std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
+    return AddStage(options, std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
                     std::vector<Value>{Value(inputs)...});
   }
   template <std::convertible_to<std::string_view> Name, class Function, class... Inputs>
@@ -147,8 +148,12 @@ class GraphBuilder {
   }
 
   // Copies `graph` into this one, with its inputs given by position, and returns its outputs. Its
-  // nodes are named "name/node" in errors and traces.
+  // nodes are named "name/node" in errors and traces. An argument that is floating-point or
+  // quantised is converted to the input's type.
   Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name = "");
+  // The same, where concurrent requests, and the items of a Map, share runs of `graph`.
+  Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name,
+              const Batching& batching);
 
   // A value that a Stream carries from each request to the next: a recurrent layer's memory, or a
   // stage's own. The first request of a stream, and every plain run, gets `initial` or the result
@@ -158,15 +163,14 @@ class GraphBuilder {
   template <class Make, class T = std::invoke_result_t<Make>>
   Value State(const std::string& name, Make make) {
     const auto keep = [](T next) { return next; };
-    return AddState(name, {},
-                    std::make_unique<stage_internal::Typed<Make>>(std::move(make)),
+    return AddState(name, {}, std::make_unique<stage_internal::Typed<Make>>(std::move(make)),
                     std::make_unique<stage_internal::Typed<decltype(keep)>>(keep));
   }
   // Gives the state's value for the next request. Each state needs exactly one.
   void Update(Value state, Value next);
 
   // The results of one of two branches, of which only that one runs. Each function is called once,
-  // now, to add its nodes; it may use any tensor from outside, and its own exist only as its
+  // now, to add its nodes; it may read any value from outside, and its own exist only as its
   // results.
   using Branch = absl::FunctionRef<std::vector<Value>()>;
   Values If(Value condition, Branch then_branch, Branch else_branch);
@@ -177,6 +181,27 @@ class GraphBuilder {
   Values While(absl::Span<const Value> initial,
                absl::FunctionRef<Value(const Values& state)> condition,
                absl::FunctionRef<std::vector<Value>(const Values& state)> body);
+
+  // Runs a subgraph for each of any number of items, in parallel. `body` is called once, now, with
+  // one item, and returns a Value or a std::vector of them; it may read any value from outside.
+  // Each of its results becomes one of the Map's, with an entry for each item, in their order.
+  //
+  // `Items` and `Results` are the containers: a Tensor, whose rows are the entries and so have one
+  // shape, or a std::vector. Results that are not listed are tensors. The elements of `items` are
+  // copied, or taken if they cannot be.
+  template <class Items = Tensor, class... Results, class Body>
+  Values Map(Value items, Body body, const MapOptions& options = {}) {
+    const auto results = [&](Value item) {
+      const auto given = body(item);
+      if constexpr (std::is_same_v<decltype(given), const Value>) {
+        return std::vector<Value>{given};
+      } else {
+        return std::vector<Value>(given.begin(), given.end());
+      }
+    };
+    return AddMap(items, results, options, stage_internal::ListingOf<Items, false>(),
+                  {stage_internal::ListingOf<Results, true>()...});
+  }
 
   // The name that errors and traces give to the nodes added from now on. If it is empty, as at
   // first, they are numbered.
@@ -209,6 +234,9 @@ class GraphBuilder {
                  std::unique_ptr<stage_internal::Function> update);
   Values AddStage(StageOptions options, std::unique_ptr<stage_internal::Function> function,
                   const std::vector<Value>& inputs);
+  Values AddMap(Value items, absl::FunctionRef<std::vector<Value>(Value)> body,
+                const MapOptions& options, stage_internal::Listing item_listing,
+                std::vector<stage_internal::Listing> result_listings);
 
   std::unique_ptr<Impl> impl_;
 };

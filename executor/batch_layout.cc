@@ -1,0 +1,150 @@
+#include "executor/batch_layout.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "graph/dims.h"
+#include "graph/dtype.h"
+#include "graph/ops/subgraphs.h"
+#include "kernels/reference/moving.h"
+#include "kernels/reference/wide.h"
+
+namespace troupe {
+namespace {
+
+constexpr size_t kMaxRememberedShapes = 512;
+
+// Copies a box of `sizes` that starts at a given row of each tensor, and at 0 on the other axes.
+void CopyCorner(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row,
+                const Shape& sizes) {
+  if (Product(sizes) == 0) return;
+  // From `outer` on, each index of the box is one run of elements in both.
+  int outer = from.rank() - 1;
+  while (outer > 0 && from.dim(outer) == sizes[outer] && to.dim(outer) == sizes[outer]) --outer;
+  const int64_t run = Product(absl::MakeConstSpan(sizes).subspan(outer));
+  Shape index(outer);
+  const auto offset = [&](const Tensor& tensor, int64_t first_row) {
+    int64_t elements = 0;
+    for (int axis = 0; axis < tensor.rank(); ++axis)
+      elements = elements * tensor.dim(axis) + (axis < outer ? index[axis] : 0) +
+                 (axis == 0 ? first_row : 0);
+    return elements;
+  };
+  do {
+    reference::CopyElements(from, offset(from, from_row), to, offset(to, to_row), run);
+  } while (reference::StepThrough(sizes, absl::MakeSpan(index)));
+}
+
+absl::Status FillWith(float value, Tensor& tensor) {
+  if (value == 0) {
+    reference::ClearElements(tensor, 0, tensor.size());
+    return absl::OkStatus();
+  }
+  const auto fill = [&]<class T>(T) {
+    std::ranges::fill(tensor.mutable_values<T>(), reference::Converted<T>(value));
+    return absl::OkStatus();
+  };
+  return IsInteger(tensor.dtype()) ? VisitInteger(tensor.dtype(), fill)
+                                   : VisitAmong<bool, float>(tensor.dtype(), fill);
+}
+
+int64_t TotalRows(absl::Span<const BatchLayout::Call> calls) {
+  int64_t rows = 0;
+  for (const BatchLayout::Call& call : calls) rows += BatchLayout::RowsOf(call);
+  return rows;
+}
+
+}  // namespace
+
+BatchLayout::BatchLayout(const Node& node)
+    : body_(*node.attributes.Find<Graph>("body")),
+      pad_axis_(node.attributes.Int("pad_axis")),
+      buckets_(node.attributes.Ints("buckets")),
+      pad_values_(node.attributes.Floats("pad_values")) {}
+
+Shape BatchLayout::PaddedShape(const Call& call, size_t input) const {
+  Shape shape = call[input].shape();
+  const std::optional<Dims>& declared = body_.inputs()[input].type.dims;
+  if (pad_axis_ >= std::ssize(shape) || (declared && (*declared)[pad_axis_].is_constant()))
+    return shape;
+  const auto* const bucket = std::ranges::lower_bound(buckets_, shape[pad_axis_]);
+  if (bucket != buckets_.end()) shape[pad_axis_] = *bucket;
+  return shape;
+}
+
+std::optional<BatchLayout::Key> BatchLayout::KeyOf(const Call& call) const {
+  Key key;
+  for (size_t input = 0; input < call.size(); ++input) {
+    const Shape shape = PaddedShape(call, input);
+    if (shape.empty() || shape[0] == 0 || shape[0] != RowsOf(call)) return std::nullopt;
+    key.push_back(std::ssize(shape));
+    key.insert(key.end(), shape.begin() + 1, shape.end());
+  }
+  return key;
+}
+
+absl::StatusOr<std::vector<OpData>> BatchLayout::Join(absl::Span<const Call> calls,
+                                                      AllocateTensor allocate) const {
+  std::vector<OpData> arguments;
+  for (size_t input = 0; input < calls[0].size(); ++input) {
+    Shape shape = PaddedShape(calls[0], input);
+    shape[0] = TotalRows(calls);
+    TROUPE_ASSIGN_OR_RETURN(Tensor joined, allocate(calls[0][input].dtype(), std::move(shape)));
+    if (!buckets_.empty()) TROUPE_RETURN_IF_ERROR(FillWith(pad_values_[input], joined));
+    int64_t row = 0;
+    for (const Call& call : calls) {
+      CopyCorner(call[input], 0, joined, row, call[input].shape());
+      row += RowsOf(call);
+    }
+    arguments.emplace_back(std::move(joined));
+  }
+  return arguments;
+}
+
+absl::Status BatchLayout::Split(absl::Span<const OpData> results, absl::Span<const Call> calls,
+                                size_t index, absl::Span<OpData> outputs,
+                                AllocateTensor allocate) const {
+  TROUPE_ASSIGN_OR_RETURN(const Types unpadded, UnpaddedResults(calls[index]));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Tensor& result = results[i].tensor();
+    Shape shape = result.shape();
+    if (shape.empty() || shape[0] != TotalRows(calls))
+      return Invalid("output ", i, " has other rows");
+    shape[0] = RowsOf(calls[index]);
+    if (unpadded) {
+      const std::optional<Shape> own = (*unpadded)[i].shape();
+      if (!own || !std::ranges::equal(*own, shape, std::less_equal()))
+        return Invalid("output ", i, " cannot be told from its padding");
+      shape = *own;
+    }
+    TROUPE_ASSIGN_OR_RETURN(Tensor part, allocate(result.dtype(), shape));
+    CopyCorner(result, TotalRows(calls.first(index)), part, 0, shape);
+    outputs[i] = std::move(part);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<BatchLayout::Types> BatchLayout::UnpaddedResults(const Call& call) const {
+  std::vector<Shape> shapes;
+  bool is_padded = false;
+  for (size_t input = 0; input < call.size(); ++input)
+    is_padded |= shapes.emplace_back(call[input].shape()) != PaddedShape(call, input);
+  if (!is_padded) return Types();
+  {
+    std::lock_guard lock(mutex_);
+    if (const auto known = unpadded_results_.find(shapes); known != unpadded_results_.end())
+      return known->second;
+  }
+  std::vector<ValueInfo> arguments;
+  for (size_t input = 0; input < call.size(); ++input)
+    arguments.push_back(ArgumentOfShape(body_.inputs()[input], shapes[input]));
+  std::optional<ops::Types> inferred = ops::ResultsFor(body_, arguments);
+  if (!inferred) return Invalid("the graph does not take these shapes without padding");
+  Types types = std::make_shared<ops::Types>(*std::move(inferred));
+  std::lock_guard lock(mutex_);
+  if (unpadded_results_.size() == kMaxRememberedShapes) unpadded_results_.clear();
+  return unpadded_results_[std::move(shapes)] = std::move(types);
+}
+
+}  // namespace troupe

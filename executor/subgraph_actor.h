@@ -1,0 +1,53 @@
+#ifndef TROUPE_EXECUTOR_SUBGRAPH_ACTOR_H_
+#define TROUPE_EXECUTOR_SUBGRAPH_ACTOR_H_
+
+#include <utility>
+
+#include "executor/actors.h"
+#include "executor/program.h"
+#include "executor/signature.h"
+
+namespace troupe {
+
+// An actor whose firing suspends while child runs take subgraphs through their own actors.
+class SubgraphActor : public OpActor {
+ public:
+  using OpActor::OpActor;
+
+  bool gives_outputs() const final { return true; }
+  absl::Status FillIn(const NodeView&, Step&) const final { return absl::OkStatus(); }
+
+ protected:
+  // For the steps after the first, which Perform takes. False if the run has stopped, before or
+  // through `work`.
+  template <class Work>
+  bool Try(Firing& firing, Work work) const {
+    if (firing.job->stopped()) return false;
+    const absl::Status status = Guarded(work);
+    if (!status.ok()) Fail(firing, status);
+    return status.ok();
+  }
+
+  // A run that belongs to the firing's request. Unless this fails, io.OnRunEnd follows.
+  static absl::Status StartRun(const Subprogram& program, RunIo& io, Firing& firing,
+                               actor::Worker& worker) {
+    TROUPE_RETURN_IF_ERROR(program.status());
+    DimSizes sizes;
+    TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), io.inputs, sizes));
+    return (*program)->contexts().Start(io, firing.context.request(), worker);
+  }
+
+  // Has `source` End into the firing's outputs.
+  template <class Source>
+  static absl::Status TakeResults(Source& source, Firing& firing) {
+    OpContext& context = firing.context;
+    TROUPE_RETURN_IF_ERROR(source.End(context.outputs(firing.step), [&](DType dtype, Shape shape) {
+      return context.allocator().AllocateTensor(dtype, std::move(shape));
+    }));
+    return CheckGiven(firing);
+  }
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_SUBGRAPH_ACTOR_H_

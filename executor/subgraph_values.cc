@@ -1,0 +1,40 @@
+#include "executor/subgraph_values.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "executor/run_io.h"
+#include "graph/dims.h"
+#include "graph/status.h"
+#include "graph/tensor_access.h"
+
+namespace troupe {
+
+OpData Lend(OpData& operand) {
+  if (const Tensor* tensor = operand.Get<Tensor>()) return *tensor;
+  return Lent{&operand};
+}
+
+absl::StatusOr<Tensor> StackRows(absl::Span<const Tensor> rows, const TensorType& row_type,
+                                 AllocateTensor allocate) {
+  const TensorType type = rows.empty() ? row_type : rows.front().type();
+  Shape shape = {std::ssize(rows)};
+  for (const Dim& dim : type.dims.value_or(Dims()))
+    shape.push_back(std::max<int64_t>(dim.size(), 0));
+  TROUPE_ASSIGN_OR_RETURN(Tensor stacked, allocate(type.dtype, std::move(shape)));
+  const auto* next = stacked.data<std::byte>();
+  for (const Tensor& row : rows) {
+    Tensor place =
+        Tensor::Wrap(row.dtype(), row.shape(), std::exchange(next, next + row.size_bytes()));
+    CopyElements(row, place);
+  }
+  return stacked;
+}
+
+ValueInfo ArgumentOfShape(const Port& port, absl::Span<const int64_t> shape) {
+  ValueInfo argument{.type = port.type};
+  argument.type.dims = ToDims(shape);
+  return argument;
+}
+
+}  // namespace troupe
