@@ -13,6 +13,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::chrono::milliseconds kTurnLength(2);
 // So a chore takes at most a fifth of one thread from requests that want it.
 constexpr int kRestPerWork = 4;
 
@@ -20,12 +21,12 @@ thread_local const actor::Job* innermost_turn = nullptr;
 
 class Turn final : public actor::Job, public actor::Activation, private actor::Actor {
  public:
-  Turn(actor::Pool& pool, absl::FunctionRef<absl::Status(actor::Worker&)> work)
+  Turn(actor::Pool& pool, ChoreStep step)
       : Job(pool, /*priority=*/INT_MAX, /*age=*/0),
         Activation{.actor = this, .job = this},
-        work_(work) {}
+        step_(step) {}
 
-  absl::Status status;
+  absl::StatusOr<bool> more;
   Clock::duration length{};
 
  private:
@@ -33,26 +34,29 @@ class Turn final : public actor::Job, public actor::Activation, private actor::A
     auto& turn = static_cast<Turn&>(activation);
     const actor::Job* const outer = std::exchange(innermost_turn, &turn);
     const Clock::time_point start = Clock::now();
-    turn.status = Guarded([&] { return work_(worker); });
-    turn.length = Clock::now() - start;
+    do {
+      turn.more = Guarded([&] { return step_(worker); });
+      turn.length = Clock::now() - start;
+    } while (turn.more.value_or(false) && turn.length < kTurnLength);
     innermost_turn = outer;
     pool().Finish(turn);
   }
 
-  const absl::FunctionRef<absl::Status(actor::Worker&)> work_;
+  const ChoreStep step_;
 };
 
 }  // namespace
 
-absl::Status TakeTurn(EngineCore& engine, absl::FunctionRef<absl::Status(actor::Worker&)> work) {
-  if (!engine.admission.ExpectCallback())
-    return absl::UnavailableError("the engine has been destroyed");
-  Turn turn(engine.pool, work);
-  engine.pool.Run(turn);
-  const bool rests = engine.pool.has_queued_work() && !engine.IsCurrent();
-  engine.admission.CallbackReturned();
-  if (rests) std::this_thread::sleep_for(kRestPerWork * turn.length);
-  return turn.status;
+absl::Status DoChore(EngineCore& engine, ChoreStep step) {
+  while (engine.admission.ExpectCallback()) {
+    Turn turn(engine.pool, step);
+    engine.pool.Run(turn);
+    const bool rests = engine.pool.has_queued_work() && !engine.IsCurrent();
+    engine.admission.CallbackReturned();
+    if (rests) std::this_thread::sleep_for(kRestPerWork * turn.length);
+    if (!turn.more.value_or(false)) return turn.more.status();
+  }
+  return absl::UnavailableError("the engine has been destroyed");
 }
 
 bool IsTurn(const actor::Job& job) { return innermost_turn == &job; }

@@ -2,20 +2,22 @@
 #define TROUPE_EXECUTOR_CHORE_H_
 
 #include "absl/functional/function_ref.h"
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "actor/worker.h"
 
 namespace troupe {
 
 class EngineCore;
 
-// Long work that is no request, such as preparing a graph, is done in short turns, each of which
-// holds a permit. A turn goes before all queued requests, so that no load can starve it; but if any
-// are waiting when it ends, this call rests for several times as long before it returns.
+// Does long work that is no request, such as preparing a graph: calls `step`, which may throw, for
+// as long as it returns true.
 //
-// `work` runs on this thread if a permit is free, and may throw. The engine waits for a turn that
-// has begun, and refuses more, when it is destroyed.
-absl::Status TakeTurn(EngineCore& engine, absl::FunctionRef<absl::Status(actor::Worker&)> work);
+// Steps are taken in turns of a few milliseconds, each of which holds a permit, on this thread if
+// one is free. A turn goes before all queued requests, so that no load can starve it; but if any
+// are waiting when it ends, the chore rests for several times as long. The engine waits for a turn
+// that has begun, and refuses more, when it is destroyed.
+using ChoreStep = absl::FunctionRef<absl::StatusOr<bool>(actor::Worker&)>;
+absl::Status DoChore(EngineCore& engine, ChoreStep step);
 
 // Whether this thread is in the turn that `job` stands for.
 bool IsTurn(const actor::Job& job);

@@ -15,9 +15,9 @@
 namespace troupe {
 namespace {
 
-// A turn packs about this much, which takes a few milliseconds, or this many nodes.
-constexpr size_t kBytesPerTurn = 8 << 20;
-constexpr size_t kNodesPerTurn = 1024;
+// A step packs about this much, which takes a few milliseconds, or this many nodes.
+constexpr size_t kBytesPerStep = 8 << 20;
+constexpr size_t kNodesPerStep = 1024;
 constexpr double kPackingNsPerByte = 0.7;
 
 class CachedPacking final : public PackContext {
@@ -52,9 +52,9 @@ class Program::Preparation {
         is_subgraph_(is_subgraph) {}
 
   absl::Status Run() {
-    TROUPE_RETURN_IF_ERROR(Optimize(graph_, EvaluateConstants, [&](auto pass) {
-      return TakeTurn(engine_, [&](actor::Worker&) { return pass(); });
-    }));
+    size_t pass = 0;
+    TROUPE_RETURN_IF_ERROR(DoChore(
+        engine_, [&](actor::Worker&) { return RunPass(pass++, graph_, EvaluateConstants); }));
     program_.constants_.resize(graph_.values.size() + 1);
     unpacked_uses_.resize(graph_.values.size());
     for (const GraphOutput& output : graph_.outputs) ++unpacked_uses_[output.value];
@@ -64,10 +64,13 @@ class Program::Preparation {
       }
     }
     program_.actors_.resize(graph_.nodes.size());
-    for (size_t next = 0; next < graph_.nodes.size();) {
-      TROUPE_RETURN_IF_ERROR(
-          TakeTurn(engine_, [&](actor::Worker& worker) { return PackSome(next, worker); }));
-    }
+    size_t next = 0;
+    TROUPE_RETURN_IF_ERROR(DoChore(engine_, [&](actor::Worker& worker) -> absl::StatusOr<bool> {
+      TROUPE_RETURN_IF_ERROR(PackSome(next, worker));
+      if (next < graph_.nodes.size()) return true;
+      TROUPE_RETURN_IF_ERROR(CopyWhatRunsRead());
+      return false;
+    }));
     for (size_t i = 0; i < graph_.nodes.size(); ++i) {
       if (program_.actors_[i]) continue;
       Node& node = graph_.nodes[i];
@@ -75,13 +78,12 @@ class Program::Preparation {
       if (!actor.ok()) return Annotate(actor.status(), node.Describe());
       program_.actors_[i] = *std::move(actor);
     }
-    TROUPE_RETURN_IF_ERROR(TakeTurn(engine_, [&](actor::Worker&) { return CopyWhatRunsRead(); }));
     program_.graph_ = GraphAccess::Wrap(std::move(graph_));  // The nodes stay where actors point.
     return absl::OkStatus();
   }
 
  private:
-  // Makes the actors of the kernels among a turn's worth of nodes from `next` on, and advances it.
+  // Makes the actors of the kernels among a step's worth of nodes from `next` on, and advances it.
   absl::Status PackSome(size_t& next, actor::Worker& worker) {
     struct Packed {
       size_t node;
@@ -90,7 +92,7 @@ class Program::Preparation {
     };
     std::vector<Packed> some;
     size_t bytes = 0;
-    for (; next < graph_.nodes.size() && bytes < kBytesPerTurn && some.size() < kNodesPerTurn;
+    for (; next < graph_.nodes.size() && bytes < kBytesPerStep && some.size() < kNodesPerStep;
          ++next) {
       const Node& node = graph_.nodes[next];
       if (node.stage || node.HasSubgraphs() || node.op->view) continue;

@@ -15,10 +15,9 @@ namespace troupe {
 // Computes a built-in node whose operands are all constants. Kernels live above this layer.
 using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const NodeView&)>;
 
-// Runs the passes below. Each also removes dead code. `run` calls the pass that it is given, when
-// and where it likes.
-using PassRunner = absl::FunctionRef<absl::Status(absl::FunctionRef<absl::Status()> pass)>;
-absl::Status Optimize(GraphIr& graph, Evaluator evaluate, PassRunner run);
+// A graph is optimised by the passes below, in their order from index 0 on. The result says whether
+// another follows. Each also removes dead code.
+absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate);
 
 // Leaves 8-bit constants as they are, for the integer kernels; FoldAllConstants dequantises them.
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);

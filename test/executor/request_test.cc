@@ -143,17 +143,17 @@ TEST_CASE("admission is bounded by count and bytes, for each executor and for th
 TEST_CASE("a caller may wait for admission, until its deadline; an engine's thread may not") {
   Engine engine({.threads = 1});
   const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
+  Ending from_stage;
+  const Executor submitter = Must(engine.Prepare(OneStage({}, [&](int) {
+    executor.Submit({0}, {.when_full = WhenFull::kWait}, from_stage.callback());
+  })));
   std::optional<Blocker> blocker(engine);
   executor.Submit({0}, {.priority = -1}, nullptr);
   CHECK_ERROR(executor.Run({0}, {.deadline = absl::Now() + absl::Milliseconds(2),
                                  .when_full = WhenFull::kWait}),
               "DEADLINE_EXCEEDED");
 
-  Ending from_stage;
-  const auto submit = [&](int) {
-    executor.Submit({0}, {.when_full = WhenFull::kWait}, from_stage.callback());
-  };
-  const Request inner = Must(engine.Prepare(OneStage({}, submit))).Submit({0}, nullptr);
+  const Request inner = submitter.Submit({0}, nullptr);
   std::atomic<int> sum = 0;
   OnThreads(5, [&](int thread) {
     if (thread == 0) return blocker.reset();

@@ -89,7 +89,7 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph,
 
 GraphIr Optimized(const Graph& graph) {
   GraphIr optimized = GraphAccess::Ir(graph);
-  REQUIRE_OK(Optimize(optimized, EvaluateConstants, [](auto pass) { return pass(); }));
+  for (size_t pass = 0; Must(RunPass(pass, optimized, EvaluateConstants));) ++pass;
   return optimized;
 }
 
