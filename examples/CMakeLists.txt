@@ -7,11 +7,16 @@ pkg_check_modules(sndfile REQUIRED IMPORTED_TARGET sndfile)
 troupe_library(troupe_example_common common/*.cc)
 target_link_libraries(troupe_example_common PUBLIC troupe absl::strings PRIVATE PkgConfig::stb)
 
-foreach(name features faces listen search stages)
+troupe_library(troupe_example_embedder search/embedder.cc search/word_piece.cc)
+target_link_libraries(troupe_example_embedder
+  PUBLIC troupe absl::flat_hash_map PRIVATE absl::strings PkgConfig::utf8proc)
+troupe_program(search search/search.cc)
+target_link_libraries(search PRIVATE troupe_example_common troupe_example_embedder)
+
+foreach(name features faces listen stages)
   troupe_program(${name} ${name}/*.cc)
   target_link_libraries(${name} PRIVATE troupe_example_common)
 endforeach()
-target_link_libraries(search PRIVATE PkgConfig::utf8proc absl::flat_hash_map)
 target_link_libraries(listen PRIVATE PkgConfig::sndfile)
 
 if(TROUPE_BUILD_NNAPI)

@@ -2,6 +2,7 @@
 // graph.
 //
 //   search FOLDER FILE QUERY...    the five lines nearest in meaning to each query
+//   search FOLDER --vectors FILE   each line's embedding
 //   search FOLDER --tokens TEXT    the text's token ids
 //
 // FOLDER has model.onnx and vocab.txt of huggingface.co/Xenova/all-MiniLM-L6-v2.
@@ -10,7 +11,6 @@
 #include <filesystem>
 #include <fstream>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -18,10 +18,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "examples/common/or_exit.h"
+#include "examples/search/embedder.h"
 #include "examples/search/word_piece.h"
 #include "troupe/builder.h"
 #include "troupe/engine.h"
-#include "troupe/load.h"
 
 namespace example {
 namespace {
@@ -30,45 +30,7 @@ using troupe::DType;
 using troupe::Tensor;
 using troupe::Value;
 
-constexpr size_t kMaxTokens = 256;
 constexpr int64_t kHits = 5;
-
-// Token ids, the mask that tells them from padding, and the segment of each.
-absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const WordPiece& tokenizer,
-                                                            const Tensor& texts) {
-  std::vector<std::vector<int64_t>> rows;
-  size_t longest = 0;
-  for (const std::string& text : texts.values<std::string>()) {
-    absl::StatusOr<std::vector<int64_t>> row = tokenizer.Encode(text, kMaxTokens);
-    if (!row.ok()) return row.status();
-    longest = std::max(longest, rows.emplace_back(*std::move(row)).size());
-  }
-  std::vector<int64_t> ids(rows.size() * longest);
-  std::vector<int64_t> mask(ids.size());
-  for (size_t row = 0; row < rows.size(); ++row) {
-    std::ranges::copy(rows[row], &ids[row * longest]);
-    std::fill_n(&mask[row * longest], rows[row].size(), 1);
-  }
-  const troupe::Shape shape = {std::ssize(rows), static_cast<int64_t>(longest)};
-  return std::tuple(*Tensor::FromVector(shape, ids), *Tensor::FromVector(shape, mask),
-                    *Tensor::FromVector(shape, std::vector<int64_t>(ids.size())));
-}
-
-// From strings to unit vectors.
-troupe::Graph BuildEmbedder(WordPiece tokenizer, const troupe::Graph& model) {
-  troupe::GraphBuilder b;
-  const Value texts = b.Input("texts", DType::kString, {"batch"});
-  const auto tokens = b.Stage(
-      "tokenize",
-      [tokenizer = std::move(tokenizer)](const Tensor& t) { return Tokenize(tokenizer, t); },
-      texts);
-  const Value hidden = b.Call(model, tokens, "encoder")[0];
-  const Value weights = b.Op("Unsqueeze", {b.Cast(tokens[1], DType::kFloat32), b.Ints({2})});
-  const Value sum = b.Op("ReduceSum", {b.Mul(hidden, weights), b.Ints({1})});
-  const Value squares = b.Op("ReduceSum", {b.Mul(sum, sum), b.Ints({1})}, {{"keep_dims", true}});
-  b.Output("vectors", b.Mul(sum, b.Op("Rsqrt", {squares})));
-  return OrExit(b.Finish());
-}
 
 // It shares the embedder's packed weights, since both are prepared on one engine.
 troupe::Graph BuildSearch(const troupe::Graph& embedder, const Tensor& index) {
@@ -100,6 +62,7 @@ absl::StatusOr<std::vector<Line>> ReadLines(const std::string& path) {
 }
 
 // A request for each line, as many at once as the engine admits; each writes its own row in place.
+// The embedder joins those of similar length into batches.
 Tensor BuildIndex(const troupe::Executor& embedder, const std::vector<Line>& lines) {
   const int64_t width = OrExit(embedder.Run({Tensor::FromVector<std::string>({""})}))[0].dim(1);
   Tensor index = OrExit(Tensor::Zeros(DType::kFloat32, {std::ssize(lines), width}));
@@ -120,10 +83,25 @@ Tensor BuildIndex(const troupe::Executor& embedder, const std::vector<Line>& lin
   return index;
 }
 
-void Search(WordPiece tokenizer, const std::string& model, const std::string& file,
+void PrintVectors(const std::string& folder, const std::string& file) {
+  const std::vector<Line> lines = OrExit(ReadLines(file));
+  troupe::Engine engine;
+  const Tensor index = BuildIndex(OrExit(engine.Prepare(OrExit(LoadEmbedder(folder)))), lines);
+  for (int64_t row = 0; row < index.dim(0); ++row) {
+    const auto vector = index.values<float>().subspan(row * index.dim(1), index.dim(1));
+    std::puts(absl::StrJoin(vector, " ").c_str());
+  }
+}
+
+void PrintTokens(const std::filesystem::path& folder, const std::string& text) {
+  const WordPiece tokenizer = OrExit(WordPiece::FromVocabulary(folder / "vocab.txt"));
+  std::puts(absl::StrJoin(OrExit(tokenizer.Encode(text, kMaxTokens)), " ").c_str());
+}
+
+void Search(const std::string& folder, const std::string& file,
             const std::vector<std::string>& queries) {
   const std::vector<Line> lines = OrExit(ReadLines(file));
-  const troupe::Graph graph = BuildEmbedder(std::move(tokenizer), OrExit(troupe::Load(model)));
+  const troupe::Graph graph = OrExit(LoadEmbedder(folder));
   troupe::Engine engine;
   const troupe::Executor embedder = OrExit(engine.Prepare(graph));
   const troupe::Executor search =
@@ -143,19 +121,20 @@ void Search(WordPiece tokenizer, const std::string& model, const std::string& fi
 }  // namespace example
 
 int main(int argc, char** argv) {
-  using example::OrExit;
   if (argc < 4) {
-    std::fputs("usage: search FOLDER FILE QUERY...\n       search FOLDER --tokens TEXT\n", stderr);
+    std::fputs(
+        "usage: search FOLDER FILE QUERY...\n"
+        "       search FOLDER --vectors FILE\n"
+        "       search FOLDER --tokens TEXT\n",
+        stderr);
     return 2;
   }
-  const std::filesystem::path folder = argv[1];
-  example::WordPiece tokenizer = OrExit(example::WordPiece::FromVocabulary(folder / "vocab.txt"));
-  if (std::string_view(argv[2]) == "--tokens") {
-    std::puts(absl::StrJoin(OrExit(tokenizer.Encode(argv[3], example::kMaxTokens)), " ").c_str());
-    return 0;
+  const std::string second = argv[2];
+  if (second == "--vectors") {
+    example::PrintVectors(argv[1], argv[3]);
+  } else if (second == "--tokens") {
+    example::PrintTokens(argv[1], argv[3]);
+  } else {
+    example::Search(argv[1], second, {argv + 3, argv + argc});
   }
-  // The hub keeps the model in a folder of its own.
-  const auto model =
-      folder / (std::filesystem::exists(folder / "onnx") ? "onnx/model.onnx" : "model.onnx");
-  example::Search(std::move(tokenizer), model, argv[2], {argv + 3, argv + argc});
 }

@@ -1,0 +1,79 @@
+#include "examples/search/embedder.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "examples/search/word_piece.h"
+#include "troupe/builder.h"
+#include "troupe/load.h"
+
+namespace example {
+namespace {
+
+using troupe::DType;
+using troupe::Tensor;
+using troupe::Value;
+
+// Token ids, the mask that tells them from padding, and the segment of each.
+absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const WordPiece& tokenizer,
+                                                            const Tensor& texts) {
+  std::vector<std::vector<int64_t>> rows;
+  size_t longest = 0;
+  for (const std::string& text : texts.values<std::string>()) {
+    absl::StatusOr<std::vector<int64_t>> row = tokenizer.Encode(text, kMaxTokens);
+    if (!row.ok()) return row.status();
+    longest = std::max(longest, rows.emplace_back(*std::move(row)).size());
+  }
+  std::vector<int64_t> ids(rows.size() * longest);
+  std::vector<int64_t> mask(ids.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    std::ranges::copy(rows[row], &ids[row * longest]);
+    std::fill_n(&mask[row * longest], rows[row].size(), 1);
+  }
+  const troupe::Shape shape = {std::ssize(rows), static_cast<int64_t>(longest)};
+  return std::tuple(*Tensor::FromVector(shape, ids), *Tensor::FromVector(shape, mask),
+                    *Tensor::FromVector(shape, std::vector<int64_t>(ids.size())));
+}
+
+// The direction of the mean of the tokens' states.
+Value Pool(troupe::GraphBuilder& b, Value states, Value mask) {
+  const Value weights = b.Op("Unsqueeze", {b.Cast(mask, DType::kFloat32), b.Ints({2})});
+  const Value sum = b.Op("ReduceSum", {b.Mul(states, weights), b.Ints({1})});
+  const Value squares = b.Op("ReduceSum", {b.Mul(sum, sum), b.Ints({1})}, {{"keep_dims", true}});
+  return b.Mul(sum, b.Op("Rsqrt", {squares}));
+}
+
+}  // namespace
+
+// Padding is all zeros, which the mask tells the encoder to ignore.
+troupe::Batching ShortTextBatching() {
+  return {.max_size = 8, .max_delay = absl::Milliseconds(2), .buckets = {8, 12, 16, 20, 24, 32}};
+}
+
+absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
+                                           const std::optional<troupe::Batching>& batching) {
+  const std::filesystem::path root = folder;
+  absl::StatusOr<WordPiece> tokenizer = WordPiece::FromVocabulary(root / "vocab.txt");
+  if (!tokenizer.ok()) return tokenizer.status();
+  // The hub keeps the model in a folder of its own.
+  const absl::StatusOr<troupe::Graph> encoder = troupe::Load(
+      root / (std::filesystem::exists(root / "onnx") ? "onnx/model.onnx" : "model.onnx"));
+  if (!encoder.ok()) return encoder.status();
+
+  troupe::GraphBuilder b;
+  const auto tokens = b.Stage(
+      "tokenize",
+      [tokenizer = *std::move(tokenizer)](const Tensor& texts) {
+        return Tokenize(tokenizer, texts);
+      },
+      b.Input("texts", DType::kString, {"batch"}));
+  const troupe::Values encoded = batching ? b.Call(*encoder, tokens, "encoder", *batching)
+                                          : b.Call(*encoder, tokens, "encoder");
+  b.Output("vectors", Pool(b, encoded[0], tokens[1]));
+  return b.Finish();
+}
+
+}  // namespace example
