@@ -25,3 +25,11 @@ foreach(name kernels service shapes)
   target_link_libraries(bench_${name} PRIVATE troupe_bench_support)
 endforeach()
 target_link_libraries(bench_kernels PRIVATE troupe_kernels)
+
+if(TROUPE_BUILD_EXAMPLES)
+  troupe_program(bench_faces faces.cc)
+  target_link_libraries(bench_faces PRIVATE
+    troupe_bench_support troupe_example_common troupe_example_face_finder)
+  troupe_program(bench_pipelines pipelines.cc)
+  target_link_libraries(bench_pipelines PRIVATE troupe_bench_support troupe_example_embedder)
+endif()

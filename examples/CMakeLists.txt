@@ -13,7 +13,12 @@ target_link_libraries(troupe_example_embedder
 troupe_program(search search/search.cc)
 target_link_libraries(search PRIVATE troupe_example_common troupe_example_embedder)
 
-foreach(name features faces listen stages)
+troupe_library(troupe_example_face_finder faces/crop.cc faces/detections.cc faces/finder.cc)
+target_link_libraries(troupe_example_face_finder PUBLIC troupe PRIVATE absl::strings)
+troupe_program(faces faces/draw.cc faces/faces.cc)
+target_link_libraries(faces PRIVATE troupe_example_common troupe_example_face_finder absl::str_format)
+
+foreach(name features listen stages)
   troupe_program(${name} ${name}/*.cc)
   target_link_libraries(${name} PRIVATE troupe_example_common)
 endforeach()

@@ -52,14 +52,12 @@ class Troupe:
         return dict(json.loads(self.process.communicate()[0]))
 
 
-class Peer:
-    """It is frozen between its turns, since its idle workers would spin."""
+class Resident:
+    """A process that speaks as peer.py does, frozen between turns since its workers would spin."""
 
-    def __init__(self, runtime: str, model: Model, threads: int, folder: Path, avx2: bool) -> None:
-        self.saved = folder / f"{runtime}_{id(self)}.npz"
-        script = Path(__file__).with_name("peer.py")
+    def __init__(self, command: list[str | Path], avx2: bool = False) -> None:
         self.process = subprocess.Popen(
-            [sys.executable, script, runtime, model.path, str(threads), self.saved, *model.inputs],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -68,13 +66,6 @@ class Peer:
         )
         self.loading: Figures = {}
         self.loading = self.finish()
-
-    @property
-    def runs_the_model(self) -> bool:
-        return bool(self.loading)
-
-    def outputs(self) -> list[np.ndarray]:
-        return list(np.load(self.saved).values())
 
     def start(self, seconds: float) -> None:
         self.process.send_signal(signal.SIGCONT)
@@ -89,6 +80,23 @@ class Peer:
     def close(self) -> None:
         self.process.kill()
         self.process.communicate()
+
+
+class Peer(Resident):
+    def __init__(self, runtime: str, model: Model, threads: int, folder: Path, avx2: bool) -> None:
+        self.saved = folder / f"{runtime}_{id(self)}.npz"
+        script = Path(__file__).with_name("peer.py")
+        super().__init__(
+            [sys.executable, script, runtime, model.path, str(threads), self.saved, *model.inputs],
+            avx2,
+        )
+
+    @property
+    def runs_the_model(self) -> bool:
+        return bool(self.loading)
+
+    def outputs(self) -> list[np.ndarray]:
+        return list(np.load(self.saved).values())
 
 
 class SideBySide:

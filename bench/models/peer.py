@@ -85,6 +85,12 @@ def time_runs(run: Callable[[], object], seconds: float) -> dict[str, float]:
     return {"p50_us": statistics.median(times) * 1e6, "runs_per_s": len(times) / (now - start)}
 
 
+def take_turns(loading: dict[str, float], run: Callable[[], object]) -> None:
+    print(json.dumps(loading), flush=True)
+    for line in sys.stdin:
+        print(json.dumps(time_runs(run, float(line))), flush=True)
+
+
 def main() -> None:
     runtime, path, threads, outputs, *files = sys.argv[1:]
     package, start_session = RUNTIMES[runtime]
@@ -96,10 +102,7 @@ def main() -> None:
     load_ms = (time.perf_counter() - start) * 1e3
     run()
     np.savez(outputs, *fetch())
-    print(json.dumps({"load_ms": load_ms, "peak_rss_mb": megabytes("VmHWM") - imported_mb}))
-    sys.stdout.flush()
-    for line in sys.stdin:
-        print(json.dumps(time_runs(run, float(line))), flush=True)
+    take_turns({"load_ms": load_ms, "peak_rss_mb": megabytes("VmHWM") - imported_mb}, run)
 
 
 if __name__ == "__main__":

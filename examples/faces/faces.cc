@@ -1,167 +1,121 @@
-// Boxes the faces in a photo: C++ stages and a TFLite model as one graph.
+// Draws the mesh and the irises of each face on a photo, or on each photo of a folder.
 //
-//   faces MODEL PHOTO [OUTPUT.png]
+//   faces MODELS PHOTO [OUTPUT.png]
+//   faces MODELS FOLDER [OUTPUT_FOLDER]
 //
-// MODEL is MediaPipe's BlazeFace, face_detection_short_range.tflite; docs/examples.md says where it
-// is published.
+// MODELS is the folder with the detector, the mesh model and the iris model, or their three paths.
 #include <algorithm>
-#include <cmath>
+#include <atomic>
 #include <cstdio>
+#include <filesystem>
 #include <string>
-#include <tuple>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "examples/common/image.h"
 #include "examples/common/or_exit.h"
+#include "examples/faces/draw.h"
+#include "examples/faces/finder.h"
 #include "troupe/builder.h"
 #include "troupe/engine.h"
-#include "troupe/load.h"
 
 namespace example {
 namespace {
 
-using troupe::Tensor;
+namespace fs = std::filesystem;
+using troupe::Value;
 
-// Facts of the model: its input's side, and for each anchor a box and six key points.
-constexpr int kSide = 128;
-constexpr int kValuesPerAnchor = 16;
-struct AnchorGrid {
-  int stride;
-  int per_cell;
-};
-constexpr AnchorGrid kGrids[] = {{8, 2}, {16, 6}};
-constexpr int kAnchors = 896;
-
-constexpr float kMinScore = 0.5f;
-constexpr float kMaxOverlap = 0.3f;
-
-// Where the model's square lies in the photo.
-struct Frame {
-  float left;
-  float top;
-  float scale;  // Photo pixels for each of the model's.
+struct Job {
+  std::string source;
+  std::string target;
 };
 
-struct Face {
-  float score;
-  float x;  // The centre.
-  float y;
-  float width;
-  float height;
-};
-
-// Fits the photo into the model's square, with black bars. Each pixel is the mean of those that it
-// covers.
-absl::StatusOr<std::tuple<Tensor, Frame>> Resize(troupe::Context& context, const Tensor& photo) {
-  const int64_t height = photo.dim(0);
-  const int64_t width = photo.dim(1);
-  const auto longer = static_cast<float>(std::max(width, height));
-  const Frame frame = {(width - longer) / 2, (height - longer) / 2, longer / kSide};
-  absl::StatusOr<Tensor> square = context.Allocate(troupe::DType::kFloat32, {1, kSide, kSide, 3});
-  if (!square.ok()) return square.status();
-
-  const auto covered = [&](float origin, int64_t pixel) {
-    const auto first = static_cast<int64_t>(std::floor(origin + pixel * frame.scale));
-    return std::pair(
-        first,
-        std::max(first + 1, static_cast<int64_t>(std::floor(origin + (pixel + 1) * frame.scale))));
-  };
-  context.ParallelFor(
-      kSide * kSide, /*item_ns=*/10 + 3 * frame.scale * frame.scale,
-      [&](int64_t begin, int64_t end) {
-        for (int64_t pixel = begin; pixel < end; ++pixel) {
-          const auto [top, bottom] = covered(frame.top, pixel / kSide);
-          const auto [left, right] = covered(frame.left, pixel % kSide);
-          float sums[3] = {};
-          for (int64_t y = std::max<int64_t>(top, 0); y < std::min(bottom, height); ++y) {
-            for (int64_t x = std::max<int64_t>(left, 0); x < std::min(right, width); ++x) {
-              for (int c = 0; c < 3; ++c) sums[c] += photo.data<uint8_t>()[(y * width + x) * 3 + c];
-            }
-          }
-          for (int c = 0; c < 3; ++c)
-            square->mutable_data<float>()[pixel * 3 + c] =
-                sums[c] / ((bottom - top) * (right - left)) / 127.5f - 1;
-        }
-      });
-  return std::tuple(*std::move(square), frame);
-}
-
-// Intersection over union.
-float Overlap(const Face& a, const Face& b) {
-  const auto shared = [](float center, float size, float other_center, float other_size) {
-    return std::max(0.0f, std::min({size, other_size,
-                                    (size + other_size) / 2 - std::abs(center - other_center)}));
-  };
-  const float both = shared(a.x, a.width, b.x, b.width) * shared(a.y, a.height, b.y, b.height);
-  return both / (a.width * a.height + b.width * b.height - both);
-}
-
-absl::StatusOr<std::vector<Face>> Decode(const Tensor& offsets, const Tensor& logits, Frame frame) {
-  if (offsets.values<float>().size() != kAnchors * kValuesPerAnchor ||
-      logits.values<float>().size() != kAnchors) {
-    return absl::InvalidArgumentError("these are not the outputs of the short-range face detector");
-  }
-  std::vector<Face> candidates;
-  int anchor = 0;
-  for (const auto [stride, per_cell] : kGrids) {
-    const int cells = kSide / stride;
-    for (int i = 0; i < cells * cells * per_cell; ++i, ++anchor) {
-      const float score = 1 / (1 + std::exp(-logits.data<float>()[anchor]));
-      if (score < kMinScore) continue;
-      const float* const box = offsets.data<float>() + anchor * kValuesPerAnchor;
-      const int column = i / per_cell % cells;
-      const int row = i / per_cell / cells;
-      candidates.push_back({score, frame.left + ((column + 0.5f) * stride + box[0]) * frame.scale,
-                            frame.top + ((row + 0.5f) * stride + box[1]) * frame.scale,
-                            box[2] * frame.scale, box[3] * frame.scale});
-    }
-  }
-  std::sort(candidates.begin(), candidates.end(),
-            [](const Face& a, const Face& b) { return a.score > b.score; });
-  std::vector<Face> faces;
-  for (const Face& candidate : candidates) {
-    if (std::ranges::none_of(
-            faces, [&](const Face& face) { return Overlap(face, candidate) > kMaxOverlap; }))
-      faces.push_back(candidate);
-  }
-  return faces;
-}
-
-troupe::Graph BuildGraph(const troupe::Graph& detector) {
+// Reading and writing are stages too, so they overlap with the models of other photos.
+troupe::Graph BuildAnnotator(const troupe::Graph& finder) {
   troupe::GraphBuilder b;
-  const auto photo = b.Input("photo", troupe::DType::kUInt8, {"height", "width", 3});
-  const auto resized = b.Stage("resize", Resize, photo);
-  const auto detected = b.Call(detector, {resized[0]}, "detector");
-  b.Output("faces", b.Stage("decode", Decode, detected[0], detected[1], resized[1]));
+  const Value source = b.Input<std::string>("source");
+  const Value target = b.Input<std::string>("target");
+  const Value photo = b.Stage("read", ReadImage, source);
+  const Value faces = b.Call(finder, {photo}, "find");
+  b.Stage("write", WritePng, b.Stage("draw", Draw, photo, faces), target);
+  b.Output("faces", faces);
   return OrExit(b.Finish());
+}
+
+std::vector<Job> JobsInFolder(const fs::path& sources, const fs::path& targets) {
+  std::vector<Job> jobs;
+  std::error_code error;
+  for (const fs::directory_entry& file : fs::directory_iterator(sources, error)) {
+    const std::string name = file.path().filename();
+    std::error_code left_to_the_reader;
+    if (!name.starts_with('.') && !file.is_directory(left_to_the_reader))
+      jobs.push_back({file.path(), targets / (name + ".png")});
+  }
+  if (jobs.empty()) OrExit(absl::NotFoundError(sources.string() + " has no files to read"));
+  fs::create_directories(targets, error);
+  if (error) OrExit(absl::UnavailableError(targets.string() + ": " + error.message()));
+  std::ranges::sort(jobs, {}, &Job::source);
+  return jobs;
+}
+
+std::string Describe(const Job& job, const std::vector<Face>& faces) {
+  std::string text = absl::StrFormat("%s: %d face%s, drawn in %s\n", job.source, faces.size(),
+                                     faces.size() == 1 ? "" : "s", job.target);
+  for (const Face& face : faces) {
+    const auto [left, right] = face.irises;
+    absl::StrAppendFormat(&text, "  irises at %.1f,%.1f and %.1f,%.1f\n", left.center.x,
+                          left.center.y, right.center.x, right.center.y);
+  }
+  return text;
+}
+
+// Whether all succeeded. Each photo is a request, so a bad one fails alone.
+bool Annotate(const FaceModels& models, const std::vector<Job>& jobs) {
+  troupe::Engine engine;
+  // Submit waits for room, which bounds the photos in memory.
+  const troupe::Executor annotator =
+      OrExit(engine.Prepare(BuildAnnotator(OrExit(LoadFaceFinder(models))),
+                            {.admission = {.max_requests = int64_t{4} * engine.threads()}}));
+  std::atomic<bool> all_succeeded = true;
+  std::vector<troupe::Request> requests;
+  requests.reserve(jobs.size());
+  for (const Job& job : jobs) {
+    const auto report = [&](absl::StatusOr<troupe::Outputs> outputs) {
+      if (outputs.ok()) {
+        absl::PrintF("%s", Describe(job, *outputs->Get<std::vector<Face>>("faces")));
+      } else {
+        absl::FPrintF(stderr, "error: %s\n", outputs.status().message());
+        all_succeeded = false;
+      }
+    };
+    requests.push_back(
+        annotator.Submit({job.source, job.target}, {.when_full = troupe::WhenFull::kWait}, report));
+  }
+  for (const troupe::Request& request : requests) request.Wait();
+  return all_succeeded;
 }
 
 }  // namespace
 }  // namespace example
 
 int main(int argc, char** argv) {
-  using example::OrExit;
-  if (argc < 3 || argc > 4) {
-    std::fputs("usage: faces MODEL PHOTO [OUTPUT.png]\n", stderr);
+  using example::FaceModels;
+  if (argc < 3 || argc > 6) {
+    std::fputs(
+        "usage: faces MODEL_FOLDER PHOTO_OR_FOLDER [OUTPUT]\n"
+        "       faces DETECTOR MESH IRIS PHOTO_OR_FOLDER [OUTPUT]\n",
+        stderr);
     return 2;
   }
-  troupe::Engine engine;
-  const troupe::Executor executor =
-      OrExit(engine.Prepare(example::BuildGraph(OrExit(troupe::Load(argv[1])))));
-  troupe::Tensor photo = OrExit(example::ReadImage(argv[2]));
-  troupe::Outputs outputs = OrExit(executor.Run({photo}));
-
-  const auto& faces = *outputs.Get<std::vector<example::Face>>("faces");
-  for (const auto& [score, x, y, width, height] : faces) {
-    const example::Rectangle box = {
-        static_cast<int>(x - width / 2), static_cast<int>(y - height / 2),
-        static_cast<int>(x + width / 2), static_cast<int>(y + height / 2)};
-    std::printf("face at %d,%d to %d,%d, score %.2f\n", box.left, box.top, box.right, box.bottom,
-                score);
-    example::Outline(photo, box, 2 + static_cast<int>(photo.dim(1) / 400), {0, 255, 90});
-  }
-  const std::string path = argc > 3 ? argv[3] : "faces.png";
-  OrExit(example::WritePng(photo, path));
-  std::printf("Wrote %s, with %zu face%s.\n", path.c_str(), faces.size(),
-              faces.size() == 1 ? "" : "s");
+  const bool has_paths = argc > 4;
+  const FaceModels models = has_paths ? FaceModels{argv[1], argv[2], argv[3]}
+                                      : example::OrExit(FaceModels::InFolder(argv[1]));
+  const char* const source = argv[has_paths ? 4 : 2];
+  const char* const target = argv[has_paths ? 5 : 3];  // Null if it was left out.
+  std::error_code left_to_the_reader;
+  const std::vector<example::Job> jobs =
+      std::filesystem::is_directory(source, left_to_the_reader)
+          ? example::JobsInFolder(source, target ? target : "faces")
+          : std::vector<example::Job>{{source, target ? target : "faces.png"}};
+  return example::Annotate(models, jobs) ? 0 : 1;
 }

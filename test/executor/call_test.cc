@@ -151,6 +151,32 @@ TEST_CASE("all readers of an edge see the same memory") {
   CHECK(seen(3) == seen(4));
 }
 
+TEST_CASE("stages that pass tensors to and from a model copy nothing") {
+  GraphBuilder inner;
+  inner.Output("y", inner.Op("Neg", {inner.Input("x", DType::kFloat32, {1000})}));
+  const auto pass_on = [](Tensor tensor) { return tensor; };
+  GraphBuilder b;
+  const Value before = b.Stage("before", pass_on, b.Input("x", DType::kFloat32, {1000}));
+  b.Output("y", b.Stage("after", pass_on, b.Call(Must(inner.Finish()), {before})));
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+
+  const void* read = nullptr;
+  const void* written = nullptr;
+  const auto watch = [&](const KernelEvent& event) {
+    if (event.op == "Stage") return absl::OkStatus();
+    read = event.inputs[0]->tensor().data();
+    written = event.outputs[0].tensor().data();
+    return absl::OkStatus();
+  };
+  const Tensor owned = Random(1).Floats({1000});
+  for (const Tensor& input : {owned, Tensor::Wrap({1000}, owned.data<float>())}) {
+    const Tensor output = Must(executor.Run({input}, {.after_kernel = watch}))[0];
+    CHECK(read == input.data());
+    CHECK(written == output.data());
+  }
+}
+
 TEST_CASE("a model that is called twice, and by several graphs, has one copy of its weights") {
   constexpr int64_t kWidth = 256;
   const DType stored = GENERATE(DType::kFloat32, DType::kFloat16, DType::kInt8, DType::kInt16);

@@ -18,6 +18,7 @@ import onnx
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnxruntime import quantization
+from PIL import Image
 from tokenizers import Tokenizer, Truncation
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -247,6 +248,26 @@ class SearchTest(PeerTest):
             ids = [int(token) for token in run("search", MINILM, "--tokens", text).split()]
             self.assertEqual(ids, list(tokenizer.encode(text, **limits).ids), text)
 
+    def test_batched_lines_get_the_vectors_that_they_would_alone(self):
+        words = (ROOT / "examples" / "search" / "sample.txt").read_text().split()
+        texts = [" ".join(self.random.choice(words, n)) for n in self.random.integers(1, 30, 96)]
+
+        def vectors(lines):
+            (self.folder / "lines.txt").write_text("\n".join(lines))
+            printed = run("search", MINILM, "--vectors", self.folder / "lines.txt")
+            return np.loadtxt(printed.splitlines())
+
+        batched = vectors(texts)
+        for i in range(0, len(texts), 24):
+            np.testing.assert_allclose(batched[i], vectors([texts[i]]), rtol=0, atol=5e-6)
+        tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json")).compile()
+        session = onnxruntime.InferenceSession(MINILM / "model.onnx")
+        for text, vector in zip(texts, batched, strict=True):
+            ids = np.array([list(tokenizer.encode(text, padding=None).ids)], "i8")
+            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            total = session.run(None, feed)[0][0].sum(0)
+            np.testing.assert_allclose(vector, total / np.linalg.norm(total), rtol=0, atol=1e-5)
+
     def test_line_endings_do_not_change_the_hits(self):
         def hits(contents):
             (self.folder / "lines.txt").write_bytes(contents.encode())
@@ -290,10 +311,57 @@ class ListenTest(PeerTest):
 
 
 class FacesTest(PeerTest):
-    def test_the_face_is_boxed(self):
-        model = self.shared("face_detect_short.tflite")
-        for photo, (x, y) in [("astronaut.png", (225, 125)), ("grace_hopper.bmp", (265, 240))]:
-            printed = run("faces", model, SHARED.parent / "inputs" / photo, self.folder / "out.png")
-            found, _ = printed.splitlines()
-            left, top, right, bottom = map(int, re.findall(r"\d+", found)[:4])
-            self.assertLess(abs((left + right) / 2 - x) + abs((top + bottom) / 2 - y), 25)
+    # The pupils, as read off the photos.
+    PUPILS = (("astronaut.png", [203, 101, 247, 104]), ("grace_hopper.bmp", [223, 191, 305, 187]))
+
+    def setUp(self):
+        super().setUp()
+        names = ["face_detect_short", "face_landmark", "iris_landmark"]
+        self.models = [self.shared(f"{name}.tflite") for name in names]
+        self.photos = SHARED.parent / "inputs"
+
+    def check_faces(self, photo, pupils):
+        printed = run("faces", *self.models, photo, self.folder / "out.png")
+        irises = [re.findall(r"\d+\.\d", line) for line in printed.splitlines()[1:]]
+        self.assertEqual(len(irises), len(pupils))
+        drawn = np.array(Image.open(self.folder / "out.png"))
+        for expected in pupils:
+            self.assertLess(np.abs(np.array(irises, float) - expected).max(1).min(), 2.5)
+            x, y = np.array(expected[:2], int)
+            self.assertTrue((drawn[y - 3 : y + 3, x - 3 : x + 3] == (255, 40, 40)).all(2).any())
+        return drawn
+
+    def test_no_face(self):
+        drawn = self.check_faces(self.photos / "cat.png", [])
+        np.testing.assert_array_equal(drawn, Image.open(self.photos / "cat.png").convert("RGB"))
+
+    def test_one_face(self):
+        for photo, pupils in self.PUPILS:
+            self.check_faces(self.photos / photo, [pupils])
+
+    def test_a_tilted_face(self):
+        photo, pupils = self.PUPILS[1]
+        Image.open(self.photos / photo).rotate(30, center=(256, 256)).save(self.folder / "in.png")
+        turned = (np.array(pupils, float).view(complex) - 256 - 256j) * np.exp(-1j * np.pi / 6)
+        self.check_faces(self.folder / "in.png", [turned.view(float) + 256])
+
+    def test_many_faces(self):
+        photo, pupils = self.PUPILS[0]
+        head = np.array(Image.open(self.photos / photo))[30:230, 130:330]
+        Image.fromarray(np.tile(head, (3, 3, 1))).save(self.folder / "in.png")
+        shifts = itertools.product([-130, 70, 270], [-30, 170, 370])
+        self.check_faces(self.folder / "in.png", [np.add(pupils, shift * 2) for shift in shifts])
+
+    def test_a_bad_file_does_not_stop_a_folder(self):
+        album, drawn = self.folder / "album", self.folder / "drawn"
+        album.mkdir()
+        expected = {}
+        for i in range(24):
+            photo = ["cat.png", "astronaut.png"][i % 2]
+            expected[str(shutil.copy(self.photos / photo, album / f"{i}.png"))] = str(i % 2)
+        (album / "1_notes.txt").write_text("not a photo")
+        with self.assertRaises(subprocess.CalledProcessError) as failure:
+            run("faces", SHARED, album, drawn)
+        self.assertIn("1_notes.txt: cannot read", failure.exception.stderr)
+        self.assertEqual(dict(re.findall(r"(.*): (\d) face", failure.exception.stdout)), expected)
+        self.assertEqual(len(list(drawn.iterdir())), len(expected))

@@ -1,11 +1,13 @@
 // Saving graphs, and loading them again.
 #include <sys/stat.h>
 
+#include <atomic>
 #include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "graph/formats/native/header.h"
@@ -321,6 +323,82 @@ TEST_CASE("Subgraphs that are nested to the limit load again") {
   const std::string file = Saved(Must(b.Finish()));
   CHECK_CLOSE(Must(Interpret(Must(LoadSaved(file)), {Tensor::Scalar(true), Make({1}, {-1})}))[0],
               Make({1}, {0}));
+}
+
+TEST_CASE("A Map and a batched Call load again, with their settings") {
+  GraphBuilder inner;
+  const Value rows = inner.Input("rows", DType::kFloat32, {"batch", "length"});
+  // "total" shows that calls were joined, and what they were padded with.
+  inner.Output("negated", inner.Op("Neg", {rows}));
+  const Value peak = inner.Op("ReduceMax", {rows, inner.Ints({1})});
+  inner.Output("total", inner.Add(peak, inner.Op("ReduceSum", {rows})));
+  const Graph model = Must(inner.Finish());
+  const Batching batching = {
+      .max_size = 2, .max_delay = absl::Seconds(5), .buckets = {3}, .pad_values = {100}};
+  GraphBuilder b;
+  const Value items = b.Input("items", DType::kFloat32, {"count", 1, 2});
+  const Value offset = b.Input("offset", DType::kFloat32, {});
+  const Values results = b.Map(
+      items, [&](Value item) { return b.Call(model, {b.Add(item, offset)}, "model", batching); },
+      {.max_width = 2});
+  b.Output("negated", results[0]);
+  b.Output("total", results[1]);
+
+  const std::string file = Saved(Must(b.Finish()));
+  Engine engine({.threads = 2});
+  const Executor executor = Must(engine.Prepare(Must(LoadSaved(file))));
+  const Tensor one = Tensor::Scalar(1.0f);
+  const Outputs outputs = Must(executor.Run({Make({2, 1, 2}, {0, 1, 2, 3}), one}));
+  CHECK_CLOSE(outputs["negated"], Make({2, 1, 2}, {-1, -2, -3, -4}));
+  CHECK_CLOSE(outputs["total"], Make({2, 1}, {310, 310}));
+  CHECK_CLOSE(Must(executor.Run({Make({0, 1, 2}, {}), one}))["negated"], Make({0, 1, 2}, {}));
+}
+
+TEST_CASE("A file may be overwritten in place between replacements under load") {
+  constexpr int64_t kWidth = 64;
+  constexpr int kVersions = 100;
+  // Its weights are packed, its table is read as it is, and both are full of its number.
+  const auto version = [](int number) {
+    const Tensor square = Make({kWidth, kWidth}, std::vector<float>(kWidth * kWidth, number));
+    GraphBuilder b;
+    b.Output("product", b.MatMul(b.Input("x", DType::kFloat32, {1, kWidth}), b.Constant(square)));
+    b.Output("row", b.Op("Gather", {b.Constant(square), b.Input("index", DType::kInt64, {1})}));
+    return Saved(Must(b.Finish()));
+  };
+  const TemporaryFolder folder;
+  const std::string path = folder.Write("model", version(0));
+  Engine engine({.threads = 2});
+  const Executor executor = Must(engine.Prepare(Must(Load(path))));
+  const Stream oldest(executor);
+  const std::vector<Tensor> inputs = {Make({1, kWidth}, std::vector<float>(kWidth, 1.0f / kWidth)),
+                                      Ints({kWidth - 1})};
+  // -1 unless one version gave it all.
+  const auto number_of = [](const absl::StatusOr<Outputs>& outputs) {
+    if (!outputs.ok()) return -1;
+    const absl::Span<const float> row = (*outputs)["row"].values<float>();
+    const bool is_whole =
+        std::ranges::count(row, row[0]) == kWidth && row == (*outputs)["product"].values<float>();
+    return is_whole ? static_cast<int>(row[0]) : -1;
+  };
+
+  std::atomic<int> installed = 0;
+  std::atomic<int> wrong = 0;
+  const std::jthread client([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      const int least = installed;
+      if (number_of(executor.Run(Inputs(inputs))) < least) ++wrong;
+    }
+  });
+  for (int number = 1; number <= kVersions; ++number) {
+    const std::string file = version(number);
+    fs::resize_file(path, 0);
+    CHECK(number_of(executor.Run(Inputs(inputs))) == number - 1);
+    std::ofstream(path, std::ios::binary) << file;
+    CHECK_OK(executor.Replace(Must(Load(path))));
+    installed = number;
+  }
+  CHECK(number_of(oldest.Run(Inputs(inputs))) == 0);
+  CHECK(wrong == 0);
 }
 
 TEST_CASE("Saving replaces a file whole, and leaves nothing else") {
