@@ -22,22 +22,28 @@ namespace {
 
 void ShowStages(const std::string& path) {
   const Graph model = Require(Load(path));
-  const auto pass_on = [](Tensor tensor) { return tensor; };
-  GraphBuilder b;
-  const Value before = b.Stage("before", pass_on, b.Input("x", model.inputs()[0].type));
-  b.Output("y", b.Stage("after", pass_on, b.Call(model, {before})[0]));
-  const Graph staged = Require(b.Finish());
   const Tensor input = InputFor(model.inputs()[0].type);
+  const auto staged = [&](std::vector<TensorType> declared) {
+    const auto pass_on = [](Tensor tensor) { return tensor; };
+    GraphBuilder b;
+    const Value before = b.Stage({.name = "before", .output_types = std::move(declared)}, pass_on,
+                                 b.Input("x", model.inputs()[0].type));
+    b.Output("y", b.Stage("after", pass_on, b.Call(model, {before})[0]));
+    return Require(b.Finish());
+  };
 
-  PrintHeader({"Threads", "The model (µs)", "Between two no-op stages", "Added"});
+  PrintHeader(
+      {"Threads", "The model (µs)", "Added by two no-op stages", "If the first declares no shape"});
   for (const int threads : {1, 2}) {
     Engine engine({.threads = threads});
     const auto running = [&](const Graph& graph) {
       return [&, executor = Require(engine.Prepare(graph))] { Require(executor.Run({input})); };
     };
-    const std::vector<double> seconds = Race({running(model), running(staged)}, /*rounds=*/41);
-    PrintRow({absl::StrCat(threads), Fixed(seconds[0] * 1e6, 2), Fixed(seconds[1] * 1e6, 2),
-              Fixed((seconds[1] - seconds[0]) * 1e6, 2)});
+    const std::vector<double> seconds =
+        Race({running(model), running(staged({input.type()})), running(staged({}))}, /*rounds=*/31);
+    PrintRow({absl::StrCat(threads), Fixed(seconds[0] * 1e6, 2),
+              Fixed((seconds[1] - seconds[0]) * 1e6, 2),
+              Fixed((seconds[2] - seconds[0]) * 1e6, 2)});
   }
 }
 
@@ -72,29 +78,35 @@ double RequestsPerSecond(const Executor& embedder, const std::vector<Tensor>& te
   return static_cast<double>(texts.size()) / SecondsSince(start);
 }
 
+// Even a batch of one gains, since it is planned for the shape that the tokeniser gave. So only the
+// last column is the gain of joining requests.
 void ShowBatching(const std::string& folder) {
   constexpr int kRounds = 9;
-  const Graph graphs[] = {Require(example::LoadEmbedder(folder, std::nullopt)),
-                          Require(example::LoadEmbedder(folder))};
-  PrintHeader({"MiniLM on 2 threads: tokens", "In flight", "Unbatched (requests/s)", "Batched",
-               "Batched / unbatched"});
+  const Graph graphs[] = {Require(example::LoadEmbedder(folder)),
+                          Require(example::LoadEmbedder(folder, std::nullopt)),
+                          Require(example::LoadEmbedder(folder, Batching{.max_size = 1}))};
+  PrintHeader({"MiniLM on 2 threads: tokens", "In flight", "Batched (requests/s)", "/ a plain Call",
+               "/ batches of one"});
   for (const Traffic& traffic :
-       {Traffic{24, 1, 50}, Traffic{24, 8, 200}, Traffic{24, 32, 300}, Traffic{256, 32, 64}}) {
+       {Traffic{24, 1, 30}, Traffic{24, 8, 100}, Traffic{24, 64, 256}, Traffic{256, 32, 48}}) {
     Engine engine({.threads = 2});
-    const PrepareOptions options = {.admission = {.max_requests = traffic.in_flight}};
-    const Executor embedders[] = {Require(engine.Prepare(graphs[0], options)),
-                                  Require(engine.Prepare(graphs[1], options))};
+    std::vector<Executor> embedders;
+    for (const Graph& graph : graphs)
+      embedders.push_back(Require(engine.Prepare(graph, {.admission = {traffic.in_flight}})));
     std::minstd_rand random(1);
-    std::vector<double> rates[2];
-    std::vector<double> ratios;
+    std::vector<double> batched;
+    std::vector<double> gains[2];
     for (int round = 0; round < kRounds; ++round) {
       const std::vector<Tensor> texts = RandomTexts(traffic, random);
-      for (const int i : {round % 2, 1 - round % 2})
-        rates[i].push_back(RequestsPerSecond(embedders[i], texts));
-      ratios.push_back(rates[1].back() / rates[0].back());
+      double rates[3];
+      for (int turn = round; turn < round + 3; ++turn)
+        rates[turn % 3] = RequestsPerSecond(embedders[turn % 3], texts);
+      batched.push_back(rates[0]);
+      gains[0].push_back(rates[0] / rates[1]);
+      gains[1].push_back(rates[0] / rates[2]);
     }
     PrintRow({absl::StrCat("8 to ", traffic.most_tokens), absl::StrCat(traffic.in_flight),
-              Fixed(Median(rates[0]), 0), Fixed(Median(rates[1]), 0), Fixed(Median(ratios), 2)});
+              Fixed(Median(batched), 0), Fixed(Median(gains[0]), 2), Fixed(Median(gains[1]), 2)});
   }
 }
 

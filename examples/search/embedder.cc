@@ -48,9 +48,12 @@ Value Pool(troupe::GraphBuilder& b, Value states, Value mask) {
 
 }  // namespace
 
-// Padding is all zeros, which the mask tells the encoder to ignore.
+// Padding is zeros, which the mask tells the encoder to ignore. It is work all the same, so the
+// buckets are fine, and end where a text alone keeps a core about as busy as a batch does.
 troupe::Batching ShortTextBatching() {
-  return {.max_size = 8, .max_delay = absl::Milliseconds(2), .buckets = {8, 12, 16, 20, 24, 32}};
+  return {.max_size = 8,
+          .max_delay = absl::Microseconds(500),
+          .buckets = {8, 10, 12, 14, 16, 18, 20, 22, 24}};
 }
 
 absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
