@@ -24,6 +24,8 @@ foreach(name features listen stages)
 endforeach()
 target_link_libraries(listen PRIVATE PkgConfig::sndfile)
 
+add_subdirectory(serve)
+
 if(TROUPE_BUILD_NNAPI)
   enable_language(C)
   troupe_program(nnapi nnapi/*.c)

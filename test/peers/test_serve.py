@@ -1,0 +1,422 @@
+"""examples/serve, through the unmodified tritonclient package. `./dev compare` runs this."""
+
+import collections
+import os
+import queue
+import re
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import grpc
+import numpy as np
+import onnx
+import onnxruntime
+import tritonclient.grpc as triton
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from test_peers import MINILM, ROOT, PeerTest
+from tokenizers import Tokenizer, Truncation
+from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112 (gRPC's own spelling)
+
+SERVE = ROOT / "build" / "bin" / "serve"
+PATIENCE = 30  # Seconds, after which something counts as lost.
+FOREVER = 1 << 60  # Steps of the model `count`.
+
+TYPED_FIELDS = {
+    "?": "bool_contents",
+    "i1": "int_contents",
+    "i2": "int_contents",
+    "i4": "int_contents",
+    "i8": "int64_contents",
+    "u1": "uint_contents",
+    "u2": "uint_contents",
+    "u4": "uint_contents",
+    "u8": "uint64_contents",
+    "f4": "fp32_contents",
+    "f8": "fp64_contents",
+    "O": "bytes_contents",
+}
+
+MODELS = {
+    "math": """(float[n, 4] x, int64[k] rows) => (float[n, 4] tanh, float[k, 4] picked) {
+        tanh = Tanh(x)
+        picked = Gather(x, rows)
+    }""",
+    "count": """(int64 steps, int64[n] x) => (int64[n] y) {
+        y = Loop(steps, , x) <body = step (int64 i, bool go, int64[n] a) => (bool on, int64[n] b) {
+            on = Identity(go)
+            b = Add(a, i)
+        }>
+    }""",
+    "spread": "(uint8[1] x, int64[1] size) => (uint8[n] y) { y = Expand(x, size) }",
+}
+
+
+def tensors(**arrays):
+    return [
+        triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
+        for name, x in arrays.items()
+    ]
+
+
+def counting(steps, x=(0,)):
+    return tensors(steps=np.array(steps), x=np.array(x))
+
+
+def counted(steps, x=(0,)):
+    return np.array(x) + steps * (steps - 1) // 2
+
+
+def code_of(error):
+    return error.status().removeprefix("StatusCode.")
+
+
+def embeddings(texts):
+    tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json")).compile()
+    session = onnxruntime.InferenceSession(MINILM / "model.onnx")
+    vectors = []
+    for text in texts:
+        encoded = tokenizer.encode(text, padding=None, truncation=Truncation(max_length=256))
+        ids = np.array([list(encoded.ids)], "i8")
+        feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+        total = session.run(None, feed)[0][0].sum(0)
+        vectors.append(total / np.linalg.norm(total))
+    return np.array(vectors)
+
+
+class ServerTest(PeerTest):
+    def model(self, name, text=None):
+        header = f'<ir_version: 8, opset_import: ["" : 17]> {name} '
+        path = self.folder / f"{name}.onnx"
+        onnx.save(onnx.parser.parse_model(header + (text or MODELS[name])), path)
+        return path
+
+    def start(self, *arguments):
+        command = [SERVE, "--port", "0", *arguments]
+        self.server = self.enterContext(
+            subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        )
+        self.addCleanup(self.server.kill)
+        announcement = next(line for line in self.server.stdout if line.startswith("listening"))
+        self.address = announcement.split()[-1]
+        self.assertRegex(self.address, r"^127\.0\.0\.1:[1-9]")
+        self.client = self.enterContext(self.connect())
+
+    def connect(self):
+        """With a connection of its own, which closing it breaks."""
+        options = [("grpc.use_local_subchannel_pool", 1)]
+        return triton.InferenceServerClient(self.address, channel_args=options)
+
+    def stub(self):
+        """For requests that the client's helpers do not make."""
+        channel = self.enterContext(grpc.insecure_channel(self.address))
+        return service_pb2_grpc.GRPCInferenceServiceStub(channel)
+
+    def stop(self):
+        """How the server's runs ended."""
+        self.server.terminate()
+        self.assertEqual(self.server.wait(PATIENCE), 0)
+        return {how: int(n) for n, how in re.findall(r"(\d+) (\w+)", self.server.stdout.read())}
+
+
+class AnswerTest(ServerTest):
+    def test_health_and_metadata(self):
+        self.start(self.model("math"))
+        self.assertTrue(self.client.is_server_live())
+        self.assertTrue(self.client.is_server_ready())
+        self.assertTrue(self.client.is_model_ready("math", "1"))
+        self.assertFalse(self.client.is_model_ready("math", "2"))
+        self.assertFalse(self.client.is_model_ready("other"))
+        self.assertEqual(self.client.get_server_metadata().name, "troupe")
+        model = self.client.get_model_metadata("math")
+        self.assertEqual(
+            [(port.name, port.datatype, port.shape) for port in [*model.inputs, *model.outputs]],
+            [
+                ("x", "FP32", [-1, 4]),
+                ("rows", "INT64", [-1]),
+                ("tanh", "FP32", [-1, 4]),
+                ("picked", "FP32", [-1, 4]),
+            ],
+        )
+
+    def test_an_onnx_model_with_all_outputs_or_some(self):
+        path = self.model("math")
+        self.start(path)
+        # More than gRPC's default limit on a message.
+        feed = {"x": self.random.normal(size=(300000, 4)).astype("f4"), "rows": np.array([7, 0])}
+        for wanted in [[], ["picked"], ["picked", "tanh"]]:
+            outputs = [triton.InferRequestedOutput(name) for name in wanted]
+            with triton.InferenceServerClient(self.address) as client:
+                result = client.infer("math", tensors(**feed), outputs=outputs, request_id="mine")
+            names = [output.name for output in result.get_response().outputs]
+            self.assertEqual(names, wanted or ["tanh", "picked"])
+            self.assertEqual(result.get_response().id, "mine")
+            expected = onnxruntime.InferenceSession(path).run(names, feed)
+            for name, array in zip(names, expected, strict=True):
+                np.testing.assert_allclose(result.as_numpy(name), array, atol=1e-6, strict=True)
+
+    def test_a_tflite_model_and_a_package(self):
+        path = self.shared("tiny_resnet_f32.tflite")
+        package = self.shared("nnpackage/add")
+        self.start(path, f"{package}/")
+        for name, file in [(path.stem, path), ("add", package / "add.tflite")]:
+            peer = Interpreter(str(file), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+            peer.allocate_tensors()
+            feed = {}
+            for port in peer.get_input_details():
+                feed[port["name"]] = self.random.uniform(0, 255, port["shape"]).astype("f4")
+                peer.set_tensor(port["index"], feed[port["name"]])
+            peer.invoke()
+            (port,) = peer.get_output_details()
+            actual = self.client.infer(name, tensors(**feed)).as_numpy(port["name"])
+            expected = peer.get_tensor(port["index"])
+            np.testing.assert_allclose(actual, expected, atol=1e-4, strict=True)
+
+    def test_the_text_pipeline(self):
+        self.start(MINILM)
+        texts = ["my wifi is broken", "", "Crème brûlée à São Paulo, 東京", "word " * 300]
+        result = self.client.infer(MINILM.name, tensors(texts=np.array(texts, "O")))
+        actual = result.as_numpy("vectors")
+        np.testing.assert_allclose(actual, embeddings(texts), atol=1e-4, strict=True)
+
+    def test_every_datatype_raw_and_typed(self):
+        arrays = {"?": np.array([True, False]), "O": np.array([b"", b"\0\xff" * 40], "O")}
+        for dtype in ["f2", *TYPED_FIELDS.keys() - arrays.keys()]:
+            limits = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
+            arrays[dtype] = np.array([limits.min, limits.max], dtype)
+        models = {}
+        for dtype, array in arrays.items():
+            number = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            t = onnx.TensorProto.DataType.Name(number).lower()
+            models[dtype] = self.model(f"same_{t}", f"({t}[n] x) => ({t}[n] y) {{y = Identity(x)}}")
+        self.start(*models.values())
+        stub = self.stub()
+        for dtype, array in arrays.items():
+            name = models[dtype].stem
+            for x in [array, array[:0]]:
+                results = [self.client.infer(name, tensors(x=x))]
+                if dtype in TYPED_FIELDS:
+                    request = service_pb2.ModelInferRequest(model_name=name)
+                    request.inputs.add(
+                        name="x",
+                        datatype=np_to_triton_dtype(x.dtype),
+                        shape=x.shape,
+                        contents={TYPED_FIELDS[dtype]: x.tolist()},
+                    )
+                    results.append(triton.InferResult(stub.ModelInfer(request)))
+                for result in results:
+                    np.testing.assert_array_equal(result.as_numpy("y"), x, name, strict=True)
+
+
+class RefusalTest(ServerTest):
+    def test_bad_requests(self):
+        self.start(self.model("math"), self.model("spread"), MINILM)
+        stub = self.stub()
+        x = {"name": "x", "datatype": "FP32", "shape": [1, 4]}
+        rows = {"name": "rows", "datatype": "INT64", "shape": [1]}
+        good = {
+            "model_name": "math",
+            "inputs": [x, rows],
+            "raw_input_contents": [bytes(16), bytes(8)],
+        }
+
+        def only(tensor, *raw, **changes):
+            return {"inputs": [tensor | changes], "raw_input_contents": raw}
+
+        def text(raw):
+            texts = {"name": "texts", "datatype": "BYTES", "shape": [1]}
+            return only(texts, raw) | {"model_name": MINILM.name}
+
+        too_much = {
+            "model_name": "spread",
+            "inputs": [x | {"datatype": "UINT8", "shape": [1]}, rows | {"name": "size"}],
+            "raw_input_contents": [b"a", np.int64(257 << 20).tobytes()],
+        }
+        option = {"parameters": {"sequence_id": {"int64_param": 1}}}
+        cases = {
+            "NOT_FOUND": [
+                ({"model_name": "other"}, "no model 'other'"),
+                ({"model_name": "é" * 100000}, "no model 'éé"),
+                ({"model_version": "2"}, "no version '2'"),
+            ],
+            "INVALID_ARGUMENT": [
+                (only(x, bytes(16)), "'rows' is missing"),
+                (only(x, bytes(16), name="z"), "no input 'z'"),
+                (only(x, bytes(16), datatype="FLOAT"), "input 'x': there is no datatype 'FLOAT'"),
+                (only(x, bytes(16), datatype="INT32"), "input 'x': expected float32"),
+                (only(x, bytes(16), shape=[2, 2]), "input 'x': expected"),
+                (only(x, bytes(16), shape=[-1, 4]), "negative"),
+                (only(x, bytes(16), shape=[1 << 20, 4]), "4 elements do not fill"),
+                (only(x, bytes(15)), "15 bytes"),
+                (only(x), "0 elements do not fill"),
+                (only(x, b"\0\1\2\0", datatype="BOOL"), "0 or 1"),
+                (only(x, datatype="FP16"), "needs raw"),
+                (only(x, datatype="INT8", contents={"int_contents": [128]}), "128 is out"),
+                (only(x, bytes(16), contents={"fp32_contents": [0] * 4}), "both"),
+                (only(x, bytes(16), bytes(16)), "2 raw contents"),
+                ({"inputs": [x, x], "raw_input_contents": [bytes(16)] * 2}, "given twice"),
+                ({"raw_input_contents": [bytes(16), np.int64(5).tobytes()]}, "index 5"),
+                ({"outputs": [{"name": "z"}]}, "no output 'z'"),
+                ({"outputs": [{"name": "tanh"}] * 2}, "twice"),
+                (text(b"\1\0"), "element 0 is cut short"),
+                (text(b"\xff\xff\xff\xffabc"), "element 0 is cut short"),
+                (text(b"\1\0\0\0\xff"), "UTF-8"),
+            ],
+            "UNIMPLEMENTED": [
+                (option, "'sequence_id'"),
+                ({"inputs": [x | option, rows]}, "'sequence_id'"),
+                ({"outputs": [{"name": "tanh"} | option]}, "'sequence_id'"),
+            ],
+            "RESOURCE_EXHAUSTED": [
+                (only(x, bytes(16), shape=[1 << 62, 4]), "past the limit"),
+                (too_much, "output 'y'"),
+            ],
+        }
+        for code, requests in cases.items():
+            for changes, message in requests:
+                with self.subTest(message):
+                    with self.assertRaises(grpc.RpcError) as refusal:
+                        stub.ModelInfer(service_pb2.ModelInferRequest(**good | changes), PATIENCE)
+                    self.assertEqual(refusal.exception.code().name, code)
+                    self.assertIn(message, refusal.exception.details())
+        self.assertEqual(len(stub.ModelInfer(service_pb2.ModelInferRequest(**good)).outputs), 2)
+
+    def test_bad_command_lines(self):
+        model = self.model("math")
+        self.start(model)
+        for arguments, status, message in [
+            ([], 2, "usage"),
+            ([self.folder / "absent.onnx"], 1, "absent.onnx"),
+            ([model, model], 1, "two models are named 'math'"),
+            (["--port", self.address.split(":")[1], model], 1, f"cannot listen on {self.address}"),
+        ]:
+            command = [SERVE, "--port", "0", *arguments]
+            ended = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+            self.assertEqual(ended.returncode, status)
+            self.assertIn(message, ended.stderr)
+
+
+class LifeTest(ServerTest):
+    """The server has room for one request."""
+
+    def occupy(self, client, steps, **options):
+        """Makes two calls. When one is refused, the other is surely running."""
+        ends = queue.Queue()
+        calls = [
+            client.async_infer(
+                "count", counting(steps), lambda result, error: ends.put(error or result), **options
+            )
+            for _ in range(2)
+        ]
+        self.assertEqual(code_of(ends.get(timeout=PATIENCE)), "RESOURCE_EXHAUSTED")
+        return calls, ends
+
+    def wait_for_room(self):
+        limit = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return self.client.infer("count", counting(1))
+            except InferenceServerException as error:
+                self.assertEqual(code_of(error), "RESOURCE_EXHAUSTED")
+                self.assertLess(time.monotonic(), limit)
+
+    def test_a_run_ends_with_its_call(self):
+        self.start("--max_requests", "1", self.model("count"))
+        calls, _ = self.occupy(self.client, FOREVER)
+        for call in calls:
+            call.cancel()
+        self.wait_for_room()
+
+        with self.connect() as leaving:
+            self.occupy(leaving, FOREVER)
+        self.wait_for_room()
+
+        _, ends = self.occupy(self.client, FOREVER, client_timeout=1)
+        self.assertEqual(code_of(ends.get(timeout=PATIENCE)), "DEADLINE_EXCEEDED")
+        self.wait_for_room()
+        runs = self.stop()
+        self.assertEqual((runs["succeeded"], runs["cancelled"] + runs["expired"]), (3, 3))
+
+    def test_sigterm_lets_calls_finish_and_takes_no_more(self):
+        self.start("--max_requests", "1", self.model("count"))
+        began = time.monotonic()
+        self.client.infer("count", counting(200000))
+        steps = int(200000 * 2 / (time.monotonic() - began))  # For about two seconds.
+        _, ends = self.occupy(self.client, steps)
+        self.server.terminate()
+        with self.assertRaises(InferenceServerException) as refusal:
+            while self.client.is_server_ready(client_timeout=PATIENCE):
+                self.assertTrue(ends.empty())
+        self.assertIn(code_of(refusal.exception), ["UNAVAILABLE", "CANCELLED"])
+        np.testing.assert_array_equal(ends.get(timeout=PATIENCE).as_numpy("y"), counted(steps))
+        self.assertEqual(self.stop()["succeeded"], 2)
+
+    def test_sigterm_cancels_calls_that_outlast_the_grace(self):
+        self.start("--max_requests", "1", "--grace", "100ms", self.model("count"))
+        _, ends = self.occupy(self.client, FOREVER)
+        self.assertEqual(self.stop()["cancelled"], 1)
+        self.assertIn(code_of(ends.get(timeout=PATIENCE)), ["UNAVAILABLE", "CANCELLED"])
+
+
+class LoadTest(ServerTest):
+    CLIENTS = 64
+
+    def status(self, field):
+        lines = Path(f"/proc/{self.server.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", lines)[1])
+
+    def visit(self, seed):
+        """One client's calls, of which no two have the same answer, and how they ended."""
+        random = np.random.default_rng(seed)
+        ends = collections.Counter()
+        with self.connect() as client:
+            for timeout in [PATIENCE, *random.choice([0.002, 0.02, 0.1, PATIENCE], 7)]:
+                if random.random() < 0.25:
+                    rows = random.integers(len(self.texts), size=random.integers(1, 3))
+                    model, inputs = MINILM.name, tensors(texts=self.texts[rows])
+                    output, expected = "vectors", self.vectors[rows]
+                else:
+                    steps, x = random.integers(50), random.integers(1 << 40, size=4096)
+                    model, inputs = "count", counting(steps, x)
+                    output, expected = "y", counted(steps, x)
+                try:
+                    result = client.infer(model, inputs, client_timeout=timeout)
+                    np.testing.assert_allclose(result.as_numpy(output), expected, 0, 1e-4)
+                    ends["answered"] += 1
+                except InferenceServerException as error:
+                    self.assertEqual(code_of(error), "DEADLINE_EXCEEDED")
+                    self.assertLess(timeout, PATIENCE, "an answer was lost")
+                    ends["late"] += 1
+            # It hangs up on a run that only this can end, and that reads the request's memory.
+            client.async_infer("count", counting(FOREVER, np.arange(4096)), lambda **_: None)
+            time.sleep(0.01)
+        return ends
+
+    def test_many_impatient_clients(self):
+        lines = (ROOT / "examples" / "search" / "sample.txt").read_text().splitlines()
+        self.texts = np.array([" ".join(line.split()[:6]) for line in lines if line][:12], "O")
+        self.vectors = embeddings(self.texts)
+        self.start("--threads", "2", self.model("count"), MINILM)
+        ends, kilobytes, threads = collections.Counter(), [], []
+        with ThreadPoolExecutor(self.CLIENTS) as pool:
+            for wave in range(12):
+                seeds = range(wave * self.CLIENTS, (wave + 1) * self.CLIENTS)
+                for visit in pool.map(self.visit, seeds):
+                    ends += visit
+                    threads.append(self.status("Threads"))
+                kilobytes.append(self.status("VmRSS"))
+        runs = self.stop()
+        self.assertGreater(ends["late"], 0)
+        self.assertGreater(runs["cancelled"], 0)
+        self.assertGreater(runs["expired"], 0)
+        self.assertGreaterEqual(runs["succeeded"], ends["answered"])
+        self.assertEqual(runs["failed"], 0)
+        self.assertLess(max(threads), self.CLIENTS)
+        # Caches and the allocator settle by a few MiB. Between these waves, the requests that were
+        # hung up on hold 12 MiB, and the others six times that.
+        growth = np.median(kilobytes[-3:]) - np.median(kilobytes[3:6])
+        self.assertLess(growth, 10 << 10, kilobytes)
