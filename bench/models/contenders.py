@@ -30,7 +30,7 @@ class Troupe:
     def __init__(
         self, program: Path, model: Model, threads: int, in_flight: int, avx2: bool
     ) -> None:
-        self.program = program
+        self.program = program.resolve()
         self.environment = environment(avx2)
         self.arguments = [str(model.path), f"--threads={threads}"]
         for path in model.inputs:
