@@ -93,7 +93,7 @@ absl::Status Executor::Resize(absl::Span<const Shape> shapes) const {
 }
 
 absl::Status Executor::Replace(const Graph& graph) const {
-  return Guarded([&, slot = slot_] { return slot->Install(graph); });
+  return Guarded([&, slot = slot_] { return slot->Install(Graph(graph)); });
 }
 
 Counters Executor::counters() const {

@@ -42,17 +42,19 @@ ExecutorSlot::ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions op
       options_(std::move(options)),
       account_(new AdmissionControl::Account{options_.admission}) {}
 
-absl::Status ExecutorSlot::Install(const Graph& graph) {
-  TROUPE_ASSIGN_OR_RETURN(const Graph typed,
-                          WithPortTypes(graph, options_.input_types, options_.output_types));
+absl::Status ExecutorSlot::Install(Graph&& graph) {
+  absl::StatusOr<Graph> typed = WithPortTypes(graph, options_.input_types, options_.output_types);
+  TROUPE_RETURN_IF_ERROR(typed.status());
   if (current() != nullptr) {
-    TROUPE_RETURN_IF_ERROR(CheckSuccessors("input", inputs(), typed.inputs()));
-    TROUPE_RETURN_IF_ERROR(CheckSuccessors("output", outputs(), typed.outputs()));
+    TROUPE_RETURN_IF_ERROR(CheckSuccessors("input", inputs(), typed->inputs()));
+    TROUPE_RETURN_IF_ERROR(CheckSuccessors("output", outputs(), typed->outputs()));
   }
   auto version = std::make_shared<ExecutorCore>();
   version->engine = engine_;
   version->account = account_;
-  TROUPE_ASSIGN_OR_RETURN(version->program, Program::Prepare(*engine_, typed));
+  GraphIr ir = GraphAccess::Ir(*typed);
+  graph = *typed = GraphAccess::Wrap({});
+  TROUPE_ASSIGN_OR_RETURN(version->program, Program::Prepare(*engine_, std::move(ir)));
   const absl::Span<const Port> outputs = version->program->graph().outputs();
   version->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());
   engine_->Register(version);

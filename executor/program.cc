@@ -161,7 +161,7 @@ class Program::Preparation {
       const auto* subgraph = std::get_if<Graph>(&attribute.value);
       if (subgraph == nullptr) continue;
       absl::StatusOr<std::unique_ptr<Program>> prepared =
-          Program::Prepare(engine_, *subgraph, /*is_subgraph=*/true);
+          Program::Prepare(engine_, GraphAccess::Ir(*subgraph), /*is_subgraph=*/true);
       if (!prepared.ok() && !absl::IsInvalidArgument(prepared.status())) return prepared.status();
       // Inference goes on looking into it, and must not read the file then.
       node.attributes.Set(
@@ -239,12 +239,11 @@ class Program::Preparation {
 
 Program::Program(EngineCore& engine) : contexts_(*this, *engine.allocator, engine.pool.permits()) {}
 
-absl::StatusOr<std::unique_ptr<Program>> Program::Prepare(EngineCore& engine, const Graph& source,
+absl::StatusOr<std::unique_ptr<Program>> Program::Prepare(EngineCore& engine, GraphIr source,
                                                           bool is_subgraph) {
   TROUPE_ASSIGN_OR_RETURN(const Isa isa, ChooseIsa());
   std::unique_ptr<Program> program(new Program(engine));
-  TROUPE_RETURN_IF_ERROR(
-      Preparation(engine, isa, *program, GraphAccess::Ir(source), is_subgraph).Run());
+  TROUPE_RETURN_IF_ERROR(Preparation(engine, isa, *program, std::move(source), is_subgraph).Run());
   return program;
 }
 

@@ -19,7 +19,7 @@ class EngineCore;
 // apart from the pool, and reads nothing of the graph that it came from.
 class Program {
  public:
-  static absl::StatusOr<std::unique_ptr<Program>> Prepare(EngineCore& engine, const Graph& source,
+  static absl::StatusOr<std::unique_ptr<Program>> Prepare(EngineCore& engine, GraphIr source,
                                                           bool is_subgraph = false);
 
   // Constants that were packed are shapes only.

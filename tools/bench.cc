@@ -120,11 +120,12 @@ struct Subject {
 // The graph is dropped, as it would be in a service.
 absl::StatusOr<Subject> LoadAndPrepare(Engine& engine, const Arguments& arguments,
                                        const Admission& admission) {
-  TROUPE_ASSIGN_OR_RETURN(Job job, Job::From(arguments));
+  absl::StatusOr<Job> job = Job::From(arguments);  // A copy would keep the weights alive.
+  TROUPE_RETURN_IF_ERROR(job.status());
   const Clock::time_point start = Clock::now();
-  TROUPE_ASSIGN_OR_RETURN(Executor executor, engine.Prepare(job.graph, {.admission = admission}));
-  return Subject{executor, std::move(job.inputs),
-                 job.load_time + (Clock::now() - start)};
+  TROUPE_ASSIGN_OR_RETURN(Executor executor,
+                          engine.Prepare(std::move(job->graph), {.admission = admission}));
+  return Subject{executor, std::move(job->inputs), job->load_time + (Clock::now() - start)};
 }
 
 // Many models cannot run with their free dimensions at 1.

@@ -32,6 +32,9 @@ Editor::Editor(GraphIr& graph)
   for (const GraphOutput& output : graph.outputs) ++output_uses_[output.value];
   for (NodeId id = 0; id < num_nodes(); ++id) Link(id);
   for (NodeId id = num_nodes() - 1; id >= 0; --id) RemoveIfUnneeded(id);
+  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
+    changed_ |= value(id).is_constant() && node_uses_[id] == 0 && !is_output(id);
+  }
 }
 
 const Tensor* Editor::constant(ValueId id) const {
@@ -93,6 +96,7 @@ absl::StatusOr<ValueId> Editor::AddNode(std::string name, std::string_view op,
 
 void Editor::Replace(ValueId from, ValueId to) {
   if (from == to) return;
+  changed_ = true;
   for (const NodeId reader : std::exchange(readers_[from], {})) {
     if (!live_[reader]) continue;
     ForEachUse(graph_.nodes[reader], [&](ValueId& id) { id = id == from ? to : id; });
@@ -108,6 +112,7 @@ void Editor::Replace(ValueId from, ValueId to) {
 }
 
 void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes) {
+  changed_ = true;
   Node& changed = graph_.nodes[id];
   ForEachUse(changed, [&](ValueId input) {
     std::erase(readers_[input], id);
@@ -126,6 +131,7 @@ void Editor::ReleaseIfUnused(ValueId id) {
 absl::Status Editor::Reinfer(NodeId id) { return troupe::Reinfer(node(id), graph_.values); }
 
 absl::Status Editor::Finish() && {
+  if (!changed_) return absl::OkStatus();
   std::vector<Node> kept;
   kept.reserve(graph_.nodes.size());
   for (NodeId id = num_nodes() - 1; id >= 0; --id) RemoveIfUnneeded(id);
@@ -139,6 +145,7 @@ absl::Status Editor::Finish() && {
 }
 
 ValueId Editor::AddValue(ValueInfo value) {
+  changed_ = true;
   producers_.push_back(kNoNode);
   readers_.emplace_back();
   node_uses_.push_back(0);
@@ -169,6 +176,7 @@ void Editor::RemoveIfUnneeded(NodeId id) {
     const NodeId suspect = suspects.back();
     suspects.pop_back();
     if (!live_[suspect] || IsNeeded(suspect)) continue;
+    changed_ = true;
     live_[suspect] = false;
     ForEachUse(node(suspect), [&](ValueId input) {
       if (--node_uses_[input] == 0 && producer(input) != kNoNode)

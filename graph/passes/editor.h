@@ -87,6 +87,7 @@ class Editor {
   void RemoveIfUnneeded(NodeId id);
 
   GraphIr& graph_;
+  bool changed_ = false;  // Most passes find nothing, and then Finish has nothing to do.
   std::vector<bool> live_;
   std::vector<NodeId> producers_;
   // Dead nodes stay listed, so that removing one of many readers costs nothing.

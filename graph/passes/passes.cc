@@ -31,6 +31,7 @@ absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate) {
       FuseAttention,          //
       FuseLayers,             //
       FuseQuantized,          //
+      SkipConcats,            //
       fold_all,               //
       FuseSeparableConvs,     //
       ForgetInventedNames,    //

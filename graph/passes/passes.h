@@ -52,7 +52,8 @@ absl::Status ScaleIntegerProducts(Editor& editor);
 absl::Status MoveToIntegers(Editor& editor);
 absl::Status TabulateByteMaps(Editor& editor, Evaluator evaluate);
 absl::Status FuseQuantized(Editor& editor);
-// Needs FuseLayers to have run.
+// These need FuseLayers to have run. The first leaves constants to fold.
+absl::Status SkipConcats(Editor& editor);
 absl::Status FuseSeparableConvs(Editor& editor);
 
 }  // namespace troupe

@@ -8,6 +8,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     MovementKernels,       //
     ElementwiseKernels,    //
     ReductionKernels,      //
+    ArgExtremeKernels,     //
     SoftmaxKernels,        //
     LayerNormKernels,      //
     LrnKernels,            //

@@ -23,6 +23,7 @@ inline constexpr std::string_view kAnyOp = "*";
 
 absl::Span<const Entry> ElementwiseKernels();
 absl::Span<const Entry> ReductionKernels();
+absl::Span<const Entry> ArgExtremeKernels();
 absl::Span<const Entry> SoftmaxKernels();
 absl::Span<const Entry> LayerNormKernels();
 absl::Span<const Entry> LrnKernels();

@@ -38,6 +38,24 @@ TEST_CASE("executors and requests share one copy of packed weights, which goes w
   CHECK(engine->counters().bytes_held == 0);
 }
 
+TEST_CASE("Prepare lets go of the weights of a graph that it is given") {
+  std::weak_ptr<const void> weights;
+  Graph graph = [&] {
+    const auto owner = std::make_shared<std::vector<float>>(4, 2.f);
+    weights = owner;
+    GraphBuilder b;
+    const Value w = b.Constant(Tensor::Wrap(DType::kFloat32, {2, 2}, owner->data(), owner));
+    b.Output("y", b.MatMul(b.Input("x", DType::kFloat32, {1, 2}), w));
+    return Must(b.Finish());
+  }();
+  Engine engine({.threads = 1});
+  CHECK_OK(engine.Prepare(graph));
+  CHECK(!weights.expired());
+  const Executor executor = Must(engine.Prepare(std::move(graph)));
+  CHECK(weights.expired());
+  CHECK_CLOSE(Must(executor.Run({Make({1, 2}, {1, 3})}))[0], Make({1, 2}, {8, 8}));
+}
+
 TEST_CASE("memory levels off over many shapes, and an outlier is not kept") {
   GraphBuilder b;
   b.Output("y", b.Mean(b.Relu(b.Input("x", DType::kFloat32, {"n"})), 0));

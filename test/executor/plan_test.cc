@@ -85,7 +85,7 @@ std::string FindCollision(const Plan& plan) {
 class PlanProbe final : public RunIo {
  public:
   PlanProbe(EngineCore& engine, const Graph& graph, const std::vector<Tensor>& tensors)
-      : program_(Must(Program::Prepare(engine, graph))) {
+      : program_(Must(Program::Prepare(engine, GraphAccess::Ir(graph)))) {
     lent_inputs = tensors;
     plan = Must(MakePlan(*program_, *this));
   }

@@ -68,6 +68,9 @@ class Engine {
   // graph, its file or its borrowed constants afterwards. The work counts against the engine's
   // budget, and takes turns with requests.
   absl::StatusOr<Executor> Prepare(const Graph& graph, const PrepareOptions& options = {});
+  // The same, but it empties `graph`, so that weights which no copy of that shares are freed one by
+  // one as they are packed.
+  absl::StatusOr<Executor> Prepare(Graph&& graph, const PrepareOptions& options = {});
 
   int threads() const;
 

@@ -191,6 +191,21 @@ TEST_CASE("A product with one-hot rows is a look-up") {
   SECTION("not in order") { n.CheckBecomes(embedded({0, 1, 1, 3}), "Mul Cast Equal Cast MatMul"); }
 }
 
+TEST_CASE("A narrowing convolution reads the parts of a Concat") {
+  Network n;
+  const Value joined =
+      n.Concat({n.Fed({1, 6, 5, 20}), n.Fed({1, 6, 5, 3}), n.Fed({1, 6, 5, 9})}, 3);
+  SECTION("directly") {
+    n.CheckBecomes(n.Op("LeakyRelu", {n.Conv(joined, {4, 1, 1, 32})}),
+                   "FusedConv FusedConv FusedConv");
+  }
+  SECTION("unless it is too wide") { n.CheckBecomes(n.Conv(joined, {5, 1, 1, 32}), "Concat Conv"); }
+  SECTION("and so does a pool that shrinks") {
+    n.CheckBecomes(n.Op("MaxPool", {joined}, {{"window", {2, 2}}, {"strides", {2, 2}}}),
+                   "MaxPool MaxPool MaxPool Concat");
+  }
+}
+
 TEST_CASE("A depth multiplier repeats the channels") {
   Network n;
   n.CheckBecomes(n.Conv(n.Fed({1, 6, 5, 7}), {21, 3, 3, 1}, {{"groups", 7}}), "Gather Conv");

@@ -135,5 +135,18 @@ TEST_CASE("Fast normalisations hold on any axis") {
   CheckKernels("Softmax", {Row({1.f, 2.f, 3.f, kNaN, 5.f, 6.f, 7.f, 8.f, -kInf})});
 }
 
+TEST_CASE("Fast ArgMax and ArgMin find the first of ties, and of NaNs") {
+  Random random(9);
+  for (int trial = 0; trial < 60; ++trial) {
+    CAPTURE(trial);
+    const Shape shape = {2, random.Int(1, 80), random.Pick({1, 1, 3, 37})};
+    std::vector<float> values(shape[0] * shape[1] * shape[2]);
+    for (float& x : values) {
+      x = random.OneIn(150) ? random.Pick({kNaN, kInf, -kInf}) : random.Int(-30, trial % 3 - 1);
+    }
+    CheckKernels(trial % 2 == 0 ? "ArgMax" : "ArgMin", {Make(shape, values)}, {{"axis", 1}});
+  }
+}
+
 }  // namespace
 }  // namespace troupe::test

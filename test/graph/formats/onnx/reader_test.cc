@@ -53,6 +53,16 @@ absl::StatusOr<Tensor> Decoded(const Proto& tensor) {
   return onnx::ReadTensor(onnx::BytesOf(tensor.bytes));
 }
 
+TEST_CASE("Large weights are read at any alignment, and outlast the release of their pages") {
+  const ModelFolder folder;
+  const Tensor weights = Random(1).Floats({600, 1000});
+  for (const std::string name : {"w", "ww", "www", "wwww"}) {
+    const Proto model = OnnxGraph().Initializer(name, weights).Outputs(name).Model();
+    const Graph graph = Must(Load(folder.Write(name, model.bytes)));
+    for (int use = 0; use < 2; ++use) CHECK(SameBits(Must(Execute(graph, {}))[0], weights));
+  }
+}
+
 TEST_CASE("Tensors are read from the typed fields") {
   CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kFloat32, {2}).Float(4, 1).Float(4, -3))),
               Make({2}, {1, -3}));
