@@ -87,7 +87,10 @@ bool Worker::CanBeHelped(double work_ns) {
 
 void Worker::ParallelFor(int64_t count, double item_ns,
                          absl::FunctionRef<void(int64_t, int64_t)> body) {
+  if (count <= 0 || job_->stopped()) return;
   item_ns = std::fmax(item_ns, 0.01);
+  if (static_cast<double>(count) * item_ns < 2 * kClaimNs && !pool_.shuffled())
+    return body(0, count);
   SharedLoop& loop = pool_.loop(permit_);
   const uint32_t slice = ItemsIn(kSliceNs, item_ns);
   for (int64_t first = 0; first < count && !job_->stopped();) {

@@ -7,6 +7,7 @@
 #include "executor/op_actor.h"
 #include "executor/program.h"
 #include "executor/specialize.h"
+#include "graph/user_code.h"
 
 namespace troupe {
 namespace {
@@ -123,7 +124,7 @@ class Planner {
     const Node& node = graph_.nodes[index];
     Step& step = AddStep(node.inputs.size(), node.outputs.size());
     step.actor = &program_.actor(index);
-    const bool keeps_inputs = node.HasEffects();
+    const bool keeps_inputs = node.HasEffects() && !(node.stage && node.stage->is_tensor_state());
     for (const ValueId id : node.inputs) {
       const uint32_t cell = AddInput(id);
       if (cell != kNone && keeps_inputs) facts_[facts_[cell].root].needs_owner = true;

@@ -37,7 +37,12 @@ class StateActor final : public OpActor {
   absl::Status Read(Firing& firing) const {
     OpData& state = firing.context.outputs(firing.step)[0];
     state = firing.context.request().TakeState(station_);
-    if (state.empty()) TROUPE_RETURN_IF_ERROR(Invoke(firing));
+    if (const StageDef& stage = *node().stage; state.empty() && stage.is_tensor_state()) {
+      // Lent, so that it is copied if it becomes an output, which is the caller's to change.
+      state = Tensor::Wrap(stage.initial.dtype(), stage.initial.shape(), stage.initial.data());
+    } else if (state.empty()) {
+      TROUPE_RETURN_IF_ERROR(Invoke(firing));
+    }
     return CheckGiven(firing);
   }
 

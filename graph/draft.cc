@@ -134,12 +134,15 @@ absl::StatusOr<Draft::Ids> Draft::AddState(std::string name, TensorType type, Fu
   Node node{.name = std::move(name), .stage = std::make_shared<StageDef>()};
   node.stage->role = StageDef::Role::kReadsState;
   node.stage->function = std::move(read);
-  node.stage->initial = std::move(initial);
+  node.stage->initial = initial;
   if (node.stage->function->serial)
     return Invalid("state '", node.name,
                    "': its function must be const, since any thread calls it");
   TROUPE_ASSIGN_OR_RETURN(const Ids state, AddStage(std::move(node), {std::move(type)}));
-  awaited_updates_[state[0]] = std::move(update);
+  StageDef& updater = *(awaited_updates_[state[0]] = std::make_shared<StageDef>());
+  updater.role = StageDef::Role::kUpdatesState;
+  updater.function = std::move(update);
+  updater.initial = std::move(initial);
   return state;
 }
 
@@ -155,9 +158,7 @@ absl::Status Draft::Update(ValueId state, ValueId next) {
   Node node{.name = Cat("update ", value(state).name),
             .inputs = {next},
             .after = {state},
-            .stage = std::make_shared<StageDef>()};
-  node.stage->role = StageDef::Role::kUpdatesState;
-  node.stage->function = std::move(awaited.mapped());
+            .stage = std::move(awaited.mapped())};
   return AddStage(std::move(node), {type}).status();
 }
 

@@ -101,8 +101,8 @@ class Draft {
   absl::flat_hash_set<std::string> input_names_;
   absl::flat_hash_set<std::string> output_names_;
   absl::flat_hash_set<ValueId> output_values_;
-  std::map<ValueId, Function> awaited_updates_;  // By state.
-  std::map<ValueId, Ids> conversions_;           // The other forms of a value, each one node away.
+  std::map<ValueId, std::shared_ptr<StageDef>> awaited_updates_;  // By state.
+  std::map<ValueId, Ids> conversions_;  // The other forms of a value, each one node away.
   std::string node_name_;
   ValueId first_value_in_scope_ = 0;
   size_t num_cut_nodes_ = 0;

@@ -21,7 +21,9 @@ struct StageDef {
   Role role = Role::kPlain;
   std::unique_ptr<stage_internal::Function> function;
   int max_concurrency = 0;
-  Tensor initial;  // What `function` gives, if it reads a state that runs no code of the user's.
+  // Of both stages of a state that runs no code of the user's. Their functions copy.
+  Tensor initial;
+  bool is_tensor_state() const { return initial.dtype() != DType::kUnknown; }
 
   // The executor's queue for a limited stage. It lives here because the limit binds the function,
   // which every graph and executor that has the stage shares.

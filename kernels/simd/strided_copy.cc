@@ -94,6 +94,10 @@ class StridedCopy final : public BoundKernel {
   }
 
   absl::Status Run(KernelContext& context) const override {
+    if (bytes_ < kBandBytes) {
+      for (const PlannedBox& box : boxes_) Move(context, box, 0, box.runs);
+      return absl::OkStatus();
+    }
     const int64_t bands = bytes_ / std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox) + 1;
     const double band_ns = CopyNanoseconds(runs_, bytes_) / static_cast<double>(bands);
     context.ParallelFor(bands, band_ns, [&](int64_t begin, int64_t end) {
@@ -159,6 +163,10 @@ class StridedCopy final : public BoundKernel {
     const std::byte* from =
         context.has_input(box.input) ? context.input(box.input).data<std::byte>() : kZero;
     auto* to = context.output(box.output).mutable_data<std::byte>();
+    if (box.axes.empty()) {
+      return box.move(box.line, from + (box.from * element_size_ + begin * box.line.from_stride),
+                      to + (box.to * element_size_ + begin * box.line.to_stride), end - begin);
+    }
     AxisWalk walk(box.axes, begin / box.runs_per_line);
     for (int64_t first = begin % box.runs_per_line; begin < end; first = 0, walk.Next()) {
       const int64_t count = std::min(box.runs_per_line - first, end - begin);
