@@ -37,10 +37,15 @@ QueueMailbox::Answer QueueMailbox::Post(Activation& activation) {
 void QueueMailbox::EndTurn() {
   std::unique_lock lock(mutex_);
   ++free_turns_;
-  if (waiting_.empty()) return;
-  Activation& next = waiting_.PopFront();
+  // A nested job's thread may be held by a deeper one, so its waking cannot be counted on.
+  ActivationList woken;
+  while (!waiting_.empty() && (woken.empty() || woken.back().job->nested()))
+    woken.PushBack(waiting_.PopFront());
   lock.unlock();
-  next.job->pool().Publish(ActivationList(next));
+  while (!woken.empty()) {
+    Activation& next = woken.PopFront();
+    next.job->pool().Publish(ActivationList(next));
+  }
 }
 
 void QueueMailbox::Release(const Job& job) {

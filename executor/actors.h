@@ -18,19 +18,23 @@ namespace troupe {
 std::unique_ptr<OpActor> MakeKernelActor(const Node& node, std::unique_ptr<Kernel> kernel,
                                          absl::Span<const ValueInfo> values);
 
-// `mailbox` is null unless the stage is limited. A stream's requests pass a `station` in order.
+// Set for a node that a stream's requests must pass in order.
+using Station = std::optional<size_t>;
+
+// `mailbox` is null unless the stage is limited.
 std::unique_ptr<OpActor> MakeStageActor(const Node& node,
                                         std::shared_ptr<actor::QueueMailbox> mailbox,
-                                        std::optional<size_t> station);
+                                        Station station);
 std::unique_ptr<OpActor> MakeStateActor(const Node& node, size_t station);
 
 // A subgraph that is wrong for its arguments' types is an error only in a run that takes it.
 using Subprogram = absl::StatusOr<const Program*>;
 // By the names of the node's attributes.
 using Subprograms = std::map<std::string, Subprogram, std::less<>>;
-std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Subprograms subprograms);
-std::unique_ptr<OpActor> MakeMapActor(const Node& node, Subprogram body);
-std::unique_ptr<OpActor> MakeBatchActor(const Node& node, const Program& body);
+std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Station station,
+                                              Subprograms subprograms);
+std::unique_ptr<OpActor> MakeMapActor(const Node& node, Station station, Subprogram body);
+std::unique_ptr<OpActor> MakeBatchActor(const Node& node, Station station, const Program& body);
 
 }  // namespace troupe
 

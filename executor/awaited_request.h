@@ -8,7 +8,7 @@
 
 namespace troupe {
 
-// A request on its caller's stack.
+// A request whose caller waits for it.
 class AwaitedRequest final : public RequestCore {
  public:
   AwaitedRequest(ExecutorCore& executor, const RunOptions& options)

@@ -13,20 +13,19 @@ namespace {
 
 class BatchActor final : public SubgraphActor {
  public:
-  BatchActor(const Node& node, const Program& body)
-      : SubgraphActor(node),
+  BatchActor(const Node& node, Station station, const Program& body)
+      : SubgraphActor(node, station),
         body_(body),
         max_delay_(node.attributes.Int("max_delay_us")),
         batcher_(node, body) {}
 
-  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
-    auto& firing = static_cast<Firing&>(activation);
+  void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     if (!firing.state || !static_cast<Frame&>(*firing.state).has_joined()) {
       Perform(firing, [&] {
         if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
         return Begin(static_cast<Frame&>(*firing.state));
       });
-      if (!firing.state) return Complete(firing, worker);
+      if (!firing.state) return Conclude(firing, worker);
     }
     auto& frame = static_cast<Frame&>(*firing.state);
     bool has_results = false;
@@ -39,7 +38,7 @@ class BatchActor final : public SubgraphActor {
     Leave(frame);
     if (has_results || !Try(firing, [&] { return RunAlone(frame, worker); })) {
       frame.arguments.clear();
-      Complete(firing, worker);
+      Conclude(firing, worker);
     }
   }
 
@@ -50,7 +49,7 @@ class BatchActor final : public SubgraphActor {
     void OnRunEnd(actor::Worker& worker) override {
       arguments.clear();
       actor.Try(firing, [&] { return CheckGiven(firing); });
-      actor.Complete(firing, worker);
+      actor.Conclude(firing, worker);
     }
 
     const BatchActor& actor;
@@ -58,10 +57,11 @@ class BatchActor final : public SubgraphActor {
     bool is_tracked = false;
   };
 
-  // A nested run's thread will do nothing else, and may be the only one. Observers must not see the
+  // The thread that a run blocks may be the only worker, or the timer's. Observers must not see the
   // tensors of other requests.
   static bool MayShare(const RequestCore& request) {
-    return !request.nested() && !request.options().before_kernel && !request.options().after_kernel;
+    return !request.blocks_engine_thread() && !request.options().before_kernel &&
+           !request.options().after_kernel;
   }
 
   absl::Status Begin(Frame& frame) const {
@@ -72,9 +72,9 @@ class BatchActor final : public SubgraphActor {
       frame.arguments.emplace_back(call.emplace_back(operand->tensor()));
     DimSizes sizes;
     TROUPE_RETURN_IF_ERROR(CheckInputs(body_.graph().inputs(), frame.arguments, sizes));
+    if (!MayShare(request)) return absl::OkStatus();
     std::optional<BatchLayout::Key> key = batcher_.layout().KeyOf(call);
-    if (!key || !MayShare(request) || BatchLayout::RowsOf(call) >= batcher_.max_rows())
-      return absl::OkStatus();
+    if (!key || BatchLayout::RowsOf(call) >= batcher_.max_rows()) return absl::OkStatus();
 
     // The batch may read them after this request has ended.
     for (Tensor& tensor : call) {
@@ -110,8 +110,8 @@ class BatchActor final : public SubgraphActor {
 
 }  // namespace
 
-std::unique_ptr<OpActor> MakeBatchActor(const Node& node, const Program& body) {
-  return std::make_unique<BatchActor>(node, body);
+std::unique_ptr<OpActor> MakeBatchActor(const Node& node, Station station, const Program& body) {
+  return std::make_unique<BatchActor>(node, station, body);
 }
 
 }  // namespace troupe

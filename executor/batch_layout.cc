@@ -81,7 +81,7 @@ std::optional<BatchLayout::Key> BatchLayout::KeyOf(const Call& call) const {
     key.push_back(std::ssize(shape));
     key.insert(key.end(), shape.begin() + 1, shape.end());
   }
-  return key;
+  return OwnResults(call) ? std::optional(std::move(key)) : std::nullopt;
 }
 
 absl::StatusOr<std::vector<OpData>> BatchLayout::Join(absl::Span<const Call> calls,
@@ -105,18 +105,17 @@ absl::StatusOr<std::vector<OpData>> BatchLayout::Join(absl::Span<const Call> cal
 absl::Status BatchLayout::Split(absl::Span<const OpData> results, absl::Span<const Call> calls,
                                 size_t index, absl::Span<OpData> outputs,
                                 AllocateTensor allocate) const {
-  TROUPE_ASSIGN_OR_RETURN(const Types unpadded, UnpaddedResults(calls[index]));
+  const Types own = OwnResults(calls[index]);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Tensor& result = results[i].tensor();
     Shape shape = result.shape();
     if (shape.empty() || shape[0] != TotalRows(calls))
       return Invalid("output ", i, " has other rows");
     shape[0] = RowsOf(calls[index]);
-    if (unpadded) {
-      const std::optional<Shape> own = (*unpadded)[i].shape();
-      if (!own || !std::ranges::equal(*own, shape, std::less_equal()))
-        return Invalid("output ", i, " cannot be told from its padding");
-      shape = *own;
+    if (const std::optional<Shape> alone = (*own)[i].shape()) {
+      if (!std::ranges::equal(*alone, shape, std::less_equal()))
+        return Invalid("output ", i, " is smaller in a batch");
+      shape = *alone;
     }
     TROUPE_ASSIGN_OR_RETURN(Tensor part, allocate(result.dtype(), shape));
     CopyCorner(result, TotalRows(calls.first(index)), part, 0, shape);
@@ -125,26 +124,34 @@ absl::Status BatchLayout::Split(absl::Span<const OpData> results, absl::Span<con
   return absl::OkStatus();
 }
 
-absl::StatusOr<BatchLayout::Types> BatchLayout::UnpaddedResults(const Call& call) const {
+BatchLayout::Types BatchLayout::OwnResults(const Call& call) const {
   std::vector<Shape> shapes;
-  bool is_padded = false;
-  for (size_t input = 0; input < call.size(); ++input)
-    is_padded |= shapes.emplace_back(call[input].shape()) != PaddedShape(call, input);
-  if (!is_padded) return Types();
-  {
-    std::lock_guard lock(mutex_);
-    if (const auto known = unpadded_results_.find(shapes); known != unpadded_results_.end())
-      return known->second;
-  }
+  for (const Tensor& tensor : call) shapes.push_back(tensor.shape());
+  std::unique_lock lock(mutex_);
+  if (const auto known = own_results_.find(shapes); known != own_results_.end())
+    return known->second;
+  lock.unlock();
+  Types types = InferOwnResults(call);
+  lock.lock();
+  if (own_results_.size() == kMaxRememberedShapes) own_results_.clear();
+  return own_results_[std::move(shapes)] = std::move(types);
+}
+
+BatchLayout::Types BatchLayout::InferOwnResults(const Call& call) const {
   std::vector<ValueInfo> arguments;
-  for (size_t input = 0; input < call.size(); ++input)
-    arguments.push_back(ArgumentOfShape(body_.inputs()[input], shapes[input]));
-  std::optional<ops::Types> inferred = ops::ResultsFor(body_, arguments);
-  if (!inferred) return Invalid("the graph does not take these shapes without padding");
-  Types types = std::make_shared<ops::Types>(*std::move(inferred));
-  std::lock_guard lock(mutex_);
-  if (unpadded_results_.size() == kMaxRememberedShapes) unpadded_results_.clear();
-  return unpadded_results_[std::move(shapes)] = std::move(types);
+  bool is_padded = false;
+  for (size_t input = 0; input < call.size(); ++input) {
+    arguments.push_back(ArgumentOfShape(body_.inputs()[input], call[input].shape()));
+    is_padded |= call[input].shape() != PaddedShape(call, input);
+  }
+  std::optional<ops::Types> results = ops::ResultsFor(body_, arguments);
+  const auto can_be_split = [&](const TensorType& type) {
+    const bool has_other_rows =
+        type.dims && (type.dims->empty() || !MaybeEqual(type.dims->front(), RowsOf(call)));
+    return !has_other_rows && (!is_padded || type.shape());
+  };
+  if (!results || !std::ranges::all_of(*results, can_be_split)) return nullptr;
+  return std::make_shared<ops::Types>(*std::move(results));
 }
 
 }  // namespace troupe

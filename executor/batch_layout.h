@@ -24,7 +24,8 @@ class BatchLayout {
   explicit BatchLayout(const Node& node);
 
   static int64_t RowsOf(const Call& call) { return call.front().dim(0); }
-  // Nothing if the call has no rows, or its tensors disagree on them.
+  // Nothing if the call has no rows, its tensors disagree on them, or its results could not be told
+  // from those of others or from padding.
   std::optional<Key> KeyOf(const Call& call) const;
 
   absl::StatusOr<std::vector<OpData>> Join(absl::Span<const Call> calls,
@@ -38,8 +39,9 @@ class BatchLayout {
   using Types = std::shared_ptr<const std::vector<TensorType>>;
 
   Shape PaddedShape(const Call& call, size_t input) const;
-  // What the results would be if the call ran alone. Null if it is not padded.
-  absl::StatusOr<Types> UnpaddedResults(const Call& call) const;
+  // What is known of the results that the call would have alone. Null if they cannot be split off.
+  Types OwnResults(const Call& call) const;
+  Types InferOwnResults(const Call& call) const;
 
   const Graph& body_;
   const int64_t pad_axis_;
@@ -47,7 +49,7 @@ class BatchLayout {
   const absl::Span<const float> pad_values_;
 
   mutable actor::BriefMutex mutex_;
-  mutable absl::flat_hash_map<std::vector<Shape>, Types> unpadded_results_;
+  mutable absl::flat_hash_map<std::vector<Shape>, Types> own_results_;
 };
 
 }  // namespace troupe

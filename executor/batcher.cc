@@ -10,22 +10,14 @@
 #include "executor/signature.h"
 
 namespace troupe {
-namespace {
 
-// A base class, so that it is made before the request that refers to it.
-struct BatchOptions {
-  RunOptions run_options;
-};
-
-}  // namespace
-
-class Batcher::Batch final : public BatchOptions, public RequestCore {
+class Batcher::Batch final : public OwnedOptions, public RequestCore {
  public:
   enum class Phase { kOpen, kRunning, kCancelled, kDone };
 
   Batch(Batcher& batcher, BatchLayout::Key key, const RequestCore& oldest)
-      : BatchOptions{{.priority = oldest.priority()}},
-        RequestCore(oldest, run_options),
+      : OwnedOptions{{.priority = oldest.priority()}},
+        RequestCore(oldest, owned_options),
         key(std::move(key)),
         batcher_(batcher) {}
 
@@ -140,7 +132,7 @@ void Batcher::Seal(Batch& batch) {
   if (batch.members.size() == 1) return Settle(batch);
   for (const Member* member : batch.members) {
     const std::optional<Trace>& trace = member->firing.context.request().options().trace;
-    if (!batch.run_options.trace) batch.run_options.trace = trace;
+    if (!batch.owned_options.trace) batch.owned_options.trace = trace;
   }
   batch.phase = Batch::Phase::kRunning;
   batch.pool().Publish(actor::ActivationList(batch.first_activation()));

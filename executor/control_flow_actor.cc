@@ -11,11 +11,10 @@ namespace {
 
 class ControlFlowActor final : public SubgraphActor {
  public:
-  ControlFlowActor(const Node& node, Subprograms subprograms)
-      : SubgraphActor(node), subprograms_(std::move(subprograms)) {}
+  ControlFlowActor(const Node& node, Station station, Subprograms subprograms)
+      : SubgraphActor(node, station), subprograms_(std::move(subprograms)) {}
 
-  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
-    auto& firing = static_cast<Firing&>(activation);
+  void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     Perform(firing, [&] {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
       return static_cast<Frame&>(*firing.state).flow.Begin(firing.context.inputs(firing.step));
@@ -47,7 +46,7 @@ class ControlFlowActor final : public SubgraphActor {
       }
       frame->flow.Clear();
     }
-    Complete(firing, worker);
+    Conclude(firing, worker);
   }
 
   absl::Status StartChild(Frame& frame, actor::Worker& worker) const {
@@ -61,8 +60,9 @@ class ControlFlowActor final : public SubgraphActor {
 
 }  // namespace
 
-std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Subprograms subprograms) {
-  return std::make_unique<ControlFlowActor>(node, std::move(subprograms));
+std::unique_ptr<OpActor> MakeControlFlowActor(const Node& node, Station station,
+                                              Subprograms subprograms) {
+  return std::make_unique<ControlFlowActor>(node, station, std::move(subprograms));
 }
 
 }  // namespace troupe

@@ -13,11 +13,12 @@ namespace {
 
 class MapActor final : public SubgraphActor {
  public:
-  MapActor(const Node& node, Subprogram body)
-      : SubgraphActor(node), body_(std::move(body)), max_width_(node.attributes.Int("max_width")) {}
+  MapActor(const Node& node, Station station, Subprogram body)
+      : SubgraphActor(node, station),
+        body_(std::move(body)),
+        max_width_(node.attributes.Int("max_width")) {}
 
-  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
-    auto& firing = static_cast<Firing&>(activation);
+  void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     size_t width = 0;
     Perform(firing, [&] {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
@@ -85,7 +86,7 @@ class MapActor final : public SubgraphActor {
       Try(firing, [&] { return TakeResults(frame->mapping, firing); });
       frame->mapping.Clear();
     }
-    Complete(firing, worker);
+    Conclude(firing, worker);
   }
 
   const Subprogram body_;
@@ -94,8 +95,8 @@ class MapActor final : public SubgraphActor {
 
 }  // namespace
 
-std::unique_ptr<OpActor> MakeMapActor(const Node& node, Subprogram body) {
-  return std::make_unique<MapActor>(node, std::move(body));
+std::unique_ptr<OpActor> MakeMapActor(const Node& node, Station station, Subprogram body) {
+  return std::make_unique<MapActor>(node, station, std::move(body));
 }
 
 }  // namespace troupe

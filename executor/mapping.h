@@ -24,7 +24,7 @@ class Mapping {
 
   absl::Status End(absl::Span<OpData> outputs, AllocateTensor allocate);
   // Drops all values, as End does too.
-  void Clear() { results_.clear(); }
+  void Clear() { results_ = std::vector<OpData>(); }
 
  private:
   absl::StatusOr<Tensor> Stack(size_t result, AllocateTensor allocate);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "executor/context_pool.h"
+#include "executor/lasting_tensor.h"
 #include "executor/op_actor.h"
 #include "executor/request.h"
 #include "executor/specialize.h"
@@ -152,13 +153,12 @@ void OpContext::StampSuccessors(const Step& step) {
     ready_ns_[arrow.to].store(now, std::memory_order_relaxed);
 }
 
-// Not if it is lent, or shares bytes with a buffer or a fallback, which other runs use too.
+// Not if it is lent, or other runs use it too, or it shares bytes with a buffer.
 bool OpContext::MayHandOver(const Tensor& tensor) const {
   const auto shares = [&](const Tensor& other) {
     return other.size() > 0 && other.data() == tensor.data();
   };
-  return tensor.is_owned() && std::ranges::none_of(io_->buffers, shares) &&
-         std::ranges::none_of(pool_.graph().inputs, shares, &GraphInput::fallback);
+  return tensor.is_owned() && !IsLasting(tensor) && std::ranges::none_of(io_->buffers, shares);
 }
 
 absl::Status OpContext::Deliver(size_t output, OpData& value) {
@@ -180,7 +180,7 @@ absl::Status OpContext::Deliver(size_t output, OpData& value) {
     CopyElements(*tensor, written);
     if (!io_->shapes.empty()) io_->shapes[output] = tensor->shape();
     if (!io_->outputs.empty()) io_->outputs[output] = std::move(written);
-  } else if (plan_.output_is_constant[output] || !MayHandOver(*tensor)) {
+  } else if (!MayHandOver(*tensor)) {
     TROUPE_ASSIGN_OR_RETURN(io_->outputs[output], allocator_.Copy(*tensor));
   } else {
     io_->outputs[output] = *tensor;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "executor/lasting_tensor.h"
 #include "executor/memory_plan.h"
 #include "executor/op_actor.h"
 #include "executor/program.h"
@@ -47,7 +48,6 @@ class Planner {
     uint32_t writer;
     uint32_t root;
     bool needs_owner = false;  // Of a root: somebody may keep the bytes past their firing.
-    bool is_constant = false;  // Of a root: it is a view of a constant.
     uint32_t block = kNone;    // Of a root in the arena.
   };
 
@@ -105,7 +105,8 @@ class Planner {
     if (id == kNoValue || known_.missing[id]) return program_.nothing();
     if (OpData* const prepared = program_.constant(id)) return prepared;
     OpData*& folded = places_[id].constant;
-    if (folded == nullptr) folded = &plan_->constants.emplace_back(known_.values[id].constant);
+    if (folded == nullptr)
+      folded = &plan_->constants.emplace_back(MarkLasting(known_.values[id].constant));
     return folded;
   }
 
@@ -141,7 +142,6 @@ class Planner {
     }
     if (IsView(step)) {
       const uint32_t viewed = reads_.back()[0];
-      facts_.back().is_constant = viewed == kNone;
       if (viewed != kNone) facts_.back().root = facts_[viewed].root;
     }
     const absl::Status status = step.actor->FillIn(known_.View(node), step);
@@ -152,7 +152,6 @@ class Planner {
     AddStep(graph_.outputs.size(), 0);
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
       const uint32_t cell = AddInput(io_.wants(i) ? graph_.outputs[i].value : kNoValue);
-      plan_->output_is_constant.push_back(cell == kNone || facts_[facts_[cell].root].is_constant);
       if (cell == kNone) continue;
       const uint32_t root = facts_[cell].root;
       // Only the first output gets to lend its buffer, and none if a stage might keep it.

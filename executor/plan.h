@@ -70,8 +70,6 @@ struct Plan {
   std::vector<Cell> cells;
   // What each slot starts with: a constant, nothing, or null where an arrow leads.
   std::vector<OpData*> slots;
-  // For each output: whether it must be copied, because the executor's constants are in it.
-  std::vector<bool> output_is_constant;
   bool takes_objects = false;  // Some input is not a tensor.
   size_t arena_bytes = 0;
 

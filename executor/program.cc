@@ -8,6 +8,7 @@
 #include "executor/chore.h"
 #include "executor/engine_core.h"
 #include "executor/evaluate.h"
+#include "executor/lasting_tensor.h"
 #include "graph/constant_memory.h"
 #include "graph/passes/passes.h"
 #include "graph/user_code.h"
@@ -141,10 +142,14 @@ class Program::Preparation {
     }
     std::shared_ptr<actor::QueueMailbox> mailbox = MailboxOf(*node.stage);
     if (mailbox) program_.mailboxes_.push_back(mailbox.get());
-    // In a subgraph a stage fires any number of times, so there is no turn to keep.
-    const bool in_order = node.stage->max_concurrency == 1 && !is_subgraph_;
-    return MakeStageActor(node, std::move(mailbox),
-                          in_order ? std::optional(program_.num_stations_++) : std::nullopt);
+    return MakeStageActor(node, std::move(mailbox), StationIf(node.stage->max_concurrency == 1));
+  }
+
+  // In a subgraph a stage fires any number of times, so the outermost node around it keeps the
+  // turn.
+  Station StationIf(bool is_serial) {
+    program_.has_serial_stage_ |= is_serial;
+    return is_serial && !is_subgraph_ ? Station(program_.num_stations_++) : std::nullopt;
   }
 
   static std::shared_ptr<actor::QueueMailbox> MailboxOf(StageDef& stage) {
@@ -157,6 +162,7 @@ class Program::Preparation {
 
   absl::StatusOr<std::unique_ptr<OpActor>> PrepareSubgraphs(Node& node) {
     Subprograms subprograms;
+    bool is_serial = false;
     for (const Attribute& attribute : Attributes(node.attributes)) {
       const auto* subgraph = std::get_if<Graph>(&attribute.value);
       if (subgraph == nullptr) continue;
@@ -174,13 +180,15 @@ class Program::Preparation {
       program_.mailboxes_.insert(program_.mailboxes_.end(), subprogram.mailboxes_.begin(),
                                  subprogram.mailboxes_.end());
       subprograms.emplace(attribute.name, &subprogram);
+      is_serial |= subprogram.has_serial_stage_;
     }
-    if (node.Is("Map")) return MakeMapActor(node, subprograms.at("body"));
+    const Station station = StationIf(is_serial);
+    if (node.Is("Map")) return MakeMapActor(node, station, subprograms.at("body"));
     if (node.Is("Batch")) {
       TROUPE_ASSIGN_OR_RETURN(const Program* const body, subprograms.at("body"));
-      return MakeBatchActor(node, *body);
+      return MakeBatchActor(node, station, *body);
     }
-    return MakeControlFlowActor(node, std::move(subprograms));
+    return MakeControlFlowActor(node, station, std::move(subprograms));
   }
 
   // The ports' types, and nothing behind them.
@@ -207,11 +215,12 @@ class Program::Preparation {
       ValueInfo& value = graph_.values[id];
       if (!value.is_constant()) continue;
       TROUPE_ASSIGN_OR_RETURN(value.constant, CopyOf(value));
-      program_.constants_[id] = value.constant;
+      program_.constants_[id] = MarkLasting(value.constant);
     }
     for (GraphInput& input : graph_.inputs) {
       if (input.fallback.dtype() == DType::kUnknown) continue;
-      TROUPE_ASSIGN_OR_RETURN(input.fallback, input.fallback.Clone());
+      TROUPE_ASSIGN_OR_RETURN(const Tensor copy, input.fallback.Clone());
+      input.fallback = MarkLasting(copy);
     }
     return absl::OkStatus();
   }

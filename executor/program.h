@@ -52,6 +52,7 @@ class Program {
   mutable std::vector<OpData> constants_;  // By value, and an empty one at the end.
   std::vector<actor::QueueMailbox*> mailboxes_;
   size_t num_stations_ = 0;
+  bool has_serial_stage_ = false;
   int64_t weight_bytes_ = 0;
   mutable ContextPool contexts_;  // Last, since plans point into the rest.
 };

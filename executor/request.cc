@@ -65,6 +65,7 @@ RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind
       options_(options),
       kind_(kind),
       parent_(parent),
+      blocks_engine_thread_(kind == Kind::kAwaited && executor.engine->IsCurrent()),
       deadline_(parent != nullptr ? std::min(options.deadline, parent->deadline_)
                                   : options.deadline),
       first_{.actor = &Starter::kInstance, .job = this, .cost_ns = 0} {}
@@ -109,6 +110,11 @@ absl::StatusOr<Outputs> RequestCore::TakeOutputs() {
   std::vector<OpData> results = std::move(output_data_);
   if (!status_.ok()) return status_;
   return Outputs(executor_.output_ports, std::move(results));
+}
+
+void RequestCore::DropInputs() {
+  input_data_.clear();
+  output_buffers_.clear();
 }
 
 absl::Status RequestCore::CheckPorts() {
@@ -164,7 +170,7 @@ absl::Status RequestCore::Enter() {
   // After admission, so that no request of a stream waits for an earlier one that is not admitted.
   if (sequence_) {
     auto patience = may_wait ? Sequence::Patience::kWait : Sequence::Patience::kRefuse;
-    if (kind_ == Kind::kAwaited && engine().IsCurrent()) patience = Sequence::Patience::kOnlyIfIdle;
+    if (blocks_engine_thread_) patience = Sequence::Patience::kOnlyIfIdle;
     if (absl::Status joined =
             Guarded([&] { return sequence_->Join(member_, patience, deadline_); });
         !joined.ok()) {
@@ -280,7 +286,6 @@ bool RequestCore::RefuseLater(const absl::Status& status) {
   if (!engine().admission.ExpectCallback()) return false;
   status_ = status;
   was_refused_ = ended_ = true;
-  input_data_.clear();
   const bool armed = Guarded([&] {
                        engine().timer.Arm(*this, actor::Timer::Clock::now() + kPause);
                        return absl::OkStatus();
@@ -312,8 +317,6 @@ void RequestCore::End() {
   if (kind_ == Kind::kShared) return OnEnd();
   if (has_alarm_) engine().timer.Disarm(*this);
   if (sequence_) sequence_->FreePlace(member_);
-  input_data_.clear();
-  output_buffers_.clear();
   if (options_.trace) {
     Guarded([&] {
       Tracer(*options_.trace).AddRequest(age(), opened_ns_, started_ns_, status_);

@@ -18,6 +18,11 @@ namespace troupe {
 class EngineCore;
 struct ExecutorCore;
 
+// A base class of requests that own their options, which RequestCore needs first.
+struct OwnedOptions {
+  RunOptions owned_options;
+};
+
 // One request, from its checks and admission to its end.
 //
 // It ends exactly once, because only the holder of its last activation ends it: the collector of
@@ -37,6 +42,8 @@ class RequestCore : public actor::Job,
   EngineCore& engine() const;
   const RunOptions& options() const { return options_; }
   absl::Time deadline() const { return deadline_; }
+  // Whether it is a Run within a stage or callback.
+  bool blocks_engine_thread() const { return blocks_engine_thread_; }
 
   // From one of its own firings. The first reason to stop is the one that the caller gets.
   void Fail(const absl::Status& status) { Stop(status); }
@@ -73,7 +80,10 @@ class RequestCore : public actor::Job,
   // Makes this a run with any inputs, whose results TakeOutputs gives.
   absl::Status SetInputs(Inputs given);
   absl::StatusOr<Outputs> TakeOutputs();
-  // Makes it one of a stream's. With `self`, the stream can cancel it.
+  // Users' destructors run here, and may destroy the engine; so the end of a request does not do
+  // it.
+  void DropInputs();
+  // Makes it one of a stream's. Through `self`, the stream can cancel it.
   void SetSequence(std::shared_ptr<Sequence> sequence, std::weak_ptr<RequestCore> self);
   // From OnEnd, once the next may end too.
   void LeaveSequence();
@@ -117,6 +127,7 @@ class RequestCore : public actor::Job,
   const RunOptions& options_;
   const Kind kind_;
   RequestCore* const parent_;  // The request whose stage waits for this one.
+  const bool blocks_engine_thread_;
   absl::Time deadline_;
   bool has_alarm_ = false;
   bool was_refused_ = false;

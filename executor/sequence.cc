@@ -23,9 +23,11 @@ void Unpark(actor::Activation*& parked) {
 }  // namespace
 
 absl::Status Sequence::Join(Member& member, Patience patience, absl::Time deadline) {
-  member.visits.resize(last_station() + 1);
+  if (options_.max_requests < 1 || options_.max_running < 1)
+    return Invalid("a stream's max_requests and max_running must be at least 1");
   std::shared_ptr<RequestCore> dropped;
   Lock lock(mutex_);
+  member.visits.resize(last_station() + 1);
   if (patience == Patience::kOnlyIfIdle && !members_.empty()) {
     return absl::FailedPreconditionError(
         "a stage or callback cannot wait for a stream's earlier requests");
@@ -38,8 +40,6 @@ absl::Status Sequence::Join(Member& member, Patience patience, absl::Time deadli
       dropped = oldest->request.lock();
       oldest->doom = DroppedForNewer();
       Remove(*oldest);
-      // One that cannot be cancelled from here finds out when it tries to start.
-      if (!dropped) Unpark(oldest->parked_start);
     } else if (patience != Patience::kWait) {
       return absl::ResourceExhaustedError(
           Cat("the stream is full, with ", places_taken_, " requests"));

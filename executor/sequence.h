@@ -31,7 +31,7 @@ class Sequence {
       bool passed = false;
     };
 
-    std::weak_ptr<RequestCore> request;  // Empty if it is on a caller's stack.
+    std::weak_ptr<RequestCore> request;
     actor::ListLinks<Member> links;
     std::vector<Visit> visits;  // By station.
     actor::Activation* parked_start = nullptr;

@@ -36,8 +36,7 @@ class SuspendingContext final : public FiringContext {
 
 class StageActor final : public OpActor {
  public:
-  StageActor(const Node& node, std::shared_ptr<actor::QueueMailbox> mailbox,
-             std::optional<size_t> station)
+  StageActor(const Node& node, std::shared_ptr<actor::QueueMailbox> mailbox, Station station)
       : OpActor(node),
         function_(*node.stage->function),
         mailbox_(std::move(mailbox)),
@@ -128,14 +127,14 @@ class StageActor final : public OpActor {
 
   stage_internal::Function& function_;
   const std::shared_ptr<actor::QueueMailbox> mailbox_;
-  const std::optional<size_t> station_;
+  const Station station_;
 };
 
 }  // namespace
 
 std::unique_ptr<OpActor> MakeStageActor(const Node& node,
                                         std::shared_ptr<actor::QueueMailbox> mailbox,
-                                        std::optional<size_t> station) {
+                                        Station station) {
   return std::make_unique<StageActor>(node, std::move(mailbox), station);
 }
 

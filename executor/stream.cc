@@ -32,11 +32,14 @@ Stream::Stream(const Executor& executor, const StreamOptions& options)
 
 absl::StatusOr<Outputs> Stream::Run(Inputs inputs, const RunOptions& options) const {
   const std::shared_ptr<Shared> shared = shared_;
-  AwaitedRequest request(*shared->executor, options);
-  return request.RunForOutputs(Guarded([&] {
-    request.SetSequence(shared->Current(), {});
-    return request.SetInputs(std::move(inputs));
-  }));
+  return Guarded([&] {
+    // Shared, so that the stream can cancel it.
+    const auto request = std::make_shared<AwaitedRequest>(*shared->executor, options);
+    return request->RunForOutputs(Guarded([&] {
+      request->SetSequence(shared->Current(), request);
+      return request->SetInputs(std::move(inputs));
+    }));
+  });
 }
 
 Request Stream::Submit(Inputs inputs, RunOptions options, Executor::Callback done) const {

@@ -12,12 +12,26 @@ namespace troupe {
 // An actor whose firing suspends while child runs take subgraphs through their own actors.
 class SubgraphActor : public OpActor {
  public:
-  using OpActor::OpActor;
+  SubgraphActor(const Node& node, Station station) : OpActor(node), station_(station) {}
 
   bool gives_outputs() const final { return true; }
   absl::Status FillIn(const NodeView&, Step&) const final { return absl::OkStatus(); }
 
+  void Fire(actor::Activation& activation, actor::Worker& worker) const final {
+    auto& firing = static_cast<Firing&>(activation);
+    if (!station_ || firing.context.request().ArriveAt(*station_, firing))
+      FireInTurn(firing, worker);
+  }
+
  protected:
+  virtual void FireInTurn(Firing& firing, actor::Worker& worker) const = 0;
+
+  // In place of Complete.
+  void Conclude(Firing& firing, actor::Worker& worker) const {
+    if (station_) firing.context.request().Pass(*station_);
+    Complete(firing, worker);
+  }
+
   // For the steps after the first, which Perform takes. False if the run has stopped, before or
   // through `work`.
   template <class Work>
@@ -46,6 +60,9 @@ class SubgraphActor : public OpActor {
     }));
     return CheckGiven(firing);
   }
+
+ private:
+  const Station station_;
 };
 
 }  // namespace troupe

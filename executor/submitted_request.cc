@@ -1,5 +1,6 @@
 #include "executor/submitted_request.h"
 
+#include <list>
 #include <utility>
 
 #include "executor/executor_core.h"
@@ -38,12 +39,27 @@ void CallBack(Executor::Callback callback, absl::StatusOr<Outputs> result) {
   }
 }
 
-thread_local bool in_refusal_callback = false;
+// Refusals that this thread has yet to report; null unless it is reporting one.
+using Refusals = std::list<std::pair<Executor::Callback, absl::Status>>;
+thread_local Refusals* later_refusals = nullptr;
 
+// One that a refusal's callback brings about waits for that to return, so that retries cannot
+// overflow the stack.
 void CallBackRefused(Executor::Callback callback, const absl::Status& status) {
-  const bool outer = std::exchange(in_refusal_callback, true);
+  if (later_refusals != nullptr) {
+    const auto defer = [&] {
+      later_refusals->emplace_back(nullptr, status).first = std::move(callback);
+      return absl::OkStatus();
+    };
+    if (!Guarded(defer).ok()) CallBack(std::move(callback), status);
+    return;
+  }
+  Refusals later;
+  later_refusals = &later;
   CallBack(std::move(callback), status);
-  in_refusal_callback = outer;
+  for (; !later.empty(); later.pop_front())
+    CallBack(std::move(later.front().first), later.front().second);
+  later_refusals = nullptr;
 }
 
 }  // namespace
@@ -73,7 +89,7 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
     }
     // A callback that retries would otherwise recurse, and keep a thread from the requests that it
     // waits for.
-    if (in_refusal_callback && request->RefuseLater(status)) return request;
+    if (later_refusals != nullptr && request->RefuseLater(status)) return request;
     done = std::move(request->callback_);
     std::exchange(request, nullptr)->self_.reset();
   }
@@ -102,6 +118,7 @@ void SubmittedRequest::OnEnd() {
   {
     // A handle may last for long, and must not keep any of the user's things with it.
     const CallbackScope scope(*engine, *this);
+    DropInputs();
     if (was_refused()) {
       CallBackRefused(std::move(callback_), status());
     } else {

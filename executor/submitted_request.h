@@ -9,11 +9,6 @@
 
 namespace troupe {
 
-// A member of SubmittedRequest, but one that its base needs first.
-struct OwnedOptions {
-  RunOptions owned_options;
-};
-
 // A request that ends in a callback. It keeps itself and its executor alive until then.
 class SubmittedRequest final : private OwnedOptions, public RequestCore {
  public:

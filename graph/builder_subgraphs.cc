@@ -164,9 +164,14 @@ Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs, st
       const Port& port = graph.inputs()[i];
       if (arguments[i] == kNoValue) continue;
       if (!port.is_tensor() || !HasBatchAxis(port.type)) {
-        if (draft.value(arguments[i]).is_constant()) continue;
-        return Invalid(node.Describe(), ": input '", port.name,
-                       "' has no free first dimension to join on, and is not given a constant");
+        const ValueId unconverted =
+            i < given.size() && given[i] != kNoValue ? given[i] : arguments[i];
+        if (!draft.value(unconverted).is_constant()) {
+          return Invalid(node.Describe(), ": input '", port.name,
+                         "' has no free first dimension to join on, and is not given a constant");
+        }
+        arguments[i] = draft.CopyIntoScope(unconverted);
+        continue;
       }
       parameters.push_back(draft.AddParameter({.name = port.name, .type = port.type}));
       node.inputs.push_back(std::exchange(arguments[i], parameters.back()));

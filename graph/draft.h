@@ -66,6 +66,8 @@ class Draft {
   // Each run checks its parameters, so a call in the body may narrow one that stays as it was
   // given.
   ValueId AddParameter(ValueInfo parameter, bool may_be_narrowed = false);
+  // So that the body converts it for itself, and captures nothing.
+  ValueId CopyIntoScope(ValueId constant) { return AddValue(value(constant), Source::kConstant); }
   // Adds the outer values that the body uses to `captures`.
   Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
   absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;

@@ -48,12 +48,14 @@ absl::Status InferMap(Inference& node) {
       node.AddOutput(typeid(stage_internal::List));
     } else if (*port.cpp_type == typeid(void)) {
       node.AddOutput(typeid(void));
-    } else if (port.type.dtype == DType::kUnknown) {
-      return Invalid("result ", i,
-                     " is not a tensor with a dtype; give its type in the stage's output_types, or "
-                     "a std::vector of it in Map's template arguments");
+    } else if (port.type.dtype == DType::kUnknown || !results[i].dims) {
+      // Without items, nothing else would tell the rank.
+      return Invalid(
+          "result ", i,
+          " is not a tensor of known dtype and rank; give its type in the stage's output_types, or "
+          "a std::vector of it in Map's template arguments");
     } else {
-      if (results[i].dims) results[i].dims->insert(results[i].dims->begin(), count);
+      results[i].dims->insert(results[i].dims->begin(), count);
       TROUPE_RETURN_IF_ERROR(CheckHasRows(results[i], Cat("result ", i)));
       node.AddOutput(std::move(results[i]));
     }

@@ -4,6 +4,7 @@
 #include "absl/time/clock.h"
 #include "test/executor/engines.h"
 #include "test/support/ops.h"
+#include "troupe/stream.h"
 
 namespace troupe::test {
 namespace {
@@ -237,6 +238,63 @@ TEST_CASE("what cannot be batched is refused when the graph is built") {
   CHECK_ERROR(error({"n", 4}, {.max_delay = absl::InfiniteDuration()}), "max_delay");
   CHECK_ERROR(error({"n", 4}, {.buckets = {8, 4}}), "must rise");
   CHECK_ERROR(error({"n", 4}, {.pad_values = {0, 0}}), "more pad values");
+}
+
+TEST_CASE("calls whose results cannot be split off run alone, once") {
+  const bool transposes = GENERATE(true, false);
+  std::atomic<int> firings = 0;
+  const auto same = [](const Tensor& x) { return x; };
+  GraphBuilder model;
+  const Value x = model.Input("x", DType::kFloat32, {"batch", "length"});
+  model.Stage("count", [&] { ++firings; });
+  model.Output("y", transposes
+                        ? model.Transpose(x, {1, 0})
+                        : model.Stage({.output_types = {{DType::kFloat32, {-1, -1}}}}, same, x));
+  GraphBuilder b;
+  b.Output("y", b.Call(Must(model.Finish()),
+                       {b.Stage("late", same, b.Input("x", DType::kFloat32, {-1, -1}))}, "model",
+                       {.max_size = 2, .max_delay = kNever, .buckets = {transposes ? 2 : 4}}));
+  SeededEngine engine(1);
+  const Executor executor = Must(engine->Prepare(Must(b.Finish())));
+  std::array<Ending, 2> endings;
+  executor.Submit({Make({1, 2}, {1, 2})}, endings[0].callback());
+  executor.Submit({Make({1, 2}, {3, 4})}, endings[1].callback());
+  engine.RunUntilIdle();
+  CHECK_CLOSE(FirstOutput(endings[1].result), Make(transposes ? Shape{2, 1} : Shape{1, 2}, {3, 4}));
+  CHECK(firings == 2);
+}
+
+TEST_CASE("a call from a callback on the timer thread does not wait for that thread") {
+  Encoder encoder;
+  std::optional<Promise<>> held;
+  Engine engine({.threads = 1});
+  const Executor fallback = Must(engine.Prepare(encoder.Batched({})));
+  const Executor hold = Must(
+      engine.Prepare(OneStage({}, [&](int, Promise<> promise) { held = std::move(promise); })));
+  const Stream stream(hold, {.max_running = 1});
+  stream.Submit({0}, nullptr);
+  std::atomic<bool> answered = false;
+  stream.Submit({0}, {.deadline = absl::Now() + absl::Milliseconds(20)}, [&](const auto&) {
+    answered = fallback
+                   .Run(InputsOf({Ints({1}).Reshaped({1, 1}).value(),
+                                  *Tensor::Zeros(DType::kFloat32, {1, 1})}))
+                   .ok();
+  });
+  CHECK(Eventually([&] { return answered.load(); }));
+  stream.Close();
+}
+
+TEST_CASE("an input without a batch axis takes a constant, converted if need be") {
+  GraphBuilder model;
+  const Value x = model.Input("x", DType::kFloat32, {"n"});
+  model.Output(
+      "y", model.Mul(x, model.Cast(model.Input("scale", DType::kFloat16, {}), DType::kFloat32)));
+  GraphBuilder b;
+  b.Output("y", b.Call(Must(model.Finish()),
+                       {b.Input("x", DType::kFloat32, {"n"}), b.Constant(3.0f)}, "model", {}));
+  Engine engine;
+  CHECK_CLOSE(FirstOutput(Must(engine.Prepare(Must(b.Finish()))).Run({Make({1}, {2})})),
+              Make({1}, {6}));
 }
 
 }  // namespace

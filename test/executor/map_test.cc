@@ -3,6 +3,7 @@
 #include "absl/time/clock.h"
 #include "test/executor/engines.h"
 #include "troupe/interpreter.h"
+#include "troupe/stream.h"
 
 namespace troupe::test {
 namespace {
@@ -192,6 +193,14 @@ TEST_CASE("a wrong Map is refused by name") {
     return b.Finish().status();
   };
   const auto same = [](Value item) { return item; };
+  CHECK_ERROR(error([&](GraphBuilder& b, Value rows, Value) {
+                b.Map(rows, [&](Value row) {
+                  return b.Stage(
+                      {.output_types = {TensorType(DType::kFloat32)}}, [](Tensor x) { return x; },
+                      row);
+                });
+              }),
+              "result 0", "rank");
   CHECK_ERROR(error([&](auto& b, Value, Value list) { b.Map(list, same, {.name = "m"}); }), "'m'",
               "template argument");
   CHECK_ERROR(error([&](auto& b, Value, Value) { b.Map(b.Constant(1.0f), same); }), "no rows");
@@ -217,6 +226,41 @@ TEST_CASE("a wrong Map is refused by name") {
                 b.Output("y", escaped);
               }),
               "no producer");
+}
+
+TEST_CASE("no constant reaches the caller through a Map, a loop or a stage") {
+  GraphBuilder b;
+  const Value constant = b.Constant(Make({1, 1}, {7}));
+  const Value never = b.Input("never", DType::kBool, {});
+  b.Output("stage", b.Stage(
+                        "same", [](const Tensor& x) { return x; }, constant));
+  b.Output("loop", b.While(
+                       {constant}, [&](const Values&) { return never; },
+                       [&](const Values& s) { return std::vector{b.Relu(s)}; }));
+  b.Output("map", b.Map<Tensor, std::vector<Tensor>>(constant, [](Value row) { return row; }));
+  Engine engine;
+  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+  for (int run = 0; run < 2; ++run) {
+    Outputs outputs = Must(executor.Run({Tensor::Scalar(false)}));
+    for (Tensor tensor : {outputs[0], outputs[1], outputs.Get<std::vector<Tensor>>(2)->at(0)})
+      CHECK(std::exchange(*tensor.mutable_data<float>(), 0) == 7);
+  }
+}
+
+TEST_CASE("a stream's requests pass a serial stage within a Map in order") {
+  for (int seed = 0; seed < 20; ++seed) {
+    std::vector<int> seen;
+    GraphBuilder b;
+    b.Output("done", b.Map<std::vector<int>>(b.Input<std::vector<int>>("x"), [&](Value x) {
+      return b.Stage(
+          {.max_concurrency = 1}, [&](int frame) { seen.push_back(frame); }, x);
+    }));
+    SeededEngine engine(seed);
+    const Stream stream(Must(engine->Prepare(Must(b.Finish()))), {.max_running = 3});
+    for (int frame = 0; frame < 3; ++frame) stream.Submit({std::vector{frame, frame}}, nullptr);
+    engine.RunUntilIdle();
+    CHECK(seen == std::vector{0, 0, 1, 1, 2, 2});
+  }
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "test/executor/engines.h"
+#include "troupe/stream.h"
 
 namespace troupe::test {
 namespace {
@@ -295,6 +296,60 @@ TEST_CASE("a callback may destroy the executor and the engine") {
     engine.reset();
   });
   CHECK(Eventually([&] { return memory.expired(); }));
+}
+
+TEST_CASE("retries after the engine has gone do not nest") {
+  const Executor orphan = Must(Engine().Prepare(Increment()));
+  Occupancy depth;
+  int retries = 0;
+  const Executor::Callback retry = [&](const auto&) {
+    depth.Enter();
+    if (++retries < 100) orphan.Submit({0}, retry);
+    depth.Leave();
+  };
+  orphan.Submit({0}, retry);
+  CHECK(retries == 100);
+  CHECK(depth.peak() == 1);
+}
+
+TEST_CASE("the input of a request that never starts may hold the last reference to the engine") {
+  std::optional<Promise<>> held;
+  auto engine = std::make_shared<Engine>(EngineOptions{.threads = 1});
+  GraphBuilder b;
+  b.Stage(
+      "hold", [&](const std::shared_ptr<Engine>&, Promise<> promise) { held = std::move(promise); },
+      b.Input<std::shared_ptr<Engine>>("engine"));
+  const Stream stream(Must(engine->Prepare(Must(b.Finish()))), {.max_running = 1});
+  const Request first = stream.Submit({std::shared_ptr<Engine>()}, nullptr);
+  const Request second = stream.Submit({std::move(engine)},
+                                       {.deadline = absl::Now() + absl::Milliseconds(50)}, nullptr);
+  CHECK(Eventually([&] { return first.done() && second.done(); }));
+}
+
+TEST_CASE("a limited stage wakes a run that is nested in another that waits for it") {
+  std::optional<Promise<int>> held;
+  std::atomic<int> steps = 0;
+  const Graph limited = OneStage({.max_concurrency = 1}, [&](int x, Promise<int> promise) {
+    if (x != 0) return promise.Set(x);
+    held = std::move(promise);
+    ++steps;
+  });
+  Engine engine({.threads = 1});
+  const Executor inner = Must(engine.Prepare(limited));
+  GraphBuilder b;
+  const Value x = b.Input<int>("x");
+  b.Call(limited, {x});
+  b.Stage(
+      "nest", [&](int y) { return ++steps, inner.Run({y}).status(); }, x);
+  const Executor middle = Must(engine.Prepare(Must(b.Finish())));
+  const Executor outer =
+      Must(engine.Prepare(OneStage({}, [&](int y) { return middle.Run({y}).status(); })));
+  inner.Submit({0}, nullptr);
+  const Request request = outer.Submit({1}, nullptr);
+  REQUIRE(Eventually([&] { return steps == 2; }));
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // For the inner run to queue.
+  held->Set(0);
+  CHECK(Eventually([&] { return request.done(); }));
 }
 
 }  // namespace

@@ -232,5 +232,29 @@ TEST_CASE(
   CHECK(engine.counters().succeeded > kRequestsEach);
 }
 
+TEST_CASE("Close cancels a Run that waits for a promise") {
+  std::optional<Promise<>> held;
+  std::atomic<bool> is_held = false;
+  Engine engine;
+  const Stream stream(Must(engine.Prepare(OneStage({}, [&](int, Promise<> promise) {
+    held = std::move(promise);
+    is_held = true;
+  }))));
+  absl::Status outcome;
+  OnThreads(2, [&](int thread) {
+    if (thread == 0) outcome = stream.Run({0}).status();
+    if (thread == 1 && Eventually([&] { return is_held.load(); })) stream.Close();
+  });
+  CHECK_ERROR(outcome, "CANCELLED", "closed");
+}
+
+TEST_CASE("a stream without room for any request says so") {
+  Engine engine;
+  const Executor executor = Must(engine.Prepare(OneStage({}, [](int x) { return x; })));
+  CHECK_ERROR(Stream(executor, {.max_requests = 0}).Run({0}, {.when_full = WhenFull::kWait}),
+              "at least 1");
+  CHECK_ERROR(Stream(executor, {.max_running = 0}).Run({0}), "at least 1");
+}
+
 }  // namespace
 }  // namespace troupe::test

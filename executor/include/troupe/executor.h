@@ -1,14 +1,15 @@
 // Running a prepared graph. Every request ends exactly once, with its outputs or one of:
 //
-//   kInvalidArgument    an input, or what a kernel found in the data, is wrong
-//   kOutOfRange         an output buffer does not fit; the message gives the needed shape
-//   kResourceExhausted  admission is full, a tensor is past the limit, or memory ran out
-//   kDeadlineExceeded   the deadline passed
-//   kCancelled          Request::Cancel, or the engine was destroyed meanwhile
-//   kUnavailable        the engine was destroyed before
-//   kUnknown            users' code threw
-//   kAborted            an asynchronous stage dropped its promise
-//   any other           what a stage, custom operator or observer returned
+//   kInvalidArgument     an input, or what a kernel found in the data, is wrong
+//   kOutOfRange          an output buffer does not fit; the message gives the needed shape
+//   kResourceExhausted   admission or a stream is full, a tensor is too large, or memory ran out
+//   kDeadlineExceeded    the deadline passed
+//   kCancelled           Request::Cancel, Stream::Close, or the engine was destroyed meanwhile
+//   kUnavailable         the engine was destroyed before; no retry will succeed
+//   kFailedPrecondition  its stream is closed, or needs a Reset
+//   kUnknown             users' code threw
+//   kAborted             an asynchronous stage dropped its promise, or a stream this request
+//   any other            what a stage, custom operator or observer returned
 //
 // No outcome harms the executor or another request.
 #ifndef TROUPE_EXECUTOR_H_
@@ -98,8 +99,8 @@ struct Counters {
   int64_t refused = 0;
   // Of admitted requests' input tensors, which is what admission counts.
   int64_t input_bytes = 0;
-  // For an engine, all memory from its allocator, pooled or in use. For an executor, its weights
-  // and arenas.
+  // For an engine, all memory from its allocator, pooled or in use. For an executor, the weights
+  // and arenas of its current version.
   int64_t bytes_held = 0;
 };
 
@@ -150,15 +151,16 @@ class Executor {
   absl::Status RunInto(absl::Span<const Tensor> inputs, absl::Span<const Tensor> buffers,
                        const RunOptions& options = {}, absl::Span<Shape> shapes = {}) const;
 
-  // Starts a request and returns. `done` is called exactly once, and from then on borrowed inputs
-  // and buffers are not touched. It is called
+  // Starts a request and returns. `done`, unless null, is called exactly once, and from then on
+  // borrowed inputs and buffers are not touched. It is called
   //   - on this thread, before Submit returns, if the request is refused or its inputs are wrong;
   //   - on the engine's timer thread if it expires while queued;
-  //   - on the cancelling thread if it is cancelled while queued;
+  //   - on the cancelling thread if it is cancelled, or dropped by its stream, while queued;
   //   - otherwise on the thread of its last firing, which counts against the engine's budget.
-  // So keep it short. It may submit again: its request has left admission by then. If the callback
-  // of a refusal submits and is refused too, that is reported a moment later, on the timer thread.
-  // An exception from a callback is dropped.
+  // So keep it short: while one blocks the timer thread, no deadline is noticed. It may submit
+  // again: its request has left admission by then. If the callback of a refusal submits and is
+  // refused too, that is reported a moment later, on the timer thread. An exception from a callback
+  // is dropped.
   Request Submit(Inputs inputs, RunOptions options, Callback done) const;
   Request Submit(Inputs inputs, Callback done) const {
     return Submit(std::move(inputs), {}, std::move(done));
@@ -169,8 +171,8 @@ class Executor {
 
   // Prepares `graph`, with the options of before, and then switches to it. Requests that were made
   // earlier, and open streams, stay with their version, whose memory goes with the last of them.
-  // The ports must keep their names, order, dtypes and quantisation; their dimensions may change.
-  // After an error the executor is as it was.
+  // The ports must keep their names, order, dtypes and quantisation; their dimensions may change,
+  // and inputs may become optional. After an error the executor is as it was.
   absl::Status Replace(const Graph& graph) const;
 
   Counters counters() const;

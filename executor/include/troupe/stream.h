@@ -34,15 +34,16 @@ class Stream {
   Stream(const Stream&) = default;  // There is no move, and so no empty state.
   Stream& operator=(const Stream&) = default;
 
-  // As in Executor. Inside a stage or callback, Run is refused unless the stream is idle, since it
-  // might wait for the very thread that calls it.
+  // As in Executor. Inside a stage or callback, Run is refused unless the stream is idle, which in
+  // its own callbacks it never is, since it might wait for the very thread that calls it.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
   Request Submit(Inputs inputs, RunOptions options, Executor::Callback done) const;
   Request Submit(Inputs inputs, Executor::Callback done) const {
     return Submit(std::move(inputs), {}, std::move(done));
   }
 
-  // Begins a new sequence, from fresh state. Requests made before finish on the old one.
+  // Begins a new sequence, from fresh state and on the same version. Requests made before finish on
+  // the old one.
   void Reset() const;
   // Cancels the requests of the current sequence, and refuses more (kFailedPrecondition) until
   // Reset.

@@ -16,7 +16,9 @@ namespace troupe {
 //
 // A call that fails, is cancelled or expires does not harm the others: if a batch fails, each of
 // its calls runs again alone, and so do any stages in the graph. A call runs alone from the start
-// if it fills a batch, if its request has observers, or if its Run is inside a stage or callback.
+// if it fills a batch, if its request has observers, or if its Run is inside a stage or callback;
+// and where it would be padded, if the shapes of its results cannot be inferred. Stages in a batch
+// see no deadline.
 struct Batching {
   // The most rows of a batch.
   int64_t max_size = 8;
@@ -29,7 +31,7 @@ struct Batching {
   // have had. The graph must ignore the padding, as a transformer does with its mask.
   int pad_axis = 1;
   std::vector<int64_t> buckets;
-  // By the position of the input; 0 for the rest.
+  // By the position of the input; 0 for the rest. For a quantised one it is the stored integer.
   std::vector<float> pad_values;
 };
 

@@ -170,8 +170,8 @@ class GraphBuilder {
   void Update(Value state, Value next);
 
   // The results of one of two branches, of which only that one runs. Each function is called once,
-  // now, to add its nodes; it may read any value from outside, and its own exist only as its
-  // results.
+  // now, to add its nodes; it may read any value from outside that every run has, and its own exist
+  // only as its results.
   using Branch = absl::FunctionRef<std::vector<Value>()>;
   Values If(Value condition, Branch then_branch, Branch else_branch);
 
@@ -183,8 +183,9 @@ class GraphBuilder {
                absl::FunctionRef<std::vector<Value>(const Values& state)> body);
 
   // Runs a subgraph for each of any number of items, in parallel. `body` is called once, now, with
-  // one item, and returns a Value or a std::vector of them; it may read any value from outside.
-  // Each of its results becomes one of the Map's, with an entry for each item, in their order.
+  // one item, and returns a Value or a std::vector of them; it may read outer values as a branch
+  // does. Each of its results becomes one of the Map's, with an entry for each item, in their
+  // order.
   //
   // `Items` and `Results` are the containers: a Tensor, whose rows are the entries and so have one
   // shape, or a std::vector. Results that are not listed are tensors. The elements of `items` are

@@ -10,11 +10,11 @@
 // The result is a T, a std::tuple for several outputs, or void; or an absl::StatusOr of one of
 // those, or an absl::Status. An error or exception fails only its request, and names the stage.
 //
-// A stage fires once in each run, and is never folded or removed. Many runs call it at once, unless
-// it is limited by StageOptions or its call operator is not const, which makes it serial. It must
-// not write to an input tensor's elements. It may keep an input tensor that is_owned(); all are,
-// except a state's initial value and memory that the caller of the run lent. A borrowed tensor that
-// it returns is copied, unless it is part of an input.
+// A stage fires once in each run of its graph or subgraph, and is never folded or removed. Many
+// runs call it at once, unless it is limited by StageOptions or its call operator is not const,
+// which makes it serial. It must not write to an input tensor's elements. It may keep an input
+// tensor that is_owned(); all are, except a state's initial value and memory that the caller of the
+// run lent. A borrowed tensor that it returns is copied, unless it is part of an input.
 #ifndef TROUPE_STAGE_H_
 #define TROUPE_STAGE_H_
 
