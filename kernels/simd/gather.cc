@@ -1,6 +1,7 @@
 #include "kernels/simd/gather.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/element_map.h"
 #include "kernels/simd/movement.h"
@@ -66,7 +67,42 @@ class RowGather final : public BoundKernel {
   GatherRows gather_;
 };
 
+// Of four-byte elements, where the indices differ from x in shape only along the axis.
+class ElementGather final : public BoundKernel {
+ public:
+  ElementGather(const AroundAxes& x, const AroundAxes& y) : x_(x), y_(y) {}
+
+  absl::Status Run(KernelContext& context) const override {
+    const Tensor& indices = context.input(1);
+    const std::byte* x = context.input(0).data<std::byte>();
+    auto* y = context.output(0).mutable_data<std::byte>();
+    const int64_t size = x_.size;
+    const int64_t inner = x_.inner;
+    for (int64_t outer = 0, at = 0; outer < y_.outer; ++outer, x += 4 * size * inner) {
+      for (int64_t end = at + y_.size * inner, column = 0; at < end; ++at) {
+        const int64_t index = IndexAt(indices, at);
+        if (index < -size || index >= size) return ResolveIndex(index, size).status();
+        std::memcpy(y + 4 * at, x + 4 * ((index < 0 ? index + size : index) * inner + column), 4);
+        if (++column == inner) column = 0;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  AroundAxes x_;
+  AroundAxes y_;
+};
+
 }  // namespace
+
+std::unique_ptr<BoundKernel> BindGatherElements(const NodeView& node, Isa /*isa*/) {
+  const int64_t axis = node.attributes().Int("axis");
+  const AroundAxes x = AroundAxes::Of(node.input_shape(0), axis);
+  const AroundAxes y = AroundAxes::Of(node.input_shape(1), axis);
+  if (SizeOf(node.input(0).dtype) != 4 || x.outer != y.outer || x.inner != y.inner) return nullptr;
+  return std::make_unique<ElementGather>(x, y);
+}
 
 GatherRows ChooseRowGatherer(int64_t row_bytes) {
   return WithRunCopier(row_bytes, []<class Run>(Run) { return &GatherRuns<Run>; });

@@ -176,6 +176,7 @@ constexpr Entry kMovementKernels[] = {
     {"Split", PackMovement<BindSplit>},
     {"Pad", PackMovement<BindPad>},
     {"Gather", PackMovement<BindGather>},
+    {"GatherElements", PackMovement<BindGatherElements>},
     {"Resize", PackMovement<BindResize>},
 };
 

@@ -11,6 +11,7 @@
 namespace troupe::simd {
 
 std::unique_ptr<BoundKernel> BindGather(const NodeView& node, Isa isa);
+std::unique_ptr<BoundKernel> BindGatherElements(const NodeView& node, Isa isa);
 std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa);
 
 }  // namespace troupe::simd

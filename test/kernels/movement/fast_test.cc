@@ -156,5 +156,21 @@ TEST_CASE("Fast resizes") {
   }
 }
 
+TEST_CASE("Fast GatherElements holds along any axis") {
+  Random random(5);
+  for (int trial = 0; trial < 30; ++trial) {
+    CAPTURE(trial);
+    const Shape x = {random.Int(2, 4), random.Int(2, 4), random.Int(2, 4)};
+    const int axis = trial % 3;
+    Shape picked = x;
+    picked[axis] = random.Int(1, 6);
+    if (random.OneIn(5)) picked[(axis + 1) % 3] = 1;
+    const DType dtype = random.Pick({DType::kInt32, DType::kInt64});
+    CheckKernels("GatherElements",
+                 {random.Floats(x), random.Values(dtype, picked, -x[axis], x[axis] - 1)},
+                 {{"axis", axis}});
+  }
+}
+
 }  // namespace
 }  // namespace troupe::test
