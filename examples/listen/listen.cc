@@ -41,13 +41,17 @@ troupe::Graph BuildGraph(const troupe::Graph& model) {
   const Value rate = b.Input("rate", DType::kInt64, {});
 
   const int64_t longest_overlap = static_cast<int64_t>(16'000 * kChunkSeconds) / kOverlapDivisor;
-  const Value before = b.State("before", OrExit(Tensor::Zeros(DType::kFloat32, {1, longest_overlap})));
-  const auto last = [&](Value sound, Value count) { return b.Op("Slice", {sound, b.Op("Neg", {count}), b.Ints({INT64_MAX}), b.Ints({1})}); };
+  const Value before =
+      b.State("before", OrExit(Tensor::Zeros(DType::kFloat32, {1, longest_overlap})));
+  const auto last = [&](Value sound, Value count) {
+    return b.Op("Slice", {sound, b.Op("Neg", {count}), b.Ints({INT64_MAX}), b.Ints({1})});
+  };
   const Value overlap = b.Div(b.Op("Shape", {chunk}, {{"start", 1}}), b.Ints({kOverlapDivisor}));
   b.Update(before, last(chunk, b.Ints({longest_overlap})));
 
   const Value memory = b.State("memory", OrExit(Tensor::Zeros(DType::kFloat32, {2, 1, 128})));
-  const auto heard = b.Call(model, {b.Concat({last(before, overlap), chunk}, 1), memory, rate}, "vad");
+  const auto heard =
+      b.Call(model, {b.Concat({last(before, overlap), chunk}, 1), memory, rate}, "vad");
   b.Update(memory, heard[1]);
   b.Output("speech", heard[0]);
   return OrExit(b.Finish());
@@ -56,24 +60,32 @@ troupe::Graph BuildGraph(const troupe::Graph& model) {
 class Listener {
  public:
   Listener(const troupe::Executor& executor, std::string path)
-      : path_(std::move(path)), file_(sf_open(path_.c_str(), SFM_READ, &format_), sf_close), stream_(executor) {
+      : path_(std::move(path)),
+        file_(sf_open(path_.c_str(), SFM_READ, &format_), sf_close),
+        stream_(executor) {
     if (!file_) {
       read_status_ = absl::InvalidArgumentError(sf_strerror(nullptr));
     } else if (format_.samplerate != 8'000 && format_.samplerate != 16'000) {
-      read_status_ = absl::InvalidArgumentError(absl::StrCat("its rate is ", format_.samplerate, " Hz; resample it to 8000 or 16000 (sox IN -r 16000 OUT)"));
+      read_status_ = absl::InvalidArgumentError(
+          absl::StrCat("its rate is ", format_.samplerate,
+                       " Hz; resample it to 8000 or 16000 (sox IN -r 16000 OUT)"));
     }
   }
 
-  // False at the end of the file. It waits while the stream is full, so files are never read far ahead.
+  // False at the end of the file. It waits while the stream is full, so files are never read far
+  // ahead.
   bool SubmitChunk() {
     if (!read_status_.ok()) return false;
     const auto samples = static_cast<int64_t>(format_.samplerate * kChunkSeconds);
     std::vector<float> frames(samples * format_.channels);
     if (sf_readf_float(file_.get(), frames.data(), samples) == 0) return false;
     std::vector<float> mono(samples);
-    for (size_t i = 0; i < frames.size(); ++i) mono[i / format_.channels] += frames[i] / format_.channels;
-    last_ = stream_.Submit({*Tensor::FromVector({1, samples}, std::move(mono)), Tensor::Scalar<int64_t>(format_.samplerate)},
-                           {.when_full = troupe::WhenFull::kWait}, [this](const auto& result) { Hear(result); });
+    for (size_t i = 0; i < frames.size(); ++i)
+      mono[i / format_.channels] += frames[i] / format_.channels;
+    last_ = stream_.Submit({*Tensor::FromVector({1, samples}, std::move(mono)),
+                            Tensor::Scalar<int64_t>(format_.samplerate)},
+                           {.when_full = troupe::WhenFull::kWait},
+                           [this](const auto& result) { Hear(result); });
     return true;
   }
 
@@ -84,7 +96,8 @@ class Listener {
       return false;
     }
     std::printf("%s:%s", path_.c_str(), segments_.empty() ? " no speech" : "");
-    for (const auto [first, end] : segments_) std::printf(" %.2f-%.2f s", first * kChunkSeconds, end * kChunkSeconds);
+    for (const auto [first, end] : segments_)
+      std::printf(" %.2f-%.2f s", first * kChunkSeconds, end * kChunkSeconds);
     std::puts("");
     return true;
   }
@@ -97,7 +110,8 @@ class Listener {
 
   // A stream's requests that succeed call back in order, one at a time.
   void Hear(const absl::StatusOr<troupe::Outputs>& result) {
-    if (!result.ok()) OrExit({result.status().code(), absl::StrCat(path_, ": ", result.status().message())});
+    if (!result.ok())
+      OrExit({result.status().code(), absl::StrCat(path_, ": ", result.status().message())});
     const float speech = *(*result)["speech"].data<float>();
     const bool goes_on = !segments_.empty() && chunk_ - segments_.back().end < kQuietChunks;
     if (goes_on && speech >= kEndsBelow) segments_.back().end = chunk_ + 1;
@@ -126,14 +140,16 @@ int main(int argc, char** argv) {
     return 2;
   }
   troupe::Engine engine;
-  const troupe::Executor executor = OrExit(engine.Prepare(example::BuildGraph(OrExit(troupe::Load(argv[1])))));
+  const troupe::Executor executor =
+      OrExit(engine.Prepare(example::BuildGraph(OrExit(troupe::Load(argv[1])))));
 
   // In groups, so that a long list does not run out of file descriptors.
   constexpr int kFilesAtOnce = 64;
   bool all_read = true;
   for (int first = 2; first < argc; first += kFilesAtOnce) {
     std::deque<example::Listener> listeners;
-    for (int i = first; i < std::min(argc, first + kFilesAtOnce); ++i) listeners.emplace_back(executor, argv[i]);
+    for (int i = first; i < std::min(argc, first + kFilesAtOnce); ++i)
+      listeners.emplace_back(executor, argv[i]);
     while (std::ranges::count_if(listeners, &example::Listener::SubmitChunk) > 0) {
     }
     for (example::Listener& listener : listeners) all_read &= listener.Report();

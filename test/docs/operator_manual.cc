@@ -34,9 +34,12 @@ std::string Describe(const AttributeDef& attribute) {
 std::string Row(const OpDef& op) {
   std::string attributes;
   for (const AttributeDef& attribute : op.attributes) {
-    if (!attribute.name.empty()) attributes += Cat(attributes.empty() ? "" : ", ", Describe(attribute));
+    if (!attribute.name.empty())
+      attributes += Cat(attributes.empty() ? "" : ", ", Describe(attribute));
   }
-  const auto cell = [](const std::string& text) { return absl::StrReplaceAll(text, {{"|", "\\|"}, {"<", "&lt;"}}); };
+  const auto cell = [](const std::string& text) {
+    return absl::StrReplaceAll(text, {{"|", "\\|"}, {"<", "&lt;"}});
+  };
   return Cat("| ", op.name, " | ", cell(Cat(op.summary)), " | ", cell(attributes), " |\n");
 }
 

@@ -124,7 +124,8 @@ TEST_CASE("Short rows are joined, whichever way an operand repeats") {
     const Tensor image = random.Floats({2, 301, channels});
     CheckKernels("Sub", {random.Floats({channels}), image});
     CheckKernels("Sub", {random.Floats({channels}), random.Floats({301, 1})});
-    CheckKernels("Select", {random.Values(DType::kBool, {301, 1}, 0, 1), Tensor::Scalar(1.f), image});
+    CheckKernels("Select",
+                 {random.Values(DType::kBool, {301, 1}, 0, 1), Tensor::Scalar(1.f), image});
     CheckKernels("Mul", {image, random.Floats({2, 1, channels})});
     CheckKernels("Select",
                  {random.Values(DType::kBool, {channels}, 0, 1), image, Tensor::Scalar(1.f)});
