@@ -78,35 +78,30 @@ double RequestsPerSecond(const Executor& embedder, const std::vector<Tensor>& te
   return static_cast<double>(texts.size()) / SecondsSince(start);
 }
 
-// Even a batch of one gains, since it is planned for the shape that the tokeniser gave. So only the
-// last column is the gain of joining requests.
 void ShowBatching(const std::string& folder) {
   constexpr int kRounds = 9;
   const Graph graphs[] = {Require(example::LoadEmbedder(folder)),
-                          Require(example::LoadEmbedder(folder, std::nullopt)),
-                          Require(example::LoadEmbedder(folder, Batching{.max_size = 1}))};
-  PrintHeader({"MiniLM on 2 threads: tokens", "In flight", "Batched (requests/s)", "/ a plain Call",
-               "/ batches of one"});
-  for (const Traffic& traffic :
-       {Traffic{24, 1, 30}, Traffic{24, 8, 100}, Traffic{24, 64, 256}, Traffic{256, 32, 48}}) {
+                          Require(example::LoadEmbedder(folder, std::nullopt))};
+  PrintHeader({"MiniLM on 2 threads: tokens", "In flight", "Batched (requests/s)", "/ unbatched"});
+  for (const Traffic& traffic : {Traffic{24, 1, 30}, Traffic{24, 8, 100}, Traffic{24, 64, 256},
+                                 Traffic{12, 64, 256}, Traffic{256, 32, 48}}) {
     Engine engine({.threads = 2});
     std::vector<Executor> embedders;
     for (const Graph& graph : graphs)
       embedders.push_back(Require(engine.Prepare(graph, {.admission = {traffic.in_flight}})));
     std::minstd_rand random(1);
     std::vector<double> batched;
-    std::vector<double> gains[2];
+    std::vector<double> gains;
     for (int round = 0; round < kRounds; ++round) {
       const std::vector<Tensor> texts = RandomTexts(traffic, random);
-      double rates[3];
-      for (int turn = round; turn < round + 3; ++turn)
-        rates[turn % 3] = RequestsPerSecond(embedders[turn % 3], texts);
+      double rates[2];
+      for (int turn = round; turn < round + 2; ++turn)
+        rates[turn % 2] = RequestsPerSecond(embedders[turn % 2], texts);
       batched.push_back(rates[0]);
-      gains[0].push_back(rates[0] / rates[1]);
-      gains[1].push_back(rates[0] / rates[2]);
+      gains.push_back(rates[0] / rates[1]);
     }
     PrintRow({absl::StrCat("8 to ", traffic.most_tokens), absl::StrCat(traffic.in_flight),
-              Fixed(Median(batched), 0), Fixed(Median(gains[0]), 2), Fixed(Median(gains[1]), 2)});
+              Fixed(Median(batched), 0), Fixed(Median(gains), 2)});
   }
 }
 

@@ -29,9 +29,13 @@ ControlFlow::ControlFlow(const Node& node)
 absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
   operands_ = operands;
   if (body_ == nullptr) {
-    TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(operands[0]->tensor()));
-    next_ = condition ? "then" : "else";
-    for (OpData* const operand : operands.subspan(1)) arguments_.push_back(Lend(*operand));
+    next_ = "callee";
+    if (node_.Is("If")) {
+      TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(operands[0]->tensor()));
+      next_ = condition ? "then" : "else";
+      operands.remove_prefix(1);
+    }
+    for (OpData* const operand : operands) arguments_.push_back(Lend(*operand));
     results_.resize(node_.outputs.size());
     return absl::OkStatus();
   }

@@ -12,8 +12,8 @@
 
 namespace troupe {
 
-// One firing of If or Loop, as the runs of subgraphs that it takes. Whoever runs them calls Begin,
-// then Accept after each run for as long as there is a next one, and then End.
+// One firing of Call, If or Loop, as the runs of subgraphs that it takes. Whoever runs them calls
+// Begin, then Accept after each run for as long as there is a next one, and then End.
 class ControlFlow {
  public:
   explicit ControlFlow(const Node& node);
@@ -37,7 +37,7 @@ class ControlFlow {
   absl::Status Iterate();
 
   const Node& node_;
-  const Graph* const body_;  // Null for If.
+  const Graph* const body_;  // Null unless it is a Loop.
   const size_t num_carried_;
 
   absl::Span<OpData* const> operands_;

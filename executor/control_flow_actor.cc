@@ -1,5 +1,5 @@
-// The actor of If and Loop. Its firing suspends while child runs, which belong to the same request,
-// take the subgraphs through their own actors.
+// The actor of Call, If and Loop. Its firing suspends while child runs, which belong to the same
+// request, take the subgraphs through their own actors.
 #include <utility>
 
 #include "executor/actors.h"

@@ -116,7 +116,7 @@ Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs,
                           std::string_view name) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->IdsOf(inputs, Cat("the call '", name, "'")));
-    return draft.Inline(GraphAccess::Ir(graph), ids, name);
+    return draft.Call(graph, ids, name);
   });
 }
 

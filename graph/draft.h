@@ -34,7 +34,9 @@ class Draft {
   absl::StatusOr<Ids> AddOp(Node node);
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
-  // The first step of that: a value for each of the callee's inputs, in the type that it takes.
+  // Inline, or a subgraph if only a run will tell the arguments' shapes.
+  absl::StatusOr<Ids> Call(const Graph& callee, const Ids& arguments, std::string_view name);
+  // The first step of both: a value for each of the callee's inputs, in the type that it takes.
   absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
   std::string CallName(std::string_view given) const;
 
@@ -93,6 +95,9 @@ class Draft {
   absl::StatusOr<Ids> AddQuantizing(Node node);
   ValueId DeclareFloatsOf(ValueId quantized);
   absl::Status PadWithZeroPoint(Node& pad);
+
+  bool IsShapedByStage(ValueId id) const;
+  bool MayBeMissing(ValueId id) const;
 
   absl::Status CheckSources() const;
   absl::Status InferDeclared();

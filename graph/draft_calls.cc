@@ -9,6 +9,7 @@
 #include "graph/draft.h"
 #include "graph/dtype.h"
 #include "graph/op_def.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -27,7 +28,56 @@ void NameAfterCall(Node& node, std::string_view call) {
   }
 }
 
+// A child run costs about as much as a few nodes that are bound as they fire.
+bool PaysAsSubgraph(const Graph& callee) {
+  constexpr size_t kFewNodes = 4;
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  const auto is_typed = [](const Port& port) { return port.type.dtype != DType::kUnknown; };
+  return ir.nodes.size() > kFewNodes && ir.total_nodes <= kMaxSubgraphNodes / 2 &&
+         ir.nesting < kMaxNesting / 2 && !ir.has_effects && !ir.outputs.empty() &&
+         std::ranges::all_of(callee.outputs(), is_typed);
+}
+
 }  // namespace
+
+absl::StatusOr<Draft::Ids> Draft::Call(const Graph& callee, const Ids& arguments,
+                                       std::string_view name) {
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  const std::string call = CallName(name);
+  // This narrows the arguments' types to what the callee fixes.
+  TROUPE_ASSIGN_OR_RETURN(const Ids passed, PassArguments(ir, arguments, call));
+  if (!PaysAsSubgraph(callee) ||
+      std::ranges::none_of(arguments, [&](ValueId id) { return IsShapedByStage(id); }) ||
+      std::ranges::any_of(arguments, [&](ValueId id) { return MayBeMissing(id); })) {
+    return Inline(ir, passed, call);
+  }
+  const Scope scope = OpenScope();
+  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(ir, passed, call));
+  Captures captures;
+  Body body = CloseScope(scope, {}, std::move(results), captures);
+  TROUPE_ASSIGN_OR_RETURN(const Graph subgraph, MakeSubgraph(std::move(body), captures.read));
+  return AddOp({call, FindOp("Call"), {{"callee", subgraph}}, std::move(captures.read)});
+}
+
+// Sizes that are numbers, or that an input names, are known before a run.
+bool Draft::IsShapedByStage(ValueId id) const {
+  if (id == kNoValue || sources_[id] != Source::kStage || !value(id).is_tensor()) return false;
+  const auto is_known = [&](const Dim& dim) {
+    const auto names_it = [&](const GraphInput& input) {
+      return std::ranges::count(value(input.value).type.dims.value_or(Dims()), dim) > 0;
+    };
+    return dim.is_constant() ||
+           (!dim.name().empty() && std::ranges::any_of(graph_.inputs, names_it));
+  };
+  const std::optional<Dims>& dims = value(id).type.dims;
+  return !dims || !std::ranges::all_of(*dims, is_known);
+}
+
+bool Draft::MayBeMissing(ValueId id) const {
+  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
+  return input != graph_.inputs.end() && input->optional &&
+         input->fallback.dtype() == DType::kUnknown;
+}
 
 absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
                                          std::string_view name) {

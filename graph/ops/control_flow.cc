@@ -1,4 +1,4 @@
-// If and Loop.
+// Call, If and Loop.
 #include <algorithm>
 #include <vector>
 
@@ -34,6 +34,16 @@ absl::Status CheckOnTensors(const Graph& graph, std::string_view name,
                             absl::Span<const ValueInfo> arguments) {
   TROUPE_RETURN_IF_ERROR(CheckSubgraph(graph, name, arguments));
   for (const Port& port : graph.outputs()) TROUPE_RETURN_IF_ERROR(CheckIsTensor(port, name));
+  return absl::OkStatus();
+}
+
+absl::Status InferCall(Inference& node) {
+  std::vector<ValueInfo> arguments;
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 0, arguments));
+  const Graph& callee = *node.attributes().Find<Graph>("callee");
+  TROUPE_RETURN_IF_ERROR(CheckOnTensors(callee, "callee", arguments));
+  for (TensorType& type : ResultsFor(callee, arguments).value_or(DeclaredResults(callee)))
+    node.AddOutput(std::move(type));
   return absl::OkStatus();
 }
 
@@ -105,6 +115,14 @@ absl::Status InferLoop(Inference& node) {
 }
 
 constexpr OpDef kControlFlowOps[] = {
+    {.name = "Call",
+     .summary = "arguments...: The outputs of the graph `callee`, which is planned for the shapes "
+                "that the arguments turn out to have.",
+     .min_inputs = 0,
+     .max_inputs = kVariadic,
+     .attributes = {RequiredAttribute("callee", AttributeKind::kGraph)},
+     .infer = InferCall,
+     .data_dependent = true},
     {.name = "If",
      .summary = "condition, arguments...: The outputs of the graph `then` or `else` on the "
                 "arguments. Only that one runs.",

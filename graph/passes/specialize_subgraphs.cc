@@ -16,6 +16,7 @@ struct Passing {
 };
 
 Passing PassingOf(const Node& node) {
+  if (node.Is("Call")) return {0, 0};
   if (node.Is("If")) return {1, 1};
   if (node.Is("Map")) return {1, 0};
   return {2 + static_cast<size_t>(node.attributes.Int("carried")), 0};

@@ -199,5 +199,28 @@ TEST_CASE("a model that is called twice, and by several graphs, has one copy of 
   CHECK(engine.counters().bytes_held - one_copy < kWidth * kWidth / 2);
 }
 
+TEST_CASE(
+    "a model that a stage gives its shapes is planned whole, and no other becomes a subgraph") {
+  GraphBuilder model;
+  Value y = model.Input("x", DType::kFloat32, {"n"});
+  for (int i = 0; i < 5; ++i) y = model.Op("Neg", {y});
+  model.Output("y", model.Mul(y, model.Input("factor", DType::kFloat32, {})));
+  const Graph negation = Must(model.Finish());
+  const auto same = [](const Tensor& x) { return x; };
+  Engine engine;
+  for (const Dim& declared : {Dim(), Dim("other"), Dim("size")}) {
+    GraphBuilder b;
+    const Value x = b.Stage({.output_types = {{DType::kFloat32, {declared}}}}, same,
+                            b.Input("x", DType::kFloat32, {"size"}));
+    b.Output("y", b.Call(negation, {x, b.Constant(2.0f)}, "model"));
+    const Graph graph = Must(b.Finish());
+    CHECK(GraphAccess::Ir(graph).nesting == (declared == Dim("size") ? 0 : 1));
+    const Executor executor = Must(engine.Prepare(graph));
+    CHECK_CLOSE(FirstOutput(executor.Run({Make({1}, {1})})), Make({1}, {-2}));
+    CHECK_CLOSE(FirstOutput(executor.Run({Make({2}, {3, 4})})), Make({2}, {-6, -8}));
+    CHECK_CLOSE(Must(Interpret(graph, {Make({1}, {1})}))[0], Make({1}, {-2}));
+  }
+}
+
 }  // namespace
 }  // namespace troupe::test
