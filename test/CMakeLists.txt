@@ -18,6 +18,7 @@ function(troupe_test name)
   troupe_program(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE troupe_test_support)
   target_compile_options(${name}_test PRIVATE -O0)
+  set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON)
   # The others work on one thread, and would only lengthen the build.
   if(TROUPE_SANITIZERS STREQUAL "thread" AND NOT name MATCHES "^(actor|executor|nnapi)$")
     set_target_properties(${name}_test PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -192,8 +192,8 @@ TEST_CASE("the items of a Map are batched") {
 TEST_CASE("batches race with delays, deadlines, cancels and the engine's end") {
   Encoder encoder;
   constexpr int kEach = 150;
-  std::vector<std::vector<Tensor>> calls;
-  for (int i = 0; i < 4 * kEach; ++i) calls.push_back(Encoder::Call({1 + i % 2, 1 + i % 7}, i));
+  std::vector<std::vector<Tensor>> calls(4 * kEach);
+  for (int i = 0; i < 4 * kEach; ++i) calls[i] = Encoder::Call({1 + i % 2, 1 + i % 7}, i);
   std::vector<Ending> endings(calls.size());
   {
     Engine engine({.threads = 3});

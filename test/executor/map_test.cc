@@ -80,8 +80,8 @@ TEST_CASE("Maps nest, over vectors of move-only values, and read outer values in
         const Value boxes = b.Stage(
             "boxes",
             [](int n) {
-              std::vector<Box> made;
-              for (int i = 0; i < n; ++i) made.push_back(std::make_unique<int>(i));
+              std::vector<Box> made(n);
+              for (int i = 0; i < n; ++i) made[i] = std::make_unique<int>(i);
               return made;
             },
             count);
