@@ -29,6 +29,9 @@ class Job {
   // Set by Pool::Stop. Its actors still fire, and should then skip their work.
   bool stopped() const { return stopped_.load(std::memory_order_relaxed); }
 
+  // Until this is true, what a firing makes ready stays with that firing's thread.
+  bool has_spread() const { return has_spread_.load(std::memory_order_relaxed); }
+
   // Whether a firing waits for this job, and holds a permit while it does.
   bool nested() const { return nested_; }
 
@@ -42,11 +45,13 @@ class Job {
  private:
   friend class Pool;
   friend class ReadyQueue;
+  friend class Worker;
 
   Pool& pool_;
   const int priority_;
   uint64_t age_;
   bool nested_ = false;
+  std::atomic<bool> has_spread_ = false;  // Set by a worker, before it publishes.
 
   // Written under the pool's mutex.
   std::atomic<bool> stopped_ = false;

@@ -12,12 +12,16 @@ class Countdown {
   explicit Countdown(uint32_t count = 0) : left_(count), count_(count) {}
 
   // True for the last, who then sees all that the others wrote before they came. The others must
-  // assume that the countdown is gone.
-  bool Arrive() {
+  // assume that the countdown is gone. `alone` promises that no other thread can come meanwhile.
+  bool Arrive(bool alone = false) {
     // Whoever reads 1 is alone, so the last to come, and an only one, needs no atomic write.
-    if (left_.load(std::memory_order_acquire) != 1 &&
-        left_.fetch_sub(1, std::memory_order_acq_rel) != 1)
-      return false;
+    if (const uint32_t left = left_.load(std::memory_order_acquire); left != 1) {
+      if (alone) {
+        left_.store(left - 1, std::memory_order_relaxed);
+        return false;
+      }
+      if (left_.fetch_sub(1, std::memory_order_acq_rel) != 1) return false;
+    }
     left_.store(count_, std::memory_order_relaxed);
     return true;
   }
@@ -35,9 +39,9 @@ class JoinMailbox {
 
   // True if this message was the last, and so the sender must activate the actor.
   template <class Message>
-  bool Post(Message& slot, Message message) {
+  bool Post(Message& slot, Message message, bool alone = false) {
     slot = message;
-    return missing_.Arrive();
+    return missing_.Arrive(alone);
   }
 
  private:

@@ -62,15 +62,20 @@ bool Worker::MustYield() const {
 void Worker::ShareBefore(uint32_t cost_ns) {
   // Behind a long firing the list would be stranded, should a core come free meanwhile.
   if (cost_ns >= kWakeNs) {
-    pool_.Publish(std::move(local_));
+    Publish(std::move(local_));
   } else if (CanBeHelped(static_cast<double>(cost_ns) * static_cast<double>(local_.size()))) {
-    pool_.Publish(local_.TakeFront((local_.size() + 1) / 2));
+    Publish(local_.TakeFront((local_.size() + 1) / 2));
   }
+}
+
+void Worker::Publish(ActivationList activations) {
+  job_->has_spread_.store(true, std::memory_order_relaxed);
+  pool_.Publish(std::move(activations));
 }
 
 void Worker::PublishAll() {
   if (next_ != nullptr) local_.PushBack(*std::exchange(next_, nullptr));
-  if (!local_.empty()) pool_.Publish(std::move(local_));
+  if (!local_.empty()) Publish(std::move(local_));
 }
 
 bool Worker::CanBeHelped(double work_ns) {

@@ -53,6 +53,7 @@ class Worker {
   void Work(ActivationList activations);
   bool MustYield() const;
   void ShareBefore(uint32_t cost_ns);
+  void Publish(ActivationList activations);
   void PublishAll();
   // Whether a core is free for `work_ns` of work, and worth asking.
   bool CanBeHelped(double work_ns);

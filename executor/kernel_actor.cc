@@ -58,13 +58,16 @@ struct LateBinding final : FiringState {
 class KernelActor final : public OpActor {
  public:
   KernelActor(const Node& node, std::unique_ptr<Kernel> kernel, absl::Span<const ValueInfo> values)
-      : OpActor(node), kernel_(std::move(kernel)), values_(values) {}
+      : OpActor(node),
+        is_custom_(node.custom != nullptr),
+        kernel_(std::move(kernel)),
+        values_(values) {}
 
   bool gives_outputs() const override { return false; }
 
   absl::Status FillIn(const NodeView& node, Step& step) const override {
     step.late = !CanBindAhead(node);
-    step.sampled = step.late || node.node().custom != nullptr;
+    step.sampled = step.late || is_custom_;
     if (step.late) return absl::OkStatus();
     TROUPE_ASSIGN_OR_RETURN(step.kernel, Bind(node));
     if (!step.kernel) return absl::OkStatus();
@@ -82,12 +85,17 @@ class KernelActor final : public OpActor {
 
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
-    Perform(firing, [&] {
-      const Step& step = firing.step;
-      if (step.late) [[unlikely]]
-        return RunLate(firing);
-      return RunBound(firing, step.kernel.get(), firing.context.in_arena(step.scratch_offset));
-    });
+    // The step after this in the plan, of which there always is one, is the likeliest to fire next.
+    const Step& next = (&firing.step)[1];
+    __builtin_prefetch(next.actor);
+    __builtin_prefetch(next.kernel.get());
+    Perform(
+        firing, [&]() __attribute__((always_inline)) {
+          const Step& step = firing.step;
+          if (step.late) [[unlikely]]
+            return RunLate(firing);
+          return RunBound(firing, step.kernel.get(), firing.context.in_arena(step.scratch_offset));
+        });
     Complete(firing, worker);
   }
 
@@ -97,20 +105,31 @@ class KernelActor final : public OpActor {
     return BindKernel(*kernel_, node);
   }
 
-  absl::Status RunBound(Firing& firing, const BoundKernel* kernel, std::byte* scratch) const {
+  [[gnu::always_inline]] absl::Status RunBound(Firing& firing, const BoundKernel* kernel,
+                                               std::byte* scratch) const {
     if (firing.step.allocates) TROUPE_RETURN_IF_ERROR(FillCounted(firing));
     FiringContext context(firing, scratch);
     if (kernel != nullptr) [[likely]] {
-      absl::Status status = kernel->Run(context);
-      if (node().custom && !OutputsAreInPlace(firing)) [[unlikely]]
-        return RestoreOutputs(firing);
-      return status;
+      return is_custom_ ? RunCustom(firing, *kernel, context) : kernel->Run(context);
     }
     if (!kernel_) TensorAccess::Alias(context.output(0), context.input(0));
     return absl::OkStatus();
   }
 
   // A custom operator can assign to an output, which would leave it in bytes that the plan reuses.
+  [[gnu::always_inline]] static absl::Status RunCustom(Firing& firing, const BoundKernel& kernel,
+                                                       FiringContext& context) {
+    const Tensor& first = context.output(0);
+    const std::pair place(first.data(), first.size());
+    absl::Status status = kernel.Run(context);
+    // The usual case, which needs no look at the plan.
+    const bool is_untouched = context.num_outputs() == 1 && !firing.step.allocates &&
+                              place == std::pair(first.data(), first.size());
+    if (!is_untouched && !OutputsAreInPlace(firing)) [[unlikely]]
+      status = RestoreOutputs(firing);
+    return status;
+  }
+
   static bool OutputsAreInPlace(const Firing& firing) {
     const OpContext& context = firing.context;
     const Cell* cell = &context.plan().cells[firing.step.first_cell];
@@ -198,6 +217,7 @@ class KernelActor final : public OpActor {
     return binding;
   }
 
+  const bool is_custom_;  // Copied, so that a firing need not touch the node.
   const std::unique_ptr<Kernel> kernel_;
   const absl::Span<const ValueInfo> values_;
 };

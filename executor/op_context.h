@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "actor/intrusive_list.h"
+#include "actor/job.h"
 #include "actor/join_mailbox.h"
 #include "actor/worker.h"
 #include "executor/allocator.h"
@@ -56,7 +57,7 @@ class OpContext {
   RequestCore& request() const { return *request_; }
   Allocator& allocator() const { return allocator_; }
   absl::Span<OpData* const> inputs(const Step& step) const {
-    return slots_.subspan(step.first_slot, step.num_inputs);
+    return {&slots_.data()[step.first_slot], step.num_inputs};
   }
   absl::Span<OpData> outputs(const Step& step) const {
     return {&cells_.data()[step.first_cell], step.num_outputs};
@@ -128,9 +129,10 @@ inline void OpContext::Forward(Firing& firing, actor::Worker& worker) {
   OpData* const cells = cells_.data();
   OpData** const slots = slots_.data();
   actor::Job* const job = job_;
+  const bool alone = !plan_.may_suspend && !job->has_spread();
   for (const DataArrow arrow : absl::Span<const DataArrow>(step.arrows)) {
     Firing& receiver = firings[arrow.to];
-    if (receiver.mailbox.Post(slots[arrow.slot], &cells[arrow.cell])) {
+    if (receiver.mailbox.Post(slots[arrow.slot], &cells[arrow.cell], alone)) {
       receiver.job = job;
       worker.Ready(receiver);
     }

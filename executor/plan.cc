@@ -125,6 +125,7 @@ class Planner {
     const Node& node = graph_.nodes[index];
     Step& step = AddStep(node.inputs.size(), node.outputs.size());
     step.actor = &program_.actor(index);
+    plan_->may_suspend |= node.stage || node.HasSubgraphs();
     const bool keeps_inputs = node.HasEffects() && !(node.stage && node.stage->is_tensor_state());
     for (const ValueId id : node.inputs) {
       const uint32_t cell = AddInput(id);
