@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import report
-from contenders import Contender, Figures, Peer, SideBySide, Troupe
+from contenders import Contender, Figures, Peer, PeerDied, SideBySide, Troupe
 from zoo import Model, large_models, shared_models
 
 PARTS = ["threads", "throughput", "avx2"]
@@ -43,9 +43,15 @@ def race(contenders: dict[str, Contender], end: float) -> dict[str, Figures]:
     seconds = min(max(seconds, SHORTEST_TURN), LONGEST_TURN)
     for rounds in itertools.count(1):
         start = time.monotonic()
-        for name, contender in contenders.items():
-            contender.start(seconds)
-            turns[name].append(contender.finish())
+        for name in list(turns):
+            try:
+                contenders[name].start(seconds)
+                turns[name].append(contenders[name].finish())
+            except PeerDied:
+                if name.startswith("troupe"):
+                    raise
+                print(f"  {name} crashed, and is left out", file=sys.stderr)
+                del turns[name]
         if rounds >= LEAST_ROUNDS and 2 * time.monotonic() - start > end:
             break
     return {

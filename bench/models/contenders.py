@@ -1,5 +1,6 @@
 """Troupe and its peers as processes that take turns."""
 
+import contextlib
 import json
 import os
 import signal
@@ -18,6 +19,10 @@ def environment(avx2: bool) -> dict[str, str]:
     limits = {"TROUPE_MAX_ISA": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"} if avx2 else {}
     # NumPy's threads would spin too.
     return os.environ | limits | {"OPENBLAS_NUM_THREADS": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+class PeerDied(Exception):
+    pass
 
 
 class Contender(Protocol):
@@ -65,21 +70,26 @@ class Resident:
             env=environment(avx2),
         )
         self.loading: Figures = {}
-        self.loading = self.finish()
+        with contextlib.suppress(PeerDied):
+            self.loading = self.finish()
 
     def start(self, seconds: float) -> None:
         self.process.send_signal(signal.SIGCONT)
-        print(seconds, file=self.process.stdin, flush=True)
+        with contextlib.suppress(BrokenPipeError):  # finish() will tell.
+            print(seconds, file=self.process.stdin, flush=True)
 
     def finish(self) -> Figures:
         assert self.process.stdout
         line = self.process.stdout.readline()
         self.process.send_signal(signal.SIGSTOP)
-        return self.loading | dict(json.loads(line)) if line else {}
+        if not line:
+            raise PeerDied
+        return self.loading | dict(json.loads(line))
 
     def close(self) -> None:
         self.process.kill()
-        self.process.communicate()
+        with contextlib.suppress(BrokenPipeError):
+            self.process.communicate()
 
 
 class Peer(Resident):
