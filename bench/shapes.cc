@@ -1,11 +1,13 @@
 // What free shapes cost, in time and in memory. The model's inputs must be [batch, length], like a
 // text encoder's, and take lengths up to 100.
 
+#include <algorithm>
 #include <cstdio>
 #include <mutex>
 #include <thread>
 
 #include "bench/support/measure.h"
+#include "troupe/builder.h"
 #include "troupe/engine.h"
 #include "troupe/load.h"
 
@@ -19,44 +21,73 @@ Inputs OfShape(const Executor& executor, int64_t batch, int64_t length) {
   return inputs;
 }
 
-// Two threads call Run at once. Each call's length comes from `choose`, and its time goes by that.
-std::vector<std::vector<double>> TimeRuns(const Executor& executor,
-                                          const std::vector<int64_t>& lengths, double seconds,
-                                          const std::function<size_t(size_t call)>& choose) {
-  std::vector<std::vector<double>> times(lengths.size());
+// The model behind inputs of one fixed length. It shares the model's packed weights.
+Graph OfFixedLength(const Graph& model, int64_t length) {
+  GraphBuilder b;
+  std::vector<Value> inputs;
+  for (const Port& port : model.inputs())
+    inputs.push_back(b.Input(port.name, port.type.dtype, {1, length}));
+  b.Output("y", b.Call(model, inputs)[0]);
+  return Require(b.Finish());
+}
+
+struct Route {
+  Executor executor;
+  int64_t length;
+};
+
+// Two threads take the routes in turn, at once. The result is each route's median time.
+std::vector<double> TimeRuns(absl::Span<const Route> routes, double seconds) {
+  std::vector<std::vector<double>> times(routes.size());
   std::mutex mutex;
   const auto work = [&](size_t call) {
     for (const Clock::time_point begin = Clock::now(); SecondsSince(begin) < seconds; ++call) {
-      Inputs inputs = OfShape(executor, 1, lengths[choose(call)]);
+      const auto& [executor, length] = routes[call % routes.size()];
+      Inputs inputs = OfShape(executor, 1, length);
       const Clock::time_point start = Clock::now();
       Require(executor.Run(std::move(inputs)));
       const double elapsed = SecondsSince(start);
       std::lock_guard lock(mutex);
-      times[choose(call)].push_back(elapsed);
+      times[call % routes.size()].push_back(elapsed);
     }
   };
   std::thread other(work, 1);
   work(0);
   other.join();
-  return times;
+  std::vector<double> medians(routes.size());
+  std::ranges::transform(times, medians.begin(), Median);
+  return medians;
 }
 
-void ShowInterleaving(const Executor& executor) {
-  const std::vector<int64_t> lengths = {8, 24, 61, 100};
-  std::vector<std::vector<double>> fixed(lengths.size());
-  std::vector<std::vector<double>> mixed(lengths.size());
-  for (int round = 0; round < 7; ++round) {
-    const auto all =
-        TimeRuns(executor, lengths, 0.4, [&](size_t call) { return call % lengths.size(); });
-    for (size_t i = 0; i < lengths.size(); ++i) {
-      mixed[i].push_back(Median(all[i]));
-      fixed[i].push_back(Median(TimeRuns(executor, lengths, 0.1, [&](size_t) { return i; })[i]));
+// A short run is bound by reading the weights, and so by what else the caches hold. The last column
+// has the same mix of lengths on both sides, and shows the cost of free shapes alone.
+void ShowInterleaving(Engine& engine, const Graph& model, const Executor& executor) {
+  std::vector<Route> free;
+  std::vector<Route> fixed;
+  for (const int64_t length : {8, 24, 61, 100}) {
+    free.push_back({executor, length});
+    fixed.push_back({Require(engine.Prepare(OfFixedLength(model, length))), length});
+  }
+  struct Times {
+    std::vector<double> mixed, alone, fixed_mixed;
+  };
+  std::vector<Times> times(free.size());
+  for (int round = 0; round < 9; ++round) {
+    const std::vector<double> mixed = TimeRuns(free, 0.4);
+    const std::vector<double> fixed_mixed = TimeRuns(fixed, 0.4);
+    for (size_t i = 0; i < free.size(); ++i) {
+      times[i].mixed.push_back(mixed[i]);
+      times[i].fixed_mixed.push_back(fixed_mixed[i]);
+      times[i].alone.push_back(TimeRuns({&fixed[i], 1}, 0.1)[0]);
     }
   }
-  PrintHeader({"Length", "One shape (µs)", "Interleaved (µs)", "Ratio"});
-  for (size_t i = 0; i < lengths.size(); ++i) {
-    PrintRow({std::to_string(lengths[i]), Fixed(Median(fixed[i]) * 1e6, 0),
-              Fixed(Median(mixed[i]) * 1e6, 0), Fixed(Median(mixed[i]) / Median(fixed[i]), 2)});
+  PrintHeader({"Length", "Interleaved on one executor (µs)", "/ a fixed shape alone",
+               "/ fixed shapes, interleaved"});
+  for (size_t i = 0; i < free.size(); ++i) {
+    const double mixed = Median(times[i].mixed);
+    PrintRow({std::to_string(free[i].length), Fixed(mixed * 1e6, 0),
+              Fixed(mixed / Median(times[i].alone), 2),
+              Fixed(mixed / Median(times[i].fixed_mixed), 2)});
   }
 }
 
@@ -104,9 +135,10 @@ int main(int argc, char** argv) {
   }
   {
     troupe::Engine engine({.threads = 2});
-    const troupe::Executor executor = Require(engine.Prepare(Require(troupe::Load(argv[1]))));
+    const troupe::Graph model = Require(troupe::Load(argv[1]));
+    const troupe::Executor executor = Require(engine.Prepare(model));
     troupe::bench::ShowSharing(engine, executor);
-    troupe::bench::ShowInterleaving(executor);
+    troupe::bench::ShowInterleaving(engine, model, executor);
   }
   troupe::Engine engine;
   troupe::bench::ShowMemory(engine, Require(engine.Prepare(Require(troupe::Load(argv[2])))));
