@@ -1,11 +1,28 @@
+#include <fstream>
+#include <string>
+
+#include "graph/formats/native/header.h"
 #include "graph/status.h"
 #include "tools/commands.h"
 #include "troupe/load.h"
 #include "troupe/save.h"
 
 namespace troupe::tools {
+namespace {
+
+// So that a slip such as `troupe convert *.onnx` destroys no model.
+absl::Status CheckReplaceable(const std::string& path) {
+  std::string start(native::kMagic.size(), '\0');
+  std::ifstream file(path, std::ios::binary);
+  file.read(start.data(), std::ssize(start));
+  if (file.gcount() == 0 || start == native::kMagic) return absl::OkStatus();
+  return Invalid(path, ": it exists and is not a .troupe file; remove it first");
+}
+
+}  // namespace
 
 absl::Status ConvertCommand(const Arguments& arguments) {
+  TROUPE_RETURN_IF_ERROR(CheckReplaceable(arguments.converted));
   TROUPE_ASSIGN_OR_RETURN(const Graph graph,
                           Load(arguments.model, {.signature = arguments.signature}));
   return Save(graph, arguments.converted);

@@ -61,6 +61,10 @@ absl::Status Execution::Bind(Side side, int32_t position, const ANeuralNetworksO
       TROUPE_ASSIGN_OR_RETURN(const OperandType given, OperandType::From(*stated));
       TROUPE_RETURN_IF_ERROR(argument.type.Narrow(given));
     }
+    // How onert's clients give a tensor of rank 0, which no type can state.
+    if (side == Side::kInput && !argument.type.dims &&
+        argument.buffer.bytes.size() == SizeOf(argument.type.dtype))
+      argument.type.dims = Dims();
     return CheckLength(side, argument);
   }();
   if (!status.ok()) return Annotate(status, Cat(NameOf(side), " ", position));

@@ -65,11 +65,23 @@ Values LowerChannelShuffle(Operator& op) {
   return op.Emit("Reshape", {dealt, op.Sizes(op.input(0), 0)});
 }
 
-Values LowerGather(Operator& op) {
-  return op.Emit("Gather", {op.input(0), op.input(2)}, {{"axis", op.Int(1)}});
+// Gather counts a negative index from the end, where NNAPI has it out of range.
+Values GatherFromStart(Operator& op, Value data, Value indices, int64_t axis) {
+  const auto constant = [&](int32_t number) {
+    return op.builder().Constant(Tensor::Scalar(number));
+  };
+  const Value is_negative = op.Emit("Less", {indices, constant(0)});
+  const Value checked = op.Emit("Select", {is_negative, constant(INT32_MIN), indices});
+  return op.Emit("Gather", {data, checked}, {{"axis", axis}});
 }
 
-Values LowerEmbeddingLookup(Operator& op) { return op.Emit("Gather", {op.input(1), op.input(0)}); }
+Values LowerGather(Operator& op) {
+  return GatherFromStart(op, op.input(0), op.input(2), op.Int(1));
+}
+
+Values LowerEmbeddingLookup(Operator& op) {
+  return GatherFromStart(op, op.input(1), op.input(0), 0);
+}
 
 // A size of -1 takes the rest of the axis.
 Values LowerSlice(Operator& op) {

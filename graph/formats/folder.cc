@@ -40,7 +40,8 @@ FolderReader ReaderOnDisk(std::string folder, std::string main_file, std::string
     const fs::path file = fs::canonical(folder / relative, error);
     if (error == std::errc::no_such_file_or_directory) return absl::NotFoundError("it is missing");
     if (error) return Invalid("it cannot be opened: ", error.message());
-    if (!IsWithin(file, folder) && !IsWithin(file, fs::canonical(main_file, error).parent_path())) {
+    if (!IsWithin(file, folder) &&
+        file.parent_path() != fs::canonical(main_file, error).parent_path()) {
       return PathLeaves(owner);
     }
     return SharedBytes::MapFile(file.string());

@@ -80,6 +80,8 @@ class WindowSettings {
     const int64_t rounding = ceil_ ? axis.stride - 1 : 0;
     const int64_t travel = input + axis.pad_begin + axis.pad_end - axis.extent() + rounding;
     axis.output = travel < 0 ? -1 : travel / axis.stride + 1;
+    // A window of one is elementwise, as passes assume, and so takes an empty axis.
+    if (travel < 0 && axis.extent() == 1) axis.output = 0;
     // Rounding up adds no window that starts past the input.
     if (ceil_ && axis.Source(axis.output - 1, 0) >= input) --axis.output;
     return axis;

@@ -68,6 +68,8 @@ absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
       input->back().size() != groups) {
     return kNoValue;
   }
+  // It would come between the bytes and their integer kernel.
+  if (editor.ProducedBy(node.input(0), "Dequantize") != nullptr) return kNoValue;
   const int64_t repeats = weights->front() / groups;
   if (repeats < 2 || repeats >= kMostRepeats) return kNoValue;
   std::vector<int64_t> sources = NaturalOrder(weights->front());

@@ -63,6 +63,8 @@ class ZippedPackage {
       if (zip_stat_index(archive_.get(), index, 0, &entry) != 0) {
         return Invalid("the zip is corrupt: ", zip_strerror(archive_.get()));
       }
+      // A folder holds nothing itself, and some archivers list the root as "/".
+      if (std::string_view(entry.name).ends_with('/')) continue;
       const std::string name = Cat("zip entry '", entry.name, "'");
       if (entry.size > room) {
         return absl::ResourceExhaustedError(

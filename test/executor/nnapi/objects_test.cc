@@ -403,7 +403,7 @@ TEST_CASE("inputs and outputs may be omitted") {
 
 TEST_CASE("a run fails on what it finds in the data") {
   TestModel model("input i32[2]; const [2] 1 2; []; 0.5");
-  const int32_t numbers[] = {1 << 20, 1 << 20};
+  int32_t numbers[] = {1 << 20, 1 << 20};
   Pair y = {};
   const auto bind = [&] {
     OwnedExecution execution = NewExecution(model.Ports({0}, {2}).Finish().Compile());
@@ -424,10 +424,27 @@ TEST_CASE("a run fails on what it finds in the data") {
              Execution_startComputeWithDependencies(Bound(Negation().Compile(), y, y), &failed, 1,
                                                     0, OwnedEvent().out()));
   }
+  SECTION("a negative index") {
+    numbers[0] = numbers[1] = -1;
+    model.Operation(ANEURALNETWORKS_EMBEDDING_LOOKUP, {0, 1}, {2});
+    CHECK_NN(OP_FAILED, "index", Execution_compute(bind()));
+  }
   SECTION("too large a result") {
     model.Operation(ANEURALNETWORKS_FILL, {0, 3}, {2});
     CHECK_NN(OUT_OF_MEMORY, "past the limit", Execution_compute(bind()));
   }
+}
+
+TEST_CASE("an input without dimensions and of one element has rank 0") {
+  TestModel model("input []; []");
+  const OwnedExecution execution = NewExecution(
+      model.Operation(ANEURALNETWORKS_NEG, {0}, {1}).Ports({0}, {1}).Finish().Compile());
+  const float x = 3;
+  float y = 0;
+  REQUIRE_NN(Execution_setInput(execution, 0, nullptr, &x, sizeof(x)));
+  REQUIRE_NN(Execution_setOutput(execution, 0, nullptr, &y, sizeof(y)));
+  REQUIRE_NN(Execution_compute(execution));
+  CHECK(y == -3);
 }
 
 TEST_CASE("IF runs one of two models") {

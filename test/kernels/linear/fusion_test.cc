@@ -258,6 +258,12 @@ TEST_CASE("Attention takes in its transposes, scales and mask") {
   }
 }
 
+TEST_CASE("A scale and shift of no rows gives no rows") {
+  Network n;
+  const Value x = n.Fed({1, 0, 16}, {1, "rows", 16});
+  n.CheckBecomes(n.Add(n.Mul(x, n.Weights({16})), n.Weights({16})), "Conv");
+}
+
 TEST_CASE("Attention as exporters vary it") {
   Network n;
   const Value scores = n.MatMul(n.Fed({6, 2, 4}), n.Fed({6, 4, 3}));

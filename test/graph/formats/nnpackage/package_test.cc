@@ -141,7 +141,9 @@ TEST_CASE_METHOD(Package, "Models of any format and order are connected, in a fo
   files_["../__MACOSX/metadata/._MANIFEST"] = "";
   const std::string from_a_mac = AsZip("my package/");
   files_.erase("../__MACOSX/metadata/._MANIFEST");
+  files_["/"] = "";
   const std::string zip = ReadFile(AsZip());
+  files_.erase("/");
   for (const absl::StatusOr<Graph>& graph :
        {Load(AsFolder()), Load(AsZip()), Load(AsZip("./", ZIP_CM_STORE)), Load(AsZip("a\\b\\")),
         Load(from_a_mac),
@@ -304,6 +306,12 @@ TEST_CASE_METHOD(Package, "A path may not leave the package") {
   const std::string staying = AsFolder();
   fs::create_symlink("neg.tflite", staying + "link");
   CheckNegates(Load(staying));
+  // A manifest that is a link admits the files beside it, and not the tree below.
+  const std::string linked = AsFolder();
+  fs::rename(linked + "metadata/MANIFEST", folder_ / "manifest");
+  fs::create_symlink(folder_ / "manifest", linked + "metadata/MANIFEST");
+  fs::create_symlink(staying + "neg.tflite", linked + "link");
+  CHECK_ERROR(Load(linked), "leaves the package");
   CHECK_ERROR(Load(AsZip("../")), "zip entry '../", "leaves the package");
 }
 
