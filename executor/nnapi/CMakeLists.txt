@@ -5,7 +5,7 @@ troupe_configure(neuralnetworks)
 troupe_expose_layer(neuralnetworks PRIVATE)
 # Android's programs include <android/NeuralNetworks.h>, and onert's <NeuralNetworks.h>.
 target_include_directories(neuralnetworks PUBLIC include include/android)
-target_link_libraries(neuralnetworks PRIVATE troupe_executor troupe_formats)
+target_link_libraries(neuralnetworks PRIVATE troupe_executor troupe_format_support)
 target_compile_definitions(neuralnetworks PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 
 # The engine's threads outlive any dlclose, so their code must too.

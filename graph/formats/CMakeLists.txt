@@ -1,5 +1,9 @@
-troupe_library(troupe_formats *.cc)
-target_link_libraries(troupe_formats PUBLIC troupe_graph)
+# What the importers share with NNAPI, which needs no file format.
+troupe_library(troupe_format_support einsum.cc emitter.cc quantized_values.cc shared_bytes.cc)
+target_link_libraries(troupe_format_support PUBLIC troupe_graph)
+
+troupe_library(troupe_formats default_registry.cc detection.cc folder.cc load.cc save.cc)
+target_link_libraries(troupe_formats PUBLIC troupe_format_support)
 
 # troupe_format(<NAME> <Debian packages> <whether they were found> <source globs>...)
 #
