@@ -82,7 +82,7 @@ TensorType Mapping::TypeWithoutItems(size_t result) const {
                                    absl::MakeConstSpan(tensor->shape()).subspan(is_items ? 1 : 0));
     if (!is_items) arguments[i].constant = *tensor;
   }
-  return ops::ResultsFor(body_, arguments).value_or(ops::DeclaredResults(body_))[result];
+  return ops::BestKnownResults(body_, arguments)[result];
 }
 
 }  // namespace troupe

@@ -42,8 +42,7 @@ absl::Status InferCall(Inference& node) {
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 0, arguments));
   const Graph& callee = *node.attributes().Find<Graph>("callee");
   TROUPE_RETURN_IF_ERROR(CheckOnTensors(callee, "callee", arguments));
-  for (TensorType& type : ResultsFor(callee, arguments).value_or(DeclaredResults(callee)))
-    node.AddOutput(std::move(type));
+  for (TensorType& type : BestKnownResults(callee, arguments)) node.AddOutput(std::move(type));
   return absl::OkStatus();
 }
 

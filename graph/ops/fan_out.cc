@@ -41,7 +41,7 @@ absl::Status InferMap(Inference& node) {
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
   TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments, /*first_lent=*/1));
 
-  Types results = ResultsFor(body, arguments).value_or(DeclaredResults(body));
+  Types results = BestKnownResults(body, arguments);
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     const Port& port = body.outputs()[i];
     if (std::ranges::count(node.attributes().Ints("listed"), i) > 0) {
@@ -100,8 +100,7 @@ absl::Status InferBatch(Inference& node) {
     if (type.dims && (type.dims->empty() || type.dims->front().is_constant()))
       return Invalid("output ", i, " has no free first dimension to split on: it is ", type);
   }
-  for (TensorType& type : ResultsFor(body, arguments).value_or(DeclaredResults(body)))
-    node.AddOutput(std::move(type));
+  for (TensorType& type : BestKnownResults(body, arguments)) node.AddOutput(std::move(type));
   return absl::OkStatus();
 }
 

@@ -97,4 +97,9 @@ std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> 
   return types;
 }
 
+Types BestKnownResults(const Graph& graph, absl::Span<const ValueInfo> arguments) {
+  std::optional<Types> inferred = ResultsFor(graph, arguments);
+  return inferred ? *std::move(inferred) : DeclaredResults(graph);
+}
+
 }  // namespace troupe::ops

@@ -24,6 +24,8 @@ absl::Status CheckIsTensor(const Port& output, std::string_view subgraph_name);
 Types DeclaredResults(const Graph& graph);
 // Nothing if the subgraph cannot run on such arguments.
 std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> arguments);
+// The declared results in that case, which is an error only in a run.
+Types BestKnownResults(const Graph& graph, absl::Span<const ValueInfo> arguments);
 
 }  // namespace troupe::ops
 
