@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
-project(troupe VERSION 0.1.0 LANGUAGES CXX
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  # Troupe is tuned, tested and measured at -O2, where CMake would choose -O3.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of a Release build")
+endif()
+project(troupe VERSION 1.0.0 LANGUAGES CXX
         DESCRIPTION "An actor-based dataflow execution engine")
 
 option(TROUPE_BUILD_TOOLS "Build the troupe command" ${PROJECT_IS_TOP_LEVEL})
@@ -7,28 +11,36 @@ option(TROUPE_BUILD_NNAPI "Build libneuralnetworks.so" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
-option(TROUPE_WARNINGS_AS_ERRORS "Fail the build on a warning" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_INSTALL "Give cmake --install what is built" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(TROUPE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, or empty")
 
-include(cmake/Targets.cmake)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE Release)
+  elseif(NOT CMAKE_CXX_FLAGS MATCHES "-O")
+    message(NOTICE "Troupe will be unoptimised, and many times slower: set CMAKE_BUILD_TYPE.")
+  endif()
+endif()
 
-find_package(Threads REQUIRED)
-find_package(absl REQUIRED)
-find_package(TBB REQUIRED)
-find_package(hwy REQUIRED)
+# project() has lent our version to a parent that states none.
+if(NOT DEFINED ${CMAKE_PROJECT_NAME}_VERSION OR ${CMAKE_PROJECT_NAME}_VERSION STREQUAL "")
+  foreach(part "" _MAJOR _MINOR _PATCH _TWEAK)
+    unset(CMAKE_PROJECT_VERSION${part} CACHE)
+  endforeach()
+endif()
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+include(cmake/Library.cmake)
 
 add_subdirectory(actor)
 add_subdirectory(graph)
 add_subdirectory(kernels)
 add_subdirectory(executor)
 
-# What users link: the whole library, and only its public headers.
-add_library(troupe INTERFACE)
+troupe_whole_library(troupe)
 add_library(troupe::troupe ALIAS troupe)
-target_include_directories(troupe INTERFACE graph/include executor/include)
-target_compile_features(troupe INTERFACE cxx_std_20)
-target_link_libraries(troupe INTERFACE
-  $<LINK_ONLY:troupe_executor> $<LINK_ONLY:troupe_formats> troupe_public_dependencies)
 
 if(TROUPE_BUILD_NNAPI)
   add_subdirectory(executor/nnapi)
@@ -45,4 +57,11 @@ endif()
 if(TROUPE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(test)
+endif()
+
+if(TROUPE_INSTALL)
+  include(cmake/Install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/DebianPackage.cmake)
+  endif()
 endif()

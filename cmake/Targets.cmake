@@ -3,10 +3,17 @@
 function(troupe_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES
+    CXX_STANDARD 20
     CXX_EXTENSIONS OFF
+    INSTALL_RPATH_USE_LINK_PATH ON
     ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  if(NOT PROJECT_IS_TOP_LEVEL)
+    # A parent's flags come first. Its warnings are for its own code, and the rest would break ours.
+    target_compile_options(${target} PRIVATE -w -fexceptions -frtti -fno-fast-math
+      $<$<BOOL:${BUILD_SHARED_LIBS}>:-fvisibility=default>)
+  endif()
   # Contraction is off so that a value's bits do not depend on which loop, unrolled or not, made it.
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
@@ -41,6 +48,14 @@ function(troupe_program target)
   add_executable(${target} ${sources})
   troupe_configure(${target})
   troupe_expose_layer(${target} PRIVATE)
+endfunction()
+
+# troupe_export_only(<target> <version script>). It does nothing to a static library.
+function(troupe_export_only target script)
+  # The engine's threads outlive any dlclose, so their code must too.
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${script} LINKER:--as-needed LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${script})
 endfunction()
 
 function(troupe_expose_layer target visibility)

@@ -1,6 +1,4 @@
 troupe_library(troupe_executor *.cc)
 target_include_directories(troupe_executor PUBLIC include)
-target_link_libraries(troupe_executor PUBLIC troupe_actor troupe_graph troupe_kernels)
-
-find_package(nlohmann_json REQUIRED)
-target_link_libraries(troupe_executor PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(troupe_executor PUBLIC troupe_actor troupe_graph troupe_kernels
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,11 +1,7 @@
-add_library(troupe_public_dependencies INTERFACE)
-target_link_libraries(troupe_public_dependencies INTERFACE
-  absl::function_ref absl::inlined_vector absl::span absl::status absl::statusor absl::time)
-
 troupe_library(troupe_graph *.cc ops/*.cc passes/*.cc)
 target_include_directories(troupe_graph PUBLIC include)
 target_link_libraries(troupe_graph PUBLIC
-  troupe_public_dependencies absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::hash
+  ${troupe_public_dependencies} absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::hash
   absl::str_format absl::strings)
 
 add_subdirectory(formats)

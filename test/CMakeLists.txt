@@ -1,5 +1,4 @@
 find_package(Catch2 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 # Tests are compiled for a short build, not for speed; the library under test is as it ships.
 troupe_library(troupe_test_support support/*.cc)
@@ -71,7 +70,6 @@ if(TROUPE_BUILD_NNAPI)
 endif()
 
 if(TARGET troupe_cli AND TROUPE_WITH_TFLITE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_NNPACKAGE)
-  find_package(nlohmann_json REQUIRED)
   troupe_test(tools tools/*.cc graph/formats/tflite/model_writer.cc)
   target_link_libraries(tools_test PRIVATE
     troupe_npy troupe_tflite_schema nlohmann_json::nlohmann_json)
@@ -81,6 +79,10 @@ if(TARGET troupe_cli AND TROUPE_WITH_TFLITE AND TROUPE_WITH_NATIVE AND TROUPE_WI
     target_compile_definitions(tools_test PRIVATE TROUPE_SANITIZED)
   endif()
   add_dependencies(tools_test troupe_cli)
+endif()
+
+if(NOT TROUPE_SANITIZERS)
+  add_subdirectory(packaging)
 endif()
 
 if(TROUPE_BUILD_EXAMPLES)

@@ -1,5 +1,4 @@
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
+troupe_find(CLI11::CLI11 CLI11 REQUIRED)
 
 # Apart from the program, so that tests can use it.
 troupe_library(troupe_npy npy*.cc text.cc)

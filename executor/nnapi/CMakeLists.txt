@@ -4,12 +4,11 @@ add_library(troupe::nnapi ALIAS neuralnetworks)
 troupe_configure(neuralnetworks)
 troupe_expose_layer(neuralnetworks PRIVATE)
 # Android's programs include <android/NeuralNetworks.h>, and onert's <NeuralNetworks.h>.
-target_include_directories(neuralnetworks PUBLIC include include/android)
+target_include_directories(neuralnetworks PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include/android>)
 target_link_libraries(neuralnetworks PRIVATE troupe_executor troupe_format_support)
 target_compile_definitions(neuralnetworks PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
-
-# The engine's threads outlive any dlclose, so their code must too.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(neuralnetworks PRIVATE
-  LINKER:--version-script=${exports} LINKER:--as-needed LINKER:-z,nodelete)
-set_target_properties(neuralnetworks PROPERTIES LINK_DEPENDS ${exports})
+troupe_export_only(neuralnetworks ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Its headers are C, and ask nothing of a user's C++.
+set_target_properties(neuralnetworks PROPERTIES EXPORT_NAME nnapi INTERFACE_COMPILE_FEATURES "")

@@ -5,20 +5,8 @@ target_link_libraries(troupe_format_support PUBLIC troupe_graph)
 troupe_library(troupe_formats default_registry.cc detection.cc folder.cc load.cc save.cc)
 target_link_libraries(troupe_formats PUBLIC troupe_format_support)
 
-# troupe_format(<NAME> <Debian packages> <whether they were found> <source globs>...)
-#
-# Adds the option TROUPE_WITH_<NAME>, which is on by default if the packages are there.
-function(troupe_format name packages found)
-  set(default OFF)
-  if(found)
-    set(default ON)
-  endif()
-  option(TROUPE_WITH_${name} "Include this file format; it needs ${packages}" ${default})
-  if(NOT TROUPE_WITH_${name})
-    return()
-  elseif(NOT found)
-    message(FATAL_ERROR "TROUPE_WITH_${name} needs ${packages}")
-  endif()
+# troupe_format(<NAME> <source globs>...)
+function(troupe_format name)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   target_sources(troupe_formats PRIVATE ${sources})
   target_compile_definitions(troupe_formats PRIVATE TROUPE_WITH_${name})
@@ -42,37 +30,26 @@ function(troupe_schema format)
   target_link_libraries(troupe_formats PRIVATE ${target})
 endfunction()
 
-# The package was renamed after FlatBuffers 2.0.
-find_package(flatbuffers QUIET NAMES flatbuffers FlatBuffers Flatbuffers)
-set(flatbuffers_packages "libflatbuffers-dev and flatbuffers-compiler")
-troupe_format(TFLITE ${flatbuffers_packages} "${flatbuffers_FOUND}" tflite/*.cc)
 if(TROUPE_WITH_TFLITE)
+  troupe_format(TFLITE tflite/*.cc)
   troupe_schema(tflite)
+  # Only FlatBuffers' headers are needed then; Debian's archive cannot go in a shared library. The
+  # setting is for parsing text as numbers, which FlexBuffers can do and is never asked to.
+  set_source_files_properties(tflite/custom_options.cc PROPERTIES
+    COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
 endif()
-troupe_format(NATIVE ${flatbuffers_packages} "${flatbuffers_FOUND}" native/*.cc)
+
 if(TROUPE_WITH_NATIVE)
+  troupe_format(NATIVE native/*.cc)
   troupe_schema(native)
 endif()
 
-# ONNX's package names protobuf's target without finding it.
-find_package(Protobuf QUIET)
-if(Protobuf_FOUND)
-  find_package(ONNX QUIET)
-endif()
-troupe_format(ONNX "libonnx-dev and libprotobuf-dev" "${ONNX_FOUND}" onnx/*.cc onnx/rules/*.cc)
 if(TROUPE_WITH_ONNX)
-  target_link_libraries(troupe_formats PRIVATE
-    $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
+  troupe_format(ONNX onnx/*.cc onnx/rules/*.cc)
+  target_link_libraries(troupe_formats PRIVATE ${troupe_onnx_proto})
 endif()
 
-# libzip's own CMake files insist on its command-line tools.
-find_package(nlohmann_json QUIET)
-find_package(PkgConfig QUIET)
-if(nlohmann_json_FOUND AND PkgConfig_FOUND)
-  pkg_check_modules(troupe_libzip QUIET IMPORTED_TARGET GLOBAL libzip)
-endif()
-troupe_format(NNPACKAGE "libzip-dev, nlohmann-json3-dev and pkg-config" "${troupe_libzip_FOUND}"
-  nnpackage/*.cc)
 if(TROUPE_WITH_NNPACKAGE)
+  troupe_format(NNPACKAGE nnpackage/*.cc)
   target_link_libraries(troupe_formats PRIVATE PkgConfig::troupe_libzip nlohmann_json::nlohmann_json)
 endif()
