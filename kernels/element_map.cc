@@ -1,11 +1,10 @@
 #include "kernels/element_map.h"
 
 #include <algorithm>
+#include <string_view>
 
-#include "graph/dims.h"
 #include "graph/ops/rearrange.h"
 #include "graph/ops/regions.h"
-#include "graph/status.h"
 
 namespace troupe {
 namespace {
@@ -23,26 +22,6 @@ StridedView PermutedView(absl::Span<const int64_t> shape, absl::Span<const int64
 int64_t PlaceInPeriod(int64_t index, int64_t period) { return (index % period + period) % period; }
 
 }  // namespace
-
-AxisNumbers RowMajorStrides(absl::Span<const int64_t> shape) {
-  AxisNumbers strides(shape.size(), 1);
-  for (size_t axis = shape.size(); axis > 1; --axis) {
-    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
-  }
-  return strides;
-}
-
-AroundAxes::AroundAxes(absl::Span<const int64_t> shape, size_t begin, size_t end)
-    : outer(Product(shape.first(begin))),
-      size(Product(shape.subspan(begin, end - begin))),
-      inner(Product(shape.subspan(end))) {}
-
-absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t size) {
-  if (index < -size || index >= size) {
-    return Invalid("index ", index, " is out of range for a dimension of ", size);
-  }
-  return index < 0 ? index + size : index;
-}
 
 StridedView SliceView(const Shape& x, absl::Span<const int64_t> starts,
                       absl::Span<const int64_t> ends, absl::Span<const int64_t> axes,

@@ -4,52 +4,15 @@
 #define TROUPE_KERNELS_ELEMENT_MAP_H_
 
 #include <cstdint>
-#include <string_view>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "graph/size_limits.h"
+#include "kernels/axes.h"
 #include "troupe/attributes.h"
-#include "troupe/tensor.h"
+#include "troupe/type.h"
 
 namespace troupe {
-
-// Holds two numbers for each axis without allocating.
-using AxisNumbers = absl::InlinedVector<int64_t, 2 * kMaxRank>;
-
-inline int PositiveAxis(int64_t axis, size_t rank) {
-  return static_cast<int>(axis < 0 ? axis + static_cast<int64_t>(rank) : axis);
-}
-
-AxisNumbers RowMajorStrides(absl::Span<const int64_t> shape);
-
-// A shape as three axes: all before some range of its axes, that range, and all after it.
-struct AroundAxes {
-  AroundAxes(absl::Span<const int64_t> shape, size_t begin, size_t end);
-  AroundAxes(absl::Span<const int64_t> shape, size_t axis) : AroundAxes(shape, axis, axis + 1) {}
-  AroundAxes(int64_t outer, int64_t size, int64_t inner) : outer(outer), size(size), inner(inner) {}
-  // `axis` may be negative.
-  static AroundAxes Of(absl::Span<const int64_t> shape, int64_t axis) {
-    return {shape, static_cast<size_t>(PositiveAxis(axis, shape.size()))};
-  }
-
-  // Lines run along the middle axis, in steps of `inner`.
-  int64_t lines() const { return outer * inner; }
-  int64_t LineStart(int64_t line) const { return line / inner * size * inner + line % inner; }
-
-  int64_t outer;
-  int64_t size;
-  int64_t inner;
-};
-
-// Element `i` of an int32 or int64 tensor.
-inline int64_t IndexAt(const Tensor& indices, int64_t i) {
-  return indices.dtype() == DType::kInt32 ? indices.data<int32_t>()[i] : indices.data<int64_t>()[i];
-}
-
-// `index` in [-size, size) as one in [0, size).
-absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t size);
 
 // A result's elements in order are those at `offset + dot(index, strides)` in the operand, for each
 // index within `sizes`.

@@ -57,6 +57,7 @@ struct PoolGeometry {
   // Calls `visit` with the distance from the patch's first pixel to each of them, in order.
   template <class Visit>
   void ForEachTap(const Patch& patch, Visit&& visit) const {
+    if (patch.size() == 0) return;
     for (int64_t z = 0; z < patch.taps[0]; ++z) {
       for (int64_t y = 0; y < patch.taps[1]; ++y) {
         const int64_t row = z * window[0].dilation * window[1].input + y * window[1].dilation;

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "graph/ops/resize.h"
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 
 namespace troupe {
 namespace {
@@ -13,23 +13,25 @@ bool CropsToRoi(const Attributes& attributes) {
   return attributes.String("coordinates") == "tf_crop_and_resize";
 }
 
-// Keys' cubic convolution kernel.
+}  // namespace
+
 double CubicWeight(double distance, double a) {
   if (distance >= 2) return 0;
   if (distance >= 1) return a * (distance - 1) * (distance - 2) * (distance - 2);
   return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
 }
 
-}  // namespace
-
 double ResampledAxis::Coordinate(int64_t index) const {
   const auto in = static_cast<double>(from);
   const auto out = static_cast<double>(to);
   const auto x = static_cast<double>(index);
   // A position that falls on a sample must come out whole: sizes multiply first, and a scale such
-  // as 1/3 is divided by in the precision that it was written in.
+  // as 1/3 is divided by in the precision that it was written in, as long as that has room for
+  // the quarters of a sample.
   const auto unscaled = [&](double position) -> double {
-    return scale == 0 ? position * in / out : static_cast<float>(position / scale);
+    if (scale == 0) return position * in / out;
+    const double exact = position / scale;
+    return exact < 0x1p22 ? static_cast<float>(exact) : exact;
   };
   const std::string_view mode = attributes->String("coordinates");
   if (mode == "asymmetric") return unscaled(x);

@@ -12,6 +12,19 @@
 
 namespace troupe {
 
+// Keys' cubic convolution kernel.
+double CubicWeight(double distance, double a);
+
+// Where a sample of integers goes that lies halfway between two.
+struct Ties {
+  explicit Ties(const Attributes& attributes)
+      : away(attributes.String("ties") == "away"),
+        origin(attributes.String("ties") == "odd" ? 1 : 0) {}
+
+  bool away;       // From zero.
+  int32_t origin;  // Otherwise to an even distance from this.
+};
+
 // Borrows the node's attributes.
 struct ResampledAxis {
   // Where sample `index` of the result lies among those of the operand.

@@ -5,7 +5,7 @@
 
 #include "graph/ops/recurrent.h"
 #include "graph/status.h"
-#include "kernels/element_map.h"
+#include "kernels/operands.h"
 #include "troupe/context.h"
 
 namespace troupe {

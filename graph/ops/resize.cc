@@ -114,7 +114,8 @@ constexpr OpDef kResizeOps[] = {
      .summary =
          "x, [sizes], [scales], [roi]: Resamples `axes` (by default all) to the sizes or by the "
          "float32 scales, as ONNX does; `aspect` is its keep_aspect_ratio_policy. Only "
-         "tf_crop_and_resize reads the float32 roi. Integers are rounded and saturated. "
+         "tf_crop_and_resize reads the float32 roi. Integers are saturated, and rounded with ties "
+         "away from zero, to even or to odd. "
          "TensorFlow's modes are asymmetric, align_corners and half_pixel for linear; for nearest "
          "they are asymmetric with floor, align_corners with round_prefer_ceil, and "
          "tf_half_pixel_for_nn with floor.",
@@ -128,7 +129,8 @@ constexpr OpDef kResizeOps[] = {
                     ChoiceAttribute("rounding", "round_prefer_floor|round_prefer_ceil|floor|ceil"),
                     ChoiceAttribute("aspect", "stretch|not_larger|not_smaller"),
                     FloatAttribute("cubic_coeff_a", -0.75), IntAttribute("exclude_outside"),
-                    FloatAttribute("extrapolation_value", 0), IntAttribute("antialias")},
+                    FloatAttribute("extrapolation_value", 0), IntAttribute("antialias"),
+                    ChoiceAttribute("ties", "away|even|odd")},
      .infer = InferResize,
      .shape_operands = Operands(1, 2)},
 };

@@ -25,13 +25,20 @@ bool PadsWithZeros(const NodeView& pad) {
 }
 
 // One that lies wholly on padding gives minus infinity, which no integer stands for.
-bool WindowsAlwaysMeetInput(const Attributes& pool) {
-  const absl::Span<const int64_t> window = pool.Ints("window");
-  const absl::Span<const int64_t> pads = pool.Ints("pads");
-  for (size_t i = 0; i < pads.size(); ++i) {
-    if (pads[i] >= window[i % window.size()]) return false;
+bool WindowsAlwaysMeetInput(const NodeView& pool) {
+  const Attributes& attributes = pool.attributes();
+  const absl::Span<const int64_t> window = attributes.Ints("window");
+  const absl::Span<const int64_t> pads = attributes.Ints("pads");
+  const std::optional<Dims>& x = pool.input(0).dims;
+  for (size_t i = 0; i < pads.size() / 2; ++i) {
+    const int64_t before = pads[i];
+    const int64_t after = pads[window.size() + i];
+    const bool may_be_empty = !x || !(*x)[i + 1].is_constant() || (*x)[i + 1].size() == 0;
+    const bool padding_has_window =
+        before + after >= window[i] || (before > 0 && attributes.Bool("ceil_mode"));
+    if (std::max(before, after) >= window[i] || (may_be_empty && padding_has_window)) return false;
   }
-  return AllEqual(pool.Ints("dilations"), 1);
+  return AllEqual(attributes.Ints("dilations"), 1);
 }
 
 // Whether the node gives the same whether it comes before or after a Dequantize with one scale.
@@ -42,7 +49,7 @@ bool CommutesWithDequantize(const Editor& editor, NodeId id) {
     return node.attributes.String("mode") == "nearest" &&
            node.attributes.String("coordinates") != "tf_crop_and_resize";
   }
-  if (node.Is("MaxPool")) return WindowsAlwaysMeetInput(node.attributes);
+  if (node.Is("MaxPool")) return WindowsAlwaysMeetInput(editor.view(id));
   return ops::OnlyMovesData(node) || node.Is("ArgMax") || node.Is("ArgMin");
 }
 
@@ -184,6 +191,9 @@ absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
   const TensorType& from = editor.value(node.inputs[0] = before->node.inputs[0]).type;
   const TensorType& to = editor.value(after->node.outputs[0]).type;
   if (from.dtype != to.dtype || from.quantization != to.quantization) return absl::OkStatus();
+  if (after->node.attributes.String("ties") == "even") {  // That counts from the zero point.
+    node.attributes.Set({"ties", after->quantization.zero_points[0] % 2 == 0 ? "even" : "odd"});
+  }
   TROUPE_ASSIGN_OR_RETURN(const ValueId resized,
                           editor.AddNode(node.name, "Resize", node.inputs, node.attributes));
   editor.Replace(after->node.outputs[0], resized);

@@ -36,7 +36,7 @@ absl::Status Attention(KernelContext& context) {
                         int64_t j) {
       return static_cast<double>(context.input(operand).data<float>()[offset(matrices, i, j)]);
     };
-    for (int64_t query = 0; query < shape.queries; ++query) {
+    for (int64_t query = 0; query < shape.queries && !context.stopped(); ++query) {
       for (int64_t key = 0; key < shape.keys; ++key) {
         double dot = 0;
         for (int64_t i = 0; i < shape.depth; ++i) {

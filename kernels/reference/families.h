@@ -18,16 +18,14 @@ struct Entry {
   bool takes_halves = false;
 };
 
+inline constexpr bool kTakesHalves = true;
+
 absl::Span<const Entry> UnaryKernels();
 absl::Span<const Entry> BinaryKernels();
 absl::Span<const Entry> ReductionKernels();
 absl::Span<const Entry> NormalizationKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();
-
-// Null if the operator has none.
-const Entry* Find(std::string_view op);
-
 absl::Span<const Entry> LinearKernels();
 absl::Span<const Entry> AttentionKernels();
 absl::Span<const Entry> RearrangeKernels();
@@ -38,6 +36,9 @@ absl::Span<const Entry> SamplingKernels();
 absl::Span<const Entry> RandomKernels();
 absl::Span<const Entry> QuantizationKernels();
 absl::Span<const Entry> FusedQuantizedKernels();
+
+// Null if the operator has none.
+const Entry* Find(std::string_view op);
 
 }  // namespace troupe::reference
 

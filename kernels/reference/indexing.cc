@@ -4,6 +4,7 @@
 #include "absl/functional/function_ref.h"
 #include "graph/dims.h"
 #include "graph/dtype.h"
+#include "kernels/operands.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/wide.h"
@@ -122,12 +123,12 @@ absl::Status RunOneHot(KernelContext& context) {
 }
 
 constexpr Entry kIndexingKernels[] = {
-    {.op = "Gather", .run = RunGather<WalkAxisSlices>, .takes_halves = true},
-    {.op = "GatherElements", .run = RunGather<WalkSingleElements>, .takes_halves = true},
-    {.op = "GatherND", .run = RunGather<WalkCoordinates>, .takes_halves = true},
-    {.op = "ScatterElements", .run = RunScatter<WalkSingleElements>},
-    {.op = "ScatterND", .run = RunScatter<WalkCoordinates>},
-    {.op = "OneHot", .run = RunOneHot, .takes_halves = true},
+    {"Gather", RunGather<WalkAxisSlices>, kTakesHalves},
+    {"GatherElements", RunGather<WalkSingleElements>, kTakesHalves},
+    {"GatherND", RunGather<WalkCoordinates>, kTakesHalves},
+    {"ScatterElements", RunScatter<WalkSingleElements>},
+    {"ScatterND", RunScatter<WalkCoordinates>},
+    {"OneHot", RunOneHot, kTakesHalves},
 };
 
 }  // namespace

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <numbers>
 #include <type_traits>
 
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/ops/fused_linear.h"
 #include "graph/ops/window.h"
+#include "kernels/reference/activations.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/linear.h"
 
@@ -29,6 +29,16 @@ ProductSum<T> DotProduct(const T* a, int64_t a_stride, const T* b, int64_t b_str
         static_cast<ProductSum<T>>(a[i * a_stride]) * static_cast<ProductSum<T>>(b[i * b_stride]);
   }
   return sum;
+}
+
+// Sets each element of `output` to `sum(index)`, which adds up about so many `terms`.
+template <class T, class Sum>
+void FillWithSums(Context& context, int64_t terms, Tensor& output, const Sum& sum) {
+  context.ParallelFor(output.size(), 20 + static_cast<double>(terms),
+                      [&](int64_t begin, int64_t end) {
+                        for (int64_t i = begin; i < end; ++i)
+                          output.mutable_data<T>()[i] = static_cast<T>(sum(i));
+                      });
 }
 
 struct Convolution {
@@ -66,32 +76,32 @@ void ForEachTap(const Convolution& conv, int64_t pixel, Visit&& visit) {
 }
 
 template <class T>
-void ConvolveAs(const Convolution& conv, Tensor& output) {
+void ConvolveAs(Context& context, const Convolution& conv, Tensor& output) {
   const int64_t pixels = Product(Spatial(output.shape()));
   const int64_t taps = Product(Spatial(conv.w.shape()));
   const int64_t channels = conv.x.shape().back();
   const int64_t group_channels = conv.w.shape().back();
   const int64_t filters = conv.w.dim(0);
   const int64_t image_size = Product(Spatial(conv.x.shape())) * channels;
-  T* result = output.mutable_data<T>();
-  for (int64_t pixel = 0; pixel < output.dim(0) * pixels; ++pixel) {
-    for (int64_t filter = 0; filter < filters; ++filter) {
-      const int64_t group = filter / (filters / conv.groups);
-      const int64_t first = pixel / pixels * image_size + group * group_channels;
-      double sum = conv.bias != nullptr ? conv.bias->data<T>()[filter] : 0;
-      ForEachTap(conv, pixel % pixels, [&](int64_t source, int64_t tap) {
-        sum += DotProduct(conv.x.data<T>() + first + source * channels, 1,
-                          conv.w.data<T>() + (filter * taps + tap) * group_channels, 1,
-                          group_channels);
-      });
-      *result++ = static_cast<T>(sum);
-    }
-  }
+  FillWithSums<T>(context, taps * group_channels, output, [&](int64_t index) {
+    const int64_t pixel = index / filters;
+    const int64_t filter = index % filters;
+    const int64_t group = filter / (filters / conv.groups);
+    const int64_t first = pixel / pixels * image_size + group * group_channels;
+    double sum = conv.bias != nullptr ? conv.bias->data<T>()[filter] : 0;
+    if (group_channels == 0) return sum;  // Empty weights may have any number of taps.
+    ForEachTap(conv, pixel % pixels, [&](int64_t source, int64_t tap) {
+      sum +=
+          DotProduct(conv.x.data<T>() + first + source * channels, 1,
+                     conv.w.data<T>() + (filter * taps + tap) * group_channels, 1, group_channels);
+    });
+    return sum;
+  });
 }
 
-absl::Status Convolve(const Convolution& conv, Tensor& output) {
+absl::Status Convolve(Context& context, const Convolution& conv, Tensor& output) {
   return VisitAmong<float, double>(output.dtype(), [&]<class T>(T) {
-    ConvolveAs<T>(conv, output);
+    ConvolveAs<T>(context, conv, output);
     return absl::OkStatus();
   });
 }
@@ -105,11 +115,11 @@ Convolution ConvolutionOf(const KernelContext& context) {
           LayerOperandIfAny(context, kLayerBias), context.attributes().Int("groups")};
 }
 
-absl::Status ConvInto(const KernelContext& context, Tensor& output) {
+absl::Status ConvInto(KernelContext& context, Tensor& output) {
   Convolution conv = ConvolutionOf(context);
   conv.window =
       ResolveWindow(context.attributes(), Spatial(conv.x.shape()), Spatial(conv.w.shape()));
-  return Convolve(conv, output);
+  return Convolve(context, conv, output);
 }
 
 absl::Status Conv(KernelContext& context) { return ConvInto(context, context.output(0)); }
@@ -120,55 +130,51 @@ absl::Status ConvTranspose(KernelContext& context) {
   conv.window =
       ResolveTransposedWindow(context.attributes(), Spatial(conv.x.shape()),
                               Spatial(conv.w.shape()), Spatial(context.output(0).shape()));
-  return Convolve(conv, context.output(0));
+  return Convolve(context, conv, context.output(0));
 }
 
 template <class T>
-void MultiplyMatrices(const MatMulShape& shape, const T* a, const T* b, T* result) {
-  const int64_t matrices = Product(shape.batch);
-  for (int64_t matrix = 0; matrix < matrices; ++matrix) {
+void MultiplyMatrices(Context& context, const MatMulShape& shape, const T* a, const T* b,
+                      Tensor& output) {
+  const int64_t a_step = shape.transpose_a ? shape.rows : 1;
+  const int64_t b_step = shape.transpose_b ? 1 : shape.columns;
+  FillWithSums<T>(context, shape.depth, output, [&](int64_t index) {
+    const int64_t column = index % shape.columns;
+    const int64_t row = index / shape.columns % shape.rows;
+    const int64_t matrix = index / shape.columns / shape.rows;
     const T* left = a + shape.MatrixOfA(matrix) * shape.rows * shape.depth;
     const T* right = b + shape.MatrixOfB(matrix) * shape.depth * shape.columns;
-    for (int64_t row = 0; row < shape.rows; ++row) {
-      for (int64_t column = 0; column < shape.columns; ++column) {
-        *result++ = static_cast<T>(DotProduct(
-            left + row * (shape.transpose_a ? 1 : shape.depth), shape.transpose_a ? shape.rows : 1,
-            right + column * (shape.transpose_b ? shape.depth : 1),
-            shape.transpose_b ? 1 : shape.columns, shape.depth));
-      }
-    }
-  }
+    return DotProduct(left + row * (shape.transpose_a ? 1 : shape.depth), a_step,
+                      right + column * (shape.transpose_b ? shape.depth : 1), b_step, shape.depth);
+  });
 }
 
 absl::Status MatMul(KernelContext& context) {
-  return MultiplyInto(context.attributes(), context.input(0), context.input(1), context.output(0));
+  return MultiplyInto(context, context.input(0), context.input(1), context.output(0));
 }
 
 double Activated(const Activation& activation, double x, double slope) {
-  const auto clamp = [](double value, double low, double high) {
-    return std::min(std::max(value, low), high);
-  };
   switch (activation.kind) {
     case Activation::Kind::kNone:
       return x;
     case Activation::Kind::kClamp:
-      return clamp(x, activation.alpha, activation.beta);
+      return std::min<double>(std::max<double>(x, activation.alpha), activation.beta);
     case Activation::Kind::kPRelu:
-      return x < 0 ? slope * x : x;
+      return LeakyReluOf(x, slope);
     case Activation::Kind::kHardSwish:
-      return x * clamp(x / 6 + 0.5, 0, 1);
+      return HardSwishOf(x);
     case Activation::Kind::kHardSigmoid:
-      return clamp(activation.alpha * x + activation.beta, 0, 1);
+      return HardSigmoidOf(x, activation.alpha, activation.beta);
     case Activation::Kind::kSigmoid:
-      return 1 / (1 + std::exp(-x));
+      return SigmoidOf(x);
     case Activation::Kind::kTanh:
       return std::tanh(x);
     case Activation::Kind::kSwish:
-      return x / (1 + std::exp(-activation.alpha * x));
+      return SwishOf(x, activation.alpha);
     case Activation::Kind::kGelu:
-      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
+      return GeluOf(x);
     case Activation::Kind::kGeluByTanh:
-      return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+      return TanhGeluOf(x);
   }
   return x;
 }
@@ -219,7 +225,7 @@ absl::Status SeparableConv(KernelContext& context) {
   Convolution pointwise = {between, context.input(kPointwiseWeights),
                            LayerOperandIfAny(context, kPointwiseBias), /*groups=*/1};
   pointwise.window = ResolveWindow({}, Spatial(shape), Spatial(pointwise.w.shape()));
-  TROUPE_RETURN_IF_ERROR(Convolve(pointwise, context.output(0)));
+  TROUPE_RETURN_IF_ERROR(Convolve(context, pointwise, context.output(0)));
   return FinishLayer(context);
 }
 
@@ -230,22 +236,21 @@ constexpr Entry kLinearKernels[] = {
 
 }  // namespace
 
-absl::Status ConvolveInto(const Attributes& attributes, const Tensor& x, const Tensor& w,
+absl::Status ConvolveInto(KernelContext& context, const Tensor& x, const Tensor& w,
                           Tensor& output) {
-  return Convolve({x, w, nullptr, attributes.Int("groups"),
-                   ResolveWindow(attributes, Spatial(x.shape()), Spatial(w.shape()))},
-                  output);
+  const Attributes& attributes = context.attributes();
+  const Window window = ResolveWindow(attributes, Spatial(x.shape()), Spatial(w.shape()));
+  return Convolve(context, {x, w, nullptr, attributes.Int("groups"), window}, output);
 }
 
-absl::Status MultiplyInto(const Attributes& attributes, const Tensor& a, const Tensor& b,
+absl::Status MultiplyInto(KernelContext& context, const Tensor& a, const Tensor& b,
                           Tensor& output) {
-  const MatMulShape shape(attributes, a.shape(), b.shape());
+  const MatMulShape shape(context.attributes(), a.shape(), b.shape());
   const auto multiply = [&]<class T>(T) {
-    T* result = output.mutable_data<T>();
     if (shape.depth == 0) {
-      std::fill_n(result, output.size(), T{0});
+      std::fill_n(output.mutable_data<T>(), output.size(), T{0});
     } else {
-      MultiplyMatrices(shape, a.data<T>(), b.data<T>(), result);
+      MultiplyMatrices(context, shape, a.data<T>(), b.data<T>(), output);
     }
     return absl::OkStatus();
   };

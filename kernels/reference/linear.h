@@ -3,16 +3,15 @@
 #define TROUPE_KERNELS_REFERENCE_LINEAR_H_
 
 #include "absl/status/status.h"
-#include "troupe/attributes.h"
+#include "troupe/context.h"
 #include "troupe/tensor.h"
 
 namespace troupe::reference {
 
-// Conv without a bias, and MatMul. All three tensors have one dtype.
-absl::Status ConvolveInto(const Attributes& attributes, const Tensor& x, const Tensor& w,
-                          Tensor& output);
-absl::Status MultiplyInto(const Attributes& attributes, const Tensor& a, const Tensor& b,
-                          Tensor& output);
+// Conv without a bias, and MatMul, by the attributes of `context`. All three tensors have one
+// dtype.
+absl::Status ConvolveInto(KernelContext& context, const Tensor& x, const Tensor& w, Tensor& output);
+absl::Status MultiplyInto(KernelContext& context, const Tensor& a, const Tensor& b, Tensor& output);
 
 }  // namespace troupe::reference
 

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <string>
 
+#include "kernels/operands.h"
+
 namespace troupe::reference {
 namespace {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "troupe/context.h"
 
 namespace troupe::reference {

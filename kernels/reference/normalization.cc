@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/wide.h"
 
@@ -13,7 +13,7 @@ template <bool logarithm>
 absl::Status RunSoftmax(KernelContext& context) {
   const Tensor& x = context.input(0);
   const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
-  for (int64_t line = 0; line < around.lines(); ++line) {
+  for (int64_t line = 0; line < around.lines() && !context.stopped(); ++line) {
     const int64_t first = around.LineStart(line);
     const auto along = [&](auto visit) { ForEachWide(x, first, around.inner, around.size, visit); };
     double peak = -std::numeric_limits<double>::infinity();
@@ -50,7 +50,7 @@ absl::Status RunLayerNorm(KernelContext& context) {
   const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
   const int64_t size = around.size * around.inner;
   const double epsilon = context.attributes().Float("epsilon");
-  for (int64_t first = 0; first < x.size(); first += size) {
+  for (int64_t first = 0; first < x.size() && !context.stopped(); first += size) {
     double sum = 0;
     if (centred) ForEachWide(x, first, 1, size, [&](int64_t, double value) { sum += value; });
     const double mean = sum / size;
@@ -73,7 +73,8 @@ absl::Status RunLrn(KernelContext& context) {
   const double beta = context.attributes().Float("beta");
   const double bias = context.attributes().Float("bias");
   const int64_t channels = x.shape().back();
-  context.ParallelFor(x.size(), 30, [&](int64_t begin, int64_t end) {
+  const double element_ns = 30 + static_cast<double>(std::min(size, channels));
+  context.ParallelFor(x.size(), element_ns, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t before = std::min(i % channels, (size - 1) / 2);
       const int64_t after = std::min(channels - 1 - i % channels, size / 2);
@@ -88,11 +89,11 @@ absl::Status RunLrn(KernelContext& context) {
 }
 
 constexpr Entry kNormalizationKernels[] = {
-    {"Softmax", RunSoftmax<false>, true},
-    {"LogSoftmax", RunSoftmax<true>, true},
-    {"LayerNorm", RunLayerNorm<true>, true},
-    {"RmsNorm", RunLayerNorm<false>, true},
-    {"Lrn", RunLrn, true},
+    {"Softmax", RunSoftmax<false>, kTakesHalves},
+    {"LogSoftmax", RunSoftmax<true>, kTakesHalves},
+    {"LayerNorm", RunLayerNorm<true>, kTakesHalves},
+    {"RmsNorm", RunLayerNorm<false>, kTakesHalves},
+    {"Lrn", RunLrn, kTakesHalves},
 };
 
 }  // namespace

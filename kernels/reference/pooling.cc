@@ -12,15 +12,19 @@ namespace {
 template <class Wide>
 absl::Status PoolEach(KernelContext& context, const PoolGeometry& geometry,
                       absl::FunctionRef<Wide(const PoolGeometry::Patch&, int64_t)> pool) {
-  int64_t written = 0;
-  for (int64_t row = 0; row < geometry.output_rows() && !context.stopped(); ++row) {
-    for (int64_t column = 0; column < geometry.output_width(); ++column) {
-      const PoolGeometry::Patch patch = geometry.PatchAt(row, column);
-      for (int64_t channel = 0; channel < geometry.channels; ++channel) {
-        WriteWide(pool(patch, channel), context.output(0), written++);
-      }
-    }
-  }
+  const int64_t width = geometry.output_width();
+  const int64_t channels = geometry.channels;
+  const double pixel_ns =
+      5 * static_cast<double>(channels) * static_cast<double>(geometry.max_taps() + 1);
+  context.ParallelFor(
+      geometry.output_rows() * width, 30 + pixel_ns, [&](int64_t begin, int64_t end) {
+        for (int64_t pixel = begin; pixel < end; ++pixel) {
+          const PoolGeometry::Patch patch = geometry.PatchAt(pixel / width, pixel % width);
+          for (int64_t channel = 0; channel < channels; ++channel) {
+            WriteWide(pool(patch, channel), context.output(0), pixel * channels + channel);
+          }
+        }
+      });
   return absl::OkStatus();
 }
 
@@ -91,9 +95,9 @@ absl::Status RunMaxPoolIndices(KernelContext& context) {
 }
 
 constexpr Entry kPoolingKernels[] = {
-    {"AveragePool", RunAveragePool, true},
-    {"MaxPool", RunMaxPool, true},
-    {"MaxPoolIndices", RunMaxPoolIndices, true},
+    {"AveragePool", RunAveragePool, kTakesHalves},
+    {"MaxPool", RunMaxPool, kTakesHalves},
+    {"MaxPoolIndices", RunMaxPoolIndices, kTakesHalves},
 };
 
 }  // namespace

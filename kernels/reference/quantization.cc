@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/dims.h"
+#include "kernels/axes.h"
 #include "kernels/byte_range.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/linear.h"
@@ -76,7 +76,7 @@ absl::Status IntegerProduct(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(const Tensor second, Centered(context, 1, kSecondAxis));
   TROUPE_ASSIGN_OR_RETURN(Tensor sums,
                           context.Allocate(DType::kFloat64, context.output(0).shape()));
-  TROUPE_RETURN_IF_ERROR(kMultiply(context.attributes(), first, second, sums));
+  TROUPE_RETURN_IF_ERROR(kMultiply(context, first, second, sums));
   Narrow(sums.data<double>(), sums.size(), context.output(0), 0);
   return absl::OkStatus();
 }
@@ -95,7 +95,7 @@ Spread::Spread(const Tensor& values, const Shape& over, int64_t axis, double fal
     : values_(values), fallback_(fallback) {
   if (values.size() == 1) fallback_ = ReadWide(values, 0);
   if (values.size() <= 1 || values.shape() == over) return;
-  run_ = Product(absl::MakeSpan(over).subspan((axis < 0 ? axis + std::ssize(over) : axis) + 1));
+  run_ = AroundAxes::Of(over, axis).inner;
 }
 
 double Spread::operator[](int64_t index) const {

@@ -4,6 +4,8 @@
 
 #include "graph/dtype.h"
 #include "graph/ops/regions.h"
+#include "kernels/element_map.h"
+#include "kernels/operands.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/wide.h"
@@ -54,12 +56,14 @@ absl::Status RunConcat(KernelContext& context) {
   const int axis = AxisAttribute(context);
   Tensor& y = context.output(0);
   const AroundAxes whole(y.shape(), axis);
-  for (int64_t outer = 0, at = 0; outer < whole.outer; ++outer) {
-    for (int i = 0; i < context.num_inputs(); ++i) {
-      const int64_t length = context.input(i).dim(axis) * whole.inner;
-      CopyElements(context.input(i), outer * length, y, at, length);
-      at += length;
+  int64_t at = 0;
+  for (int i = 0; i < context.num_inputs(); ++i) {
+    const int64_t length = context.input(i).dim(axis) * whole.inner;
+    for (int64_t outer = 0; length > 0 && outer < whole.outer; ++outer) {
+      CopyElements(context.input(i), outer * length, y, outer * whole.size * whole.inner + at,
+                   length);
     }
+    at += length;
   }
   return absl::OkStatus();
 }
@@ -68,12 +72,14 @@ absl::Status RunSplit(KernelContext& context) {
   const int axis = AxisAttribute(context);
   const Tensor& x = context.input(0);
   const AroundAxes whole(x.shape(), axis);
-  for (int64_t outer = 0, at = 0; outer < whole.outer; ++outer) {
-    for (int i = 0; i < context.num_outputs(); ++i) {
-      const int64_t length = context.output(i).dim(axis) * whole.inner;
-      CopyElements(x, at, context.output(i), outer * length, length);
-      at += length;
+  int64_t at = 0;
+  for (int i = 0; i < context.num_outputs(); ++i) {
+    const int64_t length = context.output(i).dim(axis) * whole.inner;
+    for (int64_t outer = 0; length > 0 && outer < whole.outer; ++outer) {
+      CopyElements(x, outer * whole.size * whole.inner + at, context.output(i), outer * length,
+                   length);
     }
+    at += length;
   }
   return absl::OkStatus();
 }
@@ -151,20 +157,20 @@ absl::Status RunTrilu(KernelContext& context) {
 }
 
 constexpr Entry kRearrangeKernels[] = {
-    {.op = "Shape", .run = RunShape, .takes_halves = true},
-    {.op = "Size", .run = RunSize, .takes_halves = true},
-    {.op = "Transpose", .run = RunStrided<TransposeView>, .takes_halves = true},
-    {.op = "Expand", .run = RunStrided<ExpandView>, .takes_halves = true},
-    {.op = "Tile", .run = RunStrided<TileView>, .takes_halves = true},
-    {.op = "DepthToSpace", .run = RunStrided<DepthToSpaceView>, .takes_halves = true},
-    {.op = "SpaceToDepth", .run = RunStrided<SpaceToDepthView>, .takes_halves = true},
-    {.op = "Slice", .run = RunSlice, .takes_halves = true},
-    {.op = "Concat", .run = RunConcat, .takes_halves = true},
-    {.op = "Split", .run = RunSplit, .takes_halves = true},
-    {.op = "Pad", .run = RunPad, .takes_halves = true},
-    {.op = "Range", .run = RunRange},
-    {.op = "ReverseSequence", .run = RunReverseSequence, .takes_halves = true},
-    {.op = "Trilu", .run = RunTrilu, .takes_halves = true},
+    {"Shape", RunShape, kTakesHalves},
+    {"Size", RunSize, kTakesHalves},
+    {"Transpose", RunStrided<TransposeView>, kTakesHalves},
+    {"Expand", RunStrided<ExpandView>, kTakesHalves},
+    {"Tile", RunStrided<TileView>, kTakesHalves},
+    {"DepthToSpace", RunStrided<DepthToSpaceView>, kTakesHalves},
+    {"SpaceToDepth", RunStrided<SpaceToDepthView>, kTakesHalves},
+    {"Slice", RunSlice, kTakesHalves},
+    {"Concat", RunConcat, kTakesHalves},
+    {"Split", RunSplit, kTakesHalves},
+    {"Pad", RunPad, kTakesHalves},
+    {"Range", RunRange},
+    {"ReverseSequence", RunReverseSequence, kTakesHalves},
+    {"Trilu", RunTrilu, kTakesHalves},
 };
 
 }  // namespace

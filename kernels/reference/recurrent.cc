@@ -184,9 +184,9 @@ absl::Status RunRecurrent(KernelContext& context) {
 }
 
 constexpr Entry kRecurrentKernels[] = {
-    {"Rnn", RunRecurrent<Cell::kRnn>, true},
-    {"Gru", RunRecurrent<Cell::kGru>, true},
-    {"Lstm", RunRecurrent<Cell::kLstm>, true},
+    {"Rnn", RunRecurrent<Cell::kRnn>, kTakesHalves},
+    {"Gru", RunRecurrent<Cell::kGru>, kTakesHalves},
+    {"Lstm", RunRecurrent<Cell::kLstm>, kTakesHalves},
 };
 
 }  // namespace

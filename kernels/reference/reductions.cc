@@ -1,28 +1,20 @@
 #include <functional>
 #include <utility>
 
-#include "kernels/element_map.h"
-#include "kernels/reduction_axes.h"
+#include "kernels/axes.h"
 #include "kernels/reference/families.h"
+#include "kernels/reference/moving.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
 
-uint32_t ReducedAxesMask(const KernelContext& context) {
-  if (!context.has_input(1)) return kAllAxes;
-  uint32_t mask = 0;
-  ForEachWide<int64_t>(context.input(1), 0, 1, context.input(1).size(), [&](int64_t, int64_t axis) {
-    mask |= 1u << PositiveAxis(axis, context.input(0).rank());
-  });
-  return mask;
-}
-
 template <class Wide>
 absl::Status FoldAxes(KernelContext& context, Wide start, Wide (*fold)(Wide, Wide),
                       bool average = false) {
   const Tensor& x = context.input(0);
-  const uint32_t mask = ReducedAxesMask(context);
+  const uint32_t mask =
+      context.has_input(1) ? MaskOfAxes(ListOperand(context, 1), x.rank()) : kAllAxes;
   const AxisSubset folded = AxisSubset::Of(x.shape(), mask);
   const AxisSubset kept = AxisSubset::Of(x.shape(), ~mask);
   context.ParallelFor(kept.count, 2.0 * folded.count, [&](int64_t begin, int64_t end) {
@@ -102,14 +94,14 @@ absl::Status RunCumSum(KernelContext& context) {
 }
 
 constexpr Entry kReductionKernels[] = {
-    {"ReduceSum", RunReduction<Folding::kSum>, true},
-    {"ReduceMean", RunReduction<Folding::kMean>, true},
-    {"ReduceProd", RunReduction<Folding::kProduct>, true},
-    {"ReduceMax", RunReduction<Folding::kMax>, true},
-    {"ReduceMin", RunReduction<Folding::kMin>, true},
-    {"ArgMax", RunArgExtreme<std::greater<>>, true},
-    {"ArgMin", RunArgExtreme<std::less<>>, true},
-    {"CumSum", RunCumSum, true},
+    {"ReduceSum", RunReduction<Folding::kSum>, kTakesHalves},
+    {"ReduceMean", RunReduction<Folding::kMean>, kTakesHalves},
+    {"ReduceProd", RunReduction<Folding::kProduct>, kTakesHalves},
+    {"ReduceMax", RunReduction<Folding::kMax>, kTakesHalves},
+    {"ReduceMin", RunReduction<Folding::kMin>, kTakesHalves},
+    {"ArgMax", RunArgExtreme<std::greater<>>, kTakesHalves},
+    {"ArgMin", RunArgExtreme<std::less<>>, kTakesHalves},
+    {"CumSum", RunCumSum, kTakesHalves},
 };
 
 }  // namespace

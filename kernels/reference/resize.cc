@@ -12,14 +12,17 @@
 namespace troupe::reference {
 namespace {
 
-double RoundedFor(DType dtype, double sample) {
-  return IsInteger(dtype) ? std::round(sample) : sample;
+double RoundedFor(DType dtype, const Ties& ties, double sample) {
+  if (!IsInteger(dtype)) return sample;
+  return ties.away ? std::round(sample) : std::nearbyint(sample - ties.origin) + ties.origin;
 }
 
-absl::Status PickNearestAlong(const ResampledAxis& axis, const Tensor& x, Tensor& y) {
+absl::Status PickNearestAlong(const Context& context, const ResampledAxis& axis, const Tensor& x,
+                              Tensor& y) {
   const AroundAxes from(x.shape(), axis.axis);
-  const double extrapolation = axis.attributes->Float("extrapolation_value");
-  for (int64_t i = 0; i < axis.to; ++i) {
+  const double extrapolation =
+      RoundedFor(y.dtype(), Ties(*axis.attributes), axis.attributes->Float("extrapolation_value"));
+  for (int64_t i = 0; i < axis.to && !context.stopped(); ++i) {
     const bool outside = axis.IsOutside(i);
     const int64_t source = outside ? 0 : axis.Nearest(i);
     for (int64_t outer = 0; outer < from.outer; ++outer) {
@@ -29,19 +32,18 @@ absl::Status PickNearestAlong(const ResampledAxis& axis, const Tensor& x, Tensor
         continue;
       }
       if (!IsNumber(y.dtype())) return Unsupported("cannot extrapolate ", y.dtype());
-      for (int64_t j = 0; j < from.inner; ++j) {
-        WriteWide(RoundedFor(y.dtype(), extrapolation), y, at + j);
-      }
+      for (int64_t j = 0; j < from.inner; ++j) WriteWide(extrapolation, y, at + j);
     }
   }
   return absl::OkStatus();
 }
 
 // Both tensors are float64.
-void InterpolateAlong(const ResampledAxis& axis, const Tensor& x, Tensor& y) {
+void InterpolateAlong(const Context& context, const ResampledAxis& axis, const Tensor& x,
+                      Tensor& y) {
   const AroundAxes from(x.shape(), axis.axis);
   const double extrapolation = axis.attributes->Float("extrapolation_value");
-  for (int64_t i = 0; i < axis.to; ++i) {
+  for (int64_t i = 0; i < axis.to && !context.stopped(); ++i) {
     const auto sums = [&](int64_t outer) {
       return y.mutable_data<double>() + (outer * axis.to + i) * from.inner;
     };
@@ -66,8 +68,12 @@ absl::Status RunResize(KernelContext& context) {
   };
   Tensor x = context.input(0);
   Tensor& y = context.output(0);
-  const ResampledAxes axes = FindResampledAxes(context.attributes(), x.shape(), y.shape(),
-                                               ListOperand(context, 1), floats(2), floats(3));
+  ResampledAxes axes = FindResampledAxes(context.attributes(), x.shape(), y.shape(),
+                                         ListOperand(context, 1), floats(2), floats(3));
+  // Axes that shrink go first, so that no step is larger than both the operand and the result.
+  std::ranges::sort(axes, {}, [](const ResampledAxis& axis) {
+    return std::pair(axis.to > axis.from, axis.axis);
+  });
   const bool interpolates = context.attributes().String("mode") != "nearest" && !axes.empty();
   if (interpolates) {
     TROUPE_ASSIGN_OR_RETURN(x, context.Allocate(DType::kFloat64, x.shape()));
@@ -78,14 +84,15 @@ absl::Status RunResize(KernelContext& context) {
     shape[axis.axis] = axis.to;
     TROUPE_ASSIGN_OR_RETURN(Tensor resampled, context.Allocate(x.dtype(), std::move(shape)));
     if (interpolates) {
-      InterpolateAlong(axis, x, resampled);
+      InterpolateAlong(context, axis, x, resampled);
     } else {
-      TROUPE_RETURN_IF_ERROR(PickNearestAlong(axis, x, resampled));
+      TROUPE_RETURN_IF_ERROR(PickNearestAlong(context, axis, x, resampled));
     }
     x = std::move(resampled);
   }
   if (interpolates) {
-    for (double& sample : x.mutable_values<double>()) sample = RoundedFor(y.dtype(), sample);
+    const Ties ties(context.attributes());
+    for (double& sample : x.mutable_values<double>()) sample = RoundedFor(y.dtype(), ties, sample);
     Narrow(x.data<double>(), y.size(), y, 0);
   } else {
     CopyElements(x, 0, y, 0, y.size());
@@ -93,7 +100,7 @@ absl::Status RunResize(KernelContext& context) {
   return absl::OkStatus();
 }
 
-constexpr Entry kResizeKernels[] = {{.op = "Resize", .run = RunResize}};
+constexpr Entry kResizeKernels[] = {{"Resize", RunResize}};
 
 }  // namespace
 

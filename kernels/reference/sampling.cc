@@ -8,7 +8,9 @@
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/ops/window.h"
+#include "kernels/operands.h"
 #include "kernels/reference/families.h"
+#include "kernels/resampling.h"
 
 namespace troupe::reference {
 namespace {
@@ -52,10 +54,7 @@ class GridSampler {
  private:
   double Weight(double distance) const {
     if (mode_ == "nearest") return 1;
-    if (mode_ == "linear") return 1 - distance;
-    constexpr double kA = -0.75;
-    if (distance <= 1) return 1 + distance * distance * ((kA + 2) * distance - kA - 3);
-    return kA * (distance - 1) * (distance - 2) * (distance - 2);
+    return mode_ == "linear" ? 1 - distance : CubicWeight(distance, /*a=*/-0.75);
   }
 
   // Negative for zero padding.
@@ -147,11 +146,11 @@ struct RoiAxis {
 
 // ONNX takes the maximum over the weighted corners of the samples, not over their sums.
 template <class T>
-void PoolBin(const T* image, const RoiAxis& rows, const RoiAxis& columns, int64_t bin_row,
-             int64_t bin_column, bool is_max, absl::Span<T> out) {
+void PoolBin(const Context& context, const T* image, const RoiAxis& rows, const RoiAxis& columns,
+             int64_t bin_row, int64_t bin_column, bool is_max, absl::Span<T> out) {
   const int64_t count = rows.samples * columns.samples;
   std::fill(out.begin(), out.end(), is_max && count > 0 ? static_cast<T>(-INFINITY) : T{});
-  for (int64_t sample = 0; sample < count; ++sample) {
+  for (int64_t sample = 0; sample < count && !context.stopped(); ++sample) {
     const SampleTaps taps[] = {rows.TapsAt(bin_row, sample / columns.samples),
                                columns.TapsAt(bin_column, sample % columns.samples)};
     if (!is_max) {
@@ -175,13 +174,11 @@ template <class T>
 absl::Status AlignRois(KernelContext& context) {
   const Attributes& attributes = context.attributes();
   const Tensor& x = context.input(0);
-  const Tensor& images = context.input(2);
   Tensor& y = context.output(0);
   const bool is_max = attributes.String("mode") == "max";
   const int64_t bins = y.dim(1) * y.dim(2);
   for (int64_t roi = 0; roi < y.dim(0); ++roi) {
-    const int64_t image =
-        images.dtype() == DType::kInt32 ? images.data<int32_t>()[roi] : images.data<int64_t>()[roi];
+    const int64_t image = IndexAt(context.input(2), roi);
     if (image < 0 || image >= x.dim(0))
       return Invalid("there is no image ", image, " in ", x.shape());
     const T* box = context.input(1).data<T>() + 4 * roi;
@@ -190,7 +187,7 @@ absl::Status AlignRois(KernelContext& context) {
     TROUPE_ASSIGN_OR_RETURN(const RoiAxis columns,
                             RoiAxis::Of(attributes, box[0], box[2], y.dim(2), x.dim(2)));
     for (int64_t bin = 0; bin < bins && !context.stopped(); ++bin) {
-      PoolBin(x.data<T>() + image * (x.size() / x.dim(0)), rows, columns, bin / y.dim(2),
+      PoolBin(context, x.data<T>() + image * (x.size() / x.dim(0)), rows, columns, bin / y.dim(2),
               bin % y.dim(2), is_max,
               y.mutable_values<T>().subspan((roi * bins + bin) * y.dim(3), y.dim(3)));
     }

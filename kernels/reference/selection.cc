@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "graph/dtype.h"
+#include "kernels/operands.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/wide.h"
@@ -40,7 +41,7 @@ struct OrderKeys {
 // 0, 1, 2 and so on.
 absl::StatusOr<Tensor> CountingIndices(KernelContext& context, int64_t count) {
   TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {count}));
-  std::iota(indices.mutable_data<int64_t>(), indices.mutable_data<int64_t>() + count, 0);
+  std::iota(indices.mutable_data<int64_t>(), indices.mutable_data<int64_t>() + count, int64_t{0});
   return indices;
 }
 
@@ -93,16 +94,15 @@ absl::Status RunTopK(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(const OrderKeys keys, OrderKeys::Of(context, x));
   TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {lines.size}));
   const absl::Span<int64_t> order = indices.mutable_values<int64_t>();
-  for (int64_t outer = 0; outer < lines.outer; ++outer) {
-    for (int64_t inner = 0; inner < lines.inner; ++inner) {
-      const auto place = [&](int64_t i) { return (outer * lines.size + i) * lines.inner + inner; };
-      std::iota(order.begin(), order.end(), 0);
-      SortByKey(order, k, [&](int64_t i) { return keys[place(i)] ^ flip; });
-      for (int64_t i = 0; i < k; ++i) {
-        const int64_t at = (outer * k + i) * lines.inner + inner;
-        CopyElements(x, place(order[i]), context.output(0), at, 1);
-        context.output(1).mutable_data<int64_t>()[at] = order[i];
-      }
+  for (int64_t line = 0; line < lines.lines() && !context.stopped(); ++line) {
+    const int64_t from = lines.LineStart(line);
+    const int64_t to = AroundAxes(lines.outer, k, lines.inner).LineStart(line);
+    std::iota(order.begin(), order.end(), int64_t{0});
+    SortByKey(order, k, [&](int64_t i) { return keys[from + i * lines.inner] ^ flip; });
+    for (int64_t i = 0; i < k; ++i) {
+      const int64_t at = to + i * lines.inner;
+      CopyElements(x, from + order[i] * lines.inner, context.output(0), at, 1);
+      context.output(1).mutable_data<int64_t>()[at] = order[i];
     }
   }
   return absl::OkStatus();
@@ -266,10 +266,10 @@ absl::Status RunNonMaxSuppression(KernelContext& context) {
 }
 
 constexpr Entry kSelectionKernels[] = {
-    {.op = "TopK", .run = RunTopK},
-    {.op = "NonZero", .run = RunNonZero},
-    {.op = "Unique", .run = RunUnique},
-    {.op = "NonMaxSuppression", .run = RunNonMaxSuppression},
+    {"TopK", RunTopK},
+    {"NonZero", RunNonZero},
+    {"Unique", RunUnique},
+    {"NonMaxSuppression", RunNonMaxSuppression},
 };
 
 }  // namespace

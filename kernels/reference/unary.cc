@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "absl/functional/function_ref.h"
 #include "kernels/reference/activations.h"
@@ -59,18 +58,9 @@ absl::Status MapFloats(KernelContext& context) {
   });
 }
 
-// x * gate, where a closed gate stops an infinity too.
-double GatedBy(double x, double gate) { return gate == 0 ? 0 : x * gate; }
-
-double ExactGelu(double x) { return GatedBy(x, std::erfc(-x / std::numbers::sqrt2) / 2); }
-double TanhGelu(double x) {
-  const double u = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return GatedBy(x, SigmoidOf(2 * u));
-}
-
 absl::Status RunGelu(KernelContext& context) {
   const bool by_tanh = context.attributes().String("approximate") == "tanh";
-  return by_tanh ? MapFloats<TanhGelu>(context) : MapFloats<ExactGelu>(context);
+  return by_tanh ? MapFloats<TanhGeluOf>(context) : MapFloats<GeluOf>(context);
 }
 
 absl::Status RunClamp(KernelContext& context) {
@@ -99,48 +89,47 @@ double RoundToEven(double x) {
 #define TROUPE_OF_X(expression) MapFloats<[](double x) { return expression; }>
 
 constexpr Entry kUnaryKernels[] = {
-    {"Abs", MapNumbers<kMagnitude>, true},
-    {"Neg", MapNumbers<[](auto x) { return Negated(x); }>, true},
-    {"Sign", MapNumbers<kSignum>, true},
-    {"Square", MapNumbers<[](auto x) { return Times(x, x); }>, true},
-    {"Relu", MapNumbers<[](auto x) { return IsNegative(x) ? 0 : x; }>, true},
-    {"Cast", MapNumbers<[](auto x) { return x; }>, true},
-    {"Clamp", RunClamp, true},
+    {"Abs", MapNumbers<kMagnitude>, kTakesHalves},
+    {"Neg", MapNumbers<[](auto x) { return Negated(x); }>, kTakesHalves},
+    {"Sign", MapNumbers<kSignum>, kTakesHalves},
+    {"Square", MapNumbers<[](auto x) { return Times(x, x); }>, kTakesHalves},
+    {"Relu", MapNumbers<[](auto x) { return IsNegative(x) ? 0 : x; }>, kTakesHalves},
+    {"Cast", MapNumbers<[](auto x) { return x; }>, kTakesHalves},
+    {"Clamp", RunClamp, kTakesHalves},
     {"Not", MapBits<[](int64_t x) { return x == 0; }>},
     {"BitwiseNot", MapBits<[](int64_t x) { return ~x; }>},
-    {"IsNaN", TROUPE_OF_X(std::isnan(x)), true},
-    {"IsInf", TROUPE_OF_X(std::isinf(x)), true},
-    {"Floor", TROUPE_OF_X(std::floor(x)), true},
-    {"Ceil", TROUPE_OF_X(std::ceil(x)), true},
-    {"Round", MapFloats<RoundToEven>, true},
-    {"Sqrt", TROUPE_OF_X(std::sqrt(x)), true},
-    {"Rsqrt", TROUPE_OF_X(1 / std::sqrt(x)), true},
-    {"Reciprocal", TROUPE_OF_X(1 / x), true},
-    {"Exp", TROUPE_OF_X(std::exp(x)), true},
-    {"Log", TROUPE_OF_X(std::log(x)), true},
-    {"Sin", TROUPE_OF_X(std::sin(x)), true},
-    {"Cos", TROUPE_OF_X(std::cos(x)), true},
-    {"Tan", TROUPE_OF_X(std::tan(x)), true},
-    {"Asin", TROUPE_OF_X(std::asin(x)), true},
-    {"Acos", TROUPE_OF_X(std::acos(x)), true},
-    {"Atan", TROUPE_OF_X(std::atan(x)), true},
-    {"Sinh", TROUPE_OF_X(std::sinh(x)), true},
-    {"Cosh", TROUPE_OF_X(std::cosh(x)), true},
-    {"Tanh", TROUPE_OF_X(std::tanh(x)), true},
-    {"Asinh", TROUPE_OF_X(std::asinh(x)), true},
-    {"Acosh", TROUPE_OF_X(std::acosh(x)), true},
-    {"Atanh", TROUPE_OF_X(std::atanh(x)), true},
-    {"Erf", TROUPE_OF_X(std::erf(x)), true},
-    {"Sigmoid", MapFloats<SigmoidOf>, true},
-    {"LeakyRelu", MapFloats<LeakyReluOf>, true},
-    {"Elu", MapFloats<EluOf>, true},
-    {"Softplus", MapFloats<SoftplusOf>, true},
-    {"HardSigmoid", MapFloats<HardSigmoidOf>, true},
-    {"HardSwish", TROUPE_OF_X(GatedBy(x, HardSigmoidOf(x, 1.0 / 6, 0.5))), true},
-    {"Mish", TROUPE_OF_X(GatedBy(x, std::tanh(SoftplusOf(x)))), true},
-    {"Swish", MapFloats<[](double x, double alpha) { return GatedBy(x, SigmoidOf(alpha * x)); }>,
-     true},
-    {"Gelu", RunGelu, true},
+    {"IsNaN", TROUPE_OF_X(std::isnan(x)), kTakesHalves},
+    {"IsInf", TROUPE_OF_X(std::isinf(x)), kTakesHalves},
+    {"Floor", TROUPE_OF_X(std::floor(x)), kTakesHalves},
+    {"Ceil", TROUPE_OF_X(std::ceil(x)), kTakesHalves},
+    {"Round", MapFloats<RoundToEven>, kTakesHalves},
+    {"Sqrt", TROUPE_OF_X(std::sqrt(x)), kTakesHalves},
+    {"Rsqrt", TROUPE_OF_X(1 / std::sqrt(x)), kTakesHalves},
+    {"Reciprocal", TROUPE_OF_X(1 / x), kTakesHalves},
+    {"Exp", TROUPE_OF_X(std::exp(x)), kTakesHalves},
+    {"Log", TROUPE_OF_X(std::log(x)), kTakesHalves},
+    {"Sin", TROUPE_OF_X(std::sin(x)), kTakesHalves},
+    {"Cos", TROUPE_OF_X(std::cos(x)), kTakesHalves},
+    {"Tan", TROUPE_OF_X(std::tan(x)), kTakesHalves},
+    {"Asin", TROUPE_OF_X(std::asin(x)), kTakesHalves},
+    {"Acos", TROUPE_OF_X(std::acos(x)), kTakesHalves},
+    {"Atan", TROUPE_OF_X(std::atan(x)), kTakesHalves},
+    {"Sinh", TROUPE_OF_X(std::sinh(x)), kTakesHalves},
+    {"Cosh", TROUPE_OF_X(std::cosh(x)), kTakesHalves},
+    {"Tanh", TROUPE_OF_X(std::tanh(x)), kTakesHalves},
+    {"Asinh", TROUPE_OF_X(std::asinh(x)), kTakesHalves},
+    {"Acosh", TROUPE_OF_X(std::acosh(x)), kTakesHalves},
+    {"Atanh", TROUPE_OF_X(std::atanh(x)), kTakesHalves},
+    {"Erf", TROUPE_OF_X(std::erf(x)), kTakesHalves},
+    {"Sigmoid", MapFloats<SigmoidOf>, kTakesHalves},
+    {"LeakyRelu", MapFloats<LeakyReluOf>, kTakesHalves},
+    {"Elu", MapFloats<EluOf>, kTakesHalves},
+    {"Softplus", MapFloats<SoftplusOf>, kTakesHalves},
+    {"HardSigmoid", MapFloats<HardSigmoidOf>, kTakesHalves},
+    {"HardSwish", MapFloats<HardSwishOf>, kTakesHalves},
+    {"Mish", TROUPE_OF_X(GatedBy(x, std::tanh(SoftplusOf(x)))), kTakesHalves},
+    {"Swish", MapFloats<SwishOf>, kTakesHalves},
+    {"Gelu", RunGelu, kTakesHalves},
 };
 
 #undef TROUPE_OF_X

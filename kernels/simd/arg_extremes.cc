@@ -3,15 +3,16 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/arg_extremes.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -99,18 +100,17 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackArgExtreme(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32 || context.attributes().Bool("last"))
     return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
-    constexpr int64_t kExactInFloat = 1 << 24;
     const AroundAxes shape = AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"));
-    if (shape.size == 0 || shape.size > kExactInFloat) return nullptr;
+    if (shape.size == 0 || shape.size > kMaxFastAxis) return nullptr;
     return std::make_unique<BoundArgExtreme>(isa, shape, node.node().Is("ArgMax") ? 1 : -1);
   });
 }
 
-constexpr Entry kArgExtremeEntries[] = {{"ArgMax", PackArgExtreme}, {"ArgMin", PackArgExtreme}};
+constexpr Entry kArgExtremeKernels[] = {{"ArgMax", PackArgExtreme}, {"ArgMin", PackArgExtreme}};
 
 }  // namespace
 
-absl::Span<const Entry> ArgExtremeKernels() { return kArgExtremeEntries; }
+absl::Span<const Entry> ArgExtremeKernels() { return kArgExtremeKernels; }
 
 }  // namespace troupe::simd
 #endif  // HWY_ONCE

@@ -55,4 +55,4 @@ double MeasureArithmeticLimit(Isa isa) {
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -10,11 +10,12 @@
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
 #include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/attention.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -82,7 +83,7 @@ class BoundAttention final : public BoundKernel {
         shape_(shape),
         by_keys_(isa, shape.depth, shape.keys),
         by_values_(isa, shape.keys, shape.value_depth),
-        score_stride_(RoundUp(shape.keys, 16) | 16),
+        score_stride_(InOddCacheLines(shape.keys)),
         item_queries_(QueriesPerItem(shape)),
         items_per_head_(DivideUp(shape.queries, item_queries_)) {}
 
@@ -100,7 +101,7 @@ class BoundAttention final : public BoundKernel {
           for (int64_t item = begin; item < end; ++item) {
             const int64_t head = item / items_per_head_;
             const int64_t first = item % items_per_head_ * item_queries_;
-            if (!in_place() && (item == begin || first == 0)) {
+            if (!reads_unpacked() && (item == begin || first == 0)) {
               by_keys_.Pack(MatrixOf(context, kAttentionKey, head), keys);
               by_values_.Pack(MatrixOf(context, kAttentionValue, head), values);
             }
@@ -125,7 +126,7 @@ class BoundAttention final : public BoundKernel {
     return EvenPiece(std::max<int64_t>(shape.queries, 1), limit, kBlockQueries);
   }
 
-  bool in_place() const { return shape_.queries <= Gemm::kMaxRowsUnpacked; }
+  bool reads_unpacked() const { return shape_.queries <= Gemm::kMaxRowsUnpacked; }
 
   GemmMatrix MatrixOf(const KernelContext& context, AttentionOperand operand, int64_t head) const {
     const StridedMatrices& matrices = operand == kAttentionKey ? shape_.key : shape_.value;
@@ -145,7 +146,8 @@ class BoundAttention final : public BoundKernel {
                               count, shape_.query.row_stride};
     const auto multiply = [&](const Gemm& gemm, const GemmRows& rows, AttentionOperand operand,
                               const float* packed, const Epilogue& out) {
-      if (in_place()) return gemm.MultiplyUnpacked(rows, MatrixOf(context, operand, head), out);
+      if (reads_unpacked())
+        return gemm.MultiplyUnpacked(rows, MatrixOf(context, operand, head), out);
       gemm.Multiply(rows, packed, out);
     };
     multiply(by_keys_, queries, kAttentionKey, keys, {scores, score_stride_});
@@ -174,7 +176,7 @@ class BoundAttention final : public BoundKernel {
   AttentionShape shape_;
   Gemm by_keys_;
   Gemm by_values_;
-  int64_t score_stride_;  // Whole vectors, and an odd number of cache lines.
+  int64_t score_stride_;  // Whole vectors.
   int64_t item_queries_;
   int64_t items_per_head_;
 };
@@ -188,17 +190,17 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackAttention(PackContext& context) {
                                node.output_shape(0));
     const bool broadcasts_keys = shape.keys > 1 && (shape.key.column_stride == 0 ||
                                                     (masked && shape.mask.column_stride == 0));
-    if (broadcasts_keys || std::min({shape.keys, shape.depth, shape.value_depth}) == 0)
-      return nullptr;
+    const bool is_empty = std::min({shape.keys, shape.depth, shape.value_depth}) == 0;
+    if (broadcasts_keys || is_empty || shape.keys > kMaxFastAxis) return nullptr;
     return std::make_unique<BoundAttention>(isa, node.attributes(), shape);
   });
 }
 
-constexpr Entry kAttentionEntries[] = {{"Attention", PackAttention}};
+constexpr Entry kAttentionKernels[] = {{"Attention", PackAttention}};
 
 }  // namespace
 
-absl::Span<const Entry> AttentionKernels() { return kAttentionEntries; }
+absl::Span<const Entry> AttentionKernels() { return kAttentionKernels; }
 
 }  // namespace troupe::simd
 #endif  // HWY_ONCE

@@ -1,6 +1,7 @@
 #ifndef TROUPE_KERNELS_SIMD_BOUND_BY_H_
 #define TROUPE_KERNELS_SIMD_BOUND_BY_H_
 
+#include <cstdint>
 #include <memory>
 #include <utility>
 
@@ -10,7 +11,7 @@ namespace troupe::simd {
 
 // A kernel whose Bind is `bind(node)`. It keeps alive whatever that function holds.
 template <class BindFunction>
-std::unique_ptr<Kernel> KernelBoundBy(BindFunction bind) {
+std::unique_ptr<Kernel> KernelBoundBy(BindFunction bind, uint32_t packed_operands = 0) {
   class BoundBy final : public Kernel {
    public:
     explicit BoundBy(BindFunction bind) : bind_(std::move(bind)) {}
@@ -21,7 +22,9 @@ std::unique_ptr<Kernel> KernelBoundBy(BindFunction bind) {
    private:
     BindFunction bind_;
   };
-  return std::make_unique<BoundBy>(std::move(bind));
+  auto kernel = std::make_unique<BoundBy>(std::move(bind));
+  kernel->packed_operands = packed_operands;
+  return kernel;
 }
 
 }  // namespace troupe::simd

@@ -16,8 +16,8 @@
 #include "kernels/simd/byte_depthwise_tiles.h"
 #include "kernels/simd/byte_scales.h"
 #include "kernels/simd/families.h"
-#include "kernels/simd/gemm.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {
@@ -97,24 +97,14 @@ struct ByteFilters {
   int64_t segment;
 };
 
-// An image that is one column, as audio models have, is the same in memory as one line.
-Window DepthwiseWindowOf(const NodeView& node) {
-  Window window = WindowOf(node);
-  if (window[2].input == 1 && window[2].output == 1 && window[2].size == 1 &&
-      window[2].pad_begin == 0) {
-    window = {window[0], WindowAxis(), window[1]};
-  }
-  return window;
-}
-
 class BoundByteDepthwise final : public BoundKernel {
  public:
   BoundByteDepthwise(const ByteFilters& filters, const std::byte* packed, const NodeView& node)
       : filters_(filters),
         packed_(packed),
         images_(node.input_shape(kLayerInput)[0]),
-        height_(DepthwiseWindowOf(node)[1]),
-        width_(DepthwiseWindowOf(node)[2]),
+        height_(LinewiseWindowOf(node)[1]),
+        width_(LinewiseWindowOf(node)[2]),
         pairs_(DivideUp(height_.output, 2)),
         phase_pixels_(width_.output + (width_.extent() - 1) / width_.stride),
         phase_bytes_(RoundUp(phase_pixels_ * filters.channels, 64) + 64),
@@ -251,11 +241,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteDepthwise(PackContext& context) 
   TROUPE_ASSIGN_OR_RETURN(PackContext::Weights packed,
                           context.Pack(operands, layout, filters.packed_bytes(),
                                        [&](std::byte* to) { filters.Pack(context, weights, to); }));
-  std::unique_ptr<Kernel> kernel = KernelBoundBy([=](const NodeView& node) {
+  const auto bind = [=](const NodeView& node) {
     return std::make_unique<BoundByteDepthwise>(filters, packed.get(), node);
-  });
-  kernel->packed_operands = operands;
-  return kernel;
+  };
+  return KernelBoundBy(bind, operands);
 }
 
 constexpr Entry kByteDepthwiseKernels[] = {{"QuantizedFusedConv", PackByteDepthwise}};

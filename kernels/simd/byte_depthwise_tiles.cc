@@ -144,4 +144,4 @@ const ByteDepthwiseTiles* ByteDepthwiseTiles::For(Isa isa, bool narrow) {
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -6,12 +6,13 @@
 
 #include "graph/dims.h"
 #include "graph/ops/quantization.h"
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "kernels/pool_geometry.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/byte_scales.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/pool_runs.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/byte_folds.cc"
@@ -25,17 +26,14 @@
 namespace troupe::simd {
 namespace {
 
-// Neighbouring output pixels, whose patches start `step` apart and have their taps at the same
-// offsets.
-struct BytePatches {
+// What all runs of one firing share.
+struct BytePool {
   const uint8_t* x;
-  int64_t step;
-  absl::Span<const int64_t> taps;
   int64_t channels;
-  int64_t pixels;
   uint8_t flip;
   uint8_t* y;
-  // Of an average, which is (sum - zero * taps) * scale steps from the output's zero point.
+  // Of an average, which is (sum - zero * taps) * scale / divisor steps from the output's zero
+  // point.
   int32_t zero;
   float scale;
   ByteOutput output;
@@ -49,47 +47,52 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-void AverageBytePatches(const BytePatches& given) {
-  const BytePatches p = given;  // Stores of bytes could change the original.
-  const Ints start = hn::Set(IntTag(), -p.zero * static_cast<int32_t>(p.taps.size()));
-  for (int64_t pixel = 0; pixel < p.pixels; ++pixel) {
-    ForEachVector(p.channels, [&](int64_t channel, auto lanes) TROUPE_VECTOR_LAMBDA {
+// Here and below the arguments are copied, since stores of bytes could change the originals.
+void AverageBytes(const BytePool& given_pool, const PoolRun& given_run) {
+  const BytePool pool = given_pool;
+  const PoolRun run = given_run;
+  const Ints start = hn::Set(IntTag(), -pool.zero * static_cast<int32_t>(run.taps.size()));
+  const Floats scale = Splat(static_cast<float>(pool.scale / run.divisor));
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    const uint8_t* x = pool.x + run.from + pixel * run.step;
+    uint8_t* y = pool.y + run.to + pixel * pool.channels;
+    ForEachVector(pool.channels, [&](int64_t channel, auto lanes) TROUPE_VECTOR_LAMBDA {
       Ints sum = start;
-      for (const int64_t tap : p.taps) {
-        const uint8_t* from = p.x + (pixel * p.step + channel + tap);
-        sum = hn::Add(sum, LoadWidened(from, LaneCount(lanes), p.flip));
+      for (const int64_t tap : run.taps) {
+        sum = hn::Add(sum, LoadWidened(x + channel + tap, LaneCount(lanes), pool.flip));
       }
-      StoreRounded(hn::MulAdd(hn::ConvertTo(FloatTag(), sum), Splat(p.scale), Splat(p.output.zero)),
-                   Splat(p.output.low), Splat(p.output.high), p.y + pixel * p.channels + channel,
-                   LaneCount(lanes));
+      StoreRounded(hn::MulAdd(hn::ConvertTo(FloatTag(), sum), scale, Splat(pool.output.zero)),
+                   Splat(pool.output.low), Splat(pool.output.high), y + channel, LaneCount(lanes));
     });
   }
 }
 
 template <class D>
-void FindByteMaximaWith(const BytePatches& given) {
-  const BytePatches p = given;
+void FindByteMaximaWith(const BytePool& given_pool, const PoolRun& given_run) {
+  const BytePool pool = given_pool;
+  const PoolRun run = given_run;
   const D d;
-  const auto flip = hn::Set(d, p.flip);
-  for (int64_t pixel = 0; pixel < p.pixels; ++pixel) {
-    for (int64_t channel = 0; channel < p.channels; channel += hn::Lanes(d)) {
-      const int64_t count = p.channels - channel;
+  const auto flip = hn::Set(d, pool.flip);
+  for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+    const uint8_t* x = pool.x + run.from + pixel * run.step;
+    uint8_t* y = pool.y + run.to + pixel * pool.channels;
+    for (int64_t channel = 0; channel < pool.channels; channel += hn::Lanes(d)) {
+      const int64_t count = pool.channels - channel;
       auto best = hn::Zero(d);
-      for (const int64_t tap : p.taps) {
-        const uint8_t* from = p.x + (pixel * p.step + channel + tap);
-        best = hn::Max(best, hn::Xor(LoadSomeBytes(d, from, count), flip));
+      for (const int64_t tap : run.taps) {
+        best = hn::Max(best, hn::Xor(LoadSomeBytes(d, x + channel + tap, count), flip));
       }
-      StoreSomeBytes(hn::Xor(best, flip), d, p.y + pixel * p.channels + channel, count);
+      StoreSomeBytes(hn::Xor(best, flip), d, y + channel, count);
     }
   }
 }
 
 // Without masks, part of a vector is slow to load.
-void FindByteMaxima(const BytePatches& patches) {
-  if (TROUPE_AVX512 || patches.channels % kByteLanes == 0) {
-    return FindByteMaximaWith<ByteTag>(patches);
+void FindByteMaxima(const BytePool& pool, const PoolRun& run) {
+  if (TROUPE_AVX512 || pool.channels % kByteLanes == 0) {
+    return FindByteMaximaWith<ByteTag>(pool, run);
   }
-  FindByteMaximaWith<hn::CappedTag<uint8_t, 8>>(patches);
+  FindByteMaximaWith<hn::CappedTag<uint8_t, 8>>(pool, run);
 }
 
 // `powers` has room for the row in whole vectors.
@@ -122,7 +125,7 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::simd {
 namespace {
 
-HWY_EXPORT(AverageBytePatches);
+HWY_EXPORT(AverageBytes);
 HWY_EXPORT(FindByteMaxima);
 HWY_EXPORT(SoftmaxOfBytes);
 
@@ -133,58 +136,30 @@ class BoundBytePool final : public BoundKernel {
 
   BoundBytePool(Isa isa, const NodeView& node, const PoolGeometry& geometry)
       : average_(!node.node().Is("MaxPool")),
-        pool_(average_ ? TROUPE_FOR_ISA(isa, AverageBytePatches)
-                       : TROUPE_FOR_ISA(isa, FindByteMaxima)),
-        geometry_(geometry),
-        interior_(geometry.window[2].Interior()) {
+        pool_(average_ ? TROUPE_FOR_ISA(isa, AverageBytes) : TROUPE_FOR_ISA(isa, FindByteMaxima)),
+        runs_(geometry, /*element_ns=*/0.018) {
     if (average_) output_ = ByteOutput::Of(node.attributes());
   }
 
   absl::Status Run(KernelContext& context) const override {
-    BytePatches patches = {.x = context.input(0).data<uint8_t>(),
-                           .step = geometry_.window[2].stride * geometry_.channels,
-                           .channels = geometry_.channels,
-                           .flip = SignFlip(context.input(0).dtype()),
-                           .y = context.output(0).mutable_data<uint8_t>(),
-                           .output = output_};
+    BytePool pool = {.x = context.input(0).data<uint8_t>(),
+                     .channels = runs_.channels(),
+                     .flip = SignFlip(context.input(0).dtype()),
+                     .y = context.output(0).mutable_data<uint8_t>(),
+                     .output = output_};
     if (average_) {
       const ByteInput input(context, 0);
-      patches.zero = input.zero;
-      patches.scale = input.scale / output_.scale;
+      pool.zero = input.zero;
+      pool.scale = input.scale / output_.scale;
     }
-    const int64_t taps = geometry_.max_taps();
-    const auto reads = static_cast<double>(geometry_.output_width() * geometry_.channels * taps);
-    context.ParallelForWithScratch(geometry_.output_rows(), 20 + 0.02 * reads,
-                                   taps * sizeof(int64_t),
-                                   [&](int64_t begin, int64_t end, std::byte* scratch) {
-                                     for (int64_t row = begin; row < end; ++row) {
-                                       PoolRow(patches, row, reinterpret_cast<int64_t*>(scratch));
-                                     }
-                                   });
+    runs_.ForEach(context, [&](const PoolRun& run) { pool_(pool, run); });
     return absl::OkStatus();
   }
 
  private:
-  void PoolRow(const BytePatches& whole, int64_t row, int64_t* taps) const {
-    const int64_t width = geometry_.output_width();
-    BytePatches run = whole;
-    for (int64_t column = 0; column < width; column += run.pixels) {
-      const PoolGeometry::Patch patch = geometry_.PatchAt(row, column);
-      size_t count = 0;
-      geometry_.ForEachTap(patch, [&](int64_t pixels) { taps[count++] = pixels * run.channels; });
-      run.pixels = column == interior_.begin ? std::max<int64_t>(interior_.size(), 1) : 1;
-      run.taps = {taps, count};
-      run.x = whole.x + patch.first_pixel * run.channels;
-      run.y = whole.y + (row * width + column) * run.channels;
-      run.scale = static_cast<float>(whole.scale / patch.divisor);
-      pool_(run);
-    }
-  }
-
   bool average_;
-  void (*pool_)(const BytePatches&);
-  PoolGeometry geometry_;
-  WindowAxis::Range interior_;
+  void (*pool_)(const BytePool&, const PoolRun&);
+  PoolRuns runs_;
   ByteOutput output_;
 };
 
@@ -249,4 +224,4 @@ constexpr Entry kByteFoldKernels[] = {{"MaxPool", PackBytePool},
 absl::Span<const Entry> ByteFoldKernels() { return kByteFoldKernels; }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -14,11 +14,6 @@ bool MapsOneToOne(const WindowAxis& axis) {
   return axis.size == 1 && axis.stride == 1 && axis.input == axis.output;
 }
 
-// How many input positions lie under so many neighbouring windows.
-int64_t Covered(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.extent();
-}
-
 // A rough time for one row by all panels.
 double RowNanoseconds(const BytePanels& panels) {
   constexpr double kStepNs = 0.2;  // Of one vector.

@@ -8,7 +8,9 @@
 #include "absl/functional/function_ref.h"
 #include "graph/ops/window.h"
 #include "kernels/simd/byte_panels.h"
+#include "kernels/simd/gemm.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 

@@ -442,4 +442,4 @@ const ByteGemmTiles& ByteGemmTiles::ForDenseFloats(Isa isa, int64_t depth) {
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -108,11 +108,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteLayer(PackContext& context) {
   };
   TROUPE_ASSIGN_OR_RETURN(const PackContext::Weights packed,
                           context.Pack(operands, layout, panels.packed_bytes(), fill));
-  std::unique_ptr<Kernel> kernel = KernelBoundBy([=](const NodeView& node) {
+  const auto bind = [=](const NodeView& node) {
     return std::make_unique<BoundByteLayer>(isa, panels, packed.get(), fixed_input, node);
-  });
-  kernel->packed_operands = operands;
-  return kernel;
+  };
+  return KernelBoundBy(bind, operands);
 }
 
 constexpr Entry kByteLayerKernels[] = {{"QuantizedFusedConv", PackByteLayer},

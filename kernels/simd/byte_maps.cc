@@ -9,7 +9,7 @@
 #include "kernels/simd/byte_scales.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
-#include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/byte_maps.cc"
@@ -235,4 +235,4 @@ constexpr Entry kByteMapKernels[] = {{"Lookup", PackLookup},
 absl::Span<const Entry> ByteMapKernels() { return kByteMapKernels; }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -9,7 +9,7 @@
 #include "absl/types/span.h"
 #include "graph/node_view.h"
 #include "kernels/simd/byte_gemm_tiles.h"
-#include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 

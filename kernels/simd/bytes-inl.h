@@ -25,8 +25,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 
-using IntTag = hn::ScalableTag<int32_t>;
-using Ints = hn::Vec<IntTag>;
 using ByteTag = hn::ScalableTag<uint8_t>;
 using Bytes = hn::Vec<ByteTag>;
 inline constexpr int64_t kByteLanes = hn::MaxLanes(ByteTag());

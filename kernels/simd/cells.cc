@@ -7,7 +7,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/cells.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/math-inl.h"
 #include "kernels/simd/rows-inl.h"

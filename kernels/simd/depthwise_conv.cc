@@ -7,10 +7,12 @@
 
 #include "graph/dims.h"
 #include "graph/ops/linear.h"
+#include "kernels/operands.h"
 #include "kernels/simd/depthwise_tiles.h"
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {
@@ -72,22 +74,12 @@ class DepthwiseFilter {
   int64_t taps_;
 };
 
-// Tiles lie along lines, so an image that is one pixel wide is taken as one line.
-Window DepthwiseWindowOf(const NodeView& node) {
-  Window window = WindowOf(node);
-  const WindowAxis& width = window[2];
-  if (width.input == 1 && width.output == 1 && width.size == 1 && width.pad_begin == 0) {
-    std::swap(window[1], window[2]);
-  }
-  return window;
-}
-
 class BoundDepthwise final : public BoundMethod {
  public:
   BoundDepthwise(const DepthwiseFilter& filter, const NodeView& node)
       : filter_(filter),
         activation_(Activation::Of(node.attributes())),
-        window_(DepthwiseWindowOf(node)),
+        window_(LinewiseWindowOf(node)),
         blocks_(node.input_shape(kLayerInput).front(), window_, /*max_pixels=*/512) {}
 
   void Run(KernelContext& context, const float* packed) const override {
@@ -134,7 +126,7 @@ class BoundSeparable final : public BoundMethod {
         gemm_(gemm),
         inner_activation_(Activation::Inner(node.attributes())),
         activation_(Activation::Of(node.attributes())),
-        window_(DepthwiseWindowOf(node)),
+        window_(LinewiseWindowOf(node)),
         blocks_(node.input_shape(kLayerInput).front(), window_,
                 std::max(kBlockFloats / filter.channels(), 4 * Gemm::kRowGrain)) {
     may_overwrite_residual = true;
@@ -142,8 +134,7 @@ class BoundSeparable final : public BoundMethod {
 
   void Run(KernelContext& context, const float* packed) const override {
     const float* input = context.input(kLayerInput).data<float>();
-    const float* bias =
-        context.has_input(kLayerBias) ? context.input(kLayerBias).data<float>() : nullptr;
+    const float* bias = FloatsOrNull(context, kLayerBias);
     const Epilogue out = Epilogue::OfLayer(context, activation_, kPointwiseBias);
     const int64_t stride = RoundUp(filter_.channels(), 8);
     context.ParallelForWithScratch(

@@ -175,4 +175,4 @@ const DepthwiseTiles& DepthwiseTiles::For(Isa isa, int64_t channels) {
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -21,9 +21,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 
-// Integers and bools are all worked on as int32 lanes, so that they pair up with float lanes.
-using IntTag = hn::RebindToSigned<FloatTag>;
-using Ints = hn::Vec<IntTag>;
+// Integers and bools are all worked on as Ints.
 
 // A mask as bools.
 HWY_INLINE Ints Truth(hn::Mask<IntTag> mask) {

@@ -1,5 +1,7 @@
 #include "kernels/simd/epilogue.h"
 
+#include "kernels/operands.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/epilogue.cc"
 #include "hwy/foreach_target.h"
@@ -63,21 +65,18 @@ void FinishActivation(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t c
 
 Epilogue Epilogue::OfLayer(KernelContext& context, const Activation& activation,
                            LayerOperand bias) {
-  const auto floats = [&](LayerOperand operand) {
-    return context.has_input(operand) ? context.input(operand).data<float>() : nullptr;
-  };
   Tensor& output = context.output(0);
-  const float* residual = floats(kLayerResidual);
+  const float* residual = FloatsOrNull(context, kLayerResidual);
   const int64_t width = residual != nullptr ? context.input(kLayerResidual).shape().back() : 0;
   return {.output = output.mutable_data<float>(),
           .stride = output.rank() > 0 ? output.shape().back() : 1,
-          .bias = floats(bias),
+          .bias = FloatsOrNull(context, bias),
           .residual = residual,
           .residual_stride = width,
           .residual_columns = width,
           .activation = activation,
-          .slopes = floats(kLayerSlopes)};
+          .slopes = FloatsOrNull(context, kLayerSlopes)};
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -21,6 +21,7 @@ struct Entry {
 // The `op` of an entry that looks at every node.
 inline constexpr std::string_view kAnyOp = "*";
 
+absl::Span<const Entry> MovementKernels();
 absl::Span<const Entry> ElementwiseKernels();
 absl::Span<const Entry> ReductionKernels();
 absl::Span<const Entry> ArgExtremeKernels();
@@ -39,8 +40,6 @@ absl::Span<const Entry> QuantizationKernels();
 
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);
-
-absl::Span<const Entry> MovementKernels();
 
 }  // namespace troupe::simd
 

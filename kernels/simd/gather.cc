@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
+#include "kernels/operands.h"
 #include "kernels/simd/movement.h"
 #include "kernels/simd/runs.h"
 
@@ -11,7 +12,7 @@ namespace troupe::simd {
 namespace {
 
 template <class Run>
-void GatherRuns(const std::byte* table, const int32_t* indices, int64_t count, int64_t row_bytes,
+void GatherRuns(const std::byte* table, const int64_t* indices, int64_t count, int64_t row_bytes,
                 std::byte* to) {
   for (int64_t i = 0; i < count; ++i) {
     Run::Copy(table + indices[i] * row_bytes, to + i * row_bytes, row_bytes);
@@ -25,11 +26,11 @@ class RowGather final : public BoundKernel {
         lists_(lists),
         row_bytes_(tables.inner * element_size),
         gather_(ChooseRowGatherer(row_bytes_)) {
-    scratch_bytes = lists.outer * lists.size * sizeof(int32_t);
+    scratch_bytes = lists.outer * lists.size * sizeof(int64_t);
   }
 
   absl::Status Run(KernelContext& context) const override {
-    auto* rows = reinterpret_cast<int32_t*>(context.scratch());
+    auto* rows = reinterpret_cast<int64_t*>(context.scratch());
     TROUPE_RETURN_IF_ERROR(ResolveRows(context.input(1), rows));
     const std::byte* x = context.input(0).data<std::byte>();
     auto* y = context.output(0).mutable_data<std::byte>();
@@ -39,7 +40,7 @@ class RowGather final : public BoundKernel {
       int64_t first = begin % lists_.size;
       for (int64_t table = begin / lists_.size; begin < end; ++table, first = 0) {
         const int64_t count = std::min(lists_.size - first, end - begin);
-        const int32_t* list =
+        const int64_t* list =
             lists_.outer == 1 ? rows : rows + table / tables_per_list * lists_.size;
         gather_(x + table * tables_.size * row_bytes_, list + first, count, row_bytes_,
                 y + begin * row_bytes_);
@@ -50,13 +51,12 @@ class RowGather final : public BoundKernel {
   }
 
  private:
-  // The size limits keep every row's number within int32.
-  absl::Status ResolveRows(const Tensor& indices, int32_t* rows) const {
+  absl::Status ResolveRows(const Tensor& indices, int64_t* rows) const {
     const int64_t size = tables_.size;
     for (int64_t i = 0; i < indices.size(); ++i) {
       const int64_t index = IndexAt(indices, i);
       if (index < -size || index >= size) return ResolveIndex(index, size).status();
-      rows[i] = static_cast<int32_t>(index < 0 ? index + size : index);
+      rows[i] = index < 0 ? index + size : index;
     }
     return absl::OkStatus();
   }
@@ -112,7 +112,7 @@ std::unique_ptr<BoundKernel> BindGather(const NodeView& node, Isa /*isa*/) {
   const Shape x = node.input_shape(0);
   const Shape indices = node.input_shape(1);
   return std::make_unique<RowGather>(
-      AroundAxes(x, PositiveAxis(node.attributes().Int("axis"), x.size())),
+      AroundAxes::Of(x, node.attributes().Int("axis")),
       AroundAxes(indices, node.attributes().Int("batch_dims"), indices.size()),
       SizeOf(node.input(0).dtype));
 }

@@ -7,7 +7,7 @@
 namespace troupe::simd {
 
 // Copies rows `indices[0]` to `indices[count - 1]` of `table` to consecutive rows of `to`.
-using GatherRows = void (*)(const std::byte* table, const int32_t* indices, int64_t count,
+using GatherRows = void (*)(const std::byte* table, const int64_t* indices, int64_t count,
                             int64_t row_bytes, std::byte* to);
 
 GatherRows ChooseRowGatherer(int64_t row_bytes);

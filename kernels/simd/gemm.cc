@@ -5,6 +5,7 @@
 
 #include "graph/status.h"
 #include "kernels/simd/gemm_tiles.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {

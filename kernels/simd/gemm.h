@@ -125,19 +125,15 @@ class GemmStrips {
   int64_t width() const { return full_.columns(); }
   const Gemm& gemm(int64_t strip) const { return strip + 1 < count_ ? full_ : last_; }
 
+  // In floats, of strips that are packed one after another.
+  int64_t Offset(int64_t strip) const { return strip * full_.packed_size(); }
+  int64_t packed_size() const { return Offset(count_ - 1) + last_.packed_size(); }
+
  private:
   Gemm full_;
   int64_t count_;
   Gemm last_;
 };
-
-inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
-
-// The size, a multiple of `grain`, of the fewest even pieces of at most about `limit`.
-inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t grain = 1) {
-  return RoundUp(DivideUp(total, DivideUp(total, limit)), grain);
-}
 
 }  // namespace troupe::simd
 

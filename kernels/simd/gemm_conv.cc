@@ -29,8 +29,8 @@ class BoundGemmConv final : public BoundMethod {
         })) {
     may_overwrite_residual = true;
     const auto& [depth, height, width] = window_;
-    line_stride_ = channels_ * (padded_ ? Span(width, blocks_.max_columns()) : width.input);
-    plane_stride_ = line_stride_ * (padded_ ? Span(height, blocks_.max_lines()) : height.input);
+    line_stride_ = channels_ * (padded_ ? Covered(width, blocks_.max_columns()) : width.input);
+    plane_stride_ = line_stride_ * (padded_ ? Covered(height, blocks_.max_lines()) : height.input);
     for (int64_t z = 0; z < depth.extent(); z += depth.dilation) {
       for (int64_t y = 0; y < height.extent(); y += height.dilation) {
         for (int64_t x = 0; x < width.extent(); x += width.dilation * run_taps) {
@@ -63,11 +63,6 @@ class BoundGemmConv final : public BoundMethod {
   }
 
  private:
-  // How many input positions lie under so many neighbouring windows.
-  static int64_t Span(const WindowAxis& axis, int64_t outputs) {
-    return (outputs - 1) * axis.stride + axis.extent();
-  }
-
   int64_t MaxBlockPixels() const {
     constexpr int64_t kBlockInputFloats = 48 * 1024;
     const int64_t per_pixel = channels_ * window_[1].stride * window_[2].stride;
@@ -100,13 +95,13 @@ class BoundGemmConv final : public BoundMethod {
 
   void CopyPatch(const PixelBlock& block, const float* input, float* patch) const {
     const auto& [depth, height, width] = window_;
-    const int64_t span = Span(width, block.columns.size());
+    const int64_t span = Covered(width, block.columns.size());
     const int64_t x = width.Source(block.columns.begin, 0);
     const int64_t before = std::clamp<int64_t>(-x, 0, span);
     const int64_t inside = std::clamp(width.input - x, before, span) - before;
     for (int64_t tap = 0; tap < depth.size; ++tap) {
       const int64_t z = depth.Source(block.plane, tap);
-      for (int64_t line = 0; line < Span(height, block.lines.size()); ++line) {
+      for (int64_t line = 0; line < Covered(height, block.lines.size()); ++line) {
         const int64_t y = height.Source(block.lines.begin, 0) + line;
         float* to = patch + tap * depth.dilation * plane_stride_ + line * line_stride_;
         float* const end = to + span * channels_;

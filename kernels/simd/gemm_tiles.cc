@@ -13,6 +13,7 @@
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/epilogue-inl.h"
 #include "kernels/simd/folds-inl.h"
+#include "kernels/simd/sizes.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
@@ -469,4 +470,4 @@ HWY_EXPORT(TargetGemmTiles);
 const GemmTiles& GemmTiles::For(Isa isa) { return *TROUPE_FOR_ISA(isa, TargetGemmTiles)(); }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/dims.h"
+#include "kernels/simd/bound_by.h"
 #include "kernels/simd/families.h"
 
 namespace troupe::simd {
@@ -34,41 +35,17 @@ class BoundLayer final : public BoundKernel {
   const float* packed_;
 };
 
-class ConstantLayer final : public Kernel {
- public:
-  ConstantLayer(std::shared_ptr<const Method> method, PackContext::Weights packed)
-      : method_(std::move(method)), packed_(std::move(packed)) {
-    packed_operands = method_->weight_operands();
-  }
-
-  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
-    return std::make_unique<BoundLayer>(method_, reinterpret_cast<const float*>(packed_.get()),
-                                        node);
-  }
-
- private:
-  std::shared_ptr<const Method> method_;
-  PackContext::Weights packed_;
-};
-
 std::unique_ptr<Method> ChooseUnlessEmpty(MethodChooser choose, Isa isa, const NodeView& node) {
   return Product(node.input_shape(kLayerWeights)) > 0 ? choose(isa, node) : nullptr;
 }
 
-class VariableLayer final : public Kernel {
- public:
-  VariableLayer(Isa isa, MethodChooser choose) : isa_(isa), choose_(choose) {}
-
-  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
-    std::unique_ptr<Method> method = ChooseUnlessEmpty(choose_, isa_, node);
+std::unique_ptr<Kernel> VariableLayer(Isa isa, MethodChooser choose) {
+  return KernelBoundBy([isa, choose](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    std::unique_ptr<Method> method = ChooseUnlessEmpty(choose, isa, node);
     if (method == nullptr) return nullptr;
     return std::make_unique<BoundLayer>(std::move(method), nullptr, node);
-  }
-
- private:
-  Isa isa_;
-  MethodChooser choose_;
-};
+  });
+}
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackConv(PackContext& context) {
   return PackLayer(context, [](Isa isa, const NodeView& node) {
@@ -93,7 +70,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackMatMul(PackContext& context) {
   return dense ? PackLayer(context, DenseMethod) : PackBatchedMatMul(context);
 }
 
-constexpr Entry kLinearEntries[] = {
+constexpr Entry kLinearKernels[] = {
     {"Conv", PackConv},     {"FusedConv", PackConv},     {"SeparableConv", PackSeparableConv},
     {"MatMul", PackMatMul}, {"FusedMatMul", PackMatMul}, {"ConvTranspose", PackConvTranspose},
 };
@@ -102,10 +79,8 @@ constexpr Entry kLinearEntries[] = {
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackLayer(PackContext& context, MethodChooser choose) {
   if (context.input(kLayerInput).dtype != DType::kFloat32) return nullptr;
-  if (context.constant(kLayerWeights) == nullptr) {
-    return std::make_unique<VariableLayer>(context.isa(), choose);
-  }
-  std::unique_ptr<Method> method = ChooseUnlessEmpty(choose, context.isa(), context);
+  if (context.constant(kLayerWeights) == nullptr) return VariableLayer(context.isa(), choose);
+  const std::shared_ptr<const Method> method = ChooseUnlessEmpty(choose, context.isa(), context);
   if (method == nullptr) return nullptr;
   const auto fill = [&](std::byte* packed) {
     method->Pack([&](LayerOperand w) { return context.constant(w)->data<float>(); },
@@ -114,7 +89,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayer(PackContext& context, MethodCh
   TROUPE_ASSIGN_OR_RETURN(PackContext::Weights packed,
                           context.Pack(method->weight_operands(), method->layout(),
                                        method->packed_size() * sizeof(float), fill));
-  return std::make_unique<ConstantLayer>(std::move(method), std::move(packed));
+  const auto bind = [method, packed](const NodeView& node) {
+    return std::make_unique<BoundLayer>(method, reinterpret_cast<const float*>(packed.get()), node);
+  };
+  return KernelBoundBy(bind, method->weight_operands());
 }
 
 Gemm SuitedToRows(const Gemm& gemm, const NodeView& node) {
@@ -122,6 +100,6 @@ Gemm SuitedToRows(const Gemm& gemm, const NodeView& node) {
   return output && !output->empty() && Product(*output) == output->back() ? gemm.ForOneRow() : gemm;
 }
 
-absl::Span<const Entry> LinearKernels() { return kLinearEntries; }
+absl::Span<const Entry> LinearKernels() { return kLinearKernels; }
 
 }  // namespace troupe::simd

@@ -3,15 +3,17 @@
 #include <memory>
 
 #include "graph/dims.h"
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
+#include "kernels/operands.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/layer_norm.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -76,12 +78,12 @@ class BoundLayerNorm final : public BoundKernel {
   }
 
   absl::Status Run(KernelContext& context) const override {
-    const auto data_of = [&](int operand) {
-      return context.has_input(operand) ? context.input(operand).data<float>() : nullptr;
-    };
+    const float* x = context.input(0).data<float>();
+    const float* scale = FloatsOrNull(context, 1);
+    const float* bias = FloatsOrNull(context, 2);
     context.ParallelFor(rows_, 10 + 0.12 * size_, [&](int64_t begin, int64_t end) {
-      normalize_(data_of(0) + begin * size_, end - begin, size_, centred_, epsilon_, data_of(1),
-                 data_of(2), context.output(0).mutable_data<float>() + begin * size_);
+      normalize_(x + begin * size_, end - begin, size_, centred_, epsilon_, scale, bias,
+                 context.output(0).mutable_data<float>() + begin * size_);
     });
     return absl::OkStatus();
   }
@@ -108,6 +110,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayerNorm(PackContext& context) {
     const int64_t axis = node.attributes().Int("axis");
     const AroundAxes around = AroundAxes::Of(shape, axis);
     const int64_t size = around.size * around.inner;
+    if (size > kMaxFastAxis) return nullptr;
     const int64_t row_rank = axis < 0 ? -axis : std::ssize(shape) - axis;
     for (const int operand : {1, 2}) {
       if (node.has_input(operand) && !SpansOneRow(node.input_shape(operand), row_rank, size)) {

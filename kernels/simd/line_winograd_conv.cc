@@ -15,6 +15,7 @@
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 #include "kernels/simd/winograd_tiles.h"
 
 namespace troupe::simd {
@@ -36,14 +37,8 @@ struct LinePlan {
         strips(isa, pieces * channels, filters, /*max_columns=*/64, lines) {}
 
   int64_t places() const { return tiles->taps + kStretch - 1; }
-  int64_t StripOffset(int64_t strip) const {
-    return strip * places() * strips.gemm(0).packed_size();
-  }
-  int64_t packed_size() const {
-    const int64_t last = strips.count() - 1;
-    return StripOffset(last) + places() * strips.gemm(last).packed_size();
-  }
-
+  int64_t StripOffset(int64_t strip) const { return places() * strips.Offset(strip); }
+  int64_t packed_size() const { return places() * strips.packed_size(); }
   double stretch_ns() const {
     const auto values = static_cast<double>(2 * RoundUp(channels, 16) + RoundUp(filters, 16));
     return static_cast<double>(places()) *
@@ -74,10 +69,9 @@ class BoundLineWinograd final : public BoundMethod {
         block_lines_(EvenPiece(std::max<int64_t>(height_.output, 1),
                                std::max<int64_t>(BlockRows() / stretches_, 1))),
         line_stride_((block_stretches_ + plan.pieces - 1) * plan.channels),
-        // An odd number of cache lines between places keeps them from competing for a set.
-        input_stride_(RoundUp(InputLines(block_lines_) * line_stride_, 16) | 16),
+        input_stride_(InOddCacheLines(InputLines(block_lines_) * line_stride_)),
         product_width_(RoundUp(plan.strips.width(), 16)),
-        product_stride_(block_lines_ * block_stretches_ * product_width_ | 16),
+        product_stride_(InOddCacheLines(block_lines_ * block_stretches_ * product_width_)),
         block_ns_(plan.stretch_ns() * static_cast<double>(block_lines_ * block_stretches_)) {
     may_overwrite_residual = true;
     for (int64_t y = 0; y < plan.lines; ++y) {

@@ -7,8 +7,10 @@
 
 #include "graph/dims.h"
 #include "graph/ops/linear.h"
+#include "kernels/simd/bound_by.h"
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {
@@ -64,7 +66,7 @@ class BoundBatchedMatMul final : public BoundKernel {
       : shape_(Flattened(std::move(shape))),
         activation_(activation),
         strips_(isa, shape_.transpose_a ? 1 : shape_.depth, shape_.columns,
-                ReadsInPlace(shape_) ? kUnpackedStripColumns : kStripFloats / shape_.depth,
+                ReadsUnpacked(shape_) ? kUnpackedStripColumns : kStripFloats / shape_.depth,
                 shape_.transpose_a ? shape_.depth : 1),
         block_rows_(EvenPiece(shape_.rows, 4 * Gemm::kRowGrain, Gemm::kRowGrain)),
         blocks_(DivideUp(shape_.rows, block_rows_)) {
@@ -82,7 +84,7 @@ class BoundBatchedMatMul final : public BoundKernel {
         std::max(strips_.gemm(0).packed_size(), strips_.gemm(strips_.count() - 1).packed_size());
     context.ParallelForWithScratch(
         Product(shape_.batch) * strips_.count() * blocks_, strips_.gemm(0).row_ns() * rows,
-        ReadsInPlace(shape_) ? 0 : packed_floats * sizeof(float),
+        ReadsUnpacked(shape_) ? 0 : packed_floats * sizeof(float),
         [&](int64_t begin, int64_t end, std::byte* scratch) {
           while (begin < end) {
             const int64_t first = begin % blocks_;
@@ -102,7 +104,7 @@ class BoundBatchedMatMul final : public BoundKernel {
   static constexpr int64_t kStripFloats = 8 * 1024;
   static constexpr int64_t kUnpackedStripColumns = 256;
 
-  static bool ReadsInPlace(const MatMulShape& shape) {
+  static bool ReadsUnpacked(const MatMulShape& shape) {
     return shape.rows <= Gemm::kMaxRowsUnpacked && !shape.transpose_a;
   }
 
@@ -134,7 +136,7 @@ class BoundBatchedMatMul final : public BoundKernel {
                            .stride = stride,
                            .run_offsets = shape_.transpose_a ? run_offsets_.data() : nullptr};
     const Epilogue result = out.At(matrix * shape_.rows + first_row, column);
-    if (ReadsInPlace(shape_)) return gemm.MultiplyUnpacked(left, right, result);
+    if (ReadsUnpacked(shape_)) return gemm.MultiplyUnpacked(left, right, result);
     gemm.Pack(right, packed);
     gemm.Multiply(left, packed, result);
   }
@@ -145,22 +147,6 @@ class BoundBatchedMatMul final : public BoundKernel {
   int64_t block_rows_;
   int64_t blocks_;
   std::vector<int64_t> run_offsets_;
-};
-
-class BatchedMatMul final : public Kernel {
- public:
-  explicit BatchedMatMul(Isa isa) : isa_(isa) {}
-
-  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
-    const Shape a = node.input_shape(0);
-    const Shape b = node.input_shape(1);
-    if (Product(a) == 0 || Product(b) == 0) return nullptr;
-    return std::make_unique<BoundBatchedMatMul>(isa_, MatMulShape(node.attributes(), a, b),
-                                                Activation::Of(node.attributes()));
-  }
-
- private:
-  Isa isa_;
 };
 
 }  // namespace
@@ -176,7 +162,13 @@ std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node) {
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackBatchedMatMul(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
-  return std::make_unique<BatchedMatMul>(context.isa());
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const Shape a = node.input_shape(0);
+    const Shape b = node.input_shape(1);
+    if (Product(a) == 0 || Product(b) == 0) return nullptr;
+    return std::make_unique<BoundBatchedMatMul>(isa, MatMulShape(node.attributes(), a, b),
+                                                Activation::Of(node.attributes()));
+  });
 }
 
 }  // namespace troupe::simd

@@ -6,6 +6,8 @@
 
 #include "graph/dims.h"
 #include "kernels/element_map.h"
+#include "kernels/operands.h"
+#include "kernels/simd/bound_by.h"
 #include "kernels/simd/families.h"
 #include "kernels/simd/strided_copy.h"
 #include "kernels/simd/transpose.h"
@@ -15,10 +17,6 @@ namespace {
 
 int64_t ElementSize(const NodeView& node) {
   return static_cast<int64_t>(SizeOf(node.input(0).dtype));
-}
-
-std::vector<int64_t> ListOrEmpty(const NodeView& node, int index) {
-  return node.ints(index).value_or(std::vector<int64_t>());
 }
 
 std::unique_ptr<BoundKernel> BindThroughView(const NodeView& node, const StridedView& view,
@@ -94,7 +92,7 @@ std::vector<PadSegment> FindPadSegments(const PaddedAxis& axis, PadMode mode, in
     const int64_t end = at < axis.before ? axis.before : size;
     if (at == axis.before && axis.kept > 0) {
       segment = {at, axis.kept, axis.first, 1};
-    } else if (mode == PadMode::kConstant || mode == PadMode::kEdge) {
+    } else if (mode == PadMode::kConstant || mode == PadMode::kEdge || axis.kept == 1) {
       segment.size = end - at;
     } else if (at + 1 < end) {
       segment.step = axis.Source(mode, at + 1) - segment.source;
@@ -145,24 +143,13 @@ std::unique_ptr<BoundKernel> BindPad(const NodeView& node, Isa /*isa*/) {
 
 using BindMovement = std::unique_ptr<BoundKernel> (*)(const NodeView&, Isa);
 
-class MovementKernel final : public Kernel {
- public:
-  MovementKernel(BindMovement bind, Isa isa) : bind_(bind), isa_(isa) {}
-
-  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const override {
-    if (Product(node.input_shape(0)) == 0 || Product(node.output_shape(0)) == 0) return nullptr;
-    return bind_(node, isa_);
-  }
-
- private:
-  BindMovement bind_;
-  Isa isa_;
-};
-
 template <BindMovement kBind>
 absl::StatusOr<std::unique_ptr<Kernel>> PackMovement(PackContext& context) {
   if (context.input(0).dtype == DType::kString) return nullptr;
-  return std::make_unique<MovementKernel>(kBind, context.isa());
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) {
+    const bool is_empty = Product(node.input_shape(0)) == 0 || Product(node.output_shape(0)) == 0;
+    return is_empty ? nullptr : kBind(node, isa);
+  });
 }
 
 constexpr Entry kMovementKernels[] = {

@@ -4,6 +4,7 @@
 
 #include "graph/ops/fused_linear.h"
 #include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 
@@ -43,6 +44,13 @@ void PixelBlocks::ForEach(int64_t begin, int64_t end,
 Window WindowOf(const NodeView& node) {
   return ResolveWindow(node.attributes(), Spatial(node.input_shape(kLayerInput)),
                        Spatial(node.input_shape(kLayerWeights)));
+}
+
+Window LinewiseWindowOf(const NodeView& node) {
+  const auto [depth, height, width] = WindowOf(node);
+  const bool is_column =
+      width.input == 1 && width.output == 1 && width.size == 1 && width.pad_begin == 0;
+  return is_column ? Window{depth, WindowAxis(), height} : Window{depth, height, width};
 }
 
 }  // namespace troupe::simd

@@ -52,6 +52,14 @@ class PixelBlocks {
 
 // The window of a convolution whose shapes are known.
 Window WindowOf(const NodeView& node);
+// The same for kernels that work along lines. An image that is one column, as audio models have, is
+// the same in memory as one line.
+Window LinewiseWindowOf(const NodeView& node);
+
+// How many input positions lie under so many neighbouring windows.
+inline int64_t Covered(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + axis.extent();
+}
 
 }  // namespace troupe::simd
 

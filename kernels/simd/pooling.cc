@@ -7,12 +7,14 @@
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/pool_runs.h"
 #include "kernels/simd/reductions.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/pooling.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -23,7 +25,7 @@ namespace {
 // Pools `pixels` neighbours, whose patches start `step` floats apart and have their taps at the
 // same offsets. There is at least one tap.
 template <class Fold>
-void PoolPixelsBy(const float* x, int64_t step, absl::Span<const int32_t> taps, int64_t channels,
+void PoolPixelsBy(const float* x, int64_t step, absl::Span<const int64_t> taps, int64_t channels,
                   float divisor, int64_t pixels, float* y) {
   const Floats scale = Splat(1 / divisor);
   const auto finish = [&](Floats total) TROUPE_VECTOR_LAMBDA {
@@ -63,53 +65,36 @@ class BoundPool final : public BoundKernel {
  public:
   BoundPool(Isa isa, const PoolGeometry& geometry, bool average)
       : pool_(TROUPE_FOR_ISA(isa, PoolPixels)(average)),
-        geometry_(geometry),
-        interior_(geometry.window[2].Interior()),
-        of_nothing_(average ? 0 : -std::numeric_limits<float>::infinity()) {
-    for (const WindowAxis& axis : geometry.window) max_taps_ *= std::min(axis.size, axis.input);
-  }
+        runs_(geometry, /*element_ns=*/0.05),
+        of_nothing_(average ? 0 : -std::numeric_limits<float>::infinity()) {}
 
   absl::Status Run(KernelContext& context) const override {
-    const int64_t row_size = geometry_.output_width() * geometry_.channels;
-    context.ParallelForWithScratch(
-        geometry_.output_rows(), 20 + 0.05 * row_size * (max_taps_ + 1),
-        max_taps_ * sizeof(int32_t), [&](int64_t begin, int64_t end, std::byte* scratch) {
-          for (int64_t row = begin; row < end; ++row) {
-            PoolRow(context.input(0).data<float>(), row, reinterpret_cast<int32_t*>(scratch),
-                    context.output(0).mutable_data<float>() + row * row_size);
-          }
-        });
+    const float* x = context.input(0).data<float>();
+    float* y = context.output(0).mutable_data<float>();
+    runs_.ForEach(context, [&](const PoolRun& run) { Pool(run, x + run.from, y + run.to); });
     return absl::OkStatus();
   }
 
  private:
-  // Pixels at the row's ends go one by one, and its interior in one run.
-  void PoolRow(const float* x, int64_t row, int32_t* taps, float* y) const {
-    const int64_t channels = geometry_.channels;
-    const int64_t stride = geometry_.window[2].stride;
-    for (int64_t column = 0, pixels = 0; column < geometry_.output_width(); column += pixels) {
-      pixels = column == interior_.begin ? std::max<int64_t>(interior_.size(), 1) : 1;
+  void Pool(const PoolRun& run, const float* x, float* y) const {
+    const int64_t channels = runs_.channels();
+    const auto divisor = static_cast<float>(run.divisor);
+    if (run.taps.empty()) {
+      std::fill_n(y, run.pixels * channels, of_nothing_);
+    } else if (run.step == channels && channels < 16) {
       // Without a stride, neighbours that would leave vectors half empty pool as two wide pixels.
-      const bool joins = stride == 1 && channels < 16 && pixels > 1;
-      const int64_t joined = joins ? pixels / 2 : 1;
-      pixels -= joins ? pixels % 2 : 0;
-      const PoolGeometry::Patch patch = geometry_.PatchAt(row, column);
-      size_t count = 0;
-      geometry_.ForEachTap(patch, [&](int64_t distance) { taps[count++] = distance * channels; });
-      if (count == 0) {
-        std::fill_n(y + column * channels, pixels * channels, of_nothing_);
-      } else {
-        pool_(x + patch.first_pixel * channels, stride * joined * channels, {taps, count},
-              joined * channels, patch.divisor, pixels / joined, y + column * channels);
-      }
+      const int64_t half = run.pixels / 2 * channels;
+      const int64_t odd = run.pixels % 2 * channels;
+      pool_(x, half, run.taps, half, divisor, 2, y);
+      if (odd > 0) pool_(x + 2 * half, 0, run.taps, odd, divisor, 1, y + 2 * half);
+    } else {
+      pool_(x, run.step, run.taps, channels, divisor, run.pixels, y);
     }
   }
 
-  void (*pool_)(const float*, int64_t, absl::Span<const int32_t>, int64_t, float, int64_t, float*);
-  PoolGeometry geometry_;
-  WindowAxis::Range interior_;
+  void (*pool_)(const float*, int64_t, absl::Span<const int64_t>, int64_t, float, int64_t, float*);
+  PoolRuns runs_;
   float of_nothing_;
-  int64_t max_taps_ = 1;
 };
 
 bool PoolsWholeImages(const PoolGeometry& geometry) {
@@ -124,9 +109,12 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackPool(PackContext& context) {
     const PoolGeometry geometry(node.attributes(), node.input_shape(0));
     if (geometry.batch * geometry.image_pixels() * geometry.channels == 0) return nullptr;
     const bool average = node.node().Is("AveragePool");
-    if (!PoolsWholeImages(geometry)) return std::make_unique<BoundPool>(isa, geometry, average);
-    return BindReduction(isa, average ? Reduction::kMean : Reduction::kMax,
-                         {geometry.batch, geometry.image_pixels(), geometry.channels});
+    if (PoolsWholeImages(geometry)) {
+      return BindReduction(isa, average ? Reduction::kMean : Reduction::kMax,
+                           {geometry.batch, geometry.image_pixels(), geometry.channels});
+    }
+    if (geometry.max_taps() > kMaxFastAxis) return nullptr;
+    return std::make_unique<BoundPool>(isa, geometry, average);
   });
 }
 

@@ -14,7 +14,7 @@
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
-#include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/quantization.cc"
@@ -247,4 +247,4 @@ const RowConverters* RowConverters::For(Isa isa, DType dtype) {
 absl::Span<const Entry> QuantizationKernels() { return kQuantizationKernels; }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

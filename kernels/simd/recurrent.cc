@@ -12,6 +12,7 @@
 #include "kernels/simd/cells.h"
 #include "kernels/simd/families.h"
 #include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {
@@ -124,7 +125,12 @@ class BoundRecurrent final : public BoundKernel {
   void Multiply(Context& context, const Gemm& gemm, const GemmRows& rows, const float* packed,
                 const Epilogue& out) const {
     if (recurrence_.directions == 1) return gemm.Multiply(context, rows, packed, out);
-    gemm.Multiply(rows, packed, out);
+    constexpr int64_t kRowsBetweenChecks = 64 * Gemm::kRowGrain;
+    for (int64_t row = 0; row < rows.count && !context.stopped(); row += kRowsBetweenChecks) {
+      gemm.Multiply({rows.data + row * rows.stride, std::min(kRowsBetweenChecks, rows.count - row),
+                     rows.stride},
+                    packed, out.At(row, 0));
+    }
   }
 
   static const float* OperandAt(const KernelContext& context, int operand, int64_t offset) {
@@ -238,17 +244,15 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackRecurrent(PackContext& context) {
     const auto fill = [&](std::byte* to) { products.Pack(*w, *r, reinterpret_cast<float*>(to)); };
     TROUPE_ASSIGN_OR_RETURN(weights, context.Pack(Operands(kW, kR), "recurrent", bytes, fill));
   }
-  std::unique_ptr<Kernel> kernel =
-      KernelBoundBy([isa = context.isa(), recurrence,
+  const auto bind = [isa = context.isa(), recurrence,
                      weights](const NodeView& node) -> std::unique_ptr<BoundKernel> {
-        const Shape x = node.input_shape(kX);
-        const int64_t hidden = node.input_shape(kR)[2];
-        if (x[2] == 0 || hidden == 0) return nullptr;
-        return std::make_unique<BoundRecurrent>(isa, recurrence, x, hidden,
-                                                reinterpret_cast<const float*>(weights.get()));
-      });
-  if (weights != nullptr) kernel->packed_operands = Operands(kW, kR);
-  return kernel;
+    const Shape x = node.input_shape(kX);
+    const int64_t hidden = node.input_shape(kR)[2];
+    if (x[2] == 0 || hidden == 0) return nullptr;
+    return std::make_unique<BoundRecurrent>(isa, recurrence, x, hidden,
+                                            reinterpret_cast<const float*>(weights.get()));
+  };
+  return KernelBoundBy(bind, weights != nullptr ? Operands(kW, kR) : 0);
 }
 
 template <Cell cell>
@@ -266,13 +270,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context
   constexpr uint32_t kPacked = Operands(kW, kR, kFirstScale, kSecondScale);
   const int64_t bytes = hybrid.input.packed_bytes() + hybrid.state.packed_bytes();
   TROUPE_ASSIGN_OR_RETURN(hybrid.packed, context.Pack(kPacked, "hybrid recurrent", bytes, fill));
-  std::unique_ptr<Kernel> kernel =
-      KernelBoundBy([isa = context.isa(), recurrence, hybrid](const NodeView& node) {
-        return std::make_unique<BoundRecurrent>(isa, recurrence, node.input_shape(kX),
-                                                hybrid.state.depth, nullptr, &hybrid);
-      });
-  kernel->packed_operands = kPacked;
-  return kernel;
+  const auto bind = [isa = context.isa(), recurrence, hybrid](const NodeView& node) {
+    return std::make_unique<BoundRecurrent>(isa, recurrence, node.input_shape(kX),
+                                            hybrid.state.depth, nullptr, &hybrid);
+  };
+  return KernelBoundBy(bind, kPacked);
 }
 
 constexpr Entry kRecurrentKernels[] = {

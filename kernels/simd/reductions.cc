@@ -3,16 +3,15 @@
 #include <algorithm>
 
 #include "graph/dims.h"
-#include "kernels/reduction_axes.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
-#include "kernels/simd/gemm.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/reductions.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -142,10 +141,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     const Shape shape = node.input_shape(0);
-    uint32_t mask = node.has_input(1) ? 0 : kAllAxes;
-    for (const int64_t axis : node.ints(1).value_or(std::vector<int64_t>())) {
-      mask |= 1u << PositiveAxis(axis, shape.size());
-    }
+    const uint32_t mask = node.has_input(1) ? MaskOfAxes(*node.ints(1), shape.size()) : kAllAxes;
     const AxisSubset folded = AxisSubset::Of(shape, mask);
     const int64_t size = Product(shape);
     if (size == 0 || folded.rank > 1) return nullptr;

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "kernels/kernel.h"
 
 namespace troupe::simd {

@@ -4,18 +4,20 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
+#include "kernels/operands.h"
 #include "kernels/resampling.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/gather.h"
 #include "kernels/simd/movement.h"
 #include "kernels/simd/quantization.h"
 #include "kernels/simd/runs.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/resize.cc"
 #include "hwy/foreach_target.h"
-// After foreach_target.h, which includes this file again for each target.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 
 #ifndef TROUPE_KERNELS_SIMD_RESIZE_ONCE_
@@ -100,7 +102,7 @@ struct ResizeImages {
 class NearestResize final : public BoundKernel {
  public:
   NearestResize(const ResizeImages& x, int64_t element_size)
-      : rows_(x.down != nullptr ? Sources(*x.down) : std::vector<int32_t>(1)),
+      : rows_(x.down != nullptr ? Sources(*x.down) : std::vector<int64_t>(1)),
         columns_(Sources(*x.across)),
         images_(x.images),
         pixel_bytes_(x.channels * element_size),
@@ -132,14 +134,14 @@ class NearestResize final : public BoundKernel {
   }
 
  private:
-  static std::vector<int32_t> Sources(const ResampledAxis& axis) {
-    std::vector<int32_t> sources(axis.to);
-    for (int64_t i = 0; i < axis.to; ++i) sources[i] = static_cast<int32_t>(axis.Nearest(i));
+  static std::vector<int64_t> Sources(const ResampledAxis& axis) {
+    std::vector<int64_t> sources(axis.to);
+    for (int64_t i = 0; i < axis.to; ++i) sources[i] = axis.Nearest(i);
     return sources;
   }
 
-  std::vector<int32_t> rows_;
-  std::vector<int32_t> columns_;
+  std::vector<int64_t> rows_;
+  std::vector<int64_t> columns_;
   int64_t images_;
   int64_t pixel_bytes_;
   int64_t from_row_bytes_;
@@ -151,8 +153,9 @@ class NearestResize final : public BoundKernel {
 // kept, in the slot of their parity, so enlarging stretches each row once.
 class LinearResize final : public BoundKernel {
  public:
-  LinearResize(const ResizeImages& x, DType dtype, Isa isa)
+  LinearResize(const ResizeImages& x, DType dtype, const Ties& ties, Isa isa)
       : converters_(RowConverters::For(isa, dtype)),
+        conversion_{.zero = ties.origin, .ties_away = ties.away},
         element_bytes_(static_cast<int64_t>(SizeOf(dtype))),
         rows_(x.down != nullptr ? Blends(*x.down) : std::vector<Blend>(1)),
         columns_(Blends(*x.across)),
@@ -193,7 +196,7 @@ class LinearResize final : public BoundKernel {
     const auto stretch_into = [&](int64_t source, float* to) {
       const std::byte* from = x + source * from_length_ * element_bytes_;
       if (converters_ != nullptr)
-        converters_->dequantize(from, from_length_, {}, slots + 3 * length_);
+        converters_->dequantize(from, from_length_, conversion_, slots + 3 * length_);
       blend_pixels_(
           converters_ != nullptr ? slots + 3 * length_ : reinterpret_cast<const float*>(from),
           columns_, channels_, to);
@@ -217,11 +220,12 @@ class LinearResize final : public BoundKernel {
                              sources.weight};
         blend_rows_(slots, {&blend, 1}, length_, to);
       }
-      if (converters_ != nullptr) converters_->quantize(to, length_, {.ties_away = true}, result);
+      if (converters_ != nullptr) converters_->quantize(to, length_, conversion_, result);
     }
   }
 
   const RowConverters* converters_;  // Null for float32.
+  RowConversion conversion_;
   int64_t element_bytes_;
   std::vector<Blend> rows_;
   std::vector<Blend> columns_;
@@ -242,9 +246,12 @@ std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa) {
   const Shape x = node.input_shape(0);
   const Tensor* scales = node.constant(2);
   const ResampledAxes axes = FindResampledAxes(
-      attributes, x, node.output_shape(0), node.ints(1).value_or(std::vector<int64_t>()),
+      attributes, x, node.output_shape(0), ListOrEmpty(node, 1),
       scales != nullptr ? scales->values<float>() : absl::Span<const float>(), {});
   if (axes.empty() || axes.back().axis - axes.front().axis > 1) return nullptr;
+  for (const ResampledAxis& axis : axes) {
+    if (std::max(axis.from, axis.to) > kMaxFastAxis) return nullptr;
+  }
 
   const AroundAxes around(x, axes.front().axis, axes.back().axis + 1);
   const ResizeImages images = {.images = around.outer,
@@ -258,8 +265,8 @@ std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa) {
   if (mode == "nearest") return std::make_unique<NearestResize>(images, SizeOf(dtype));
   if (mode != "linear" || attributes.Bool("antialias")) return nullptr;
   if (dtype != DType::kFloat32 && RowConverters::For(isa, dtype) == nullptr) return nullptr;
-  return std::make_unique<LinearResize>(images, dtype, isa);
+  return std::make_unique<LinearResize>(images, dtype, Ties(attributes), isa);
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

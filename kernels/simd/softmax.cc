@@ -1,15 +1,16 @@
 #include <algorithm>
 #include <memory>
 
-#include "kernels/element_map.h"
+#include "kernels/axes.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
 #include "kernels/simd/families.h"
+#include "kernels/simd/sizes.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/softmax.cc"
 #include "hwy/foreach_target.h"
-// Per-target headers come after foreach_target.h.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/folds-inl.h"
 
@@ -151,15 +152,14 @@ HWY_EXPORT(SoftmaxLines);
 
 class BoundSoftmax final : public BoundKernel {
  public:
-  BoundSoftmax(Isa isa, const NodeView& node)
-      : normalize_(TROUPE_FOR_ISA(isa, SoftmaxLines)(node.node().Is("LogSoftmax"))),
-        shape_(AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"))) {
+  BoundSoftmax(Isa isa, const AroundAxes& shape, bool logarithm)
+      : normalize_(TROUPE_FOR_ISA(isa, SoftmaxLines)(logarithm)), shape_(shape) {
     in_place_operands = Operands(0);
   }
 
   absl::Status Run(KernelContext& context) const override {
     const int64_t grain = shape_.inner == 1 ? 1 : 16;  // Columns fill the lanes of a vector.
-    const int64_t grains = (shape_.lines() + grain - 1) / grain;
+    const int64_t grains = DivideUp(shape_.lines(), grain);
     context.ParallelFor(grains, 10 + 0.3 * grain * shape_.size, [&](int64_t begin, int64_t end) {
       normalize_(shape_, begin * grain, std::min(end * grain, shape_.lines()),
                  context.input(0).data<float>(), context.output(0).mutable_data<float>());
@@ -174,8 +174,10 @@ class BoundSoftmax final : public BoundKernel {
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackSoftmax(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
-  return KernelBoundBy([isa = context.isa()](const NodeView& node) {
-    return std::make_unique<BoundSoftmax>(isa, node);
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"));
+    if (shape.size > kMaxFastAxis) return nullptr;
+    return std::make_unique<BoundSoftmax>(isa, shape, node.node().Is("LogSoftmax"));
   });
 }
 

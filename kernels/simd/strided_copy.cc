@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/size_limits.h"
 #include "kernels/simd/runs.h"
 
 namespace troupe::simd {
@@ -14,6 +15,8 @@ namespace {
 // and cache lines that several boxes write are still near when the next one comes.
 constexpr int64_t kBandBytes = int64_t{16} << 10;
 constexpr int64_t kLeastBytesPerBox = int64_t{2} << 10;
+// A number of runs times one of bands stays within int64.
+constexpr int64_t kMaxBands = INT64_MAX / kMaxTensorBytes;
 // Where a box has too few runs for threads to share, longer ones are cut up.
 constexpr int64_t kEnoughRuns = 64;
 constexpr int64_t kLongestRunBytes = int64_t{8} << 10;
@@ -98,7 +101,8 @@ class StridedCopy final : public BoundKernel {
       for (const PlannedBox& box : boxes_) Move(context, box, 0, box.runs);
       return absl::OkStatus();
     }
-    const int64_t bands = bytes_ / std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox) + 1;
+    const int64_t band_bytes = std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox);
+    const int64_t bands = std::min(bytes_ / band_bytes + 1, kMaxBands);
     const double band_ns = CopyNanoseconds(runs_, bytes_) / static_cast<double>(bands);
     context.ParallelFor(bands, band_ns, [&](int64_t begin, int64_t end) {
       const int64_t step = boxes_.size() == 1 ? end - begin : 1;

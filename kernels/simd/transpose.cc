@@ -9,7 +9,7 @@
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/simd/transpose.cc"
 #include "hwy/foreach_target.h"
-// After foreach_target.h, which includes this file again for each target.
+// After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 
 #ifndef TROUPE_KERNELS_SIMD_TRANSPOSE_ONCE_
@@ -258,4 +258,4 @@ std::unique_ptr<BoundKernel> BindTiledTranspose(const CopyBox& box, int64_t elem
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

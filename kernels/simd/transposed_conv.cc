@@ -8,9 +8,11 @@
 
 #include "graph/dims.h"
 #include "graph/ops/linear.h"
+#include "kernels/operands.h"
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 
 namespace troupe::simd {
 namespace {
@@ -89,8 +91,7 @@ class TransposedConv final : public Method {
       const int64_t margin = (method_.run_taps_ - 1) * outputs_;
       const int64_t floats = blocks_.max_columns() * outputs_ + 2 * margin;
       const float* input = context.input(kLayerInput).data<float>();
-      const float* bias =
-          context.has_input(kLayerBias) ? context.input(kLayerBias).data<float>() : nullptr;
+      const float* bias = FloatsOrNull(context, kLayerBias);
       context.ParallelForWithScratch(
           blocks_.items(), blocks_.pixels_per_item() * pixel_ns_, floats * sizeof(float),
           [&](int64_t begin, int64_t end, std::byte* scratch) {

@@ -11,6 +11,7 @@
 #include "kernels/simd/gemm.h"
 #include "kernels/simd/layer.h"
 #include "kernels/simd/pixel_blocks.h"
+#include "kernels/simd/sizes.h"
 #include "kernels/simd/winograd_tiles.h"
 
 namespace troupe::simd {
@@ -27,11 +28,8 @@ struct WinogradPlan {
         filters(weights.front()),
         strips(isa, channels, filters, /*max_columns=*/64) {}
 
-  int64_t StripOffset(int64_t strip) const { return strip * places * strips.gemm(0).packed_size(); }
-  int64_t packed_size() const {
-    return StripOffset(strips.count() - 1) + places * strips.gemm(strips.count() - 1).packed_size();
-  }
-
+  int64_t StripOffset(int64_t strip) const { return places * strips.Offset(strip); }
+  int64_t packed_size() const { return places * strips.packed_size(); }
   double square_ns() const {
     return static_cast<double>(places) *
            (Gemm(isa, channels, filters).row_ns() +
@@ -92,9 +90,8 @@ class BoundWinograd final : public BoundMethod {
 
   // Scratch as [place][square][channel].
   struct PlaceLayout {
-    // An odd number of cache lines between places keeps them from competing for a set.
     PlaceLayout(int64_t channels, int64_t squares)
-        : stride(RoundUp(channels, 16)), place_stride(squares * stride | 16) {}
+        : stride(RoundUp(channels, 16)), place_stride(InOddCacheLines(squares * stride)) {}
 
     int64_t stride;
     int64_t place_stride;

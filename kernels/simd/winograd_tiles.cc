@@ -334,4 +334,4 @@ const WinogradTiles& WinogradTiles::For(Isa isa, int64_t side) {
 }
 
 }  // namespace troupe::simd
-#endif
+#endif  // HWY_ONCE

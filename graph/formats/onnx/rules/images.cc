@@ -48,7 +48,8 @@ Lowered LowerResize(Lowering& n) {
                {"cubic_coeff_a", n.Float("cubic_coeff_a", -0.75f)},
                {"exclude_outside", n.Flag("exclude_outside")},
                {"extrapolation_value", n.Float("extrapolation_value", 0)},
-               {"antialias", n.Flag("antialias")}});
+               {"antialias", n.Flag("antialias")},
+               {"ties", "even"}});
 }
 
 Lowered LowerBlockRearrangement(Lowering& n) {

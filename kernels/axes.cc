@@ -1,6 +1,27 @@
-#include "kernels/reduction_axes.h"
+#include "kernels/axes.h"
+
+#include "graph/dims.h"
 
 namespace troupe {
+
+AxisNumbers RowMajorStrides(absl::Span<const int64_t> shape) {
+  AxisNumbers strides(shape.size(), 1);
+  for (size_t axis = shape.size(); axis > 1; --axis) {
+    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
+  }
+  return strides;
+}
+
+AroundAxes::AroundAxes(absl::Span<const int64_t> shape, size_t begin, size_t end)
+    : outer(Product(shape.first(begin))),
+      size(Product(shape.subspan(begin, end - begin))),
+      inner(Product(shape.subspan(end))) {}
+
+uint32_t MaskOfAxes(absl::Span<const int64_t> axes, size_t rank) {
+  uint32_t mask = 0;
+  for (const int64_t axis : axes) mask |= 1u << PositiveAxis(axis, rank);
+  return mask;
+}
 
 AxisSubset AxisSubset::Of(const Shape& shape, uint32_t mask) {
   AxisSubset subset;
