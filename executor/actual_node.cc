@@ -11,7 +11,8 @@
 namespace troupe {
 
 absl::StatusOr<ActualNode> ActualNode::Infer(const NodeView& planned,
-                                             absl::Span<OpData* const> inputs) {
+                                             absl::Span<OpData* const> inputs,
+                                             const Limits& limits) {
   ActualNode actual(planned.node());
   actual.inputs_.resize(inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
@@ -25,7 +26,7 @@ absl::StatusOr<ActualNode> ActualNode::Infer(const NodeView& planned,
       TROUPE_ASSIGN_OR_RETURN(operand.constant, tensor.Clone());
     }
   }
-  TROUPE_ASSIGN_OR_RETURN(actual.outputs_, troupe::Infer(actual.view()));
+  TROUPE_ASSIGN_OR_RETURN(actual.outputs_, troupe::Infer(actual.view(), limits));
   return actual;
 }
 

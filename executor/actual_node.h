@@ -16,8 +16,8 @@ class ActualNode {
  public:
   // `planned` is what was known before. Keeps a reference to its Node, and copies of `inputs`'
   // shape operands. Errors name the node.
-  static absl::StatusOr<ActualNode> Infer(const NodeView& planned,
-                                          absl::Span<OpData* const> inputs);
+  static absl::StatusOr<ActualNode> Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
+                                          const Limits& limits);
 
   NodeView view() const;
 

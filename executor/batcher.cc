@@ -80,7 +80,7 @@ void Batcher::Member::Ring() {
 }
 
 Batcher::Batcher(const Node& node, const Program& body)
-    : body_(body), layout_(node), max_rows_(node.attributes.Int("max_size")) {}
+    : body_(body), layout_(node), max_rows_(node.attributes.Int("max_rows")) {}
 
 void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call, bool hurry) {
   const RequestCore& request = member.firing.context.request();

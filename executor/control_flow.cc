@@ -21,8 +21,9 @@ absl::StatusOr<bool> IsTrue(const Tensor& condition) {
 
 }  // namespace
 
-ControlFlow::ControlFlow(const Node& node)
+ControlFlow::ControlFlow(const Node& node, const Limits& limits)
     : node_(node),
+      limits_(limits),
       body_(node.attributes.Find<Graph>("body")),
       num_carried_(node.attributes.Int("carried")) {}
 
@@ -69,7 +70,7 @@ absl::Status ControlFlow::Accept() {
     }
     // Counting the bookkeeping too, so that an endless loop of empty items ends as well.
     const auto bytes = static_cast<int64_t>(item.size_bytes() + sizeof(Tensor));
-    TROUPE_RETURN_IF_ERROR(CheckedSize(DType::kUInt8, {iteration_, bytes}).status());
+    TROUPE_RETURN_IF_ERROR(CheckedSize(DType::kUInt8, {iteration_, bytes}, limits_).status());
   }
   return Iterate();
 }

@@ -16,7 +16,7 @@ namespace troupe {
 // Begin, then Accept after each run for as long as there is a next one, and then End.
 class ControlFlow {
  public:
-  explicit ControlFlow(const Node& node);
+  ControlFlow(const Node& node, const Limits& limits);
 
   // The operands must last until End.
   absl::Status Begin(absl::Span<OpData* const> operands);
@@ -37,6 +37,7 @@ class ControlFlow {
   absl::Status Iterate();
 
   const Node& node_;
+  const Limits& limits_;
   const Graph* const body_;  // Null unless it is a Loop.
   const size_t num_carried_;
 

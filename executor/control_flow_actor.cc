@@ -25,7 +25,7 @@ class ControlFlowActor final : public SubgraphActor {
  private:
   struct Frame final : FiringState, RunIo {
     Frame(const ControlFlowActor& actor, Firing& firing)
-        : actor(actor), firing(firing), flow(actor.node()) {}
+        : actor(actor), firing(firing), flow(actor.node(), firing.context.plan().limits) {}
 
     void OnRunEnd(actor::Worker& worker) override {
       actor.Try(firing, [&] { return flow.Accept(); });

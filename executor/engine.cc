@@ -109,11 +109,7 @@ Engine::~Engine() {
   }).IgnoreError();
 }
 
-absl::StatusOr<Executor> Engine::Prepare(const Graph& graph, const PrepareOptions& options) {
-  return Prepare(Graph(graph), options);
-}
-
-absl::StatusOr<Executor> Engine::Prepare(Graph&& graph, const PrepareOptions& options) {
+absl::StatusOr<Executor> Engine::Prepare(Graph graph, const PrepareOptions& options) {
   return Guarded([&]() -> absl::StatusOr<Executor> {
     auto slot = std::make_shared<ExecutorSlot>(core_, options);
     TROUPE_RETURN_IF_ERROR(slot->Install(std::move(graph)));

@@ -7,6 +7,7 @@
 #include "executor/actual_node.h"
 #include "executor/signature.h"
 #include "executor/stage_results.h"
+#include "graph/size_limits.h"
 #include "graph/tensor_access.h"
 #include "graph/user_code.h"
 #include "kernels/kernel.h"
@@ -21,8 +22,8 @@ struct alignas(64) CacheLine {
 std::vector<CacheLine> MakeScratch(size_t bytes) { return std::vector<CacheLine>(bytes / 64 + 1); }
 
 absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> inputs,
-                           absl::Span<OpData> outputs) {
-  SerialContext context(node.node(), inputs, outputs);
+                           absl::Span<OpData> outputs, const Limits& limits) {
+  SerialContext context(node.node(), inputs, outputs, nullptr, limits);
   TROUPE_RETURN_IF_ERROR(node.node().stage->function->Invoke(context));
   TROUPE_RETURN_IF_ERROR(context.AwaitResults());
   for (int i = 0; i < node.num_outputs(); ++i) {
@@ -34,7 +35,7 @@ absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> input
 }
 
 absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inputs,
-                        absl::Span<OpData> outputs) {
+                        absl::Span<OpData> outputs, const Limits& limits) {
   const NodeView node = actual.view();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = actual.BlankOutput(i);
   if (node.node().op->view) {
@@ -48,13 +49,18 @@ absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inpu
   if (HasOnlyEmptyOutputs(node)) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel, BindReferenceKernel(node));
   std::vector<CacheLine> scratch = MakeScratch(kernel->scratch_bytes);
-  SerialContext context(node.node(), inputs, outputs, scratch[0].bytes);
+  SerialContext context(node.node(), inputs, outputs, scratch[0].bytes, limits);
   return kernel->Run(context);
 }
 
 }  // namespace
 
-class SerialContext::Awaited final : public stage_internal::Suspension {
+absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shape) {
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, limits).status());
+  return Tensor::Zeros(dtype, std::move(shape));
+}
+
+class SerialContext::Awaited final : public internal::Suspension {
  public:
   bool stopped() const override { return false; }
 
@@ -82,7 +88,7 @@ class SerialContext::Awaited final : public stage_internal::Suspension {
 };
 
 absl::StatusOr<Tensor> SerialContext::Allocate(DType dtype, Shape shape) {
-  return Tensor::Zeros(dtype, std::move(shape));
+  return ZerosWithin(limits_, dtype, std::move(shape));
 }
 
 absl::Status SerialContext::AllocateOutput(int index, Shape shape) {
@@ -102,7 +108,7 @@ void SerialContext::ParallelForWithScratch(
   if (count > 0) body(0, count, MakeScratch(bytes)[0].bytes);
 }
 
-std::shared_ptr<stage_internal::Suspension> SerialContext::Suspend() {
+std::shared_ptr<internal::Suspension> SerialContext::Suspend() {
   return awaited_ = std::make_shared<Awaited>();
 }
 
@@ -111,27 +117,28 @@ absl::Status SerialContext::AwaitResults() {
 }
 
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
-                                                 absl::Span<OpData* const> inputs) {
+                                                 absl::Span<OpData* const> inputs,
+                                                 const Limits& limits) {
   std::vector<OpData> outputs(node.num_outputs());
   absl::Status status;
   if (node.node().stage) {
-    status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs)); });
+    status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits); });
   } else {
-    TROUPE_ASSIGN_OR_RETURN(const ActualNode actual, ActualNode::Infer(node, inputs));
-    status = Guarded([&] { return EvaluateOp(actual, inputs, absl::MakeSpan(outputs)); });
+    TROUPE_ASSIGN_OR_RETURN(const ActualNode actual, ActualNode::Infer(node, inputs, limits));
+    status = Guarded([&] { return EvaluateOp(actual, inputs, absl::MakeSpan(outputs), limits); });
   }
   if (!status.ok()) return Annotate(status, node.node().Describe());
   return outputs;
 }
 
-absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node) {
+absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits) {
   std::vector<OpData> operands(node.num_inputs());
   std::vector<OpData*> slots;
   for (int i = 0; i < node.num_inputs(); ++i) {
     if (node.has_input(i)) operands[i] = *node.constant(i);
     slots.push_back(&operands[i]);
   }
-  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs, EvaluateNode(node, slots));
+  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs, EvaluateNode(node, slots, limits));
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   for (OpData& output : outputs) tensors.push_back(std::move(output.tensor()));

@@ -11,12 +11,15 @@
 
 namespace troupe {
 
+// Tensor::Zeros, within limits.
+absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shape);
+
 // A context with no run behind it: loops are serial and tensors come from the heap.
-class SerialContext : public stage_internal::Call {
+class SerialContext : public internal::Call {
  public:
   SerialContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
-                std::byte* scratch = nullptr)
-      : Call(inputs, outputs, scratch), node_(node) {}
+                std::byte* scratch = nullptr, const Limits& limits = {})
+      : Call(inputs, outputs, scratch), node_(node), limits_(limits) {}
   virtual ~SerialContext() = default;
 
   bool stopped() const override { return false; }
@@ -28,7 +31,7 @@ class SerialContext : public stage_internal::Call {
                    absl::FunctionRef<void(int64_t, int64_t)> body) override;
   void ParallelForWithScratch(int64_t count, double item_ns, size_t bytes,
                               absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override;
-  std::shared_ptr<stage_internal::Suspension> Suspend() override;
+  std::shared_ptr<internal::Suspension> Suspend() override;
 
   // Sleeps until a stage that has suspended is finished.
   absl::Status AwaitResults();
@@ -37,16 +40,18 @@ class SerialContext : public stage_internal::Call {
   class Awaited;
 
   const Node& node_;
+  const Limits limits_;
   std::shared_ptr<Awaited> awaited_;
 };
 
 // A stage, or an operator on its reference kernel. A view shares its operand's elements. Errors
 // name the node.
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
-                                                 absl::Span<OpData* const> inputs);
+                                                 absl::Span<OpData* const> inputs,
+                                                 const Limits& limits);
 
 // An Evaluator for the passes.
-absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node);
+absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits);
 
 }  // namespace troupe
 

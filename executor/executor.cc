@@ -92,8 +92,8 @@ absl::Status Executor::Resize(absl::Span<const Shape> shapes) const {
   return Guarded([&] { return Rehearsal().Warm(*slot_->current()->program, shapes); });
 }
 
-absl::Status Executor::Replace(const Graph& graph) const {
-  return Guarded([&, slot = slot_] { return slot->Install(Graph(graph)); });
+absl::Status Executor::Replace(Graph graph) const {
+  return Guarded([&, slot = slot_] { return slot->Install(std::move(graph)); });
 }
 
 Counters Executor::counters() const {

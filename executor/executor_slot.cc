@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "graph/boundary.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -42,8 +43,9 @@ ExecutorSlot::ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions op
       options_(std::move(options)),
       account_(new AdmissionControl::Account{options_.admission}) {}
 
-absl::Status ExecutorSlot::Install(Graph&& graph) {
-  absl::StatusOr<Graph> typed = WithPortTypes(graph, options_.input_types, options_.output_types);
+absl::Status ExecutorSlot::Install(Graph graph) {
+  absl::StatusOr<Graph> typed =
+      WithPortTypes(std::move(graph), options_.input_types, options_.output_types);
   TROUPE_RETURN_IF_ERROR(typed.status());
   if (current() != nullptr) {
     TROUPE_RETURN_IF_ERROR(CheckSuccessors("input", inputs(), typed->inputs()));
@@ -52,8 +54,8 @@ absl::Status ExecutorSlot::Install(Graph&& graph) {
   auto version = std::make_shared<ExecutorCore>();
   version->engine = engine_;
   version->account = account_;
-  GraphIr ir = GraphAccess::Ir(*typed);
-  graph = *typed = GraphAccess::Wrap({});
+  // The graph goes here, so that the weights' last references are those that packing drops.
+  GraphIr ir = GraphAccess::Ir(Graph(*std::move(typed)));
   TROUPE_ASSIGN_OR_RETURN(version->program, Program::Prepare(*engine_, std::move(ir)));
   const absl::Span<const Port> outputs = version->program->graph().outputs();
   version->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());

@@ -15,8 +15,8 @@ class ExecutorSlot {
  public:
   ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions options);
 
-  // Prepares the first version, or the next, and empties `graph`.
-  absl::Status Install(Graph&& graph);
+  // Prepares the first version, or the next.
+  absl::Status Install(Graph graph);
 
   std::shared_ptr<ExecutorCore> current() const;
   absl::Span<const Port> inputs() const { return ports().inputs; }

@@ -9,7 +9,7 @@
 namespace troupe {
 
 absl::StatusOr<Tensor> FiringContext::Allocate(DType dtype, Shape shape) {
-  return firing_.context.allocator().AllocateTensor(dtype, std::move(shape));
+  return firing_.context.AllocateTensor(dtype, std::move(shape));
 }
 
 void FiringContext::ParallelFor(int64_t count, double item_ns,
@@ -50,7 +50,7 @@ absl::Status FiringContext::AllocateOutput(int index, Shape shape) {
   Tensor& tensor = output(index);
   const bool is_planned = cell.blank.dtype() != DType::kUnknown;
   const TensorType planned = is_planned ? cell.blank.type() : cell.type;
-  TROUPE_RETURN_IF_ERROR(CheckedSize(planned.dtype, shape).status());
+  TROUPE_RETURN_IF_ERROR(CheckedSize(planned.dtype, shape, firing_.context.plan().limits).status());
   if (!Merge(planned, {planned.dtype, ToDims(shape)}))
     return Invalid("output ", index, " is ", planned, ", not of shape ", shape);
   if (is_planned) return absl::OkStatus();

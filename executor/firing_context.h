@@ -9,7 +9,7 @@
 namespace troupe {
 
 // What a kernel or a stage sees of the run that fires it.
-class FiringContext : public stage_internal::Call {
+class FiringContext : public internal::Call {
  public:
   FiringContext(Firing& firing, std::byte* scratch)
       : Call(firing.context.inputs(firing.step), firing.context.outputs(firing.step), scratch),
@@ -26,7 +26,7 @@ class FiringContext : public stage_internal::Call {
 
   // An output that has its elements already must be of this shape.
   absl::Status AllocateOutput(int index, Shape shape) final;
-  std::shared_ptr<stage_internal::Suspension> Suspend() override { return nullptr; }
+  std::shared_ptr<internal::Suspension> Suspend() override { return nullptr; }
 
  protected:
   Firing& firing_;

@@ -1,10 +1,12 @@
 #include "troupe/interpreter.h"
 
+#include <functional>
 #include <utility>
 #include <vector>
 
 #include "executor/control_flow.h"
 #include "executor/evaluate.h"
+#include "executor/io_access.h"
 #include "executor/mapping.h"
 #include "executor/run_io.h"
 #include "executor/signature.h"
@@ -17,8 +19,9 @@ namespace {
 // count references, so views share bytes and the caller's are never freed.
 class Environment {
  public:
-  Environment(const GraphIr& graph, const Interpreter::Inspector& inspect)
+  Environment(const GraphIr& graph, const Limits& limits, const Interpreter::Inspector& inspect)
       : graph_(graph),
+        limits_(limits),
         inspect_(inspect),
         values_(graph.values.size()),
         uses_left_(graph.values.size()) {
@@ -36,7 +39,9 @@ class Environment {
   absl::StatusOr<std::vector<OpData>> Run(absl::Span<OpData> inputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const GraphInput& input = graph_.inputs[i];
-      const bool falls_back = inputs[i].empty() && input.fallback.dtype() != DType::kUnknown;
+      if (const Tensor* tensor = inputs[i].Get<Tensor>())
+        TROUPE_RETURN_IF_ERROR(CheckWithinLimits(input.name, *tensor, limits_));
+      const bool falls_back = inputs[i].empty() && input.has_fallback();
       values_[input.value] = falls_back ? input.fallback : std::move(inputs[i]);
     }
     for (const Node& node : graph_.nodes) TROUPE_RETURN_IF_ERROR(Step(node));
@@ -55,7 +60,7 @@ class Environment {
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             node.HasSubgraphs()
                                 ? RunSubgraphs(node, inputs)
-                                : EvaluateNode(NodeView::In(graph_.values, node), inputs));
+                                : EvaluateNode(NodeView::In(graph_.values, node), inputs, limits_));
     for (const ValueId id : node.inputs) {
       if (id != kNoValue && --uses_left_[id] == 0) values_[id].Reset();
     }
@@ -85,18 +90,18 @@ class Environment {
 
   absl::Status RunControlFlow(const Node& node, absl::Span<OpData* const> inputs,
                               absl::Span<OpData> outputs) {
-    ControlFlow flow(node);
+    ControlFlow flow(node, limits_);
     TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
     while (!flow.next().empty()) {
       TROUPE_RETURN_IF_ERROR(RunSubgraph(node, flow.next(), flow.arguments(), flow.results()));
       TROUPE_RETURN_IF_ERROR(flow.Accept());
     }
-    return flow.End(outputs, Tensor::Zeros);
+    return flow.End(outputs, std::bind_front(ZerosWithin, limits_));
   }
 
   absl::Status RunMap(const Node& node, absl::Span<OpData* const> inputs,
                       absl::Span<OpData> outputs) {
-    Mapping mapping(node);
+    Mapping mapping(node, limits_);
     TROUPE_RETURN_IF_ERROR(mapping.Begin(inputs));
     std::vector<OpData> arguments;
     for (size_t item = 0; item < mapping.size(); ++item) {
@@ -104,7 +109,7 @@ class Environment {
       TROUPE_RETURN_IF_ERROR(
           RunSubgraph(node, "body", absl::MakeSpan(arguments), mapping.results(item)));
     }
-    return mapping.End(outputs, Tensor::Zeros);
+    return mapping.End(outputs, std::bind_front(ZerosWithin, limits_));
   }
 
   absl::Status RunAlone(const Node& batch, absl::Span<OpData* const> inputs,
@@ -119,13 +124,15 @@ class Environment {
     const Graph& subgraph = *node.attributes.Find<Graph>(name);
     DimSizes sizes;
     TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments, sizes));
-    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> given,
-                            Environment(GraphAccess::Ir(subgraph), inspect_).Run(arguments));
+    TROUPE_ASSIGN_OR_RETURN(
+        std::vector<OpData> given,
+        Environment(GraphAccess::Ir(subgraph), limits_, inspect_).Run(arguments));
     std::move(given.begin(), given.end(), results.begin());
     return absl::OkStatus();
   }
 
   const GraphIr& graph_;
+  const Limits& limits_;
   const Interpreter::Inspector& inspect_;
   std::vector<OpData> values_;
   std::vector<int> uses_left_;
@@ -136,12 +143,12 @@ class Environment {
 absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect) const {
   return Guarded([&]() -> absl::StatusOr<Outputs> {
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
-                            ArrangeInputs(graph_.inputs(), std::move(inputs)));
+                            IoAccess::Arrange(graph_.inputs(), std::move(inputs)));
     DimSizes sizes;
     TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged, sizes));
-    TROUPE_ASSIGN_OR_RETURN(
-        std::vector<OpData> outputs,
-        Environment(GraphAccess::Ir(graph_), inspect).Run(absl::MakeSpan(arranged)));
+    const GraphIr& ir = GraphAccess::Ir(graph_);
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                            Environment(ir, ir.limits, inspect).Run(absl::MakeSpan(arranged)));
     // An output may be a view of an input or of a constant.
     for (OpData& output : outputs) {
       if (const Tensor* tensor = output.Get<Tensor>()) {
@@ -149,8 +156,8 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
       }
     }
     const absl::Span<const Port> ports = graph_.outputs();
-    return Outputs(std::make_shared<std::vector<Port>>(ports.begin(), ports.end()),
-                   std::move(outputs));
+    return IoAccess::MakeOutputs(std::make_shared<std::vector<Port>>(ports.begin(), ports.end()),
+                                 std::move(outputs));
   });
 }
 

@@ -197,7 +197,8 @@ class KernelActor final : public OpActor {
 
   absl::StatusOr<std::unique_ptr<LateBinding>> BindLate(Firing& firing) const {
     absl::StatusOr<ActualNode> actual =
-        ActualNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step));
+        ActualNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step),
+                          firing.context.plan().limits);
     if (!actual.ok()) {
       firing.context.request().Fail(actual.status());  // As it is, since it names the node already.
       return actual.status();

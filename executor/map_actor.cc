@@ -16,7 +16,7 @@ class MapActor final : public SubgraphActor {
   MapActor(const Node& node, Station station, Subprogram body)
       : SubgraphActor(node, station),
         body_(std::move(body)),
-        max_width_(node.attributes.Int("max_width")) {}
+        max_concurrency_(node.attributes.Int("max_concurrency")) {}
 
   void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     size_t width = 0;
@@ -24,7 +24,7 @@ class MapActor final : public SubgraphActor {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
       auto& frame = static_cast<Frame&>(*firing.state);
       TROUPE_RETURN_IF_ERROR(frame.mapping.Begin(firing.context.inputs(firing.step)));
-      const size_t wanted = std::min(max_width_, frame.mapping.size());
+      const size_t wanted = std::min(max_concurrency_, frame.mapping.size());
       while (frame.lanes.size() < wanted) frame.lanes.emplace_back(frame);
       width = wanted;
       return absl::OkStatus();
@@ -56,7 +56,8 @@ class MapActor final : public SubgraphActor {
   };
 
   struct Frame final : FiringState {
-    Frame(const MapActor& map, Firing& firing) : map(map), firing(firing), mapping(map.node()) {}
+    Frame(const MapActor& map, Firing& firing)
+        : map(map), firing(firing), mapping(map.node(), firing.context.plan().limits) {}
 
     const MapActor& map;
     Firing& firing;
@@ -90,7 +91,7 @@ class MapActor final : public SubgraphActor {
   }
 
   const Subprogram body_;
-  const size_t max_width_;
+  const size_t max_concurrency_;
 };
 
 }  // namespace

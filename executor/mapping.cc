@@ -6,14 +6,15 @@
 #include "graph/ops/subgraphs.h"
 #include "graph/size_limits.h"
 #include "graph/tensor_access.h"
-#include "troupe/map.h"
+#include "troupe/internal/listing.h"
 
 namespace troupe {
 
-using stage_internal::List;
+using internal::List;
 
-Mapping::Mapping(const Node& node)
+Mapping::Mapping(const Node& node, const Limits& limits)
     : body_(*node.attributes.Find<Graph>("body")),
+      limits_(limits),
       listed_(node.attributes.Ints("listed")),
       num_results_(node.outputs.size()) {}
 
@@ -25,9 +26,10 @@ absl::Status Mapping::Begin(absl::Span<OpData* const> operands) {
     return Invalid("the tensor of items has no rows: it is ", rows->type());
   const int64_t size = rows != nullptr ? rows->dim(0) : std::ssize(*operands[0]->Get<List>());
   // Rows that are empty take no memory, but their results do.
-  TROUPE_RETURN_IF_ERROR(
-      CheckedSize(DType::kUInt8, {size, static_cast<int64_t>(num_results_ * sizeof(OpData))})
-          .status());
+  TROUPE_RETURN_IF_ERROR(CheckedSize(DType::kUInt8,
+                                     {size, static_cast<int64_t>(num_results_ * sizeof(OpData))},
+                                     limits_)
+                             .status());
   results_.resize(size * num_results_);
   size_ = size;
   return absl::OkStatus();

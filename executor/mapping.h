@@ -12,7 +12,7 @@ namespace troupe {
 // different threads.
 class Mapping {
  public:
-  explicit Mapping(const Node& node);
+  Mapping(const Node& node, const Limits& limits);
 
   // The operands must last until End.
   absl::Status Begin(absl::Span<OpData* const> operands);
@@ -31,6 +31,7 @@ class Mapping {
   TensorType TypeWithoutItems(size_t result) const;
 
   const Graph& body_;
+  const Limits& limits_;
   const absl::Span<const int64_t> listed_;
   const size_t num_results_;
 

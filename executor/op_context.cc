@@ -9,6 +9,7 @@
 #include "executor/request.h"
 #include "executor/specialize.h"
 #include "executor/tracer.h"
+#include "graph/size_limits.h"
 
 namespace troupe {
 namespace {
@@ -116,6 +117,11 @@ void OpContext::FollowLoans() {
   for (const DataArrow& arrow : plan_.steps.front().arrows) {
     if (const Lent* lent = cells_[arrow.cell].Get<Lent>()) slots_[arrow.slot] = lent->value;
   }
+}
+
+absl::StatusOr<Tensor> OpContext::AllocateTensor(DType dtype, Shape shape) {
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, plan_.limits).status());
+  return allocator_.AllocateTensor(dtype, std::move(shape));
 }
 
 absl::Status OpContext::Fill(uint32_t cell) {

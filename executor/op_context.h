@@ -66,6 +66,8 @@ class OpContext {
 
   // Gives elements to a counted cell that has its shape.
   absl::Status Fill(uint32_t cell);
+  // Within the graph's limits.
+  absl::StatusOr<Tensor> AllocateTensor(DType dtype, Shape shape);
 
   // Whether this run's firings are observed, traced or sampled.
   bool watched() const { return watched_; }

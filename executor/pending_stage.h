@@ -17,7 +17,7 @@ namespace troupe {
 // the other. The firing resumes, once, when the stage has returned and either the promise is
 // finished or the run has stopped. The stage's turn lasts until it has returned and the promise is
 // finished.
-class PendingStage final : public stage_internal::Suspension, public SuspendedFiring {
+class PendingStage final : public internal::Suspension, public SuspendedFiring {
  public:
   // `mailbox`, if any, is where the firing holds a turn.
   PendingStage(actor::Activation& firing, size_t num_outputs,

@@ -23,6 +23,7 @@ class Planner {
         places_(graph_.values.size()) {}
 
   absl::StatusOr<std::unique_ptr<const Plan>> Make() && {
+    plan_->limits = graph_.limits;
     plan_->steps.reserve(known_.nodes.size() + 2);
     plan_->cells.reserve(graph_.values.size() + 1);
     AddInjector();

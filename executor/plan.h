@@ -70,10 +70,11 @@ struct Plan {
   std::vector<Cell> cells;
   // What each slot starts with: a constant, nothing, or null where an arrow leads.
   std::vector<OpData*> slots;
-  bool may_suspend =
-      false;  // Some step is not a kernel or a view, and so may resume on any thread.
+  // Some step is not a kernel or a view, and so may resume on any thread.
+  bool may_suspend = false;
   bool takes_objects = false;  // Some input is not a tensor.
   size_t arena_bytes = 0;
+  Limits limits;
 
   // What the spans and pointers above refer to.
   std::vector<DataArrow> arrows;

@@ -166,8 +166,10 @@ class Program::Preparation {
     for (const Attribute& attribute : Attributes(node.attributes)) {
       const auto* subgraph = std::get_if<Graph>(&attribute.value);
       if (subgraph == nullptr) continue;
+      GraphIr inner = GraphAccess::Ir(*subgraph);
+      inner.limits = graph_.limits;
       absl::StatusOr<std::unique_ptr<Program>> prepared =
-          Program::Prepare(engine_, GraphAccess::Ir(*subgraph), /*is_subgraph=*/true);
+          Program::Prepare(engine_, std::move(inner), /*is_subgraph=*/true);
       if (!prepared.ok() && !absl::IsInvalidArgument(prepared.status())) return prepared.status();
       // Inference goes on looking into it, and must not read the file then.
       node.attributes.Set(
@@ -218,7 +220,7 @@ class Program::Preparation {
       program_.constants_[id] = MarkLasting(value.constant);
     }
     for (GraphInput& input : graph_.inputs) {
-      if (input.fallback.dtype() == DType::kUnknown) continue;
+      if (!input.has_fallback()) continue;
       TROUPE_ASSIGN_OR_RETURN(const Tensor copy, input.fallback.Clone());
       input.fallback = MarkLasting(copy);
     }

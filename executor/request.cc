@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "executor/chore.h"
 #include "executor/executor_core.h"
+#include "executor/io_access.h"
 #include "executor/signature.h"
 #include "executor/submitted_request.h"
 #include "executor/tracer.h"
@@ -79,7 +80,7 @@ EngineCore& RequestCore::engine() const { return *executor_.engine; }
 
 absl::Status RequestCore::SetInputs(Inputs given) {
   const Graph& graph = executor_.program->graph();
-  TROUPE_ASSIGN_OR_RETURN(input_data_, ArrangeInputs(graph.inputs(), std::move(given)));
+  TROUPE_ASSIGN_OR_RETURN(input_data_, IoAccess::Arrange(graph.inputs(), std::move(given)));
   inputs = absl::MakeSpan(input_data_);
   output_data_.resize(graph.outputs().size());
   outputs = absl::MakeSpan(output_data_);
@@ -109,7 +110,7 @@ absl::Status RequestCore::RequestOutputs() {
 absl::StatusOr<Outputs> RequestCore::TakeOutputs() {
   std::vector<OpData> results = std::move(output_data_);
   if (!status_.ok()) return status_;
-  return Outputs(executor_.output_ports, std::move(results));
+  return IoAccess::MakeOutputs(executor_.output_ports, std::move(results));
 }
 
 void RequestCore::DropInputs() {

@@ -5,6 +5,7 @@
 
 #include "executor/run_io.h"
 #include "graph/infer.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -18,12 +19,6 @@ absl::Status CheckType(const Tensor& tensor, const TensorType& type) {
   const bool fits = (type.dtype == DType::kUnknown || type.dtype == tensor.dtype()) &&
                     (!type.dims || std::ranges::equal(*type.dims, tensor.shape(), allows));
   return fits ? absl::OkStatus() : Invalid("expected ", type, " but got ", tensor.type());
-}
-
-std::string NamesOf(absl::Span<const Port> ports) {
-  std::string names;
-  for (const Port& port : ports) names += Cat(names.empty() ? "'" : ", '", port.name, "'");
-  return names.empty() ? "none" : names;
 }
 
 }  // namespace
@@ -57,25 +52,6 @@ const DimSizes::Size* DimSizes::Find(std::string_view name) const {
   return found != sizes_.end() ? found : nullptr;
 }
 
-absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs&& inputs) {
-  std::vector<OpData> arranged(ports.size());
-  size_t next_position = 0;
-  for (const Inputs::Item& item : inputs.items()) {
-    const size_t position =
-        item.name() ? std::ranges::find(ports, *item.name(), &Port::name) - ports.begin()
-                    : next_position++;
-    if (position >= ports.size()) {
-      return Invalid(item.name() ? Cat("there is no input '", *item.name(), "'")
-                                 : Cat("too many inputs: got ", inputs.items().size()),
-                     "; the graph takes ", NamesOf(ports));
-    }
-    if (!arranged[position].empty())
-      return Invalid("input '", ports[position].name, "' is given twice");
-    arranged[position] = item.Take();
-  }
-  return arranged;
-}
-
 absl::Status CheckInput(const Port& port, const std::type_info& type, const Tensor* tensor,
                         DimSizes& sizes) {
   if (tensor != nullptr && port.is_tensor()) {
@@ -95,6 +71,11 @@ absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> 
     TROUPE_RETURN_IF_ERROR(CheckInput(ports[i], inputs[i].type(), inputs[i].Get<Tensor>(), sizes));
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckWithinLimits(std::string_view input, const Tensor& tensor, const Limits& limits) {
+  const absl::Status status = CheckedSize(tensor.dtype(), tensor.shape(), limits).status();
+  return status.ok() ? status : Annotate(status, Cat("input '", input, "'"));
 }
 
 absl::Status CheckStageOutput(size_t index, const Tensor& tensor, const TensorType& type) {

@@ -35,9 +35,6 @@ class DimSizes {
   absl::InlinedVector<Size, 8> sizes_;
 };
 
-// The inputs in the order of `ports`, with an empty OpData for each that was left out.
-absl::StatusOr<std::vector<OpData>> ArrangeInputs(absl::Span<const Port> ports, Inputs&& inputs);
-
 // Checks one input. `tensor` is null unless `type` is that of a Tensor; typeid(void) is left out.
 absl::Status CheckInput(const Port& port, const std::type_info& type, const Tensor* tensor,
                         DimSizes& sizes);
@@ -45,6 +42,9 @@ absl::Status CheckInput(const Port& port, const std::type_info& type, const Tens
 // Checks them all, in the order of `ports`.
 absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs,
                          DimSizes& sizes);
+
+// Apart from the above, since it need be done only once for each shape.
+absl::Status CheckWithinLimits(std::string_view input, const Tensor& tensor, const Limits& limits);
 
 // Checks a tensor that a stage returned as its output `index`.
 absl::Status CheckStageOutput(size_t index, const Tensor& tensor, const TensorType& type);

@@ -16,19 +16,21 @@ namespace {
 // Every cached plan keeps its own constants, so only small ones are worth computing ahead.
 constexpr int64_t kMaxPlanConstantBytes = 16 << 10;
 
-absl::Status SpecializeNode(const Node& node, const DimSizes& sizes, Specialization& result) {
+absl::Status SpecializeNode(const Node& node, const DimSizes& sizes, Limits limits,
+                            Specialization& result) {
   std::vector<ValueInfo>& values = result.values;
   if (node.stage) {
     for (const ValueId id : node.outputs)
       values[id].type = sizes.Resolve(std::move(values[id].type));
     return absl::OkStatus();
   }
-  TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> inferred, Infer(result.View(node)));
+  TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> inferred, Infer(result.View(node), limits));
   for (size_t i = 0; i < inferred.size(); ++i) {
     values[node.outputs[i]].type = std::move(inferred[i].type);
     values[node.outputs[i]].elements = std::move(inferred[i].elements);
   }
-  if (auto folded = TryToFold(result.View(node), kMaxPlanConstantBytes, EvaluateConstants)) {
+  limits.max_folded_bytes = std::min(limits.max_folded_bytes, kMaxPlanConstantBytes);
+  if (auto folded = TryToFold(result.View(node), limits, EvaluateConstants)) {
     for (size_t i = 0; i < folded->size(); ++i) {
       ValueInfo& value = values[node.outputs[i]];
       value.constant = std::move((*folded)[i]);
@@ -76,8 +78,7 @@ NodeView Specialization::View(const Node& node) const {
 
 const Tensor* TensorOf(const GraphIr& graph, const RunIo& io, size_t input) {
   if (const Tensor* given = io.tensor(input)) return given;
-  const Tensor& fallback = graph.inputs[input].fallback;
-  return fallback.dtype() != DType::kUnknown ? &fallback : nullptr;
+  return graph.inputs[input].has_fallback() ? &graph.inputs[input].fallback : nullptr;
 }
 
 absl::StatusOr<Specialization> Specialize(const GraphIr& graph, const RunIo& io) {
@@ -91,11 +92,12 @@ absl::StatusOr<Specialization> Specialize(const GraphIr& graph, const RunIo& io)
     TROUPE_RETURN_IF_ERROR(
         Annotate(sizes.Admit(*tensor, graph.values[input.value].type, input.name),
                  Cat("input '", input.name, "'")));
+    TROUPE_RETURN_IF_ERROR(CheckWithinLimits(input.name, *tensor, graph.limits));
     result.values[input.value].type.dims = ToDims(tensor->shape());
   }
   // Once to spare nodes that may not even be valid for this run, and again after folding.
   for (const size_t index : NeededNodes(graph, result.values, io)) {
-    TROUPE_RETURN_IF_ERROR(SpecializeNode(graph.nodes[index], sizes, result));
+    TROUPE_RETURN_IF_ERROR(SpecializeNode(graph.nodes[index], sizes, graph.limits, result));
   }
   result.nodes = NeededNodes(graph, result.values, io);
   return result;

@@ -24,7 +24,7 @@ class SuspendingContext final : public FiringContext {
     inputs_ = inputs;
   }
 
-  std::shared_ptr<stage_internal::Suspension> Suspend() override {
+  std::shared_ptr<internal::Suspension> Suspend() override {
     promise_was_made_ = true;
     return pending_;
   }
@@ -125,7 +125,7 @@ class StageActor final : public OpActor {
     Complete(firing, worker);
   }
 
-  stage_internal::Function& function_;
+  internal::Function& function_;
   const std::shared_ptr<actor::QueueMailbox> mailbox_;
   const Station station_;
 };

@@ -56,7 +56,7 @@ class SubgraphActor : public OpActor {
   static absl::Status TakeResults(Source& source, Firing& firing) {
     OpContext& context = firing.context;
     TROUPE_RETURN_IF_ERROR(source.End(context.outputs(firing.step), [&](DType dtype, Shape shape) {
-      return context.allocator().AllocateTensor(dtype, std::move(shape));
+      return context.AllocateTensor(dtype, std::move(shape));
     }));
     return CheckGiven(firing);
   }

@@ -1,4 +1,4 @@
-#include "troupe/boundary.h"
+#include "graph/boundary.h"
 
 #include <algorithm>
 #include <string_view>
@@ -16,11 +16,12 @@ namespace troupe {
 namespace {
 
 // The type that `value` is to have outside the graph.
-absl::StatusOr<TensorType> OuterType(const ValueInfo& value, TensorType asked) {
+absl::StatusOr<TensorType> OuterType(const GraphIr& graph, ValueId id, TensorType asked) {
+  const ValueInfo& value = graph.values[id];
   if (!value.is_tensor()) return Invalid("it is not a tensor");
   asked.dims = value.type.dims;
   if (asked.quantization && asked.quantization->scales.size() == 1) asked.quantization->axis = 0;
-  TROUPE_RETURN_IF_ERROR(ValidateType(asked));
+  TROUPE_RETURN_IF_ERROR(ValidateType(asked, graph.limits));
   if (asked == value.type || (HoldsRealNumbers(asked) && HoldsRealNumbers(value.type)))
     return asked;
   return Invalid("it is ", value.type, " and cannot be ", asked,
@@ -35,7 +36,8 @@ absl::StatusOr<ValueId> AddConversion(GraphIr& graph, const std::string& name, V
     Node node{name, FindOp(step.op), std::move(step.attributes), {x}};
     TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
     node.outputs = {x = graph.AddValue({.name = name})};
-    TROUPE_RETURN_IF_ERROR(Reinfer(graph.nodes.emplace_back(std::move(node)), graph.values));
+    TROUPE_RETURN_IF_ERROR(
+        Reinfer(graph.nodes.emplace_back(std::move(node)), graph.values, graph.limits));
   }
   return x;
 }
@@ -43,7 +45,7 @@ absl::StatusOr<ValueId> AddConversion(GraphIr& graph, const std::string& name, V
 absl::Status Retype(GraphIr& graph, GraphInput& input, const TensorType& asked) {
   const ValueId inner = input.value;
   const TensorType own = graph.values[inner].type;
-  TROUPE_ASSIGN_OR_RETURN(TensorType outer, OuterType(graph.values[inner], asked));
+  TROUPE_ASSIGN_OR_RETURN(TensorType outer, OuterType(graph, inner, asked));
   if (outer == own) return absl::OkStatus();
   if (input.optional) return Unsupported("an optional input cannot have another type");
   input.value = graph.AddValue({.name = input.name, .type = std::move(outer)});
@@ -53,7 +55,7 @@ absl::Status Retype(GraphIr& graph, GraphInput& input, const TensorType& asked) 
 }
 
 absl::Status Retype(GraphIr& graph, GraphOutput& output, const TensorType& asked) {
-  TROUPE_ASSIGN_OR_RETURN(const TensorType outer, OuterType(graph.values[output.value], asked));
+  TROUPE_ASSIGN_OR_RETURN(const TensorType outer, OuterType(graph, output.value, asked));
   if (outer == graph.values[output.value].type) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(output.value, AddConversion(graph, output.name, output.value, outer));
   return absl::OkStatus();
@@ -73,7 +75,7 @@ absl::Status RetypeAll(GraphIr& graph, Ports& ports, const PortTypes& types,
 
 }  // namespace
 
-absl::StatusOr<Graph> WithPortTypes(const Graph& graph, const PortTypes& inputs,
+absl::StatusOr<Graph> WithPortTypes(Graph graph, const PortTypes& inputs,
                                     const PortTypes& outputs) {
   if (inputs.empty() && outputs.empty()) return graph;
   return Guarded([&]() -> absl::StatusOr<Graph> {

@@ -40,8 +40,8 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   return PresentIdsOf(*results, user);
 }
 
-GraphBuilder::GraphBuilder(OpRegistry custom_ops)
-    : impl_(std::make_unique<Impl>(std::move(custom_ops))) {}
+GraphBuilder::GraphBuilder(BuilderOptions options)
+    : impl_(std::make_unique<Impl>(std::move(options))) {}
 GraphBuilder::GraphBuilder(GraphBuilder&&) noexcept = default;
 GraphBuilder& GraphBuilder::operator=(GraphBuilder&&) noexcept = default;
 GraphBuilder::~GraphBuilder() = default;
@@ -98,8 +98,7 @@ void GraphBuilder::AddOp(std::string_view op, absl::Span<const Value> inputs,
   });
 }
 
-Values GraphBuilder::AddStage(StageOptions options,
-                              std::unique_ptr<stage_internal::Function> function,
+Values GraphBuilder::AddStage(StageOptions options, std::unique_ptr<internal::Function> function,
                               const std::vector<Value>& inputs) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = options.name.empty() ? draft.NextNodeName() : std::move(options.name),
@@ -113,10 +112,11 @@ Values GraphBuilder::AddStage(StageOptions options,
 }
 
 Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs,
-                          std::string_view name) {
+                          const CallOptions& options) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
-    TROUPE_ASSIGN_OR_RETURN(const auto ids, impl_->IdsOf(inputs, Cat("the call '", name, "'")));
-    return draft.Call(graph, ids, name);
+    TROUPE_ASSIGN_OR_RETURN(const auto ids,
+                            impl_->IdsOf(inputs, Cat("the call '", options.name, "'")));
+    return draft.Call(graph, ids, options);
   });
 }
 
@@ -139,14 +139,14 @@ Value GraphBuilder::State(std::string name, const Tensor& initial, TensorType ty
   const auto start = [copy, owned](Context& context) { return copy(context, owned); };
   return impl_->Add([&](Draft& draft) {
     return draft.AddState(std::move(name), std::move(type),
-                          std::make_unique<stage_internal::Typed<decltype(start)>>(start),
-                          std::make_unique<stage_internal::Typed<decltype(copy)>>(copy), owned);
+                          std::make_unique<internal::Typed<decltype(start)>>(start),
+                          std::make_unique<internal::Typed<decltype(copy)>>(copy), owned);
   });
 }
 
 Value GraphBuilder::AddState(std::string name, TensorType type,
-                             std::unique_ptr<stage_internal::Function> read,
-                             std::unique_ptr<stage_internal::Function> update) {
+                             std::unique_ptr<internal::Function> read,
+                             std::unique_ptr<internal::Function> update) {
   return impl_->Add([&](Draft& draft) {
     return draft.AddState(std::move(name), std::move(type), std::move(read), std::move(update));
   });

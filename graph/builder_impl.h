@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/draft.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 #include "troupe/builder.h"
 
@@ -15,7 +16,10 @@ namespace troupe {
 // Turns handles into ids and back, and lets nothing reach the draft after the first error.
 class GraphBuilder::Impl {
  public:
-  explicit Impl(OpRegistry custom_ops) : custom_ops_(std::move(custom_ops)) {}
+  explicit Impl(BuilderOptions options)
+      : draft_(options.limits),
+        custom_ops_(std::move(options.custom_ops)),
+        status_(ValidateLimits(options.limits)) {}
 
   const absl::Status& status() const { return status_; }
 

@@ -15,8 +15,8 @@ absl::StatusOr<Draft::Ids> AddCapturing(Draft& draft, Node node, Draft::Captures
 }
 
 // The stage that turns a std::vector into a list, or back.
-absl::StatusOr<ValueId> AddListing(Draft& draft, const stage_internal::Listing& listing,
-                                   std::string name, ValueId input) {
+absl::StatusOr<ValueId> AddListing(Draft& draft, const internal::Listing& listing, std::string name,
+                                   ValueId input) {
   Node node{.name = std::move(name), .inputs = {input}, .stage = std::make_shared<StageDef>()};
   node.stage->function = listing.make_stage();
   TROUPE_ASSIGN_OR_RETURN(const Draft::Ids outputs, draft.AddStage(std::move(node), {}));
@@ -27,17 +27,6 @@ ValueInfo RowOf(const ValueInfo& rows) {
   ValueInfo row{.type = rows.type};
   if (row.type.dims && !row.type.dims->empty()) row.type.dims->erase(row.type.dims->begin());
   return row;
-}
-
-bool HasBatchAxis(const TensorType& type) {
-  return !type.dims || (!type.dims->empty() && !type.dims->front().is_constant());
-}
-
-Attributes BatchAttributes(const Batching& batching) {
-  return {{"max_size", batching.max_size},
-          {"max_delay_us", absl::ToInt64Microseconds(batching.max_delay)},
-          {"pad_axis", batching.pad_axis},
-          {"buckets", batching.buckets}};
 }
 
 }  // namespace
@@ -99,8 +88,8 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
 }
 
 Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Value)> body,
-                            const MapOptions& options, stage_internal::Listing item_listing,
-                            std::vector<stage_internal::Listing> result_listings) {
+                            const MapOptions& options, internal::Listing item_listing,
+                            std::vector<internal::Listing> result_listings) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     const std::string name = options.name.empty() ? draft.NextNodeName() : options.name;
     Node node{.name = name, .op = FindOp("Map")};
@@ -134,7 +123,8 @@ Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Va
     Draft::Body cut = draft.CloseScope(scope, {parameter}, std::move(results), captures);
     TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
 
-    node.attributes = {{"body", graph}, {"max_width", options.max_width}, {"listed", listed}};
+    node.attributes = {
+        {"body", graph}, {"max_concurrency", options.max_concurrency}, {"listed", listed}};
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids outputs,
                             AddCapturing(draft, std::move(node), std::move(captures)));
     for (const int64_t i : listed) {
@@ -142,48 +132,6 @@ Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Va
           outputs[i], AddListing(draft, result_listings[i], Cat(name, "/results"), outputs[i]));
     }
     return outputs;
-  });
-}
-
-Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name,
-                          const Batching& batching) {
-  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
-    Node node{.name = draft.CallName(name),
-              .op = FindOp("Batch"),
-              .attributes = BatchAttributes(batching)};
-    const GraphIr& callee = GraphAccess::Ir(graph);
-    TROUPE_ASSIGN_OR_RETURN(const Draft::Ids given, impl_->IdsOf(inputs, node.Describe()));
-    TROUPE_ASSIGN_OR_RETURN(Draft::Ids arguments, draft.PassArguments(callee, given, node.name));
-    if (batching.pad_values.size() > arguments.size())
-      return Invalid(node.Describe(), ": it has more pad values than inputs");
-
-    const Draft::Scope scope = draft.OpenScope();
-    Draft::Ids parameters;
-    std::vector<float> pad_values;
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      const Port& port = graph.inputs()[i];
-      if (arguments[i] == kNoValue) continue;
-      if (!port.is_tensor() || !HasBatchAxis(port.type)) {
-        const ValueId unconverted =
-            i < given.size() && given[i] != kNoValue ? given[i] : arguments[i];
-        if (!draft.value(unconverted).is_constant()) {
-          return Invalid(node.Describe(), ": input '", port.name,
-                         "' has no free first dimension to join on, and is not given a constant");
-        }
-        arguments[i] = draft.CopyIntoScope(unconverted);
-        continue;
-      }
-      parameters.push_back(draft.AddParameter({.name = port.name, .type = port.type}));
-      node.inputs.push_back(std::exchange(arguments[i], parameters.back()));
-      pad_values.push_back(i < batching.pad_values.size() ? batching.pad_values[i] : 0);
-    }
-    TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, draft.Inline(callee, arguments, node.name));
-    Draft::Captures none;
-    Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), none);
-    TROUPE_ASSIGN_OR_RETURN(const Graph body, draft.MakeSubgraph(std::move(cut), {}));
-    node.attributes.Set({"body", body});
-    node.attributes.Set({"pad_values", std::move(pad_values)});
-    return draft.AddOp(std::move(node));
   });
 }
 

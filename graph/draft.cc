@@ -6,6 +6,7 @@
 #include "graph/dims.h"
 #include "graph/infer.h"
 #include "graph/order.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 #include "graph/user_code.h"
 
@@ -52,7 +53,7 @@ absl::StatusOr<ValueId> Draft::Declare(ValueInfo value) {
   if (value.is_tensor() && SizeOf(value.type.dtype) == 0) {
     return Invalid("tensor '", value.name, "' has no dtype");
   }
-  TROUPE_RETURN_IF_ERROR(About(value, ValidateType(value.type)));
+  TROUPE_RETURN_IF_ERROR(About(value, ValidateType(value.type, graph_.limits)));
   // One scale has no axis, and types that mean the same must compare equal.
   auto& quantization = value.type.quantization;
   if (quantization && quantization->scales.size() == 1) quantization->axis = 0;
@@ -93,13 +94,14 @@ absl::Status Draft::SetConstant(ValueId id, Tensor tensor) {
   constant.type.dims = ToDims(tensor.shape());
   constant.constant = std::move(tensor);
   constant.constant_id = NewConstantId();
-  return About(constant, ValidateType(constant.type));
+  return About(constant, ValidateType(constant.type, graph_.limits));
 }
 
 absl::StatusOr<Draft::Ids> Draft::AddExactOp(Node node) {
+  TROUPE_RETURN_IF_ERROR(Count(node));
   TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
   if (node.outputs.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(auto outputs, Infer(NodeView::In(graph_.values, node)));
+    TROUPE_ASSIGN_OR_RETURN(auto outputs, Infer(NodeView::In(graph_.values, node), graph_.limits));
     return AddNode(std::move(node), std::move(outputs));
   }
   for (const ValueId output : node.outputs) {
@@ -110,6 +112,7 @@ absl::StatusOr<Draft::Ids> Draft::AddExactOp(Node node) {
 }
 
 absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorType>& output_types) {
+  TROUPE_RETURN_IF_ERROR(Count(node));
   const auto refuse = [&](const absl::Status& status) { return Annotate(status, node.Describe()); };
   if (absl::Status inputs = CheckStageInputs(NodeView::In(graph_.values, node)); !inputs.ok()) {
     return refuse(inputs);
@@ -123,7 +126,8 @@ absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorTy
     if (i >= outputs.size() || !outputs[i].is_tensor()) {
       return refuse(Invalid("output ", i, " has a type in output_types but is not a tensor"));
     }
-    if (absl::Status valid = ValidateType(output_types[i]); !valid.ok()) return refuse(valid);
+    if (absl::Status valid = ValidateType(output_types[i], graph_.limits); !valid.ok())
+      return refuse(valid);
     outputs[i].type = output_types[i];
   }
   return AddNode(std::move(node), std::move(outputs));
@@ -178,6 +182,13 @@ absl::Status Draft::SetSource(ValueId id, Source source) {
   return Invalid("tensor '", value(id).name, "' has two producers: it already ", other);
 }
 
+absl::Status Draft::Count(const Node& node) {
+  graph_.total_nodes += node.TotalNodes();
+  absl::Status status = CheckNodeCount(graph_.total_nodes, graph_.limits);
+  status.Update(CheckNesting(node.Nesting(), graph_.limits));
+  return status.ok() ? status : Annotate(status, node.Describe());
+}
+
 ValueId Draft::AddValue(ValueInfo value, Source source) {
   sources_.push_back(source);
   return graph_.AddValue(std::move(value));
@@ -227,7 +238,7 @@ absl::Status Draft::InferDeclared() {
   for (const Node& node : graph_.nodes) {
     std::vector<ValueInfo> declared;
     for (const ValueId id : node.outputs) declared.push_back(value(id));
-    TROUPE_RETURN_IF_ERROR(Reinfer(node, graph_.values));
+    TROUPE_RETURN_IF_ERROR(Reinfer(node, graph_.values, graph_.limits));
     for (size_t i = 0; i < declared.size(); ++i) {
       const TensorType& inferred = value(node.outputs[i]).type;
       if (!Merge(declared[i].type, inferred) ||
@@ -244,7 +255,7 @@ absl::Status Draft::CheckReaders() const {
   std::vector<int> readers(graph_.values.size());
   std::vector<bool> may_be_missing(graph_.values.size());
   for (const GraphInput& input : graph_.inputs) {
-    may_be_missing[input.value] = input.optional && input.fallback.dtype() == DType::kUnknown;
+    may_be_missing[input.value] = input.may_be_missing();
   }
   for (const GraphOutput& output : graph_.outputs) {
     if (may_be_missing[output.value])

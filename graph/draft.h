@@ -20,6 +20,8 @@ class Draft {
  public:
   using Ids = std::vector<ValueId>;
 
+  explicit Draft(const Limits& limits) { graph_.limits = limits; }
+
   const ValueInfo& value(ValueId id) const { return graph_.values[id]; }
   void NameNodes(std::string name) { node_name_ = std::move(name); }
 
@@ -33,18 +35,13 @@ class Draft {
   // and it is inferred when the graph is finished; otherwise now.
   absl::StatusOr<Ids> AddOp(Node node);
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
-  absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& arguments, std::string_view name);
-  // Inline, or a subgraph if only a run will tell the arguments' shapes.
-  absl::StatusOr<Ids> Call(const Graph& callee, const Ids& arguments, std::string_view name);
-  // The first step of both: a value for each of the callee's inputs, in the type that it takes.
-  absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
-  std::string CallName(std::string_view given) const;
+  absl::StatusOr<Ids> Call(const Graph& callee, const Ids& arguments, const CallOptions& options);
 
   // The value as an input of type `port` takes it. Nodes that convert it get `name`, and serve all
   // who want the same form. An error names the value and both types.
   absl::StatusOr<ValueId> Convert(ValueId id, const TensorType& port, const std::string& name);
 
-  using Function = std::unique_ptr<stage_internal::Function>;
+  using Function = std::unique_ptr<internal::Function>;
   absl::StatusOr<Ids> AddState(std::string name, TensorType type, Function read, Function update,
                                Tensor initial = {});
   absl::Status Update(ValueId state, ValueId next);
@@ -53,6 +50,7 @@ class Draft {
   struct Scope {
     size_t first_node;
     ValueId outer_first_value;
+    int64_t outer_total_nodes;
   };
   // What a node with subgraphs needs of the values around it.
   struct Captures {
@@ -68,8 +66,6 @@ class Draft {
   // Each run checks its parameters, so a call in the body may narrow one that stays as it was
   // given.
   ValueId AddParameter(ValueInfo parameter, bool may_be_narrowed = false);
-  // So that the body converts it for itself, and captures nothing.
-  ValueId CopyIntoScope(ValueId constant) { return AddValue(value(constant), Source::kConstant); }
   // Adds the outer values that the body uses to `captures`.
   Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
   absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;
@@ -85,6 +81,17 @@ class Draft {
   absl::Status SetSource(ValueId id, Source source);
   ValueId AddValue(ValueInfo value, Source source);
   Ids AddNode(Node node, std::vector<ValueInfo> outputs);
+  // Counts a node that is about to be added against the limits.
+  absl::Status Count(const Node& node);
+
+  // A value for each of the callee's inputs, in the type that it takes. The calls below take these.
+  absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
+  absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& passed, std::string_view call);
+  absl::StatusOr<Ids> CallAsSubgraph(const GraphIr& callee, const Ids& passed,
+                                     const std::string& call);
+  // `given` are the arguments before they were passed.
+  absl::StatusOr<Ids> CallBatched(const Graph& callee, const Ids& given, Ids passed,
+                                  const std::string& call, const Batching& batching);
   absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
                                        ValueId argument, std::string_view call);
   absl::StatusOr<ValueId> ConvertOneStep(ValueId id, const TensorType& port,

@@ -9,7 +9,6 @@
 #include "graph/draft.h"
 #include "graph/dtype.h"
 #include "graph/op_def.h"
-#include "graph/size_limits.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -28,35 +27,90 @@ void NameAfterCall(Node& node, std::string_view call) {
   }
 }
 
-// A child run costs about as much as a few nodes that are bound as they fire.
-bool PaysAsSubgraph(const Graph& callee) {
+// A child run costs about as much as a few nodes that are bound as they fire. Room is left under
+// the limits for the subgraphs that the user asks for.
+bool PaysAsSubgraph(const Graph& callee, const Limits& limits) {
   constexpr size_t kFewNodes = 4;
   const GraphIr& ir = GraphAccess::Ir(callee);
   const auto is_typed = [](const Port& port) { return port.type.dtype != DType::kUnknown; };
-  return ir.nodes.size() > kFewNodes && ir.total_nodes <= kMaxSubgraphNodes / 2 &&
-         ir.nesting < kMaxNesting / 2 && !ir.has_effects && !ir.outputs.empty() &&
+  return ir.nodes.size() > kFewNodes && ir.total_nodes <= limits.max_nodes / 2 &&
+         ir.nesting < limits.max_nesting / 2 && !ir.has_effects && !ir.outputs.empty() &&
          std::ranges::all_of(callee.outputs(), is_typed);
+}
+
+bool HasBatchAxis(const TensorType& type) {
+  return !type.dims || (!type.dims->empty() && !type.dims->front().is_constant());
+}
+
+Attributes BatchAttributes(const Batching& batching) {
+  return {{"max_rows", batching.max_rows},
+          {"max_delay_us", absl::ToInt64Microseconds(batching.max_delay)},
+          {"pad_axis", batching.pad_axis},
+          {"buckets", batching.buckets}};
 }
 
 }  // namespace
 
 absl::StatusOr<Draft::Ids> Draft::Call(const Graph& callee, const Ids& arguments,
-                                       std::string_view name) {
+                                       const CallOptions& options) {
   const GraphIr& ir = GraphAccess::Ir(callee);
-  const std::string call = CallName(name);
+  const std::string call = options.name.empty() ? Cat("call", NextNodeName()) : options.name;
   // This narrows the arguments' types to what the callee fixes.
   TROUPE_ASSIGN_OR_RETURN(const Ids passed, PassArguments(ir, arguments, call));
-  if (!PaysAsSubgraph(callee) ||
-      std::ranges::none_of(arguments, [&](ValueId id) { return IsShapedByStage(id); }) ||
-      std::ranges::any_of(arguments, [&](ValueId id) { return MayBeMissing(id); })) {
-    return Inline(ir, passed, call);
+  if (options.batching) return CallBatched(callee, arguments, passed, call, *options.batching);
+  if (PaysAsSubgraph(callee, graph_.limits) &&
+      std::ranges::any_of(arguments, [&](ValueId id) { return IsShapedByStage(id); }) &&
+      std::ranges::none_of(arguments, [&](ValueId id) { return MayBeMissing(id); })) {
+    return CallAsSubgraph(ir, passed, call);
   }
+  return Inline(ir, passed, call);
+}
+
+absl::StatusOr<Draft::Ids> Draft::CallAsSubgraph(const GraphIr& callee, const Ids& passed,
+                                                 const std::string& call) {
   const Scope scope = OpenScope();
-  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(ir, passed, call));
+  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(callee, passed, call));
   Captures captures;
   Body body = CloseScope(scope, {}, std::move(results), captures);
   TROUPE_ASSIGN_OR_RETURN(const Graph subgraph, MakeSubgraph(std::move(body), captures.read));
   return AddOp({call, FindOp("Call"), {{"callee", subgraph}}, std::move(captures.read)});
+}
+
+absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& given, Ids passed,
+                                              const std::string& call, const Batching& batching) {
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  Node node{.name = call, .op = FindOp("Batch"), .attributes = BatchAttributes(batching)};
+  if (batching.pad_values.size() > passed.size())
+    return Invalid(node.Describe(), ": it has more pad values than inputs");
+
+  const Scope scope = OpenScope();
+  Ids parameters;
+  std::vector<float> pad_values;
+  for (size_t i = 0; i < passed.size(); ++i) {
+    const Port& port = callee.inputs()[i];
+    if (passed[i] == kNoValue) continue;
+    if (port.is_tensor() && HasBatchAxis(port.type)) {
+      parameters.push_back(AddParameter({.name = port.name, .type = port.type}));
+      node.inputs.push_back(std::exchange(passed[i], parameters.back()));
+      pad_values.push_back(i < batching.pad_values.size() ? batching.pad_values[i] : 0);
+      continue;
+    }
+    const ValueId unconverted = i < given.size() && given[i] != kNoValue ? given[i] : passed[i];
+    if (!value(unconverted).is_constant()) {
+      return Invalid(node.Describe(), ": input '", port.name,
+                     "' has no free first dimension to join on, and is not given a constant");
+    }
+    // A batch belongs to no one run, so its body converts a copy for itself and captures nothing.
+    const ValueId copy = AddValue(value(unconverted), Source::kConstant);
+    TROUPE_ASSIGN_OR_RETURN(passed[i], PassArgument(ir, ir.inputs[i], copy, call));
+  }
+  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(ir, passed, call));
+  Captures none;
+  Body cut = CloseScope(scope, std::move(parameters), std::move(results), none);
+  TROUPE_ASSIGN_OR_RETURN(const Graph body, MakeSubgraph(std::move(cut), {}));
+  node.attributes.Set({"body", body});
+  node.attributes.Set({"pad_values", std::move(pad_values)});
+  return AddOp(std::move(node));
 }
 
 // Sizes that are numbers, or that an input names, are known before a run.
@@ -75,14 +129,11 @@ bool Draft::IsShapedByStage(ValueId id) const {
 
 bool Draft::MayBeMissing(ValueId id) const {
   const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
-  return input != graph_.inputs.end() && input->optional &&
-         input->fallback.dtype() == DType::kUnknown;
+  return input != graph_.inputs.end() && input->may_be_missing();
 }
 
-absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& arguments,
-                                         std::string_view name) {
-  const std::string call = CallName(name);
-  TROUPE_ASSIGN_OR_RETURN(const Ids passed, PassArguments(callee, arguments, call));
+absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& passed,
+                                         std::string_view call) {
   Ids ours(callee.values.size(), kNoValue);
   for (size_t i = 0; i < passed.size(); ++i) ours[callee.inputs[i].value] = passed[i];
   const auto translate = [&](ValueId& id) {
@@ -115,10 +166,6 @@ absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& argum
   return results;
 }
 
-std::string Draft::CallName(std::string_view given) const {
-  return given.empty() ? Cat("call", NextNodeName()) : Cat(given);
-}
-
 absl::StatusOr<Draft::Ids> Draft::PassArguments(const GraphIr& callee, Ids arguments,
                                                 std::string_view call) {
   if (arguments.size() > callee.inputs.size()) {
@@ -140,7 +187,7 @@ absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphIn
   const ValueInfo& wanted = callee.values[input.value];
   if (argument == kNoValue) {
     if (!input.optional) return Invalid("it is required");
-    if (input.fallback.dtype() == DType::kUnknown) return kNoValue;
+    if (!input.has_fallback()) return kNoValue;
     ValueInfo fallback = ValueInfo::OfConstant(input.fallback);
     fallback.type.quantization = wanted.type.quantization;
     return AddValue(std::move(fallback), Source::kConstant);

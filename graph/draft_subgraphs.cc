@@ -11,7 +11,8 @@ namespace troupe {
 
 Draft::Scope Draft::OpenScope() {
   return {graph_.nodes.size(),
-          std::exchange(first_value_in_scope_, static_cast<ValueId>(graph_.values.size()))};
+          std::exchange(first_value_in_scope_, static_cast<ValueId>(graph_.values.size())),
+          graph_.total_nodes};
 }
 
 ValueId Draft::AddParameter(ValueInfo parameter, bool may_be_narrowed) {
@@ -28,6 +29,7 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures
             std::move(results)};
   graph_.nodes.erase(first, graph_.nodes.end());
   num_cut_nodes_ += body.nodes.size();
+  graph_.total_nodes = scope.outer_total_nodes;  // They count again with the node that gets them.
 
   absl::flat_hash_set<ValueId> known(captured.begin(), captured.end());
   const auto capture = [&](ValueId id) {
@@ -49,7 +51,7 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures
 }
 
 absl::StatusOr<Graph> Draft::MakeSubgraph(Body body, const Ids& captured) const {
-  Draft inner;
+  Draft inner(graph_.limits);
   absl::flat_hash_map<ValueId, ValueId> theirs;
   body.parameters.insert(body.parameters.end(), captured.begin(), captured.end());
   for (const ValueId id : body.parameters) {

@@ -95,14 +95,14 @@ absl::Status CheckOperands(const NodeView& node) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<ValueInfo>> InferOutputs(Inference node) {
+absl::StatusOr<std::vector<ValueInfo>> InferOutputs(Inference node, const Limits& limits) {
   TROUPE_RETURN_IF_ERROR(CheckOperands(node));
   TROUPE_RETURN_IF_ERROR(node.node().op->infer(node));
   std::vector<ValueInfo> outputs = std::move(node).TakeOutputs();
   for (const ValueInfo& output : outputs) {
     if (output.is_tensor() && output.type.dtype == DType::kUnknown)
       return Invalid("an output has no dtype");
-    TROUPE_RETURN_IF_ERROR(ValidateType(output.type));
+    TROUPE_RETURN_IF_ERROR(ValidateType(output.type, limits));
   }
   return outputs;
 }
@@ -151,9 +151,9 @@ absl::Status CompleteAttributes(Node& node) {
   return status.ok() ? status : Annotate(status, node.Describe());
 }
 
-absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node) {
+absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits) {
   const Node& source = node.node();
-  auto outputs = InferOutputs(Inference(std::move(node)));
+  auto outputs = InferOutputs(Inference(std::move(node)), limits);
   if (!outputs.ok()) return Annotate(outputs.status(), source.Describe());
   if (!source.outputs.empty() && outputs->size() != source.outputs.size()) {
     return Invalid(source.Describe(), ": it has ", outputs->size(), " outputs, not ",
@@ -162,9 +162,10 @@ absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node) {
   return outputs;
 }
 
-absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values) {
+absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values, const Limits& limits) {
   if (node.stage) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> outputs, Infer(NodeView::In(values, node)));
+  TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> outputs,
+                          Infer(NodeView::In(values, node), limits));
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     ValueInfo& value = values[node.outputs[i]];
     value.type = std::move(outputs[i].type);
@@ -173,11 +174,11 @@ absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values) {
   return absl::OkStatus();
 }
 
-absl::Status ValidateType(const TensorType& type) {
+absl::Status ValidateType(const TensorType& type, const Limits& limits) {
   if (type.dims) {
     Shape least;
     for (const Dim& dim : *type.dims) least.push_back(dim.is_constant() ? dim.size() : 1);
-    TROUPE_RETURN_IF_ERROR(CheckedSize(type.dtype, least).status());
+    TROUPE_RETURN_IF_ERROR(CheckedSize(type.dtype, least, limits).status());
   }
   return type.quantization ? ValidateQuantization(type) : absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "graph/ir.h"
 #include "graph/node_view.h"
+#include "graph/size_limits.h"
 
 namespace troupe {
 
@@ -15,13 +16,13 @@ namespace troupe {
 absl::Status CompleteAttributes(Node& node);
 
 // Checks the operands of a node that is not a stage, and gives its outputs, without names.
-absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node);
+absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits);
 
 // Infers the outputs of `node` again and stores them in `values`.
-absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values);
+absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values, const Limits& limits);
 
 // Refuses a type that is past a limit, or whose quantisation makes no sense.
-absl::Status ValidateType(const TensorType& type);
+absl::Status ValidateType(const TensorType& type, const Limits& limits = kHighestLimits);
 
 // Refuses a tensor from outside whose shape, dtype or pointer makes no sense.
 absl::Status ValidateTensor(const Tensor& tensor);

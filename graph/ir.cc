@@ -18,13 +18,12 @@ void ForEachSubgraph(const Node& node, Visit visit) {
 
 void Summarize(GraphIr& graph) {
   graph.nesting = 0;
-  graph.total_nodes = std::ssize(graph.nodes);
-  graph.has_effects = std::ranges::any_of(graph.nodes, &Node::HasEffects);
+  graph.total_nodes = 0;
+  graph.has_effects = false;
   for (const Node& node : graph.nodes) {
-    ForEachSubgraph(node, [&](const GraphIr& subgraph) {
-      graph.nesting = std::max(graph.nesting, subgraph.nesting + 1);
-      graph.total_nodes += subgraph.total_nodes;
-    });
+    graph.nesting = std::max(graph.nesting, node.Nesting());
+    graph.total_nodes += node.TotalNodes();
+    graph.has_effects |= node.HasEffects();
   }
 }
 
@@ -36,8 +35,13 @@ struct Graph::Contents {
   std::vector<Port> outputs;
 };
 
-absl::Span<const Port> Graph::inputs() const { return contents_->inputs; }
-absl::Span<const Port> Graph::outputs() const { return contents_->outputs; }
+const Graph::Contents& Graph::contents() const {
+  static const Contents kNothing;
+  return contents_ ? *contents_ : kNothing;
+}
+
+absl::Span<const Port> Graph::inputs() const { return contents().inputs; }
+absl::Span<const Port> Graph::outputs() const { return contents().outputs; }
 
 Graph GraphAccess::Wrap(GraphIr ir) {
   auto contents = std::make_shared<Graph::Contents>();
@@ -54,7 +58,7 @@ Graph GraphAccess::Wrap(GraphIr ir) {
   return Graph(std::move(contents));
 }
 
-const GraphIr& GraphAccess::Ir(const Graph& graph) { return graph.contents_->ir; }
+const GraphIr& GraphAccess::Ir(const Graph& graph) { return graph.contents().ir; }
 
 ConstantId NewConstantId() {
   static std::atomic<ConstantId> last = 0;
@@ -86,6 +90,18 @@ bool Node::HasSubgraphs() const {
   bool found = false;
   ForEachSubgraph(*this, [&](const GraphIr&) { found = !custom; });
   return found;
+}
+
+int Node::Nesting() const {
+  int depth = 0;
+  ForEachSubgraph(*this, [&](const GraphIr& inner) { depth = std::max(depth, inner.nesting + 1); });
+  return depth;
+}
+
+int64_t Node::TotalNodes() const {
+  int64_t total = 1;
+  ForEachSubgraph(*this, [&](const GraphIr& inner) { total += inner.total_nodes; });
+  return total;
 }
 
 ValueId GraphIr::AddValue(ValueInfo value) {

@@ -11,6 +11,7 @@
 
 #include "troupe/attributes.h"
 #include "troupe/graph.h"
+#include "troupe/limits.h"
 #include "troupe/tensor.h"
 
 namespace troupe {
@@ -63,6 +64,9 @@ struct Node {
   // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
   bool HasEffects() const;
   bool HasSubgraphs() const;
+  // How deep its subgraphs go, and its number of nodes with theirs.
+  int Nesting() const;
+  int64_t TotalNodes() const;
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
 
   std::string name;
@@ -78,6 +82,9 @@ struct Node {
 };
 
 struct GraphInput {
+  bool has_fallback() const { return fallback.dtype() != DType::kUnknown; }
+  bool may_be_missing() const { return optional && !has_fallback(); }
+
   std::string name;
   ValueId value;
   bool optional = false;
@@ -97,6 +104,7 @@ struct GraphIr {
   std::vector<Node> nodes;
   std::vector<GraphInput> inputs;
   std::vector<GraphOutput> outputs;
+  Limits limits;
 
   // Set by GraphAccess::Wrap. They cover subgraphs too.
   int nesting = 0;

@@ -19,7 +19,7 @@ struct StageDef {
   enum class Role : uint8_t { kPlain, kReadsState, kUpdatesState };
 
   Role role = Role::kPlain;
-  std::unique_ptr<stage_internal::Function> function;
+  std::unique_ptr<internal::Function> function;
   int max_concurrency = 0;
   // Of both stages of a state that runs no code of the user's. Their functions copy.
   Tensor initial;

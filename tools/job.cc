@@ -5,10 +5,10 @@
 #include <string>
 #include <utility>
 
+#include "graph/boundary.h"
 #include "graph/dims.h"
 #include "graph/status.h"
 #include "tools/inputs.h"
-#include "troupe/boundary.h"
 #include "troupe/load.h"
 
 namespace troupe::tools {

@@ -20,7 +20,7 @@ Runner OnTroupe(const Workload& workload, int threads) {
                           *context.input(0).data<float>() + 1;
                       return absl::OkStatus();
                     }};
-  GraphBuilder b(OpRegistry().Add("Work", std::move(work)));
+  GraphBuilder b({.custom_ops = OpRegistry().Add("Work", std::move(work))});
   const Value zero = b.Input("zero", DType::kFloat32, {1});
   std::vector<Value> values;
   for (const std::vector<int>& predecessors : workload.dag) {

@@ -51,7 +51,7 @@ Value Pool(troupe::GraphBuilder& b, Value states, Value mask) {
 // Padding is zeros, which the mask tells the encoder to ignore. It is work all the same, so the
 // buckets are fine, and end where a text alone keeps a core about as busy as a batch does.
 troupe::Batching ShortTextBatching() {
-  return {.max_size = 8,
+  return {.max_rows = 8,
           .max_delay = absl::Microseconds(500),
           .buckets = {8, 10, 12, 14, 16, 18, 20, 22, 24}};
 }
@@ -73,8 +73,8 @@ absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
         return Tokenize(tokenizer, texts);
       },
       b.Input("texts", DType::kString, {"batch"}));
-  const troupe::Values encoded = batching ? b.Call(*encoder, tokens, "encoder", *batching)
-                                          : b.Call(*encoder, tokens, "encoder");
+  const troupe::Values encoded =
+      b.Call(*encoder, tokens, {.name = "encoder", .batching = batching});
   b.Output("vectors", Pool(b, encoded[0], tokens[1]));
   return b.Finish();
 }

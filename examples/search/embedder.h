@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "troupe/batching.h"
 #include "troupe/graph.h"
+#include "troupe/node_options.h"
 
 namespace example {
 

@@ -74,13 +74,13 @@ absl::Status Execution::Bind(Side side, int32_t position, const ANeuralNetworksO
 
 // A result is written in place if it is sure to fit. The others are copied afterwards, so that
 // their shapes are known even if they do not.
-absl::StatusOr<std::vector<OutputRequest>> Execution::RequestOutputs(
+absl::StatusOr<std::vector<WantedOutput>> Execution::RequestOutputs(
     const Executor& executor) const {
-  std::vector<OutputRequest> requests;
+  std::vector<WantedOutput> requests;
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (!outputs_[i]) return Invalid("output ", i, " is not set");
     if (outputs_[i]->is_omitted()) continue;
-    OutputRequest& request = requests.emplace_back(OutputRequest{i});
+    WantedOutput& request = requests.emplace_back(WantedOutput{i});
     const TensorType& type = executor.outputs()[i].type;
     const std::optional<Shape> shape = type.shape();
     const absl::Span<const std::byte> bytes = outputs_[i]->buffer.bytes;

@@ -93,7 +93,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
   absl::Status CheckUnstarted() const;
   absl::Status CheckLength(Side side, const Argument& argument) const;
   absl::StatusOr<Launch> Begin(uint64_t timeout_ns);
-  absl::StatusOr<std::vector<OutputRequest>> RequestOutputs(const Executor& executor) const;
+  absl::StatusOr<std::vector<WantedOutput>> RequestOutputs(const Executor& executor) const;
   absl::Status Deliver(const Outputs& results);
   absl::Status End(const absl::StatusOr<Outputs>& results);
 

@@ -90,8 +90,7 @@ absl::Status Model::SetValue(int32_t index, std::shared_ptr<const Model> value) 
   if (operand.type.code != ANEURALNETWORKS_MODEL) {
     return Invalid("operand ", index, " is ", operand.type, ", not a model");
   }
-  if (value->nesting_ >= kMaxNesting)
-    return Invalid("models are nested past the limit of ", kMaxNesting);
+  TROUPE_RETURN_IF_ERROR(CheckNesting(value->nesting_ + 1, Limits()));
   nesting_ = std::max(nesting_, value->nesting_ + 1);
   has_loop_ |= value->has_loop_;
   operand.source = Operand::Source::kModel;

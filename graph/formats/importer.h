@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "graph/formats/folder.h"
 #include "graph/formats/shared_bytes.h"
+#include "troupe/builder.h"
 #include "troupe/graph.h"
 #include "troupe/load.h"
 
@@ -48,6 +49,10 @@ Importer ImportNative;
 
 // Whichever of those the contents call for.
 Importer ImportModel;
+
+inline BuilderOptions BuilderOptionsOf(const LoadOptions& options) {
+  return {options.custom_ops, options.limits};
+}
 
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);

@@ -6,7 +6,7 @@
 #include "graph/dtype.h"
 #include "graph/ops/families.h"
 #include "graph/ops/subgraphs.h"
-#include "troupe/map.h"
+#include "troupe/internal/listing.h"
 
 namespace troupe::ops {
 namespace {
@@ -23,7 +23,8 @@ absl::Status CheckHasRows(const TensorType& type, std::string_view role) {
 
 absl::Status InferMap(Inference& node) {
   const Graph& body = *node.attributes().Find<Graph>("body");
-  if (node.attributes().Int("max_width") < 1) return Invalid("max_width must be at least 1");
+  if (node.attributes().Int("max_concurrency") < 1)
+    return Invalid("max_concurrency must be at least 1");
   std::vector<ValueInfo> arguments(1);
   Dim count;
   if (node.input_info(0).is_tensor()) {
@@ -33,7 +34,7 @@ absl::Status InferMap(Inference& node) {
       count = row.dims->front();
       row.dims->erase(row.dims->begin());
     }
-  } else if (*node.input_info(0).cpp_type != typeid(stage_internal::List)) {
+  } else if (*node.input_info(0).cpp_type != typeid(internal::List)) {
     return Invalid("its items are ", *node.input_info(0).cpp_type);
   } else if (!body.inputs().empty()) {
     arguments[0].cpp_type = body.inputs()[0].cpp_type;
@@ -45,7 +46,7 @@ absl::Status InferMap(Inference& node) {
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     const Port& port = body.outputs()[i];
     if (std::ranges::count(node.attributes().Ints("listed"), i) > 0) {
-      node.AddOutput(typeid(stage_internal::List));
+      node.AddOutput(typeid(internal::List));
     } else if (*port.cpp_type == typeid(void)) {
       node.AddOutput(typeid(void));
     } else if (port.type.dtype == DType::kUnknown || !results[i].dims) {
@@ -65,7 +66,7 @@ absl::Status InferMap(Inference& node) {
 
 absl::Status CheckBatchSettings(const Inference& node) {
   const Attributes& settings = node.attributes();
-  if (settings.Int("max_size") < 1) return Invalid("max_size must be at least 1");
+  if (settings.Int("max_rows") < 1) return Invalid("max_rows must be at least 1");
   if (settings.Int("max_delay_us") < 0 || settings.Int("max_delay_us") > kMaxDelayUs)
     return Invalid("max_delay must be between zero and an hour");
   if (settings.Int("pad_axis") < 1) return Invalid("pad_axis must be at least 1");
@@ -106,19 +107,21 @@ absl::Status InferBatch(Inference& node) {
 
 constexpr OpDef kFanOutOps[] = {
     {.name = "Map",
-     .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
-                "`max_width` at once, and stacks its outputs on a new first axis. `listed` is for "
-                "the builder's vectors.",
+     .summary =
+         "items, captured...: Runs `body` on (row, captured...) for each row, at most "
+         "`max_concurrency` at once, and stacks its outputs on a new first axis. `listed` is for "
+         "the builder's vectors.",
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("max_width", 16),
+     .attributes = {RequiredAttribute("body", AttributeKind::kGraph),
+                    IntAttribute("max_concurrency", 16),
                     OptionalAttribute("listed", AttributeKind::kInts)},
      .infer = InferMap,
      .data_dependent = true},
     {.name = "Batch",
      .summary = "arguments...: The outputs of `body`, in a run that concurrent firings share. See "
-                "`troupe/batching.h`.",
+                "`troupe/node_options.h`.",
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("max_size", 8),
+     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("max_rows", 8),
                     IntAttribute("max_delay_us", 1000), IntAttribute("pad_axis", 1),
                     OptionalAttribute("buckets", AttributeKind::kInts),
                     RequiredAttribute("pad_values", AttributeKind::kFloats)},

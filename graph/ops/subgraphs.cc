@@ -6,7 +6,6 @@
 #include "graph/conversion.h"
 #include "graph/dims.h"
 #include "graph/infer.h"
-#include "graph/size_limits.h"
 #include "graph/user_code.h"
 
 namespace troupe::ops {
@@ -36,10 +35,6 @@ absl::Status AddArguments(const Inference& node, int first, std::vector<ValueInf
 absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
                            absl::Span<const ValueInfo> arguments, size_t first_lent) {
   const GraphIr& ir = GraphAccess::Ir(graph);
-  if (ir.nesting >= kMaxNesting)
-    return Invalid("subgraphs are nested past the limit of ", kMaxNesting);
-  if (ir.total_nodes > kMaxSubgraphNodes)
-    return Invalid("'", name, "' is past the limit of ", kMaxSubgraphNodes, " nodes");
   for (const Node& node : ir.nodes) {
     if (node.stage && node.stage->role != StageDef::Role::kPlain)
       return Unsupported("the state '", node.name, "' is inside a subgraph");
@@ -90,7 +85,7 @@ std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> 
     input.elements = arguments[i].elements;
   }
   for (const Node& node : ir.nodes) {
-    if (!Reinfer(node, values).ok()) return std::nullopt;
+    if (!Reinfer(node, values, ir.limits).ok()) return std::nullopt;
   }
   Types types;
   for (const GraphOutput& output : ir.outputs) types.push_back(values[output.value].type);

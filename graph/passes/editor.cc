@@ -37,6 +37,12 @@ Editor::Editor(GraphIr& graph)
   }
 }
 
+int64_t Editor::ConstantBytes() const {
+  size_t bytes = 0;
+  for (const ValueInfo& value : graph_.values) bytes += value.constant.size_bytes();
+  return static_cast<int64_t>(bytes);
+}
+
 const Tensor* Editor::constant(ValueId id) const {
   return id != kNoValue && value(id).is_constant() ? &value(id).constant : nullptr;
 }
@@ -84,7 +90,7 @@ absl::StatusOr<ValueId> Editor::AddNode(std::string name, std::string_view op,
     return absl::InternalError(Cat("a pass wants the unknown operator ", op));
   TROUPE_RETURN_IF_ERROR(CompleteAttributes(added));
   TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> outputs,
-                          Infer(NodeView::In(graph_.values, added)));
+                          Infer(NodeView::In(graph_.values, added), limits()));
   for (ValueInfo& output : outputs) {
     output.name = added.name;
     added.outputs.push_back(AddValue(std::move(output)));
@@ -123,12 +129,16 @@ void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attribute
   NoteUses(id);
 }
 
-void Editor::ReleaseIfUnused(ValueId id) {
-  if (id == kNoValue || node_uses_[id] > 0 || is_output(id)) return;
-  ReleaseFilePages(std::exchange(graph_.values[id].constant, Tensor()));
+int64_t Editor::ReleaseIfUnused(ValueId id) {
+  if (id == kNoValue || node_uses_[id] > 0 || is_output(id)) return 0;
+  const Tensor released = std::exchange(graph_.values[id].constant, Tensor());
+  ReleaseFilePages(released);
+  return static_cast<int64_t>(released.size_bytes());
 }
 
-absl::Status Editor::Reinfer(NodeId id) { return troupe::Reinfer(node(id), graph_.values); }
+absl::Status Editor::Reinfer(NodeId id) {
+  return troupe::Reinfer(node(id), graph_.values, limits());
+}
 
 absl::Status Editor::Finish() && {
   if (!changed_) return absl::OkStatus();

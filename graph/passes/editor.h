@@ -26,6 +26,10 @@ class Editor {
  public:
   explicit Editor(GraphIr& graph);
 
+  const Limits& limits() const { return graph_.limits; }
+  // Of all the constants that it holds.
+  int64_t ConstantBytes() const;
+
   // Nodes that are added get ids from here on; those below are in dependency order.
   NodeId num_nodes() const { return static_cast<NodeId>(graph_.nodes.size()); }
   bool is_live(NodeId id) const { return live_[id]; }
@@ -67,8 +71,8 @@ class Editor {
   // old.
   void Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes);
 
-  // Frees a constant that nothing reads any more, without waiting for Finish.
-  void ReleaseIfUnused(ValueId id);
+  // Frees a constant that nothing reads any more, without waiting for Finish. Returns the bytes.
+  int64_t ReleaseIfUnused(ValueId id);
 
   // For sizes that are the same as before, under other names.
   void SetDims(ValueId id, Dims dims) { graph_.values[id].type.dims = std::move(dims); }

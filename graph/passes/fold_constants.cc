@@ -1,5 +1,6 @@
 #include "graph/passes/fold_constants.h"
 
+#include <algorithm>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -15,8 +16,10 @@
 namespace troupe {
 namespace {
 
-// A few bytes of Expand must not become a huge constant. Past this, a node runs in each request.
-constexpr int64_t kMaxFoldedGrowth = int64_t{16} << 20;
+// What dequantising bytes takes.
+constexpr int64_t kFreeGrowth = 4;
+
+int64_t BytesOf(const Tensor& tensor) { return static_cast<int64_t>(tensor.size_bytes()); }
 
 // Text that differs whenever the operator or its attributes do.
 std::string RecipeOf(const Node& node) {
@@ -44,18 +47,22 @@ bool DequantizesManyBytes(const NodeView& node) {
 }
 
 absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
+  // Many constants that are each within the limit must not add up to any size.
+  int64_t bytes_left = kFreeGrowth * (editor.ConstantBytes() + editor.limits().max_folded_bytes);
   for (NodeId id = 0; id < editor.num_nodes(); ++id) {
     if (!editor.is_live(id)) continue;
     TROUPE_RETURN_IF_ERROR(editor.Reinfer(id));
+    if (bytes_left < 0) continue;
     if (keep_bytes && DequantizesManyBytes(editor.view(id))) continue;
     std::optional<std::vector<Tensor>> outputs =
-        TryToFold(editor.view(id), kMaxFoldedGrowth, evaluate);
+        TryToFold(editor.view(id), editor.limits(), evaluate);
     if (!outputs) continue;
     const Node& node = editor.node(id);
     const std::string recipe = RecipeOf(node);
     for (size_t i = 0; i < outputs->size(); ++i) {
       const ValueInfo& output = editor.value(node.outputs[i]);
       Tensor& tensor = (*outputs)[i];
+      bytes_left -= BytesOf(tensor);
       // Shape arithmetic reads values that are not constants, so only its contents identify it.
       const ValueId constant = KnownElements(output)
                                    ? editor.AddConstant(tensor, Cat(ToInt64s(tensor)), {})
@@ -63,14 +70,14 @@ absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
       editor.SetQuantization(constant, editor.value(node.outputs[i]).type.quantization);
       editor.Replace(node.outputs[i], constant);
     }
-    for (const ValueId operand : node.inputs) editor.ReleaseIfUnused(operand);
+    for (const ValueId operand : node.inputs) bytes_left += editor.ReleaseIfUnused(operand);
   }
   return absl::OkStatus();
 }
 
 }  // namespace
 
-std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_bytes,
+std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits& limits,
                                              Evaluator evaluate) {
   if (node.node().stage || node.node().custom || node.node().HasSubgraphs()) return std::nullopt;
   if (node.num_outputs() == 1) {
@@ -81,15 +88,16 @@ std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_b
   for (int i = 0; i < node.num_inputs(); ++i) {
     if (!node.has_input(i)) continue;
     if (node.constant(i) == nullptr) return std::nullopt;
-    operand_bytes += static_cast<int64_t>(node.constant(i)->size_bytes());
+    operand_bytes += BytesOf(*node.constant(i));
   }
   int64_t output_bytes = 0;
   for (int i = 0; i < node.num_outputs(); ++i) {
     const std::optional<Shape> shape = node.output(i).shape();
     if (shape) output_bytes += Product(*shape) * static_cast<int64_t>(SizeOf(node.output(i).dtype));
   }
-  if (output_bytes > max_bytes && output_bytes > 4 * operand_bytes) return std::nullopt;
-  absl::StatusOr<std::vector<Tensor>> outputs = evaluate(node);
+  if (output_bytes > std::max(limits.max_folded_bytes, kFreeGrowth * operand_bytes))
+    return std::nullopt;
+  absl::StatusOr<std::vector<Tensor>> outputs = evaluate(node, limits);
   if (!outputs.ok()) return std::nullopt;
   return *std::move(outputs);
 }

@@ -1,7 +1,6 @@
 #ifndef TROUPE_GRAPH_PASSES_FOLD_CONSTANTS_H_
 #define TROUPE_GRAPH_PASSES_FOLD_CONSTANTS_H_
 
-#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -10,10 +9,9 @@
 
 namespace troupe {
 
-// The outputs of a node, if they can be had without running the graph and are no larger than
-// `max_bytes` or than four times its operands. A node that fails is left to fail in a run that
-// needs it.
-std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, int64_t max_bytes,
+// The outputs of a node, if they can be had without running the graph and are within
+// Limits::max_folded_bytes. A node that fails is left to fail in a run that needs it.
+std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits& limits,
                                              Evaluator evaluate);
 
 }  // namespace troupe

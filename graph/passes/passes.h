@@ -13,7 +13,8 @@
 namespace troupe {
 
 // Computes a built-in node whose operands are all constants. Kernels live above this layer.
-using Evaluator = absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const NodeView&)>;
+using Evaluator =
+    absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const NodeView&, const Limits&)>;
 
 // A graph is optimised by the passes below, in their order from index 0 on. The result says whether
 // another follows. Each also removes dead code.

@@ -97,7 +97,8 @@ class Tabulator {
     for (size_t i = 0; i < tables.size(); ++i) {
       inputs[i] = &(operands[i] = ValueInfo::OfConstant(tables[i]));
     }
-    const auto outputs = evaluate_({node, inputs, {&editor_.value(node.outputs[0])}});
+    const auto outputs =
+        evaluate_({node, inputs, {&editor_.value(node.outputs[0])}}, editor_.limits());
     if (!outputs.ok()) return std::nullopt;
     // A view's result is borrowed.
     return node.op->view ? tables[0] : outputs->front();

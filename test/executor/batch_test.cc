@@ -39,7 +39,7 @@ class Encoder {
     const Values outputs = b.Call(
         *graph_,
         {b.Input("ids", DType::kInt64, {"n", -1}), b.Input("mask", DType::kFloat32, {"n", -1})},
-        "encoder", batching);
+        {"encoder", batching});
     for (size_t i = 0; i < outputs.size(); ++i) b.Output(Cat(i), outputs[i]);
     return Must(b.Finish());
   }
@@ -79,7 +79,7 @@ TEST_CASE("calls are joined by shape or bucket, and each gets its own results") 
   Encoder encoder;
   SeededEngine engine(GENERATE(1, 2, 3));
   const Executor executor = Must(engine->Prepare(
-      encoder.Batched({.max_size = 3,
+      encoder.Batched({.max_rows = 3,
                        .max_delay = kNever,
                        .buckets = pads ? std::vector<int64_t>{4, 8} : std::vector<int64_t>{}})));
   std::array<Ending, 7> endings;
@@ -114,7 +114,7 @@ TEST_CASE("a bad call fails alone, and one that is cancelled at any moment harms
     Random random(seed);
     SeededEngine engine(seed);
     const Executor executor =
-        Must(engine->Prepare(encoder.Batched({.max_size = 3, .max_delay = kNever})));
+        Must(engine->Prepare(encoder.Batched({.max_rows = 3, .max_delay = kNever})));
     std::array<Ending, 3> endings;
     std::vector<std::vector<Tensor>> calls;
     std::vector<Request> requests;
@@ -153,8 +153,8 @@ TEST_CASE("a call that expires leaves its batch at once, and the last one stops 
                        [&](const Tensor&, Promise<Tensor> promise) { held = std::move(promise); },
                        slow.Input("x", DType::kFloat32, {"n"})));
   GraphBuilder b;
-  b.Output("y", b.Call(Must(slow.Finish()), {b.Input("x", DType::kFloat32, {"n"})}, "slow",
-                       {.max_size = 2, .max_delay = kNever}));
+  b.Output("y", b.Call(Must(slow.Finish()), {b.Input("x", DType::kFloat32, {"n"})},
+                       {"slow", Batching{.max_rows = 2, .max_delay = kNever}}));
   SeededEngine engine(1);
   const Executor executor = Must(engine->Prepare(Must(b.Finish())));
   std::array<Ending, 2> endings;
@@ -175,7 +175,7 @@ TEST_CASE("a call that expires leaves its batch at once, and the last one stops 
 
 TEST_CASE("the items of a Map are batched") {
   Encoder encoder;
-  const Graph batched = encoder.Batched({.max_size = 4, .max_delay = kNever});
+  const Graph batched = encoder.Batched({.max_rows = 4, .max_delay = kNever});
   GraphBuilder b;
   const Value mask = b.Constant(Must(Tensor::Zeros(DType::kFloat32, {1, 5})));
   b.Output("pooled", b.Map(b.Input("ids", DType::kInt64, {"n", 1, 5}), [&](Value ids) {
@@ -198,7 +198,7 @@ TEST_CASE("batches race with delays, deadlines, cancels and the engine's end") {
   {
     Engine engine({.threads = 3});
     const Executor executor = Must(engine.Prepare(
-        encoder.Batched({.max_size = 4, .max_delay = absl::Microseconds(100), .buckets = {4, 8}})));
+        encoder.Batched({.max_rows = 4, .max_delay = absl::Microseconds(100), .buckets = {4, 8}})));
     OnThreads(4, [&](int thread) {
       Random random(thread);
       for (int i = thread * kEach; i < (thread + 1) * kEach; ++i) {
@@ -228,13 +228,13 @@ TEST_CASE("what cannot be batched is refused when the graph is built") {
     const Value x = model.Input("x", DType::kFloat32, dims);
     model.Output("y", reduces ? model.Mean(x, 0) : model.Relu(x));
     GraphBuilder b;
-    b.Call(Must(model.Finish()), {b.Input("x", DType::kFloat32, dims)}, "model", batching);
+    b.Call(Must(model.Finish()), {b.Input("x", DType::kFloat32, dims)}, {"model", batching});
     return b.Finish().status();
   };
   CHECK_OK(error({"n", 4}, {}));
   CHECK_ERROR(error({1, 4}, {}), "'model'", "'x' has no free first dimension");
   CHECK_ERROR(error({"n", 4}, {}, true), "'model'", "output 0 has no free first dimension");
-  CHECK_ERROR(error({"n", 4}, {.max_size = 0}), "max_size");
+  CHECK_ERROR(error({"n", 4}, {.max_rows = 0}), "max_rows");
   CHECK_ERROR(error({"n", 4}, {.max_delay = absl::InfiniteDuration()}), "max_delay");
   CHECK_ERROR(error({"n", 4}, {.buckets = {8, 4}}), "must rise");
   CHECK_ERROR(error({"n", 4}, {.pad_values = {0, 0}}), "more pad values");
@@ -251,9 +251,11 @@ TEST_CASE("calls whose results cannot be split off run alone, once") {
                         ? model.Transpose(x, {1, 0})
                         : model.Stage({.output_types = {{DType::kFloat32, {-1, -1}}}}, same, x));
   GraphBuilder b;
-  b.Output("y", b.Call(Must(model.Finish()),
-                       {b.Stage("late", same, b.Input("x", DType::kFloat32, {-1, -1}))}, "model",
-                       {.max_size = 2, .max_delay = kNever, .buckets = {transposes ? 2 : 4}}));
+  b.Output(
+      "y",
+      b.Call(Must(model.Finish()), {b.Stage("late", same, b.Input("x", DType::kFloat32, {-1, -1}))},
+             {"model",
+              Batching{.max_rows = 2, .max_delay = kNever, .buckets = {transposes ? 2 : 4}}}));
   SeededEngine engine(1);
   const Executor executor = Must(engine->Prepare(Must(b.Finish())));
   std::array<Ending, 2> endings;

@@ -1,4 +1,4 @@
-#include "troupe/boundary.h"
+#include "graph/boundary.h"
 
 #include <cmath>
 #include <cstdint>

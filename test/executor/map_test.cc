@@ -40,7 +40,7 @@ TEST_CASE("Map runs on each row, in order, and no rows is an empty success") {
               [&](Value row) {
                 return std::vector{b.Add(b.Concat({row, row}, 0), offset), b.Mean(row, 0)};
               },
-              {.max_width = 3});
+              {.max_concurrency = 3});
     b.Output(items == rows ? "twice" : "late twice", b.Relu(mapped[0]));
     b.Output(items == rows ? "mean" : "late mean", mapped[1]);
   }
@@ -148,7 +148,7 @@ TEST_CASE("Map keeps to its width, and a stop ends it without its remaining item
                      "wait",
                      [&](int, Promise<int> promise) { promises.push_back(std::move(promise)); }, x);
                },
-               {.max_width = 4}));
+               {.max_concurrency = 4}));
   SeededEngine engine(GENERATE(1, 2, 3));
   const Executor executor = Must(engine->Prepare(Must(b.Finish())));
   for (const bool fails : {false, true}) {
@@ -204,8 +204,8 @@ TEST_CASE("a wrong Map is refused by name") {
   CHECK_ERROR(error([&](auto& b, Value, Value list) { b.Map(list, same, {.name = "m"}); }), "'m'",
               "template argument");
   CHECK_ERROR(error([&](auto& b, Value, Value) { b.Map(b.Constant(1.0f), same); }), "no rows");
-  CHECK_ERROR(error([&](auto& b, Value rows, Value) { b.Map(rows, same, {.max_width = 0}); }),
-              "max_width");
+  CHECK_ERROR(error([&](auto& b, Value rows, Value) { b.Map(rows, same, {.max_concurrency = 0}); }),
+              "max_concurrency");
   CHECK_ERROR(
       error([&](GraphBuilder& b, Value, Value list) { b.Map<std::vector<int>>(list, same); }),
       "result 0", "std::vector");

@@ -94,7 +94,7 @@ TEST_CASE("a custom operator that replaces an output fails, and harms no later r
                                 if (x < 0) context.output(0) = context.input(0);
                                 return absl::OkStatus();
                               }};
-  GraphBuilder b(OpRegistry().Add("Alias", alias));
+  GraphBuilder b({.custom_ops = OpRegistry().Add("Alias", alias)});
   const Value y = b.Op("Alias", {b.Op("Neg", {b.Input("x", DType::kFloat32, {1})})});
   b.Output("y", GENERATE(true, false) ? y : b.Relu(y));
   Engine engine;
@@ -348,7 +348,7 @@ TEST_CASE(
     std::copy(doubled, last, context.output(0).mutable_data<float>());
     return absl::OkStatus();
   };
-  GraphBuilder b(OpRegistry().Add("com.example", "Above", above));
+  GraphBuilder b({.custom_ops = OpRegistry().Add("com.example", "Above", above)});
   SECTION("in a run") {
     b.Output("y", b.Op("Neg", {b.Op("com.example.Above", {b.Input("x", DType::kFloat32, {"n"})},
                                     {{"threshold", 1.5}})}));

@@ -146,7 +146,7 @@ std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor
     const NodeView view = NodeView::In(graph.values, node);
     std::vector<OpData> outputs = isa && node.op != nullptr && !node.op->view
                                       ? KernelTrial(view, operands, *isa).RunEveryWay()
-                                      : Must(EvaluateNode(view, operands));
+                                      : Must(EvaluateNode(view, operands, {}));
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
   }
   std::vector<Tensor> outputs;

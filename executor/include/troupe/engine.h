@@ -1,12 +1,15 @@
+// The options here are plain values.
 #ifndef TROUPE_ENGINE_H_
 #define TROUPE_ENGINE_H_
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
-#include "troupe/boundary.h"
 #include "troupe/executor.h"
 #include "troupe/graph.h"
 
@@ -47,9 +50,12 @@ struct PrepareOptions {
   // By default below the engine's, so that one flooded model cannot shut out the others.
   Admission admission;
 
-  // Other types for inputs and outputs, such as float32 for quantised ones; see WithPortTypes.
-  PortTypes input_types;
-  PortTypes output_types;
+  // Other types for inputs and outputs, by name, such as float32 for quantised ones. A type gives a
+  // dtype and perhaps a quantisation; its dimensions are ignored. A floating-point or quantised
+  // tensor may have any other such type. Quantising rounds ties away from zero and saturates, and
+  // NaN gives the zero point.
+  std::map<std::string, TensorType> input_types;
+  std::map<std::string, TensorType> output_types;
 };
 
 // One pool of threads and memory for any number of graphs; a process usually wants one. All methods
@@ -66,11 +72,9 @@ class Engine {
 
   // Optimises the graph, packs its weights and wires its actors. The executor does not need the
   // graph, its file or its borrowed constants afterwards. The work counts against the engine's
-  // budget, and takes turns with requests.
-  absl::StatusOr<Executor> Prepare(const Graph& graph, const PrepareOptions& options = {});
-  // The same, but it empties `graph`, so that weights which no copy of that shares are freed one by
-  // one as they are packed.
-  absl::StatusOr<Executor> Prepare(Graph&& graph, const PrepareOptions& options = {});
+  // budget, and takes turns with requests. If the graph's last copy is moved in, its weights are
+  // freed one by one as they are packed.
+  absl::StatusOr<Executor> Prepare(Graph graph, const PrepareOptions& options = {});
 
   int threads() const;
 

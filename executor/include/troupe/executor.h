@@ -11,7 +11,7 @@
 //   kAborted             an asynchronous stage dropped its promise, or a stream this request
 //   any other            what a stage, custom operator or observer returned
 //
-// No outcome harms the executor or another request.
+// No outcome harms the executor or another request. The structs here are plain values.
 #ifndef TROUPE_EXECUTOR_H_
 #define TROUPE_EXECUTOR_H_
 
@@ -51,8 +51,7 @@ struct KernelEvent {
   absl::Span<const OpData> outputs;  // None before the firing.
 };
 
-// An output that the caller wants.
-struct OutputRequest {
+struct WantedOutput {
   std::variant<size_t, std::string> output;  // Its position or name.
   // If given, the result is written here, and the run's output is a view of it in the right shape.
   // It needs the output's dtype and at least as many elements, and must not overlap another buffer
@@ -76,11 +75,11 @@ struct RunOptions {
   WhenFull when_full = WhenFull::kRefuse;
 
   // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
-  std::vector<OutputRequest> outputs;
+  std::vector<WantedOutput> outputs;
 
-  // Called on the firing's thread; an error stops the run. Calls for independent nodes overlap and
-  // come in any order, but a node's `before` follows the `after` of all that it depends on. There
-  // is no `after` for a firing that failed.
+  // Called around each kernel and stage, on its thread; an error stops the run. Calls for
+  // independent nodes overlap and come in any order, but a node's `before` follows the `after` of
+  // all that it depends on. There is no `after` for a firing that failed.
   std::function<absl::Status(const KernelEvent&)> before_kernel;
   std::function<absl::Status(const KernelEvent&)> after_kernel;
 
@@ -145,7 +144,7 @@ class Executor {
   // deadline, priority and cancellation, and needs no further thread.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
 
-  // Run with all tensors by position, and the caller's buffers for all outputs (see OutputRequest;
+  // Run with all tensors by position, and the caller's buffers for all outputs (see WantedOutput;
   // options.outputs is not used). Each result must fill its buffer, unless there are `shapes`, one
   // for each output, to receive theirs. Once warm, it allocates nothing.
   absl::Status RunInto(absl::Span<const Tensor> inputs, absl::Span<const Tensor> buffers,
@@ -173,7 +172,7 @@ class Executor {
   // earlier, and open streams, stay with their version, whose memory goes with the last of them.
   // The ports must keep their names, order, dtypes and quantisation; their dimensions may change,
   // and inputs may become optional. After an error the executor is as it was.
-  absl::Status Replace(const Graph& graph) const;
+  absl::Status Replace(Graph graph) const;
 
   Counters counters() const;
 

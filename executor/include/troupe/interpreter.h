@@ -19,7 +19,7 @@ class Interpreter {
   // Sees each node's outputs as they are made, and may keep copies of the tensors.
   using Inspector = std::function<void(std::string_view name, const OpData& value)>;
 
-  explicit Interpreter(const Graph& graph) : graph_(graph) {}
+  explicit Interpreter(Graph graph) : graph_(std::move(graph)) {}
 
   absl::StatusOr<Outputs> Run(Inputs inputs, const Inspector& inspect = nullptr) const;
 

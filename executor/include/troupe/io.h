@@ -1,4 +1,4 @@
-// What goes into a run and what comes out.
+// What goes into a run and what comes out. Const methods may be called from many threads at once.
 #ifndef TROUPE_IO_H_
 #define TROUPE_IO_H_
 
@@ -33,10 +33,10 @@ class Inputs {
         : data_(std::forward<T>(data)) {}
     Item(std::string name, OpData data) : name_(std::move(name)), data_(std::move(data)) {}
 
-    const std::optional<std::string>& name() const { return name_; }
-    OpData Take() const { return std::move(data_); }
-
    private:
+    friend class Inputs;
+    friend struct IoAccess;
+
     std::optional<std::string> name_;
     mutable OpData data_;  // So that a move-only value can leave a braced list.
   };
@@ -48,9 +48,9 @@ class Inputs {
   void Add(OpData data) { items_.emplace_back(std::move(data)); }
   void Add(std::string name, OpData data) { items_.emplace_back(std::move(name), std::move(data)); }
 
-  absl::Span<const Item> items() const { return items_; }
-
  private:
+  friend struct IoAccess;
+
   std::vector<Item> items_;
 };
 
@@ -59,8 +59,6 @@ class Inputs {
 class Outputs {
  public:
   Outputs() = default;
-  Outputs(std::shared_ptr<const std::vector<Port>> ports, std::vector<OpData> values)
-      : ports_(std::move(ports)), values_(std::move(values)) {}
 
   size_t size() const { return values_.size(); }
 
@@ -77,8 +75,21 @@ class Outputs {
   T* Get(std::string_view name) {
     return Get<T>(PositionOf(name));
   }
+  template <class T>
+  const T* Get(size_t position) const {
+    return position < size() ? values_[position].Get<T>() : nullptr;
+  }
+  template <class T>
+  const T* Get(std::string_view name) const {
+    return Get<T>(PositionOf(name));
+  }
 
  private:
+  friend struct IoAccess;
+
+  Outputs(std::shared_ptr<const std::vector<Port>> ports, std::vector<OpData> values)
+      : ports_(std::move(ports)), values_(std::move(values)) {}
+
   size_t PositionOf(std::string_view name) const;
 
   std::shared_ptr<const std::vector<Port>> ports_;

@@ -8,6 +8,7 @@
 
 namespace troupe {
 
+// A plain value.
 struct StreamOptions {
   // Bounds the requests that are waiting or running, on top of the executor's admission.
   int max_requests = 16;

@@ -10,7 +10,7 @@ namespace troupe::native {
 namespace {
 
 // A subgraph lies in an attribute of a node of a graph; the rest are the root and the leaves.
-constexpr int kMaxTableDepth = 3 * (kMaxNesting + 1) + 4;
+constexpr int kMaxTableDepth = 3 * (kHighestLimits.max_nesting + 1) + 4;
 // A table that is not shared has at least two offsets: one to it, and one to its layout.
 constexpr uint64_t kLeastTableBytes = 8;
 

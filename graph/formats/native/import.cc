@@ -39,8 +39,10 @@ absl::StatusOr<T> SoleMember(const absl::StatusOr<std::vector<T>>& list) {
 
 class GraphReader {
  public:
-  GraphReader(File& file, const OpRegistry& custom_ops)
-      : file_(file), custom_ops_(custom_ops), constants_(ListOf(file.model().constants()).size()) {}
+  GraphReader(File& file, BuilderOptions options)
+      : file_(file),
+        options_(std::move(options)),
+        constants_(ListOf(file.model().constants()).size()) {}
 
   absl::Status CountOperators(const schema::Graph& graph, ModelSummary& summary) {
     for (const schema::Node* node : ListOf(graph.nodes())) {
@@ -49,7 +51,7 @@ class GraphReader {
       TROUPE_ASSIGN_OR_RETURN(const std::string op, file_.Read(node->op()));
       ++summary.operators[op];
       const bool is_built_in = kind == kBuiltin && FindOp(op) != nullptr;
-      if (!is_built_in && !custom_ops_.Contains(op)) summary.unsupported.insert(op);
+      if (!is_built_in && !options_.custom_ops.Contains(op)) summary.unsupported.insert(op);
       for (const schema::Attribute* attribute : ListOf(node->attributes())) {
         if (attribute->graph())
           TROUPE_RETURN_IF_ERROR(CountOperators(*attribute->graph(), summary));
@@ -70,7 +72,7 @@ class GraphReader {
 
   // `inputs` are those of ReadInputs, perhaps with other dimensions.
   absl::StatusOr<Graph> ReadGraph(const schema::Graph& graph, const std::vector<Port>& inputs) {
-    Building building{GraphBuilder(custom_ops_)};
+    Building building{GraphBuilder(options_)};
     GraphBuilder& builder = building.builder;
     for (size_t i = 0; i < inputs.size(); ++i) {
       building.values.push_back(builder.Input(inputs[i].name, inputs[i].type));
@@ -206,7 +208,7 @@ class GraphReader {
   }
 
   File& file_;
-  const OpRegistry& custom_ops_;
+  const BuilderOptions options_;
   std::vector<std::optional<Graph>> constants_;
 };
 
@@ -219,7 +221,7 @@ absl::StatusOr<Graph> ImportNative(const ModelFile& source, const LoadOptions& o
                                    ModelSummary& summary) {
   TROUPE_ASSIGN_OR_RETURN(native::File file, native::File::Verify(source.contents));
   const native::schema::Graph& graph = *file.model().graph();
-  native::GraphReader reader(file, options.custom_ops);
+  native::GraphReader reader(file, BuilderOptionsOf(options));
   TROUPE_RETURN_IF_ERROR(reader.CountOperators(graph, summary));
   TROUPE_ASSIGN_OR_RETURN(summary.inputs, reader.ReadInputs(graph));
   for (const native::schema::Output* output : native::ListOf(graph.outputs())) {

@@ -13,7 +13,6 @@
 #include "graph/formats/native/header.h"
 #include "graph/formats/native/replace_file.h"
 #include "graph/ir.h"
-#include "graph/size_limits.h"
 #include "graph/status.h"
 #include "graph/user_code.h"
 #include "native_schema_generated.h"
@@ -34,9 +33,6 @@ std::string_view PaddingAfter(uint64_t size) {
 }
 
 absl::Status CheckSavable(const GraphIr& graph) {
-  if (graph.nesting > kMaxNesting) {
-    return Invalid("subgraphs are nested past the limit of ", kMaxNesting);
-  }
   for (const Node& node : graph.nodes) {
     const bool is_code = node.stage && node.stage->role != StageDef::Role::kUpdatesState &&
                          !node.stage->is_tensor_state();

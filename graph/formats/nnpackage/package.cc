@@ -84,7 +84,7 @@ class Package {
       const std::string& path = manifest_.models[i];
       const auto [entry, is_new] = imported.try_emplace(path);
       auto& [model, own] = entry->second;
-      if (is_new) model = ImportMember(i, {.custom_ops = options_.custom_ops}, own);
+      if (is_new) model = ImportMember(i, {options_.custom_ops, options_.limits}, own);
       if (model.ok()) models_.push_back(*model);
       if (own.unsupported.empty()) status.Update(model.status());
       for (const auto& [op, count] : own.operators) summary.operators[op] += count;
@@ -156,7 +156,7 @@ class Package {
   absl::StatusOr<Graph> FittedTo(size_t index, absl::Span<const Value> arguments,
                                  const GraphBuilder& builder) const {
     if (options_.input_dims.empty()) return models_[index];
-    LoadOptions resizing = {.custom_ops = options_.custom_ops};
+    LoadOptions resizing = {options_.custom_ops, options_.limits};
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Port& port = models_[index].inputs()[i];
       const std::optional<Dims> dims = WithoutNames(builder.TypeOf(arguments[i])).dims;
@@ -168,7 +168,7 @@ class Package {
 
   absl::StatusOr<Graph> Compose(const Wiring& wiring, const std::vector<Port>& inputs,
                                 const std::vector<Port>& outputs) const {
-    GraphBuilder builder;
+    GraphBuilder builder({.limits = options_.limits});
     std::map<const Endpoint*, Value> given;
     for (size_t i = 0; i < inputs.size(); ++i) {
       const Endpoint& end = manifest_.inputs[i];

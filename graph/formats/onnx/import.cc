@@ -86,8 +86,8 @@ absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options)
   }
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
 
-  GraphBuilder builder(options.custom_ops);
-  Session session{model, options.custom_ops};
+  Session session{model, BuilderOptionsOf(options)};
+  GraphBuilder builder(session.options);
   Scope scope(session, builder);
   for (const Port& input : inputs) scope.Bind(input.name, builder.Input(input.name, input.type));
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Value> outputs, scope.Lower(model.graph));

@@ -38,14 +38,16 @@ absl::StatusOr<Value> Scope::Find(std::string_view name) const {
 }
 
 absl::StatusOr<std::vector<Value>> Scope::Lower(const Body& body) {
-  if (depth_ > kMaxScopeDepth) {
-    return absl::ResourceExhaustedError(Cat(
-        "functions and subgraphs are recursive, or nested more than ", kMaxScopeDepth, " deep"));
+  // Functions nest here too, though they leave no subgraph behind.
+  const Limits& limits = options().limits;
+  if (const int max_depth = 3 * limits.max_nesting; depth_ > max_depth) {
+    return Invalid("functions and subgraphs are recursive, or nested more than ", max_depth,
+                   " deep (3 times max_nesting)");
   }
-  if (depth_ > 0) session_.nodes_left -= ExpansionCost(body, prefix_);
-  if (session_.nodes_left < 0) {
-    return absl::ResourceExhaustedError(
-        Cat("functions and subgraphs expand to more than ", kMaxExpandedNodes, " nodes"));
+  if (depth_ > 0) session_.expanded_nodes += ExpansionCost(body, prefix_);
+  if (session_.expanded_nodes > limits.max_nodes) {
+    return Invalid("functions and subgraphs expand to more than ", limits.max_nodes,
+                   " nodes (max_nodes)");
   }
   for (const Initializer& initializer : body.initializers) {
     Bind(initializer.name, builder_.Constant(initializer.tensor));
@@ -88,7 +90,7 @@ Lowered Scope::Dispatch(const ModelNode& node) const {
     TROUPE_ASSIGN_OR_RETURN(inputs[i], Find(node.inputs[i]));
   }
   std::vector<NodeAttribute> attributes = AttributesOf(node);
-  if (custom_ops().Contains(node.op)) return CallCustom(node, inputs, attributes);
+  if (options().custom_ops.Contains(node.op)) return CallCustom(node, inputs, attributes);
   if (const Function* function = session_.model.FindFunction(node)) {
     return Call(*function, node, inputs, std::move(attributes));
   }

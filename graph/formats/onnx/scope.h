@@ -15,15 +15,13 @@
 
 namespace troupe::onnx {
 
-// Functions are expanded at each call, so a small file could otherwise ask for any amount of work.
-inline constexpr int64_t kMaxExpandedNodes = 1 << 18;
-inline constexpr int kMaxScopeDepth = 48;
-
 // What all the scopes of one import share.
 struct Session {
   const Model& model;
-  const OpRegistry& custom_ops;
-  int64_t nodes_left = kMaxExpandedNodes;
+  const BuilderOptions options;
+  // Functions are expanded at each call, so a small file could otherwise ask for any amount of
+  // work.
+  int64_t expanded_nodes = 0;
 };
 
 class Scope {
@@ -35,7 +33,7 @@ class Scope {
   Scope Nested(GraphBuilder& builder) const;
 
   GraphBuilder& builder() const { return builder_; }
-  const OpRegistry& custom_ops() const { return session_.custom_ops; }
+  const BuilderOptions& options() const { return session_.options; }
   const std::string& prefix() const { return prefix_; }
   int64_t opset() const { return opset_; }
 

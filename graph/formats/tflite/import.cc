@@ -28,7 +28,7 @@ absl::StatusOr<Graph> ImportTflite(const ModelFile& file, const LoadOptions& opt
   TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, summary.inputs));
 
-  tflite::Translator translator(model, options.custom_ops);
+  tflite::Translator translator(model, BuilderOptionsOf(options));
   GraphBuilder builder = translator.NewBuilder();
   std::vector<Value> inputs;
   inputs.reserve(summary.inputs.size());

@@ -218,9 +218,7 @@ absl::StatusOr<Values> Translator::Inline(int subgraph, GraphBuilder& builder,
   if (std::ranges::count(callers_, subgraph) != 0) {
     return Unsupported("subgraph ", subgraph, " calls itself, and recursion is not supported");
   }
-  if (callers_.size() > kMaxNesting) {
-    return Unsupported("subgraphs are nested more than ", kMaxNesting, " deep");
-  }
+  TROUPE_RETURN_IF_ERROR(CheckNesting(std::ssize(callers_), options_.limits));
   TROUPE_ASSIGN_OR_RETURN(const schema::Subgraph* stored, model_.subgraph(subgraph));
   callers_.push_back(subgraph);
   const absl::Cleanup leave = [this] { callers_.pop_back(); };

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,16 +14,13 @@
 
 namespace troupe::tflite {
 
-// How deep IF, WHILE and composite operators may nest.
-inline constexpr size_t kMaxNesting = 16;
-
 // Adds a model's subgraphs to builders. The model has passed Survey, so each operator that it can
 // reach is supported and each tensor index is in range.
 class Translator {
  public:
-  Translator(Model& model, const OpRegistry& custom_ops) : model_(model), custom_ops_(custom_ops) {}
+  Translator(Model& model, BuilderOptions options) : model_(model), options_(std::move(options)) {}
 
-  GraphBuilder NewBuilder() const { return GraphBuilder(custom_ops_); }
+  GraphBuilder NewBuilder() const { return GraphBuilder(options_); }
   absl::Status Spend(uint64_t bytes) { return model_.Spend(bytes); }
 
   // Survey has seen to it that only the entry's builder meets variables.
@@ -42,7 +40,7 @@ class Translator {
   class Scope;
 
   Model& model_;
-  const OpRegistry& custom_ops_;
+  const BuilderOptions options_;
   Variables variables_;
   std::vector<int> callers_;  // The subgraphs being inlined, outermost first.
 };

@@ -15,7 +15,8 @@
 
 namespace troupe {
 
-// A named setting of a node: `{"axis", 1}`, `{"strides", {2, 2}}`, `{"padding", "same"}`.
+// A named setting of a node: `{"axis", 1}`, `{"strides", {2, 2}}`, `{"padding", "same"}`. A plain
+// value.
 struct Attribute {
   using Ints = std::vector<int64_t>;
   using Floats = std::vector<float>;

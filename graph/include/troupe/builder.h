@@ -16,68 +16,21 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "troupe/attributes.h"
-#include "troupe/batching.h"
 #include "troupe/custom_op.h"
 #include "troupe/graph.h"
-#include "troupe/map.h"
+#include "troupe/internal/listing.h"
+#include "troupe/limits.h"
+#include "troupe/node_options.h"
 #include "troupe/stage.h"
 #include "troupe/tensor.h"
+#include "troupe/value.h"
 
 namespace troupe {
 
-// Names a tensor or C++ value within the builder that made it. `Value()` leaves an operand out.
-class Value {
- public:
-  Value() = default;
-
-  bool is_left_out() const { return id_ == kLeftOut; }
-  friend bool operator==(Value, Value) = default;
-
- private:
-  friend class GraphBuilder;
-  friend class Values;
-  static constexpr int32_t kLeftOut = -1;
-  static constexpr int32_t kInvalid = -2;
-
-  Value(const void* builder, int32_t id) : builder_(builder), id_(id) {}
-
-  const void* builder_ = nullptr;
-  int32_t id_ = kLeftOut;
-};
-
-// The outputs of a node. Where there is exactly one, it serves as a Value. Using an output that
-// does not exist is an error of the builder, not undefined behaviour.
-class Values {
- public:
-  using value_type = Value;
-
-  Values() = default;
-  explicit Values(std::vector<Value> values) : values_(std::move(values)) {}
-
-  operator Value() const { return (*this)[size() == 1 ? 0 : size()]; }
-  Value operator[](size_t index) const {
-    return index < size() ? values_[index] : Value(nullptr, Value::kInvalid);
-  }
-
-  size_t size() const { return values_.size(); }
-  const Value* data() const { return values_.data(); }
-  const Value* begin() const { return data(); }
-  const Value* end() const { return data() + size(); }
-
- private:
-  std::vector<Value> values_;
-};
-
-struct StageOptions {
-  std::string name;
-  // How many firings may be under way at once, over all runs and executors: 1 is serial and 0 is no
-  // limit. An asynchronous firing counts until its promise is set. No thread waits for a turn.
-  int max_concurrency = 0;
-  // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
-  // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
-  std::vector<TensorType> output_types;
-  // Values that must exist before the stage fires, though it does not read them.
-  std::vector<Value> after;
+// A plain value.
+struct BuilderOptions {
+  OpRegistry custom_ops;
+  Limits limits;
 };
 
 // Makes a Graph, and validates it. The builder keeps its first error and returns it from Finish, so
@@ -85,7 +38,8 @@ struct StageOptions {
 // operators.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(OpRegistry custom_ops = {});
+  explicit GraphBuilder(BuilderOptions options = {});
+  // A builder that was moved from may only be assigned to or destroyed.
   GraphBuilder(GraphBuilder&&) noexcept;
   GraphBuilder& operator=(GraphBuilder&&) noexcept;
   ~GraphBuilder();
@@ -139,7 +93,7 @@ class GraphBuilder {
   // Your own function as an actor; troupe/stage.h has the rules. `inputs` are Values.
   template <class Function, class... Inputs>
   Values Stage(const StageOptions& options, Function function, const Inputs&... inputs) {
-    return AddStage(options, std::make_unique<stage_internal::Typed<Function>>(std::move(function)),
+    return AddStage(options, std::make_unique<internal::Typed<Function>>(std::move(function)),
                     std::vector<Value>{Value(inputs)...});
   }
   template <std::convertible_to<std::string_view> Name, class Function, class... Inputs>
@@ -150,10 +104,10 @@ class GraphBuilder {
   // Copies `graph` into this one, with its inputs given by position, and returns its outputs. Its
   // nodes are named "name/node" in errors and traces. An argument that is floating-point or
   // quantised is converted to the input's type.
-  Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name = "");
-  // The same, where concurrent requests, and the items of a Map, share runs of `graph`.
-  Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name,
-              const Batching& batching);
+  Values Call(const Graph& graph, absl::Span<const Value> inputs, const CallOptions& options = {});
+  Values Call(const Graph& graph, absl::Span<const Value> inputs, std::string_view name) {
+    return Call(graph, inputs, CallOptions{.name = std::string(name)});
+  }
 
   // A value that a Stream carries from each request to the next: a recurrent layer's memory, or a
   // stage's own. The first request of a stream, and every plain run, gets `initial` or the result
@@ -163,8 +117,8 @@ class GraphBuilder {
   template <class Make, class T = std::invoke_result_t<Make>>
   Value State(const std::string& name, Make make) {
     const auto keep = [](T next) { return next; };
-    return AddState(name, {}, std::make_unique<stage_internal::Typed<Make>>(std::move(make)),
-                    std::make_unique<stage_internal::Typed<decltype(keep)>>(keep));
+    return AddState(name, {}, std::make_unique<internal::Typed<Make>>(std::move(make)),
+                    std::make_unique<internal::Typed<decltype(keep)>>(keep));
   }
   // Gives the state's value for the next request. Each state needs exactly one.
   void Update(Value state, Value next);
@@ -200,8 +154,8 @@ class GraphBuilder {
         return std::vector<Value>(given.begin(), given.end());
       }
     };
-    return AddMap(items, results, options, stage_internal::ListingOf<Items, false>(),
-                  {stage_internal::ListingOf<Results, true>()...});
+    return AddMap(items, results, options, internal::ListingOf<Items, false>(),
+                  {internal::ListingOf<Results, true>()...});
   }
 
   // The name that errors and traces give to the nodes added from now on. If it is empty, as at
@@ -231,13 +185,13 @@ class GraphBuilder {
   class Impl;
 
   Value AddInput(std::string name, const std::type_info& type);
-  Value AddState(std::string name, TensorType type, std::unique_ptr<stage_internal::Function> read,
-                 std::unique_ptr<stage_internal::Function> update);
-  Values AddStage(StageOptions options, std::unique_ptr<stage_internal::Function> function,
+  Value AddState(std::string name, TensorType type, std::unique_ptr<internal::Function> read,
+                 std::unique_ptr<internal::Function> update);
+  Values AddStage(StageOptions options, std::unique_ptr<internal::Function> function,
                   const std::vector<Value>& inputs);
   Values AddMap(Value items, absl::FunctionRef<std::vector<Value>(Value)> body,
-                const MapOptions& options, stage_internal::Listing item_listing,
-                std::vector<stage_internal::Listing> result_listings);
+                const MapOptions& options, internal::Listing item_listing,
+                std::vector<internal::Listing> result_listings);
 
   std::unique_ptr<Impl> impl_;
 };

@@ -13,14 +13,14 @@
 #include "absl/status/statusor.h"
 #include "troupe/attributes.h"
 #include "troupe/context.h"
+#include "troupe/value.h"
 
 namespace troupe {
 
 class GraphBuilder;
-class Value;
 
 // An operator that a model needs and Troupe lacks. Its functions are called from many threads at
-// once, and must depend on their arguments alone. An exception counts as an error.
+// once, borrow their arguments, and must depend on those alone. An exception counts as an error.
 struct CustomOp {
   struct Operand {
     TensorType type;                   // Its dtype is kUnknown if the operand was left out.

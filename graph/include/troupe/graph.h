@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <typeinfo>
+#include <utility>
 
 #include "absl/types/span.h"
 #include "troupe/tensor.h"
@@ -11,7 +12,7 @@
 
 namespace troupe {
 
-// One input or output of a graph.
+// One input or output of a graph. A plain value.
 struct Port {
   bool is_tensor() const { return *cpp_type == typeid(Tensor); }
 
@@ -22,12 +23,10 @@ struct Port {
 };
 
 // A validated graph, from GraphBuilder or Load. It is immutable: copies are cheap, share one graph,
-// and may be used from any thread. It keeps its stages and its owned constants alive.
+// and may be used from any thread. It keeps its stages and its owned constants alive. One that was
+// moved from has no inputs, nodes or outputs.
 class Graph {
  public:
-  Graph(const Graph&) = default;  // There is no move, and so no empty state.
-  Graph& operator=(const Graph&) = default;
-
   absl::Span<const Port> inputs() const;
   absl::Span<const Port> outputs() const;
 
@@ -36,6 +35,8 @@ class Graph {
   struct Contents;
 
   explicit Graph(std::shared_ptr<const Contents> contents) : contents_(std::move(contents)) {}
+
+  const Contents& contents() const;
 
   std::shared_ptr<const Contents> contents_;
 };

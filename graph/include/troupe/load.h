@@ -9,11 +9,14 @@
 #include "absl/types/span.h"
 #include "troupe/custom_op.h"
 #include "troupe/graph.h"
+#include "troupe/limits.h"
 
 namespace troupe {
 
+// A plain value.
 struct LoadOptions {
   OpRegistry custom_ops = OpRegistry::Default();
+  Limits limits;
 
   // The key of a TFLite signature. The graph is then that entry point, with the signature's names
   // for its inputs and outputs. If empty, it is the first subgraph, with its tensors' names.
@@ -28,7 +31,7 @@ struct LoadOptions {
 // which. An error names the file and the cause, and lists every unsupported operator at once.
 //
 // The graph's constants point into the mapped file, so do not overwrite the file while the graph is
-// in use. An executor prepared from the graph no longer reads it.
+// in use. An executor prepared from the graph no longer reads it. Any thread may call this.
 absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options = {});
 
 // The same from memory, which must stay alive and unchanged while the graph is in use.

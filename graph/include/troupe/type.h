@@ -127,7 +127,7 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 
   DType dtype = DType::kUnknown;
-  std::optional<Dims> dims;  // Empty if even the rank is unknown.
+  std::optional<Dims> dims;  // None if even the rank is unknown.
   std::optional<Quantization> quantization;
 };
 

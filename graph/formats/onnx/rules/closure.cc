@@ -8,9 +8,9 @@
 namespace troupe::onnx {
 namespace {
 
-absl::StatusOr<Graph> TrySubgraph(const OpRegistry& custom_ops, absl::Span<const TensorType> types,
+absl::StatusOr<Graph> TrySubgraph(const BuilderOptions& options, absl::Span<const TensorType> types,
                                   GraphMaker make) {
-  GraphBuilder builder(custom_ops);
+  GraphBuilder builder(options);
   Emitter emitter(builder);
   ValueList inputs;
   for (const TensorType& type : types) inputs.push_back(builder.Input(Cat(inputs.size()), type));
@@ -61,14 +61,14 @@ std::vector<TensorType> TypesOf(const Emitter& e, absl::Span<const Value> values
   return types;
 }
 
-absl::StatusOr<Graph> MakeSubgraph(const OpRegistry& custom_ops, std::vector<TensorType> types,
+absl::StatusOr<Graph> MakeSubgraph(const BuilderOptions& options, std::vector<TensorType> types,
                                    GraphMaker make) {
-  absl::StatusOr<Graph> exact = TrySubgraph(custom_ops, types, make);
+  absl::StatusOr<Graph> exact = TrySubgraph(options, types, make);
   if (!absl::IsInvalidArgument(exact.status())) return exact;
   bool changed = false;
   for (TensorType& type : types) changed |= std::exchange(type.dims, std::nullopt).has_value();
   if (!changed) return exact;
-  absl::StatusOr<Graph> vague = TrySubgraph(custom_ops, types, make);
+  absl::StatusOr<Graph> vague = TrySubgraph(options, types, make);
   return vague.ok() ? vague : exact;
 }
 

@@ -46,7 +46,7 @@ std::vector<TensorType> TypesOf(const Emitter& e, absl::Span<const Value> values
 
 // A graph that is wrong for `types` may be one that never runs with them, as when a branch tests a
 // shape first. So it is tried again with their shapes unknown, which leaves any error to the run.
-absl::StatusOr<Graph> MakeSubgraph(const OpRegistry& custom_ops, std::vector<TensorType> types,
+absl::StatusOr<Graph> MakeSubgraph(const BuilderOptions& options, std::vector<TensorType> types,
                                    GraphMaker make);
 
 }  // namespace troupe::onnx

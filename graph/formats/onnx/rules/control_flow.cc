@@ -30,7 +30,7 @@ Lowered LowerIf(Lowering& n) {
     return closure.Lower(taken, n.builder(), {}, closure.arguments());
   }
   const auto branch = [&](const Body& body) {
-    return MakeSubgraph(n.scope().custom_ops(), TypesOf(n, closure.arguments()),
+    return MakeSubgraph(n.scope().options(), TypesOf(n, closure.arguments()),
                         [&](Emitter& e, const ValueList& arguments) {
                           return closure.Lower(body, e.builder(), {}, arguments);
                         });
@@ -68,7 +68,7 @@ using LoopBody = absl::FunctionRef<absl::StatusOr<ValueList>(Emitter&, const Loo
 
 // Carried values may change shape, so the body is built again until its inputs' types cover its
 // outputs'.
-absl::StatusOr<ValueList> AddLoop(Emitter& outer, const OpRegistry& custom_ops,
+absl::StatusOr<ValueList> AddLoop(Emitter& outer, const BuilderOptions& options,
                                   const LoopValues& loop, LoopBody body) {
   const size_t count = loop.carried.size();
   const ValueList operands = Joined({loop.carried, loop.captured});
@@ -79,7 +79,7 @@ absl::StatusOr<ValueList> AddLoop(Emitter& outer, const OpRegistry& custom_ops,
     return body(e, {inputs[0], inputs[1], rest.first(count), rest.subspan(count)});
   };
   while (true) {
-    TROUPE_ASSIGN_OR_RETURN(const Graph graph, MakeSubgraph(custom_ops, types, make));
+    TROUPE_ASSIGN_OR_RETURN(const Graph graph, MakeSubgraph(options, types, make));
     bool widened = false;
     for (size_t i = 0; i < count; ++i) widened |= Widen(types[2 + i], graph.outputs()[1 + i].type);
     if (widened) continue;
@@ -115,7 +115,7 @@ Lowered LowerLoop(Lowering& n) {
     if (outputs.ok()) outputs->front() = e.AsScalar(outputs->front());
     return outputs;
   };
-  return AddLoop(n, n.scope().custom_ops(), {scalar(0), scalar(1), carried, closure.arguments()},
+  return AddLoop(n, n.scope().options(), {scalar(0), scalar(1), carried, closure.arguments()},
                  step);
 }
 
@@ -136,7 +136,7 @@ struct Scan {
       return Joined({{in.condition}, outputs});
     };
     const Value trips = outer.AsScalar(outer.SizeOf(captured[0], input_axes[0]));
-    return AddLoop(outer, custom_ops, {trips, Value(), operands.first(states), captured}, step);
+    return AddLoop(outer, options, {trips, Value(), operands.first(states), captured}, step);
   }
 
   // In opset 8 every input and output has a batch axis first, and each of its rows is scanned
@@ -150,10 +150,10 @@ struct Scan {
       return Joined({{in.condition}, outputs});
     };
     const Value rows = outer.AsScalar(outer.SizeOf(operands[0], 0));
-    return AddLoop(outer, custom_ops, {rows, Value(), {}, operands}, step);
+    return AddLoop(outer, options, {rows, Value(), {}, operands}, step);
   }
 
-  const OpRegistry& custom_ops;
+  const BuilderOptions& options;
   const Body& body;
   const Closure& closure;
   size_t states;
@@ -195,7 +195,7 @@ Lowered LowerScan(Lowering& n) {
   const size_t states = inputs.size() - sequences;
   if (body.outputs.size() < states) return Invalid("the body does not return all its states");
   TROUPE_ASSIGN_OR_RETURN(const Closure closure, Closure::Of(n.scope(), {&body}));
-  Scan scan{n.scope().custom_ops(), body, closure, states};
+  Scan scan{n.scope().options(), body, closure, states};
   TROUPE_ASSIGN_OR_RETURN(scan.input_axes, ListOrZeros(n, "scan_input_axes", sequences));
   TROUPE_ASSIGN_OR_RETURN(
       scan.input_reversed,

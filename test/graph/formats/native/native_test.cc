@@ -87,7 +87,7 @@ Value QuantizedConstant(GraphBuilder& b, const Tensor& tensor, const Quantizatio
 
 // Has each feature of the format. version_1.troupe was saved from it.
 Graph EveryFeature() {
-  GraphBuilder b(WithCounters().custom_ops);
+  GraphBuilder b({.custom_ops = WithCounters().custom_ops});
   const Value x = b.Input("x", DType::kFloat32, {"rows", 2});
   TensorType quantized(DType::kUInt8, {Dim()});
   quantized.quantization = {{0.5}, {10}};
@@ -319,7 +319,7 @@ TEST_CASE("Subgraphs that are nested to the limit load again") {
     return {b.If(
         flag, [&] { return nest(depth - 1); }, [&] { return std::vector{x}; })};
   };
-  b.Output("y", nest(kMaxNesting)[0]);
+  b.Output("y", nest(Limits().max_nesting)[0]);
   const std::string file = Saved(Must(b.Finish()));
   CHECK_CLOSE(Must(Interpret(Must(LoadSaved(file)), {Tensor::Scalar(true), Make({1}, {-1})}))[0],
               Make({1}, {0}));
@@ -334,13 +334,15 @@ TEST_CASE("A Map and a batched Call load again, with their settings") {
   inner.Output("total", inner.Add(peak, inner.Op("ReduceSum", {rows})));
   const Graph model = Must(inner.Finish());
   const Batching batching = {
-      .max_size = 2, .max_delay = absl::Seconds(5), .buckets = {3}, .pad_values = {100}};
+      .max_rows = 2, .max_delay = absl::Seconds(5), .buckets = {3}, .pad_values = {100}};
   GraphBuilder b;
   const Value items = b.Input("items", DType::kFloat32, {"count", 1, 2});
   const Value offset = b.Input("offset", DType::kFloat32, {});
-  const Values results = b.Map(
-      items, [&](Value item) { return b.Call(model, {b.Add(item, offset)}, "model", batching); },
-      {.max_width = 2});
+  const Values results = b.Map(items,
+                               [&](Value item) {
+                                 return b.Call(model, {b.Add(item, offset)}, {"model", batching});
+                               },
+                               {.max_concurrency = 2});
   b.Output("negated", results[0]);
   b.Output("total", results[1]);
 

@@ -69,7 +69,7 @@ TEST_CASE("Recursion and deep nesting are refused") {
     return LoadStatus(model);
   };
   CHECK_OK(nested(16));
-  CHECK_ERROR(nested(17), "more than 16 deep");
+  CHECK_ERROR(nested(17), "nested past the limit of 16");
 }
 
 TEST_CASE("A small file cannot expand into a vast graph") {

@@ -1,14 +1,32 @@
-#ifndef TROUPE_BATCHING_H_
-#define TROUPE_BATCHING_H_
+// What GraphBuilder's Stage, Call and Map take. Everything here is a plain value. A `name` is for
+// errors and traces.
+#ifndef TROUPE_NODE_OPTIONS_H_
+#define TROUPE_NODE_OPTIONS_H_
 
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "troupe/type.h"
+#include "troupe/value.h"
 
 namespace troupe {
 
-// How GraphBuilder::Call joins concurrent calls of a graph into one. A plain value.
+struct StageOptions {
+  std::string name;
+  // How many firings may be under way at once, over all runs and executors: 1 is serial and 0 is no
+  // limit. An asynchronous firing counts until its promise is set. No thread waits for a turn.
+  int max_concurrency = 0;
+  // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
+  // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
+  std::vector<TensorType> output_types;
+  // Values that must exist before the stage fires, though it does not read them.
+  std::vector<Value> after;
+};
+
+// How GraphBuilder::Call joins concurrent calls of a graph into one.
 //
 // Calls of one executor and priority are joined along the first axis if their other sizes agree.
 // The graph must treat its rows independently. An input whose first size is fixed, or that has no
@@ -20,8 +38,7 @@ namespace troupe {
 // and where it would be padded, if the shapes of its results cannot be inferred. Stages in a batch
 // see no deadline.
 struct Batching {
-  // The most rows of a batch.
-  int64_t max_size = 8;
+  int64_t max_rows = 8;
   // The longest that a call waits for others. It does not wait if its deadline is nearer than
   // twice this.
   absl::Duration max_delay = absl::Milliseconds(1);
@@ -35,6 +52,19 @@ struct Batching {
   std::vector<float> pad_values;
 };
 
+struct CallOptions {
+  std::string name;
+  // With it, concurrent requests, and the items of a Map, share runs of the graph.
+  std::optional<Batching> batching;
+};
+
+struct MapOptions {
+  std::string name;
+  // The most items that are under way at once in one run, each with its own memory. A batched call
+  // in the body can join no more than these from one request.
+  int max_concurrency = 16;
+};
+
 }  // namespace troupe
 
-#endif  // TROUPE_BATCHING_H_
+#endif  // TROUPE_NODE_OPTIONS_H_

@@ -1,27 +1,18 @@
-// What GraphBuilder::Map takes. Everything here is a plain value.
-#ifndef TROUPE_MAP_H_
-#define TROUPE_MAP_H_
+// A std::vector<T> goes in and out of a Map through a stage. Not for direct use: any release may
+// change it.
+#ifndef TROUPE_INTERNAL_LISTING_H_
+#define TROUPE_INTERNAL_LISTING_H_
 
+#include <cstddef>
 #include <memory>
-#include <string>
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
 #include <vector>
 
-#include "troupe/stage.h"
+#include "troupe/internal/function.h"
 
-namespace troupe {
-
-struct MapOptions {
-  std::string name;
-  // The most items that are under way at once in one run, each with its own memory. A batched call
-  // in the body can join no more than these from one request.
-  int max_width = 16;
-};
-
-// Not for direct use: a std::vector<T> goes in and out of a Map through a stage.
-namespace stage_internal {
+namespace troupe::internal {
 
 using List = std::vector<OpData>;
 
@@ -67,7 +58,6 @@ Listing ListingOf() {
   }
 }
 
-}  // namespace stage_internal
-}  // namespace troupe
+}  // namespace troupe::internal
 
-#endif  // TROUPE_MAP_H_
+#endif  // TROUPE_INTERNAL_LISTING_H_
