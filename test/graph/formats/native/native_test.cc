@@ -311,7 +311,7 @@ TEST_CASE("Data may lie past 4 GiB") {
 }
 
 TEST_CASE("Subgraphs that are nested to the limit load again") {
-  GraphBuilder b;
+  GraphBuilder b({.limits = kHighestLimits});
   const Value flag = b.Input("flag", DType::kBool, {});
   const Value x = b.Input("x", DType::kFloat32, {"n"});
   const std::function<std::vector<Value>(int)> nest = [&](int depth) -> std::vector<Value> {
@@ -319,10 +319,11 @@ TEST_CASE("Subgraphs that are nested to the limit load again") {
     return {b.If(
         flag, [&] { return nest(depth - 1); }, [&] { return std::vector{x}; })};
   };
-  b.Output("y", nest(Limits().max_nesting)[0]);
+  b.Output("y", nest(kHighestLimits.max_nesting)[0]);
   const std::string file = Saved(Must(b.Finish()));
-  CHECK_CLOSE(Must(Interpret(Must(LoadSaved(file)), {Tensor::Scalar(true), Make({1}, {-1})}))[0],
-              Make({1}, {0}));
+  CHECK_ERROR(LoadSaved(file), "max_nesting");
+  const Graph graph = Must(LoadSaved(file, {.limits = kHighestLimits}));
+  CHECK_CLOSE(Must(Interpret(graph, {Tensor::Scalar(true), Make({1}, {-1})}))[0], Make({1}, {0}));
 }
 
 TEST_CASE("A Map and a batched Call load again, with their settings") {

@@ -135,6 +135,7 @@ TEST_CASE("Function expansion is bounded") {
                                     NodeProto(Cat("y = f.F", level - 1, "(t)"))}));
   }
   CHECK_ERROR(LoadProto(doubling), "expand to more than");
+  CHECK_ERROR(LoadProto(doubling, {.limits = {.max_nodes = 100}}), "more than 100 nodes");
 }
 
 TEST_CASE("A custom operator is found by domain and name, and gets its attributes") {

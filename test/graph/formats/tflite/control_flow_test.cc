@@ -62,14 +62,15 @@ TEST_CASE("A composite runs its decomposition, and subgraphs that nothing calls 
 
 TEST_CASE("Recursion and deep nesting are refused") {
   CHECK_ERROR(LoadStatus({{CallOf(1), CallOf(2), CallOf(1)}}), "subgraph 1 calls itself");
-  const auto nested = [](int depth) {
+  const auto nested = [](int depth, const Limits& limits = {}) {
     ModelSpec model;
     for (int i = 1; i <= depth; ++i) model.subgraphs.push_back(CallOf(i));
     model.subgraphs.push_back(SubgraphApplying("NEG"));
-    return LoadStatus(model);
+    return LoadStatus(model, {.limits = limits});
   };
   CHECK_OK(nested(16));
   CHECK_ERROR(nested(17), "nested past the limit of 16");
+  CHECK_OK(nested(17, {.max_nesting = 17}));
 }
 
 TEST_CASE("A small file cannot expand into a vast graph") {
