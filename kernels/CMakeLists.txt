@@ -1,12 +1,14 @@
 troupe_library(troupe_kernels *.cc reference/*.cc simd/*.cc)
 target_link_libraries(troupe_kernels PUBLIC troupe_graph PRIVATE hwy::hwy)
-# SSSE3 would add a fifth pass over every SIMD source for CPUs from before 2008.
-set(disabled_targets HWY_SSSE3)
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # Register tiles are arrays of vectors, which need a size that is known when compiling.
-  set(disabled_targets "(HWY_SVE+HWY_SVE2+HWY_SVE_256+HWY_SVE2_128+HWY_RVV)")
+# Each of Highway's targets is a pass over every SIMD source. Better targets have lower bits.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # No kernel needs a target past plain AVX-512, and SSSE3 is for CPUs from before 2008.
+  target_compile_definitions(troupe_kernels PRIVATE "HWY_DISABLED_TARGETS=(HWY_AVX3-1+HWY_SSSE3)")
+else()
+  # Only NEON, which all have: register tiles are arrays of vectors, and SVE's have no size.
+  target_compile_definitions(troupe_kernels PRIVATE
+    HWY_COMPILE_ONLY_STATIC "HWY_DISABLED_TARGETS=(HWY_NEON-1)")
 endif()
-target_compile_definitions(troupe_kernels PRIVATE "HWY_DISABLED_TARGETS=${disabled_targets}")
 
 # Highway includes each SIMD source once per target, so none can share a translation unit.
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)

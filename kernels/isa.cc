@@ -19,13 +19,16 @@ struct NamedIsa {
   Isa isa;
 };
 
+// Arm has one target, which Highway names by the extensions that the compiler was told of.
+constexpr int64_t kNeon = HWY_ARCH_ARM ? HWY_STATIC_TARGET : HWY_NEON;
+
 constexpr NamedIsa kNamedIsas[] = {
     {"avx512vnni", {HWY_AVX3, true}},  //
     {"avx512", {HWY_AVX3}},            //
     {"avx2vnni", {HWY_AVX2, true}},    //
     {"avx2", {HWY_AVX2}},              //
     {"sse4", {HWY_SSE4}},              //
-    {"neon", {HWY_NEON}},              //
+    {"neon", {kNeon}},                 //
     {"baseline", {HWY_STATIC_TARGET}},
 };
 
@@ -33,7 +36,7 @@ constexpr NamedIsa kNamedIsas[] = {
 bool CpuHasVnni([[maybe_unused]] int64_t highway_target) {
 #if HWY_ARCH_X86
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  if (highway_target <= HWY_AVX3) {
+  if (highway_target == HWY_AVX3) {
     return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_AVX512VNNI) != 0;
   }
   if (highway_target == HWY_AVX2) {
@@ -43,16 +46,20 @@ bool CpuHasVnni([[maybe_unused]] int64_t highway_target) {
   return false;
 }
 
-// Highway gives better targets lower bits. All that are better than plain AVX-512 have VNNI.
+// Highway gives better targets lower bits.
 bool IsWithin(Isa isa, Isa limit) {
-  const int64_t target = isa.has_vnni ? std::max<int64_t>(isa.highway_target, HWY_AVX3)  //
-                                      : isa.highway_target;
-  return target >= limit.highway_target && (limit.has_vnni || !isa.has_vnni);
+  return isa.highway_target >= limit.highway_target && (limit.has_vnni || !isa.has_vnni);
+}
+
+// On Arm there is no choice. Asked on a CPU without AES, which no kernel uses, Highway 1.0.3 would
+// print a warning and deny NEON.
+int64_t UsableTargets() {
+  return HWY_ARCH_ARM ? HWY_TARGETS : hwy::SupportedTargets() & HWY_TARGETS;
 }
 
 std::vector<Isa> DetectIsas() {
   std::vector<Isa> isas;
-  for (int64_t rest = hwy::SupportedTargets() & HWY_TARGETS; rest != 0; rest &= rest - 1) {
+  for (int64_t rest = UsableTargets(); rest != 0; rest &= rest - 1) {
     const int64_t target = rest & -rest;
     if (CpuHasVnni(target)) isas.push_back({target, /*has_vnni=*/true});
     isas.push_back({target});
