@@ -1,6 +1,7 @@
 // Operators that fold the elements along some axes.
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "graph/dims.h"
@@ -96,6 +97,19 @@ absl::Status InferCumSum(Inference& node) {
   return absl::OkStatus();
 }
 
+absl::Status InferDet(Inference& node) {
+  TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kFloats));
+  TensorType type = node.input(0);
+  if (std::optional<Dims>& dims = type.dims) {
+    if (dims->size() < 2 || !MaybeEqual(dims->end()[-2], dims->back())) {
+      return Invalid("it takes square matrices, not ", type);
+    }
+    dims->resize(dims->size() - 2);
+  }
+  node.AddOutput(std::move(type));
+  return absl::OkStatus();
+}
+
 constexpr OpDef Reduction(std::string_view name, std::string_view summary,
                           absl::Status (*infer)(Inference&) = InferReduction<Takes::kNumbers>) {
   return {.name = name,
@@ -137,6 +151,7 @@ constexpr OpDef kReductionOps[] = {
      .attributes = {IntAttribute("exclusive"), IntAttribute("reverse")},
      .infer = InferCumSum,
      .shape_operands = Operands(1)},
+    {.name = "Det", .summary = "x[...,M,M]: The determinant of each matrix.", .infer = InferDet},
 };
 
 }  // namespace

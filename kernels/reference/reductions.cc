@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -93,6 +95,38 @@ absl::Status RunCumSum(KernelContext& context) {
   });
 }
 
+// Gaussian elimination with partial pivoting, in place. Returns the determinant.
+double Eliminate(const Context& context, double* matrix, int64_t size) {
+  double determinant = 1;
+  for (int64_t k = 0; k < size && !context.stopped(); ++k) {
+    double* const top = matrix + k * size;
+    double* const end = matrix + size * size;
+    double* pivot = top;
+    for (double* row = top; row != end; row += size) {
+      if (Beats<std::greater<>>(std::abs(row[k]), std::abs(pivot[k]))) pivot = row;
+    }
+    if (pivot != top) std::swap_ranges(top, top + size, pivot);
+    determinant *= pivot != top ? -top[k] : top[k];
+    for (double* row = top + size; row != end && top[k] != 0; row += size) {
+      const double factor = row[k] / top[k];
+      for (int64_t column = k + 1; column < size; ++column) row[column] -= factor * top[column];
+    }
+  }
+  return determinant;
+}
+
+absl::Status RunDet(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const int64_t size = x.shape().back();
+  TROUPE_ASSIGN_OR_RETURN(Tensor copy, context.Allocate(DType::kFloat64, {size, size}));
+  auto* const matrix = copy.mutable_data<double>();
+  for (int64_t i = 0; i < context.output(0).size(); ++i) {
+    Widen(x, i * copy.size(), 1, copy.size(), matrix);
+    WriteWide(Eliminate(context, matrix, size), context.output(0), i);
+  }
+  return absl::OkStatus();
+}
+
 constexpr Entry kReductionKernels[] = {
     {"ReduceSum", RunReduction<Folding::kSum>, kTakesHalves},
     {"ReduceMean", RunReduction<Folding::kMean>, kTakesHalves},
@@ -102,6 +136,7 @@ constexpr Entry kReductionKernels[] = {
     {"ArgMax", RunArgExtreme<std::greater<>>, kTakesHalves},
     {"ArgMin", RunArgExtreme<std::less<>>, kTakesHalves},
     {"CumSum", RunCumSum, kTakesHalves},
+    {"Det", RunDet, kTakesHalves},
 };
 
 }  // namespace

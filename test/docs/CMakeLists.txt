@@ -3,6 +3,9 @@ target_link_libraries(operator_manual PRIVATE troupe_graph)
 add_test(NAME operator_manual
   COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operator_manual> ${PROJECT_SOURCE_DIR}/docs/operators.md)
 
+add_test(NAME quoted_code
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_quotes ${PROJECT_SOURCE_DIR}/docs/adding-an-operator.md)
+
 # The C++ blocks of each page, one after another, are compiled against the public headers.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})

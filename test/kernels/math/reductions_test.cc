@@ -22,6 +22,16 @@ TEST_CASE("Reductions fold the axes that they are given") {
   CHECK_ERROR(TryOp("ReduceSum", {x, Row({1.f})}), "axes", "float32");
 }
 
+TEST_CASE("Det gives the determinant of each matrix") {
+  CheckExamples({
+      {"Det", {Make({2, 2, 2}, {0, 1, 2, 3, 1, 2, 2, 4})}, {}, Row({-2.f, 0.f})},
+      {"Det", {Make({3, 3}, {1, 2, 0, 2, 4, 1, 4, 0, 3})}, {}, Tensor::Scalar(8.f)},
+      {"Det", {Make({2, 2}, {0, 1, kNaN, 1})}, {}, Tensor::Scalar(kNaN)},
+      {"Det", {Make({0, 0}, {})}, {}, Tensor::Scalar(1.f)},
+  });
+  CHECK_ERROR(TryOp("Det", {Make({1, 2}, {1, 2})}), "square", "[1,2]");
+}
+
 TEST_CASE("Reducing nothing gives the neutral value") {
   const std::vector<Tensor> nothing = {Make({1, 0}, {}), Ints({1})};
   CheckExamples({

@@ -1,4 +1,4 @@
-// Matrix products.
+// Operators on matrices.
 #include "graph/formats/einsum.h"
 #include "graph/formats/onnx/rules/rules.h"
 
@@ -24,6 +24,7 @@ Lowered LowerEinsum(Lowering& n) {
 }
 
 constexpr Rule kMatrixRules[] = {
+    {"Det", SameOp},
     {"Einsum", LowerEinsum},
     {"Gemm", LowerGemm},
     {"MatMul", SameOp},

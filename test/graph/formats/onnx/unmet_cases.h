@@ -14,10 +14,6 @@ struct UnmetCase {
 };
 
 inline constexpr UnmetCase kUnmetCases[] = {
-    // Too rare in inference to earn an operator.
-    {"det_2d", "Det"},
-    {"det_nd", "Det"},
-
     // Disputed upstream. Later releases of these cases expect Troupe's numbers.
     {"maxunpool_export_with_output_shape", "differs"},
     {"resize_downsample_scales_cubic_align_corners", "differs"},
