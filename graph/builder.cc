@@ -1,5 +1,6 @@
 #include "troupe/builder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/builder_impl.h"
@@ -12,7 +13,7 @@
 
 namespace troupe {
 
-// Built-in operators come first: a registered one cannot change what an importer means.
+// Registered operators come first, so that adding a built-in one changes no program.
 absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std::string_view op,
                                                      absl::Span<const Value> inputs,
                                                      absl::Span<const Value> declared,
@@ -21,16 +22,21 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   const std::string user = Cat("node '", node.name, "' (", op, ")");
   TROUPE_ASSIGN_OR_RETURN(node.inputs, IdsOf(inputs, user));
   TROUPE_ASSIGN_OR_RETURN(node.outputs, PresentIdsOf(declared, user));
-  if (node.op != nullptr && !node.op->fused) return draft_.AddOp(std::move(node));
-
-  const auto found = custom_ops_.entries_.find(op);
-  if (found == custom_ops_.entries_.end()) return Unsupported(user, ": there is no such operator");
-  if ((node.custom = found->second->custom)) {
+  const bool is_expanding = std::ranges::count(expanding_, op) > 0;
+  const auto* registered = is_expanding ? nullptr : RegistryAccess::Find(custom_ops_, op);
+  if (registered == nullptr) {
+    if (node.op == nullptr || node.op->fused)
+      return Unsupported(user, ": there is no such operator");
+    return draft_.AddOp(std::move(node));
+  }
+  if ((node.custom = registered->custom)) {
     node.op = &node.custom->def;
     return draft_.AddOp(std::move(node));
   }
+  expanding_.push_back(op);
   const auto results =
-      Guarded([&] { return found->second->expand(builder, inputs, node.attributes); });
+      Guarded([&] { return registered->expand(builder, inputs, node.attributes); });
+  expanding_.pop_back();
   if (!results.ok()) return Annotate(results.status(), user);
   if (!declared.empty() && declared.size() != results->size()) {
     return Invalid(user, ": it has ", results->size(), " outputs, not ", declared.size());

@@ -97,6 +97,7 @@ class GraphBuilder::Impl {
  private:
   Draft draft_;
   OpRegistry custom_ops_;
+  std::vector<std::string_view> expanding_;  // The operators whose expansions are running.
   std::map<ValueId, Tensor> shown_constants_;
   absl::Status status_;
   bool finished_ = false;

@@ -34,6 +34,16 @@ std::string RegisteredName(std::string name) {
   return FindOp(name) != nullptr ? Cat("custom.", name) : std::move(name);
 }
 
+const OpRegistry::Entry* RegistryAccess::Find(const OpRegistry& registry, std::string_view name) {
+  const auto found = registry.entries_.find(name);
+  return found != registry.entries_.end() ? found->second.get() : nullptr;
+}
+
+OpRegistry RegistryAccess::WithoutOverrides(OpRegistry registry) {
+  std::erase_if(registry.entries_, [](const auto& entry) { return FindOp(entry.first); });
+  return registry;
+}
+
 OpRegistry& OpRegistry::Add(std::string name, CustomOp op) {
   const auto custom = std::make_shared<CustomDef>(RegisteredName(name), std::move(op));
   entries_[std::move(name)] = entries_[custom->name] =

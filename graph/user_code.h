@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <string_view>
 
 #include "graph/node_view.h"
 #include "graph/op_def.h"
@@ -42,14 +43,22 @@ struct CustomDef {
   OpDef def;
 };
 
-// The name under which a builder finds the registered operator `name`. It is never a built-in
-// one's.
+// A second name of the registered operator `name`. It is never a built-in one's, so Node::Is is
+// never true of a custom node.
 std::string RegisteredName(std::string name);
 
 // One of the two is set.
 struct OpRegistry::Entry {
   std::shared_ptr<const CustomDef> custom;
   Expansion expand;
+};
+
+struct RegistryAccess {
+  // Null if there is none.
+  static const OpRegistry::Entry* Find(const OpRegistry& registry, std::string_view name);
+  // For an importer, to which a built-in name must mean the built-in operator. The others remain
+  // under their RegisteredName.
+  static OpRegistry WithoutOverrides(OpRegistry registry);
 };
 
 }  // namespace troupe

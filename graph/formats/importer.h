@@ -50,9 +50,8 @@ Importer ImportNative;
 // Whichever of those the contents call for.
 Importer ImportModel;
 
-inline BuilderOptions BuilderOptionsOf(const LoadOptions& options) {
-  return {options.custom_ops, options.limits};
-}
+// Its builder knows the custom operators by their RegisteredName.
+BuilderOptions BuilderOptionsOf(const LoadOptions& options);
 
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);

@@ -12,6 +12,7 @@
 #include "graph/formats/native/header.h"
 #include "graph/formats/nnpackage/package.h"
 #include "graph/status.h"
+#include "graph/user_code.h"
 
 namespace troupe {
 namespace {
@@ -80,6 +81,10 @@ absl::Status ModelSummary::CheckSupported() const {
   if (unsupported.empty()) return absl::OkStatus();
   return Unsupported("the model needs unsupported operators or features: ",
                      absl::StrJoin(unsupported, ", "));
+}
+
+BuilderOptions BuilderOptionsOf(const LoadOptions& options) {
+  return {RegistryAccess::WithoutOverrides(options.custom_ops), options.limits};
 }
 
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs) {

@@ -151,7 +151,7 @@ class GrowingLayer {
     const NodeId id = editor_.SoleReader(output_);
     if (id == kNoNode) return false;
     const Node& reader = editor_.node(id);
-    if (reader.stage != nullptr || reader.custom != nullptr) return false;
+    if (reader.stage != nullptr) return false;
     const bool first = reader.input(0) == output_;
     if (!first && !reader.Is("Add") && !reader.Is("Mul")) return false;
     const ValueId result = reader.outputs[0];
@@ -223,6 +223,7 @@ class GrowingLayer {
     node_.inputs[kLayerWeights] =
         editor_.AddConstant(*Tensor::FromVector(weights.shape(), std::move(scaled)),
                             Cat("weights in runs of ", run, " after ", op), {id, source});
+    editor_.ReleaseIfUnused(id);  // Or a chain of scales would leave a copy for each.
   }
 
   // The reader has the output's only use, so the residual cannot depend on this layer.
@@ -300,8 +301,8 @@ bool IsFloat32Layer(const NodeView& node) {
   if (!node.node().Is("Conv") && !node.node().Is("ConvTranspose") && !node.node().Is("MatMul")) {
     return false;
   }
-  return node.node().custom == nullptr && IsPlainFloat32(node.input(kLayerInput)) &&
-         IsPlainFloat32(node.input(kLayerWeights)) && IsPlainFloat32(node.output(0));
+  return IsPlainFloat32(node.input(kLayerInput)) && IsPlainFloat32(node.input(kLayerWeights)) &&
+         IsPlainFloat32(node.output(0));
 }
 
 // A scale and a shift of each channel that follow no layer, as in a batch normalisation after a
@@ -309,7 +310,7 @@ bool IsFloat32Layer(const NodeView& node) {
 absl::Status GrowFromScale(Editor& editor, NodeId id) {
   constexpr int64_t kFewestChannels = 8;
   const Node mul = editor.node(id);
-  if (!mul.Is("Mul") || mul.custom != nullptr) return absl::OkStatus();
+  if (!mul.Is("Mul")) return absl::OkStatus();
   const TensorType x = editor.value(mul.inputs[0]).type;
   const Tensor* scales = editor.constant(mul.inputs[1]);
   if (!IsPlainFloat32(x) || !x.dims || x.dims->size() < 3 || x.dims->size() > 4 ||

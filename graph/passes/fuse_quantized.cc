@@ -236,7 +236,7 @@ absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
 absl::Status FuseQuantized(Editor& editor) {
   for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
     const Node& node = editor.node(id);
-    if (!editor.is_live(id) || node.op == nullptr || node.custom) continue;
+    if (!editor.is_live(id) || node.op == nullptr) continue;
     const bool is_conv = node.Is("Conv") || node.Is("FusedConv");
     if (is_conv || node.Is("MatMul") || node.Is("FusedMatMul")) {
       TROUPE_RETURN_IF_ERROR(FuseQuantizedLayer(editor, id, is_conv));

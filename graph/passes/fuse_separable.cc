@@ -14,7 +14,7 @@ namespace {
 
 // Null unless the node is a float32 convolution with constant weights.
 const Tensor* ConstantConvWeights(const Editor& editor, const Node& node) {
-  if (node.custom != nullptr || (!node.Is("Conv") && !node.Is("FusedConv"))) return nullptr;
+  if (!node.Is("Conv") && !node.Is("FusedConv")) return nullptr;
   const Tensor* weights = editor.constant(node.input(kLayerWeights));
   const bool usable = weights && weights->dtype() == DType::kFloat32 && weights->size() > 0;
   return usable ? weights : nullptr;

@@ -184,7 +184,7 @@ constexpr std::pair<std::string_view, LayoutRule> kLayoutRules[] = {
 };
 
 LayoutRule FindLayoutRule(const Node& node) {
-  if (node.op == nullptr || node.custom != nullptr) return nullptr;
+  if (node.op == nullptr) return nullptr;
   if (node.op->elementwise) {
     return std::count(node.inputs.begin(), node.inputs.end(), kNoValue) == 0 ? KeepAsItIs : nullptr;
   }

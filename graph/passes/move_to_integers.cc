@@ -87,7 +87,7 @@ ValueId ZeroPointOf(Editor& editor, const ByteConversion& conversion) {
 
 absl::Status SinkDequantize(Editor& editor, NodeId id) {
   std::optional<ByteConversion> first = DequantizeBefore(editor, editor.node(id).input(0));
-  if (!first || editor.node(id).custom || !CommutesWithDequantize(editor, id)) {
+  if (!first || !CommutesWithDequantize(editor, id)) {
     return absl::OkStatus();
   }
   Node node = editor.node(id);
@@ -162,7 +162,7 @@ absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
 
 absl::Status HoistQuantize(Editor& editor, NodeId id) {
   const Node& mover = editor.node(id);
-  if (mover.op == nullptr || mover.custom || mover.Is("Relabel")) return absl::OkStatus();
+  if (mover.op == nullptr || mover.Is("Relabel")) return absl::OkStatus();
   if (!mover.op->view && !mover.Is("Transpose") && !mover.Is("Concat")) return absl::OkStatus();
   const std::optional<ByteConversion> quantize = QuantizeAfter(editor, mover.outputs[0]);
   if (!quantize) return absl::OkStatus();

@@ -34,7 +34,7 @@ std::optional<double> ReadScalar(ValueId value, Match& match) {
 // The node that makes `value` with `op`, if rewriting it loses nothing.
 const Node* PlainProducer(const Editor& editor, ValueId value, std::string_view op) {
   const Node* node = value == kNoValue ? nullptr : editor.ProducedBy(value, op);
-  if (node == nullptr || node->custom != nullptr || !node->after.empty()) return nullptr;
+  if (node == nullptr || !node->after.empty()) return nullptr;
   const auto is_quantized = [&](ValueId id) {
     return id != kNoValue && editor.value(id).type.quantization.has_value();
   };

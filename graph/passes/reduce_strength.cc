@@ -115,7 +115,7 @@ constexpr std::pair<std::string_view, absl::StatusOr<ValueId> (*)(Editor&, const
 absl::Status ReduceStrength(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     for (const auto& [op, rewrite] : kCheaperForms) {
-      if (!editor.is_live(id) || !editor.node(id).Is(op) || editor.node(id).custom) continue;
+      if (!editor.is_live(id) || !editor.node(id).Is(op)) continue;
       const Node node = editor.node(id);
       if (editor.value(node.outputs[0]).type.dtype != DType::kFloat32) continue;
       TROUPE_ASSIGN_OR_RETURN(const ValueId cheaper, rewrite(editor, node));

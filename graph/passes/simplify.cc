@@ -53,7 +53,7 @@ AxisOrder KnownPermutation(const NodeView& transpose) {
 
 bool ReturnsItsOperand(const NodeView& view) {
   const Node& node = view.node();
-  if (node.op == nullptr || node.custom != nullptr || node.outputs.size() != 1) return false;
+  if (node.op == nullptr || node.outputs.size() != 1) return false;
   if (!view.has_input(0) || view.input(0).quantization != view.output(0).quantization) return false;
   if (node.Is("Identity") || node.Is("Split")) return true;
   if (node.Is("Cast")) return view.input(0).dtype == view.output(0).dtype;

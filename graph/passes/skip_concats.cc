@@ -78,7 +78,7 @@ absl::Status ConvolveParts(Editor& editor, const Node& conv) {
 absl::Status SkipConcats(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     const Node& node = editor.node(id);
-    if (!editor.is_live(id) || node.custom != nullptr) continue;
+    if (!editor.is_live(id)) continue;
     if (node.Is("MaxPool") || node.Is("AveragePool")) {
       TROUPE_RETURN_IF_ERROR(PoolParts(editor, Node(node)));
     } else if (node.Is("Conv") || node.Is("FusedConv")) {

@@ -51,7 +51,7 @@ class Tabulator {
  private:
   bool MapsElements(NodeId id) const {
     const Node& node = editor_.node(id);
-    if (node.op == nullptr || node.custom) return false;
+    if (node.op == nullptr) return false;
     if (node.op->elementwise) return true;
     if (node.Is("Relabel")) return node.attributes.Floats("scales").size() <= 1;
     return node.attributes.Floats("scales").size() == 1 &&

@@ -51,7 +51,8 @@ class GraphReader {
       TROUPE_ASSIGN_OR_RETURN(const std::string op, file_.Read(node->op()));
       ++summary.operators[op];
       const bool is_built_in = kind == kBuiltin && FindOp(op) != nullptr;
-      if (!is_built_in && !options_.custom_ops.Contains(op)) summary.unsupported.insert(op);
+      if (!is_built_in && !options_.custom_ops.Contains(RegisteredName(op)))
+        summary.unsupported.insert(op);
       for (const schema::Attribute* attribute : ListOf(node->attributes())) {
         if (attribute->graph())
           TROUPE_RETURN_IF_ERROR(CountOperators(*attribute->graph(), summary));

@@ -90,7 +90,8 @@ Lowered Scope::Dispatch(const ModelNode& node) const {
     TROUPE_ASSIGN_OR_RETURN(inputs[i], Find(node.inputs[i]));
   }
   std::vector<NodeAttribute> attributes = AttributesOf(node);
-  if (options().custom_ops.Contains(node.op)) return CallCustom(node, inputs, attributes);
+  if (options().custom_ops.Contains(RegisteredName(node.op)))
+    return CallCustom(node, inputs, attributes);
   if (const Function* function = session_.model.FindFunction(node)) {
     return Call(*function, node, inputs, std::move(attributes));
   }

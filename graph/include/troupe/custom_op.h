@@ -50,13 +50,14 @@ class OpRegistry {
   // Holds TFLite_Detection_PostProcess and MediaPipe's Convolution2DTransposeBias.
   static OpRegistry Default();
 
-  // By TFLite custom code, or by ONNX domain and name. Replaces an operator of the same name.
-  // If Troupe has one of that name, models get this one, and a builder calls it "custom.NAME".
+  // By TFLite custom code, or by ONNX domain and name. Models and builders get it in place of
+  // any other of that name, even a built-in one.
   OpRegistry& Add(std::string name, CustomOp op);
   OpRegistry& Add(std::string_view domain, std::string_view name, CustomOp op);
 
   // Registers an operator that is a composition of others. `expand` adds them to the builder and
-  // returns the outputs, so they get the built-in kernels and fusions.
+  // returns the outputs, so they get the built-in kernels and fusions. There, its own name means
+  // the built-in operator.
   using Expansion = std::function<absl::StatusOr<std::vector<Value>>(
       GraphBuilder&, absl::Span<const Value> inputs, const Attributes&)>;
   OpRegistry& Add(std::string name, Expansion expand);
@@ -65,7 +66,7 @@ class OpRegistry {
   bool Contains(std::string_view name) const { return entries_.find(name) != entries_.end(); }
 
  private:
-  friend class GraphBuilder;
+  friend struct RegistryAccess;
   struct Entry;
 
   std::map<std::string, std::shared_ptr<const Entry>, std::less<>> entries_;

@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "graph/formats/importer.h"
 #include "graph/formats/native/header.h"
 #include "graph/size_limits.h"
 #include "graph/status.h"
@@ -87,7 +88,7 @@ Value QuantizedConstant(GraphBuilder& b, const Tensor& tensor, const Quantizatio
 
 // Has each feature of the format. version_1.troupe was saved from it.
 Graph EveryFeature() {
-  GraphBuilder b({.custom_ops = WithCounters().custom_ops});
+  GraphBuilder b(BuilderOptionsOf(WithCounters()));
   const Value x = b.Input("x", DType::kFloat32, {"rows", 2});
   TensorType quantized(DType::kUInt8, {Dim()});
   quantized.quantization = {{0.5}, {10}};
