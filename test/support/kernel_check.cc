@@ -66,7 +66,7 @@ class CuttingContext final : public SerialContext {
 class KernelTrial {
  public:
   KernelTrial(const NodeView& planned, absl::Span<OpData* const> inputs, Isa isa)
-      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs))) {
+      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs, {}))) {
     GuardedPacking packing(planned, isa);
     kernel_ = Must(PackKernel(packing));
     bound_ = Must(BindKernel(*kernel_, actual_.view()));
