@@ -47,7 +47,7 @@ constexpr Encoding kEncodings[] = {
 
 // A type that is too large is bad data here, and no lack of memory.
 absl::Status CheckStatedType(const TensorType& type) {
-  const absl::Status status = ValidateType(type);
+  const absl::Status status = ValidateType(type, Limits());
   return status.ok() ? status : Invalid(status);
 }
 
@@ -55,7 +55,8 @@ absl::Status CheckStatedType(const TensorType& type) {
 
 absl::StatusOr<std::optional<Dims>> ReadDims(uint32_t rank, const uint32_t* sizes) {
   if (rank == 0) return std::optional<Dims>();
-  if (rank > kMaxRank) return Invalid("a rank of ", rank, " is past the limit of ", kMaxRank);
+  if (const uint32_t most = Limits().max_rank; rank > most)
+    return Invalid("a rank of ", rank, " is past the limit of ", most);
   if (sizes == nullptr) return Invalid("the rank is ", rank, " but the dimensions are null");
   Dims dims(rank);
   std::transform(sizes, sizes + rank, dims.begin(),

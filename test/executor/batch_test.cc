@@ -292,8 +292,9 @@ TEST_CASE("an input without a batch axis takes a constant, converted if need be"
   model.Output(
       "y", model.Mul(x, model.Cast(model.Input("scale", DType::kFloat16, {}), DType::kFloat32)));
   GraphBuilder b;
-  b.Output("y", b.Call(Must(model.Finish()),
-                       {b.Input("x", DType::kFloat32, {"n"}), b.Constant(3.0f)}, "model", {}));
+  b.Output("y",
+           b.Call(Must(model.Finish()), {b.Input("x", DType::kFloat32, {"n"}), b.Constant(3.0f)},
+                  {.batching = Batching()}));
   Engine engine;
   CHECK_CLOSE(FirstOutput(Must(engine.Prepare(Must(b.Finish()))).Run({Make({1}, {2})})),
               Make({1}, {6}));
