@@ -6,6 +6,7 @@
 #include "executor/actual_node.h"
 #include "executor/evaluate.h"
 #include "graph/ops/fused_quantized.h"
+#include "graph/size_limits.h"
 #include "kernels/kernel.h"
 #include "test/support/ops.h"
 
@@ -66,7 +67,7 @@ class CuttingContext final : public SerialContext {
 class KernelTrial {
  public:
   KernelTrial(const NodeView& planned, absl::Span<OpData* const> inputs, Isa isa)
-      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs, {}))) {
+      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs, kHighestLimits))) {
     GuardedPacking packing(planned, isa);
     kernel_ = Must(PackKernel(packing));
     bound_ = Must(BindKernel(*kernel_, actual_.view()));
@@ -146,7 +147,7 @@ std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor
     const NodeView view = NodeView::In(graph.values, node);
     std::vector<OpData> outputs = isa && node.op != nullptr && !node.op->view
                                       ? KernelTrial(view, operands, *isa).RunEveryWay()
-                                      : Must(EvaluateNode(view, operands, {}));
+                                      : Must(EvaluateNode(view, operands, kHighestLimits));
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
   }
   std::vector<Tensor> outputs;

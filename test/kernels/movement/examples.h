@@ -27,8 +27,7 @@ struct OpRefusal {
 };
 void CheckRefusals(absl::Span<const OpRefusal> refusals);
 
-// Counting gives float32 0,
-// 1, 2 and so on.
+// Float32 0, 1, 2 and so on.
 Tensor Counting(absl::Span<const int64_t> shape);
 Tensor F32(absl::Span<const int64_t> shape, absl::Span<const float> values);
 Tensor I64(absl::Span<const int64_t> shape, absl::Span<const int64_t> values);

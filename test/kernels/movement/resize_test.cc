@@ -67,6 +67,17 @@ TEST_CASE("Resize gives what ONNX Runtime does") {
   CheckExamples(examples, 1e-4);
 }
 
+TEST_CASE("Resize rounds the ties of integers as it is told") {
+  const std::pair<const char*, std::vector<int8_t>> cases[] = {
+      {"away", {-3, -2, 2, 3}}, {"even", {-2, -2, 2, 2}}, {"odd", {-3, -1, 1, 3}}};
+  const std::vector<Tensor> operands = {Make<int8_t>({8}, {-3, -2, -2, -1, 1, 2, 2, 3}), Ints({4})};
+  for (const auto& [ties, expected] : cases) {
+    const Attributes attributes = {{"mode", "linear"}, {"ties", ties}};
+    CHECK_CLOSE(Eval("Resize", operands, attributes), Make({4}, expected));
+    CheckKernels("Resize", operands, attributes);
+  }
+}
+
 TEST_CASE("Resize takes any axes and dtypes") {
   const Tensor x = Counting({2, 2});
   CheckExamples({

@@ -259,6 +259,35 @@ TEST_CASE("Bytes are resized to within a step") {
   }
 }
 
+TEST_CASE("Resized bytes round ties as their Quantize does") {
+  for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
+    for (const int64_t zero_point : {0, 5}) {
+      ByteNetwork n;
+      Attributes scaling = {{"scales", Attribute::Floats{0.5f}},
+                            {"zero_points", IntList{zero_point}}};
+      const Value x =
+          n.Op("Dequantize", {n.Fed(n.random.Values(dtype, {1, 9, 9, 3}, -128, 255))}, scaling);
+      const Value y = n.Op("Resize", {x, n.Ints({1, 18, 18, 3})}, {{"mode", "linear"}});
+      scaling.Set({"to", dtype});
+      scaling.Set({"plain", true});
+      n.CheckBecomes(n.Op("Quantize", {y}, scaling), "Resize", 0);
+    }
+  }
+}
+
+TEST_CASE("Bytes are not pooled where an empty axis leaves a window on padding") {
+  const Attributes pools[] = {
+      {{"window", {2}}, {"pads", {1, 1}}},
+      {{"window", {3}}, {"pads", {1, 1}}, {"strides", {2}}, {"ceil_mode", true}}};
+  for (const Attributes& pool : pools) {
+    for (const int64_t size : {0, 4}) {
+      ByteNetwork n;
+      n.CheckBecomes(n.Op("MaxPool", {n.FedBytes({1, size, 3})}, pool),
+                     size == 0 ? "Dequantize MaxPool" : "MaxPool Dequantize", 0);
+    }
+  }
+}
+
 TEST_CASE("Conversions give the reference's bits, also for ties, NaN and huge values") {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Random random(1);
