@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <new>
 #include <utility>
 #include <vector>
 
@@ -33,14 +34,17 @@ grpc::Status ToGrpc(const absl::Status& status) {
   return {static_cast<grpc::StatusCode>(status.code()), message};
 }
 
+// Short enough to need no memory itself.
+grpc::Status OutOfMemory() { return {grpc::StatusCode::RESOURCE_EXHAUSTED, "out of memory"}; }
+
 absl::Time DeadlineOf(const Context& context) {
   const bool has_none = context.deadline() == std::chrono::system_clock::time_point::max();
   return has_none ? absl::InfiniteFuture() : absl::FromChrono(context.deadline());
 }
 
-Reactor* Reply(Context* context, const absl::Status& status = absl::OkStatus()) {
+Reactor* Reply(Context* context, grpc::Status status = grpc::Status::OK) {
   Reactor* const reactor = context->DefaultReactor();
-  reactor->Finish(ToGrpc(status));
+  reactor->Finish(std::move(status));
   return reactor;
 }
 
@@ -59,11 +63,21 @@ class Inference final : public Reactor {
     run_ = model.Submit(
         std::move(inputs), std::move(options),
         [this, &response](const absl::StatusOr<troupe::Outputs>& result) {
-          Finish(ToGrpc(result.ok() ? WriteOutputs(*result, wanted_, response) : result.status()));
+          Finish(Respond(result, response));
         });
   }
 
  private:
+  // Troupe drops an exception from a callback, so one from here would leave the call unfinished.
+  grpc::Status Respond(const absl::StatusOr<troupe::Outputs>& result,
+                       inference::ModelInferResponse& response) const {
+    try {
+      return ToGrpc(result.ok() ? WriteOutputs(*result, wanted_, response) : result.status());
+    } catch (const std::bad_alloc&) {
+      return OutOfMemory();
+    }
+  }
+
   void OnCancel() override { run_.Cancel(); }
   void OnDone() override { delete this; }
 
@@ -104,7 +118,7 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
   Reactor* ModelMetadata(Context* context, const inference::ModelMetadataRequest* request,
                          inference::ModelMetadataResponse* response) override {
     const absl::StatusOr<troupe::Executor> model = Find(request->name(), request->version());
-    if (!model.ok()) return Reply(context, model.status());
+    if (!model.ok()) return Reply(context, ToGrpc(model.status()));
     response->set_name(request->name());
     response->add_versions(kModelVersion);
     response->set_platform("troupe");
@@ -118,17 +132,19 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
   }
 
   Reactor* ModelInfer(Context* context, const inference::ModelInferRequest* request,
-                      inference::ModelInferResponse* response) override {
+                      inference::ModelInferResponse* response) override try {
     const absl::StatusOr<troupe::Executor> model =
         Find(request->model_name(), request->model_version());
-    if (!model.ok()) return Reply(context, model.status());
+    if (!model.ok()) return Reply(context, ToGrpc(model.status()));
     absl::StatusOr<troupe::Inputs> inputs = ReadInputs(*request);
-    if (!inputs.ok()) return Reply(context, inputs.status());
+    if (!inputs.ok()) return Reply(context, ToGrpc(inputs.status()));
     response->set_model_name(request->model_name());
     response->set_model_version(kModelVersion);
     response->set_id(request->id());
     return new Inference(*model, *std::move(inputs), WantedOutputs(*request, *model),
                          DeadlineOf(*context), *response);
+  } catch (const std::bad_alloc&) {
+    return Reply(context, OutOfMemory());
   }
 
  private:

@@ -4,6 +4,7 @@ import collections
 import os
 import queue
 import re
+import resource
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -115,6 +116,10 @@ class ServerTest(PeerTest):
         """For requests that the client's helpers do not make."""
         channel = self.enterContext(grpc.insecure_channel(self.address))
         return service_pb2_grpc.GRPCInferenceServiceStub(channel)
+
+    def status(self, field):
+        lines = Path(f"/proc/{self.server.pid}/status").read_text()
+        return int(re.search(rf"{field}:\s*(\d+)", lines)[1])
 
     def stop(self):
         """How the server's runs ended."""
@@ -285,6 +290,23 @@ class RefusalTest(ServerTest):
                     self.assertIn(message, refusal.exception.details())
         self.assertEqual(len(stub.ModelInfer(service_pb2.ModelInferRequest(**good)).outputs), 2)
 
+    def test_running_out_of_memory_for_a_response(self):
+        self.start("--threads", "1", self.model("spread"))
+
+        def spread(size):
+            inputs = tensors(x=np.ones(1, "u1"), size=np.array([size]))
+            return self.client.infer("spread", inputs, client_timeout=PATIENCE).as_numpy("y")
+
+        spread(1)
+        size = 200 << 20
+        room = (self.status("VmData") << 10) + size * 7 // 4  # For the result, and not its copy.
+        resource.prlimit(self.server.pid, resource.RLIMIT_DATA, (room, room))
+        with self.assertRaises(InferenceServerException) as refusal:
+            spread(size)
+        self.assertEqual(code_of(refusal.exception), "RESOURCE_EXHAUSTED")
+        self.assertEqual(spread(3).tolist(), [1, 1, 1])
+        self.assertEqual(self.stop()["succeeded"], 3)
+
     def test_bad_command_lines(self):
         model = self.model("math")
         self.start(model)
@@ -364,10 +386,6 @@ class LifeTest(ServerTest):
 
 class LoadTest(ServerTest):
     CLIENTS = 64
-
-    def status(self, field):
-        lines = Path(f"/proc/{self.server.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s*(\d+)", lines)[1])
 
     def visit(self, seed):
         """One client's calls, of which no two have the same answer, and how they ended."""
