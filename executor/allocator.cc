@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstdlib>
 #include <mutex>
+#include <string>
 #include <utility>
 
 #include "graph/size_limits.h"
@@ -49,6 +50,14 @@ void ToSystem(void* block, size_t bytes) {
   } else {
     munmap(block, bytes);
   }
+}
+
+// `buffer` with empty strings in it, which are destroyed before it is given back.
+Allocator::Buffer WithStrings(Allocator::Buffer buffer, int64_t count) {
+  std::byte* const bytes = buffer.get();
+  auto* const strings = reinterpret_cast<std::string*>(bytes);
+  std::uninitialized_default_construct_n(strings, count);
+  return {bytes, [=, kept = std::move(buffer)](std::byte*) { std::destroy_n(strings, count); }};
 }
 
 absl::Status OutOfMemory(size_t bytes) {
@@ -105,12 +114,9 @@ absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape) {
 }
 
 absl::Status Allocator::Fill(Tensor& blank) {
-  if (blank.dtype() == DType::kString) {  // Strings need constructors, and own their bytes anyway.
-    TROUPE_ASSIGN_OR_RETURN(blank, Tensor::Zeros(blank.dtype(), blank.shape()));
-  } else {
-    TROUPE_ASSIGN_OR_RETURN(Buffer buffer, Allocate(blank.size_bytes()));
-    TensorAccess::Own(blank, std::move(buffer));
-  }
+  TROUPE_ASSIGN_OR_RETURN(Buffer buffer, Allocate(blank.size_bytes()));
+  if (blank.dtype() == DType::kString) buffer = WithStrings(std::move(buffer), blank.size());
+  TensorAccess::Own(blank, std::move(buffer));
   return absl::OkStatus();
 }
 

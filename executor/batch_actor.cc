@@ -70,8 +70,7 @@ class BatchActor final : public SubgraphActor {
     BatchLayout::Call call;
     for (const OpData* operand : context.inputs(frame.firing.step))
       frame.arguments.emplace_back(call.emplace_back(operand->tensor()));
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs(body_.graph().inputs(), frame.arguments, sizes));
+    TROUPE_RETURN_IF_ERROR(CheckInputs(body_.graph().inputs(), frame.arguments));
     if (!MayShare(request)) return absl::OkStatus();
     std::optional<BatchLayout::Key> key = batcher_.layout().KeyOf(call);
     if (!key || BatchLayout::RowsOf(call) >= batcher_.max_rows()) return absl::OkStatus();
@@ -97,10 +96,11 @@ class BatchActor final : public SubgraphActor {
     frame.Reset();
   }
 
+  // Begin has checked the arguments.
   absl::Status RunAlone(Frame& frame, actor::Worker& worker) const {
     frame.inputs = absl::MakeSpan(frame.arguments);
     frame.outputs = frame.firing.context.outputs(frame.firing.step);
-    return StartRun(&body_, frame, frame.firing, worker);
+    return body_.contexts().Start(frame, frame.firing.context.request(), worker);
   }
 
   const Program& body_;

@@ -49,11 +49,6 @@ absl::Status FillWith(float value, Tensor& tensor) {
                                    : VisitAmong<bool, float>(tensor.dtype(), fill);
 }
 
-int64_t TotalRows(absl::Span<const BatchLayout::Call> calls) {
-  int64_t rows = 0;
-  for (const BatchLayout::Call& call : calls) rows += BatchLayout::RowsOf(call);
-  return rows;
-}
 
 }  // namespace
 
@@ -62,6 +57,12 @@ BatchLayout::BatchLayout(const Node& node)
       pad_axis_(node.attributes.Int("pad_axis")),
       buckets_(node.attributes.Ints("buckets")),
       pad_values_(node.attributes.Floats("pad_values")) {}
+
+int64_t BatchLayout::TotalRows(absl::Span<const Call> calls) {
+  int64_t rows = 0;
+  for (const Call& call : calls) rows += RowsOf(call);
+  return rows;
+}
 
 Shape BatchLayout::PaddedShape(const Call& call, size_t input) const {
   Shape shape = call[input].shape();

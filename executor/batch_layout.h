@@ -24,6 +24,7 @@ class BatchLayout {
   explicit BatchLayout(const Node& node);
 
   static int64_t RowsOf(const Call& call) { return call.front().dim(0); }
+  static int64_t TotalRows(absl::Span<const Call> calls);
   // Nothing if the call has no rows, its tensors disagree on them, or its results could not be told
   // from those of others or from padding.
   std::optional<Key> KeyOf(const Call& call) const;

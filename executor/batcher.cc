@@ -24,11 +24,12 @@ class Batcher::Batch final : public OwnedOptions, public RequestCore {
   using RequestCore::first_activation;
   using RequestCore::status;
 
+  int64_t rows() const { return BatchLayout::TotalRows(calls); }
+
   const BatchLayout::Key key;
   // Under the batcher's mutex. A member that leaves once the batch is running is null.
   Phase phase = Phase::kOpen;
   std::vector<Member*> members;
-  int64_t rows = 0;
   // Fixed when it is sealed, and when it is done.
   std::vector<BatchLayout::Call> calls;
   std::vector<OpData> results;
@@ -42,8 +43,7 @@ class Batcher::Batch final : public OwnedOptions, public RequestCore {
     results.resize(body.graph().outputs().size());
     inputs = absl::MakeSpan(arguments_);
     outputs = absl::MakeSpan(results);
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs(body.graph().inputs(), inputs, sizes));
+    TROUPE_RETURN_IF_ERROR(CheckInputs(body.graph().inputs(), inputs));
     return body.contexts().Start(*this, *this, worker);
   }
 
@@ -90,7 +90,7 @@ void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call,
   std::lock_guard lock(mutex_);
   std::shared_ptr<Batch> batch;
   if (const auto found = open_.find(key); found != open_.end()) batch = found->second;
-  if (batch && batch->rows + rows > max_rows_) Seal(*std::exchange(batch, nullptr));
+  if (batch && batch->rows() + rows > max_rows_) Seal(*std::exchange(batch, nullptr));
   if (!batch) batch = std::make_shared<Batch>(*this, key, request);
   // All that can fail comes before any change.
   batch->members.reserve(std::bit_ceil(batch->members.size() + 1));
@@ -101,8 +101,7 @@ void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call,
   member.batch_ = batch;
   batch->members.push_back(&member);
   batch->calls.push_back(std::move(call));
-  batch->rows += rows;
-  if (hurry || batch->rows == max_rows_) Seal(*batch);
+  if (hurry || batch->rows() == max_rows_) Seal(*batch);
 }
 
 Batcher::Outcome Batcher::Poll(Member& member) {
@@ -145,7 +144,6 @@ void Batcher::Withdraw(Member& member) {
     batch.members[index] = nullptr;
     return;
   }
-  batch.rows -= BatchLayout::RowsOf(batch.calls[index]);
   std::swap(batch.calls[index], batch.calls.back());
   batch.calls.pop_back();
   (batch.members[index] = batch.members.back())->index_ = index;

@@ -3,9 +3,9 @@
 #include <chrono>
 #include <climits>
 #include <thread>
-#include <utility>
 
 #include "executor/engine_core.h"
+#include "executor/engine_job.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -17,12 +17,11 @@ constexpr std::chrono::milliseconds kTurnLength(2);
 // So a chore takes at most a fifth of one thread from requests that want it.
 constexpr int kRestPerWork = 4;
 
-thread_local const actor::Job* innermost_turn = nullptr;
 
-class Turn final : public actor::Job, public actor::Activation, private actor::Actor {
+class Turn final : public EngineJob, public actor::Activation, private actor::Actor {
  public:
   Turn(actor::Pool& pool, ChoreStep step)
-      : Job(pool, /*priority=*/INT_MAX, /*age=*/0),
+      : EngineJob(pool, /*priority=*/INT_MAX, /*age=*/0),
         Activation{.actor = this, .job = this},
         step_(step) {}
 
@@ -32,14 +31,12 @@ class Turn final : public actor::Job, public actor::Activation, private actor::A
  private:
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& turn = static_cast<Turn&>(activation);
-    const actor::Job* const outer = std::exchange(innermost_turn, &turn);
-    const Clock::time_point start = Clock::now();
+        const Clock::time_point start = Clock::now();
     do {
       turn.more = Guarded([&] { return step_(worker); });
       turn.length = Clock::now() - start;
     } while (turn.more.value_or(false) && turn.length < kTurnLength);
-    innermost_turn = outer;
-    pool().Finish(turn);
+        pool().Finish(turn);
   }
 
   const ChoreStep step_;
@@ -59,6 +56,5 @@ absl::Status DoChore(EngineCore& engine, ChoreStep step) {
   return absl::UnavailableError("the engine has been destroyed");
 }
 
-bool IsTurn(const actor::Job& job) { return innermost_turn == &job; }
 
 }  // namespace troupe

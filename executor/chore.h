@@ -19,8 +19,6 @@ class EngineCore;
 using ChoreStep = absl::FunctionRef<absl::StatusOr<bool>(actor::Worker&)>;
 absl::Status DoChore(EngineCore& engine, ChoreStep step);
 
-// Whether this thread is in the turn that `job` stands for.
-bool IsTurn(const actor::Job& job);
 
 }  // namespace troupe
 

@@ -7,8 +7,6 @@
 #include "actor/cpu_budget.h"
 #include "executor/engine_core.h"
 #include "executor/executor_slot.h"
-#include "executor/request.h"
-#include "executor/submitted_request.h"
 #include "graph/status.h"
 
 #if defined(__has_feature)
@@ -37,47 +35,6 @@ std::unique_ptr<actor::Scheduler> SchedulerFor(const EngineOptions& options, int
 }
 
 }  // namespace
-
-EngineCore::EngineCore(const EngineOptions& options, int threads,
-                       std::unique_ptr<actor::Scheduler> scheduler)
-    : pool(threads, std::move(scheduler)),
-      admission(options.admission),
-      allocator(std::make_shared<Allocator>(options.max_pooled_bytes)),
-      scratch(*allocator, threads),
-      weights(*allocator) {}
-
-bool EngineCore::IsCurrent() const {
-  return actor::Worker::Current(pool) != nullptr || IsInCallback(*this);
-}
-
-void EngineCore::Register(const std::shared_ptr<ExecutorCore>& executor) {
-  std::lock_guard lock(mutex_);
-  std::erase_if(executors_, [](const auto& known) { return known.expired(); });
-  executors_.push_back(executor);
-}
-
-void EngineCore::Trim() {
-  // No lock is held while an executor is, since dropping it may run users' destructors.
-  for (size_t i = 0;; ++i) {
-    std::unique_lock lock(mutex_);
-    if (i >= executors_.size()) break;
-    const std::shared_ptr<ExecutorCore> executor = executors_[i].lock();
-    lock.unlock();
-    if (executor) executor->program->Trim();
-  }
-  scratch.Trim();
-  allocator->Trim();
-}
-
-void EngineCore::CancelAll() { RequestCore::CancelAll(admission); }
-
-void EngineCore::Shutdown() {
-  admission.AwaitEmpty();
-  timer.Shutdown();
-  pool.Shutdown();
-  allocator->Close();
-  Trim();
-}
 
 std::unique_ptr<Engine> EngineAccess::Make(const EngineOptions& options,
                                            std::unique_ptr<actor::Scheduler> scheduler) {

@@ -1,6 +1,7 @@
 #include "executor/evaluate.h"
 
 #include <condition_variable>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -31,7 +32,7 @@ absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> input
       TROUPE_RETURN_IF_ERROR(CheckStageOutput(i, *tensor, node.output(i)));
     }
   }
-  return SecureResults(inputs, outputs);
+  return SecureResults(inputs, outputs, std::mem_fn(&Tensor::Clone));
 }
 
 absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inputs,
@@ -65,7 +66,7 @@ class SerialContext::Awaited final : public internal::Suspension {
   bool stopped() const override { return false; }
 
   void Finish(absl::Status status, absl::Span<OpData> outputs) override {
-    if (status.ok()) status = SecureResults({}, outputs);
+    if (status.ok()) status = SecureResults({}, outputs, std::mem_fn(&Tensor::Clone));
     std::lock_guard lock(mutex_);
     status_ = std::move(status);
     outputs_.assign(std::make_move_iterator(outputs.begin()),

@@ -10,6 +10,7 @@
 #include "executor/mapping.h"
 #include "executor/run_io.h"
 #include "executor/signature.h"
+#include "executor/use_counts.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -24,15 +25,9 @@ class Environment {
         limits_(limits),
         inspect_(inspect),
         values_(graph.values.size()),
-        uses_left_(graph.values.size()) {
+        uses_left_(CountUses(graph)) {
     for (size_t id = 0; id < values_.size(); ++id) {
       if (graph.values[id].is_constant()) values_[id] = graph.values[id].constant;
-    }
-    for (const GraphOutput& output : graph.outputs) ++uses_left_[output.value];
-    for (const Node& node : graph.nodes) {
-      for (const ValueId id : node.inputs) {
-        if (id != kNoValue) ++uses_left_[id];
-      }
     }
   }
 
@@ -122,8 +117,7 @@ class Environment {
   absl::Status RunSubgraph(const Node& node, std::string_view name, absl::Span<OpData> arguments,
                            absl::Span<OpData> results) {
     const Graph& subgraph = *node.attributes.Find<Graph>(name);
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments, sizes));
+    TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments));
     TROUPE_ASSIGN_OR_RETURN(
         std::vector<OpData> given,
         Environment(GraphAccess::Ir(subgraph), limits_, inspect_).Run(arguments));
@@ -144,8 +138,7 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
   return Guarded([&]() -> absl::StatusOr<Outputs> {
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
                             IoAccess::Arrange(graph_.inputs(), std::move(inputs)));
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged, sizes));
+    TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged));
     const GraphIr& ir = GraphAccess::Ir(graph_);
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             Environment(ir, ir.limits, inspect).Run(absl::MakeSpan(arranged)));

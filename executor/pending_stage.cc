@@ -10,7 +10,8 @@
 namespace troupe {
 
 void PendingStage::Finish(absl::Status status, absl::Span<OpData> outputs) {
-  if (status.ok()) status = Guarded([&] { return SecureResults({}, outputs); });
+  const auto copy = [&](const Tensor& tensor) { return allocator_->Copy(tensor); };
+  if (status.ok()) status = Guarded([&] { return SecureResults({}, outputs, copy); });
   std::lock_guard lock(mutex_);
   finished_ = true;
   EndTurnIfOver();

@@ -8,6 +8,7 @@
 
 #include "actor/actor.h"
 #include "actor/queue_mailbox.h"
+#include "executor/allocator.h"
 #include "executor/suspended_firing.h"
 #include "troupe/stage.h"
 
@@ -21,8 +22,8 @@ class PendingStage final : public internal::Suspension, public SuspendedFiring {
  public:
   // `mailbox`, if any, is where the firing holds a turn.
   PendingStage(actor::Activation& firing, size_t num_outputs,
-               std::shared_ptr<actor::QueueMailbox> mailbox)
-      : firing_(firing), mailbox_(std::move(mailbox)), outputs_(num_outputs) {}
+               std::shared_ptr<actor::QueueMailbox> mailbox, std::shared_ptr<Allocator> allocator)
+      : firing_(firing), mailbox_(std::move(mailbox)), allocator_(std::move(allocator)), outputs_(num_outputs) {}
 
   bool stopped() const override { return abandoned_.load(std::memory_order_relaxed); }
   void Finish(absl::Status status, absl::Span<OpData> outputs) override;
@@ -41,6 +42,7 @@ class PendingStage final : public internal::Suspension, public SuspendedFiring {
 
   actor::Activation& firing_;
   const std::shared_ptr<actor::QueueMailbox> mailbox_;
+  const std::shared_ptr<Allocator> allocator_;
 
   std::mutex mutex_;
   bool returned_ = false;

@@ -9,6 +9,7 @@
 #include "executor/engine_core.h"
 #include "executor/evaluate.h"
 #include "executor/lasting_tensor.h"
+#include "executor/use_counts.h"
 #include "graph/constant_memory.h"
 #include "graph/passes/passes.h"
 #include "graph/user_code.h"
@@ -57,13 +58,7 @@ class Program::Preparation {
     TROUPE_RETURN_IF_ERROR(DoChore(
         engine_, [&](actor::Worker&) { return RunPass(pass++, graph_, EvaluateConstants); }));
     program_.constants_.resize(graph_.values.size() + 1);
-    unpacked_uses_.resize(graph_.values.size());
-    for (const GraphOutput& output : graph_.outputs) ++unpacked_uses_[output.value];
-    for (const Node& node : graph_.nodes) {
-      for (const ValueId id : node.inputs) {
-        if (id != kNoValue) ++unpacked_uses_[id];
-      }
-    }
+    unpacked_uses_ = CountUses(graph_);
     program_.actors_.resize(graph_.nodes.size());
     size_t next = 0;
     TROUPE_RETURN_IF_ERROR(DoChore(engine_, [&](actor::Worker& worker) -> absl::StatusOr<bool> {
@@ -216,26 +211,25 @@ class Program::Preparation {
     for (size_t id = 0; id < graph_.values.size(); ++id) {
       ValueInfo& value = graph_.values[id];
       if (!value.is_constant()) continue;
-      TROUPE_ASSIGN_OR_RETURN(value.constant, CopyOf(value));
+      TROUPE_ASSIGN_OR_RETURN(value.constant, CopyOf(value.constant, value.constant_id));
       program_.constants_[id] = MarkLasting(value.constant);
     }
     for (GraphInput& input : graph_.inputs) {
       if (!input.has_fallback()) continue;
-      TROUPE_ASSIGN_OR_RETURN(const Tensor copy, input.fallback.Clone());
+      TROUPE_ASSIGN_OR_RETURN(const Tensor copy, CopyOf(input.fallback, NewConstantId()));
       input.fallback = MarkLasting(copy);
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Tensor> CopyOf(const ValueInfo& value) {
-    const Tensor& source = value.constant;
-    if (source.dtype() == DType::kString) return source.Clone();
+  absl::StatusOr<Tensor> CopyOf(const Tensor& source, ConstantId constant_id) {
     program_.weight_bytes_ += static_cast<int64_t>(source.size_bytes());
+    if (source.dtype() == DType::kString) return engine_.allocator->Copy(source);
     if (IsSealedCopy(source)) return source;
     const auto fill = [&](std::byte* memory) { CopyOutOfFile(source, memory); };
     TROUPE_ASSIGN_OR_RETURN(
         const WeightCache::Weights bytes,
-        engine_.weights.FindOrPack(Cat("plain ", value.constant_id), source.size_bytes(), fill));
+        engine_.weights.FindOrPack(Cat("plain ", constant_id), source.size_bytes(), fill));
     return Tensor::Wrap(source.dtype(), source.shape(), bytes.get(), bytes);
   }
 

@@ -4,39 +4,18 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "executor/chore.h"
 #include "executor/executor_core.h"
 #include "executor/io_access.h"
-#include "executor/signature.h"
-#include "executor/submitted_request.h"
 #include "executor/tracer.h"
-#include "graph/infer.h"
 
 namespace troupe {
 namespace {
 
 absl::Status DeadlinePassed() { return absl::DeadlineExceededError("the deadline passed"); }
 
-// In a callback there is a worker too, but its request is over.
 RequestCore* RequestOfThisFiring(const EngineCore& engine) {
   const actor::Worker* const worker = actor::Worker::Current(engine.pool);
-  return worker != nullptr && !IsInCallbackOf(worker->job()) && !IsTurn(worker->job())
-             ? &static_cast<RequestCore&>(worker->job())
-             : nullptr;
-}
-
-int64_t BytesOf(const Tensor& tensor) {
-  auto bytes = static_cast<int64_t>(tensor.size_bytes());
-  for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
-  return bytes;
-}
-
-absl::Status CheckBuffer(const Port& port, const Tensor& buffer) {
-  if (!port.is_tensor()) return Invalid("it is ", *port.cpp_type, ", which takes no buffer");
-  if (port.type.dtype != DType::kUnknown && port.type.dtype != buffer.dtype()) {
-    return Invalid("it is ", port.type, " but its buffer is ", buffer.type());
-  }
-  return ValidateTensor(buffer);
+  return worker != nullptr ? static_cast<EngineJob&>(worker->job()).live_request() : nullptr;
 }
 
 }  // namespace
@@ -60,7 +39,7 @@ RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind
 
 RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind,
                          RequestCore* parent)
-    : Job(executor.engine->pool, parent != nullptr ? parent->priority() : options.priority,
+    : EngineJob(executor.engine->pool, parent != nullptr ? parent->priority() : options.priority,
           parent != nullptr ? parent->age() : 0),
       executor_(executor),
       options_(options),
@@ -79,67 +58,19 @@ RequestCore::RequestCore(const RequestCore& oldest, const RunOptions& options)
 EngineCore& RequestCore::engine() const { return *executor_.engine; }
 
 absl::Status RequestCore::SetInputs(Inputs given) {
-  const Graph& graph = executor_.program->graph();
-  TROUPE_ASSIGN_OR_RETURN(input_data_, IoAccess::Arrange(graph.inputs(), std::move(given)));
-  inputs = absl::MakeSpan(input_data_);
-  output_data_.resize(graph.outputs().size());
-  outputs = absl::MakeSpan(output_data_);
-  return options_.outputs.empty() ? absl::OkStatus() : RequestOutputs();
-}
-
-absl::Status RequestCore::RequestOutputs() {
-  const absl::Span<const Port> ports = executor_.program->graph().outputs();
-  unwanted_outputs_.assign(ports.size(), 1);
-  output_buffers_.resize(ports.size());
-  for (const auto& [output, buffer] : options_.outputs) {
-    const auto* name = std::get_if<std::string>(&output);
-    const size_t position = name != nullptr
-                                ? std::ranges::find(ports, *name, &Port::name) - ports.begin()
-                                : std::get<size_t>(output);
-    if (position >= ports.size())
-      return Invalid("there is no output ", name != nullptr ? Cat("'", *name, "'") : Cat(position));
-    if (std::exchange(unwanted_outputs_[position], 0) == 0)
-      return Invalid("output '", ports[position].name, "' is asked for twice");
-    output_buffers_[position] = buffer;
-  }
-  if (options_.outputs.size() < ports.size()) unwanted = unwanted_outputs_;
-  buffers = output_buffers_;
-  return absl::OkStatus();
+  return Arrange(executor_.program->graph(), std::move(given), options_.outputs);
 }
 
 absl::StatusOr<Outputs> RequestCore::TakeOutputs() {
-  std::vector<OpData> results = std::move(output_data_);
+  std::vector<OpData> results = TakeResults();
   if (!status_.ok()) return status_;
   return IoAccess::MakeOutputs(executor_.output_ports, std::move(results));
-}
-
-void RequestCore::DropInputs() {
-  input_data_.clear();
-  output_buffers_.clear();
-}
-
-absl::Status RequestCore::CheckPorts() {
-  const Graph& graph = executor_.program->graph();
-  DimSizes sizes;
-  for (size_t i = 0; i < graph.inputs().size(); ++i) {
-    const Tensor* const input = tensor(i);
-    TROUPE_RETURN_IF_ERROR(
-        CheckInput(graph.inputs()[i], input != nullptr ? typeid(Tensor) : type(i), input, sizes));
-    if (input != nullptr) bytes += BytesOf(*input);
-  }
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (buffer(i) == nullptr) continue;
-    const Port& port = graph.outputs()[i];
-    if (absl::Status status = CheckBuffer(port, buffers[i]); !status.ok())
-      return Annotate(status, Cat("output '", port.name, "'"));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status RequestCore::Open(absl::Status status) {
   const bool has_deadline = options_.deadline != absl::InfiniteFuture();
   if (options_.trace) opened_ns_ = Tracer::NowNs();
-  if (status.ok()) status = Guarded([&] { return CheckPorts(); });
+  if (status.ok()) status = Guarded([&] { return CheckPorts(executor_.program->graph()); });
   if (status.ok() && has_deadline && deadline_ <= absl::Now()) status = DeadlinePassed();
   if (!status.ok()) {
     if (parent_ == nullptr) engine().admission.CountUnadmitted(*executor_.account, status);
@@ -164,6 +95,7 @@ absl::Status RequestCore::Enter() {
   if (parent_ == nullptr) {
     account = executor_.account.get();
     job = this;
+    bytes = InputBytes();
     TROUPE_RETURN_IF_ERROR(Guarded([&] {
       return admission.Enter(*this, may_wait ? WhenFull::kWait : WhenFull::kRefuse, deadline_);
     }));

@@ -2,12 +2,11 @@
 #define TROUPE_EXECUTOR_REQUEST_H_
 
 #include <mutex>
-#include <vector>
 
-#include "actor/job.h"
 #include "actor/timer.h"
 #include "executor/admission.h"
-#include "executor/run_io.h"
+#include "executor/engine_job.h"
+#include "executor/request_io.h"
 #include "executor/sequence.h"
 #include "executor/suspended_firing.h"
 #include "graph/status.h"
@@ -31,8 +30,8 @@ struct OwnedOptions {
 //
 // Locks are taken in this order: admission, a request, its children, a pending stage or batcher, a
 // mailbox or sequence, the pool.
-class RequestCore : public actor::Job,
-                    public RunIo,
+class RequestCore : public EngineJob,
+                    public RequestIo,
                     private AdmissionControl::Ticket,
                     private actor::Timer::Alarm {
  public:
@@ -80,9 +79,6 @@ class RequestCore : public actor::Job,
   // Makes this a run with any inputs, whose results TakeOutputs gives.
   absl::Status SetInputs(Inputs given);
   absl::StatusOr<Outputs> TakeOutputs();
-  // Users' destructors run here, and may destroy the engine; so the end of a request does not do
-  // it.
-  void DropInputs();
   // Makes it one of a stream's. Through `self`, the stream can cancel it.
   void SetSequence(std::shared_ptr<Sequence> sequence, std::weak_ptr<RequestCore> self);
   // From OnEnd, once the next may end too.
@@ -110,8 +106,6 @@ class RequestCore : public actor::Job,
 
   RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind, RequestCore* parent);
 
-  absl::Status CheckPorts();
-  absl::Status RequestOutputs();
   absl::Status Enter();
   void JoinParent();
   bool Heed(const absl::StatusOr<bool>& may_go_on);
@@ -120,6 +114,7 @@ class RequestCore : public actor::Job,
   bool Stop(const absl::Status& status);
   void End();
 
+  RequestCore* live_request() final { return ended_ ? nullptr : this; }
   void Ring() final;
   void OnRunEnd(actor::Worker& worker) final;
 
@@ -137,15 +132,9 @@ class RequestCore : public actor::Job,
   std::shared_ptr<Sequence> sequence_;
   Sequence::Member member_;
 
-  // What the spans of RunIo refer to, unless the caller has lent that.
-  std::vector<OpData> input_data_;
-  std::vector<OpData> output_data_;
-  std::vector<Tensor> output_buffers_;
-  std::vector<char> unwanted_outputs_;
-
   actor::BriefMutex mutex_;
   absl::Status status_;
-  bool ended_ = false;
+  bool ended_ = false;  // Set when no firing is left, so that a firing may read it without the mutex.
   actor::IntrusiveList<SuspendedFiring, &SuspendedFiring::links> suspended_;
   actor::ListLinks<RequestCore> siblings_;
   actor::IntrusiveList<RequestCore, &RequestCore::siblings_> children_;

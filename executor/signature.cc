@@ -64,8 +64,8 @@ absl::Status CheckInput(const Port& port, const std::type_info& type, const Tens
   return Invalid("input '", port.name, "': expected ", *port.cpp_type, " but got ", type);
 }
 
-absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs,
-                         DimSizes& sizes) {
+absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs) {
+  DimSizes sizes;
   for (size_t i = 0; i < ports.size(); ++i) {
     if (!ports[i].is_tensor() && inputs[i].Get<Lent>() != nullptr) continue;
     TROUPE_RETURN_IF_ERROR(CheckInput(ports[i], inputs[i].type(), inputs[i].Get<Tensor>(), sizes));

@@ -40,8 +40,7 @@ absl::Status CheckInput(const Port& port, const std::type_info& type, const Tens
                         DimSizes& sizes);
 
 // Checks them all, in the order of `ports`.
-absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs,
-                         DimSizes& sizes);
+absl::Status CheckInputs(absl::Span<const Port> ports, absl::Span<const OpData> inputs);
 
 // Apart from the above, since it need be done only once for each shape.
 absl::Status CheckWithinLimits(std::string_view input, const Tensor& tensor, const Limits& limits);

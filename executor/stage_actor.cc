@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "executor/actors.h"
+#include "executor/engine_core.h"
 #include "executor/firing_context.h"
 #include "executor/pending_stage.h"
 #include "executor/stage_results.h"
@@ -63,7 +64,7 @@ class StageActor final : public OpActor {
       FiringContext context(firing, nullptr);
       TROUPE_RETURN_IF_ERROR(function_.Invoke(context));
       TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
-      return SecureResults(firing.context.inputs(firing.step), context.results());
+      return SecureResults(firing.context.inputs(firing.step), context.results(), [&](const Tensor& tensor) { return firing.context.allocator().Copy(tensor); });
     });
     if (mailbox_) mailbox_->EndTurn();
     Leave(firing, worker);
@@ -80,7 +81,7 @@ class StageActor final : public OpActor {
     std::shared_ptr<PendingStage> pending;
     request.Attempt([&] {
       if (!firing.state) firing.state = std::make_unique<Suspended>();
-      pending = std::make_shared<PendingStage>(firing, firing.step.num_outputs, mailbox_);
+      pending = std::make_shared<PendingStage>(firing, firing.step.num_outputs, mailbox_, request.engine().allocator);
       return absl::OkStatus();
     });
     if (!pending || !request.Track(*pending)) return false;

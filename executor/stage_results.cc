@@ -18,7 +18,7 @@ bool IsPartOf(const Tensor& part, const Tensor& whole) {
 
 }  // namespace
 
-absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results) {
+absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results, absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy) {
   for (OpData& result : results) {
     Tensor* const tensor = result.Get<Tensor>();
     if (tensor == nullptr || tensor->is_owned()) continue;
@@ -30,7 +30,7 @@ absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> 
       *tensor = Tensor::Wrap(tensor->dtype(), tensor->shape(), tensor->data(),
                              TensorAccess::Owner((*source)->tensor()));
     } else {
-      TROUPE_ASSIGN_OR_RETURN(*tensor, tensor->Clone());
+      TROUPE_ASSIGN_OR_RETURN(*tensor, copy(*tensor));
     }
   }
   return absl::OkStatus();

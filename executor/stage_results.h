@@ -1,7 +1,8 @@
 #ifndef TROUPE_EXECUTOR_STAGE_RESULTS_H_
 #define TROUPE_EXECUTOR_STAGE_RESULTS_H_
 
-#include "absl/status/status.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "troupe/op_data.h"
 
@@ -9,7 +10,7 @@ namespace troupe {
 
 // Makes the borrowed tensors among a stage's results safe to pass on. A part of an input comes to
 // share that input's owner, if it has one; any other is copied.
-absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results);
+absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results, absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy);
 
 }  // namespace troupe
 

@@ -46,8 +46,7 @@ class SubgraphActor : public OpActor {
   static absl::Status StartRun(const Subprogram& program, RunIo& io, Firing& firing,
                                actor::Worker& worker) {
     TROUPE_RETURN_IF_ERROR(program.status());
-    DimSizes sizes;
-    TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), io.inputs, sizes));
+    TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), io.inputs));
     return (*program)->contexts().Start(io, firing.context.request(), worker);
   }
 

@@ -11,25 +11,20 @@ namespace {
 // Marks the thread while a request that was admitted calls back.
 class CallbackScope {
  public:
-  CallbackScope(const EngineCore& engine, const actor::Job& request)
-      : engine(engine), request(request) {
-    innermost = this;
-  }
-  ~CallbackScope() { innermost = outer; }
+  explicit CallbackScope(const EngineCore& engine) : engine_(engine) { innermost = this; }
+  ~CallbackScope() { innermost = outer_; }
 
-  template <class Predicate>
-  static bool Any(Predicate predicate) {
+  static bool IsOpen(const EngineCore& engine) {
     const CallbackScope* scope = innermost;
-    while (scope != nullptr && !predicate(*scope)) scope = scope->outer;
+    while (scope != nullptr && &scope->engine_ != &engine) scope = scope->outer_;
     return scope != nullptr;
   }
 
-  const EngineCore& engine;
-  const actor::Job& request;
-
  private:
   static inline thread_local const CallbackScope* innermost = nullptr;
-  const CallbackScope* const outer = innermost;
+
+  const EngineCore& engine_;
+  const CallbackScope* const outer_ = innermost;
 };
 
 void CallBack(Executor::Callback callback, absl::StatusOr<Outputs> result) {
@@ -73,12 +68,10 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
     request->SetSequence(find_sequence(), request);
     return request->SetInputs(std::move(inputs));
   });
-  if (request) {
-    status = request->Open(std::move(status));
-  } else {
+  if (!request) {
     executor->engine->admission.CountUnadmitted(*executor->account, status);
-  }
-  if (request) {
+  } else {
+    status = request->Open(std::move(status));
     request->callback_ = std::move(done);
     request->self_ = request;
     if (status.ok()) {
@@ -117,7 +110,7 @@ void SubmittedRequest::OnEnd() {
   const std::shared_ptr<EngineCore> engine = executor_->engine;
   {
     // A handle may last for long, and must not keep any of the user's things with it.
-    const CallbackScope scope(*engine, *this);
+    const CallbackScope scope(*engine);
     DropInputs();
     if (was_refused()) {
       CallBackRefused(std::move(callback_), status());
@@ -136,12 +129,6 @@ void SubmittedRequest::OnEnd() {
   engine->admission.CallbackReturned();
 }
 
-bool IsInCallback(const EngineCore& engine) {
-  return CallbackScope::Any([&](const CallbackScope& scope) { return &scope.engine == &engine; });
-}
-
-bool IsInCallbackOf(const actor::Job& request) {
-  return CallbackScope::Any([&](const CallbackScope& scope) { return &scope.request == &request; });
-}
+bool IsInCallback(const EngineCore& engine) { return CallbackScope::IsOpen(engine); }
 
 }  // namespace troupe

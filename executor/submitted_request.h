@@ -34,9 +34,8 @@ class SubmittedRequest final : private OwnedOptions, public RequestCore {
   bool done_ = false;
 };
 
-// Whether this thread is in a callback of the engine's, or in that of one request.
+// Whether this thread is in a callback of the engine's.
 bool IsInCallback(const EngineCore& engine);
-bool IsInCallbackOf(const actor::Job& request);
 
 }  // namespace troupe
 

@@ -197,17 +197,6 @@ TEST_CASE("observers see each kernel, and can stop the run") {
   CHECK_OK(executor.Run({image}));
 }
 
-TEST_CASE("a kernel's error names the node and fails only its request") {
-  GraphBuilder b;
-  const Value index = b.Input("index", DType::kInt64, {1});
-  b.NameNodes("lookup");
-  b.Output("y", b.Relu(b.Op("Gather", {b.Constant(Make({2}, {5, 6})), index})));
-  Engine engine;
-  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
-  CHECK_ERROR(executor.Run({Ints({2})}), "INVALID_ARGUMENT", "'lookup' (Gather)");
-  CHECK_CLOSE(Must(executor.Run({Ints({1})}))[0], Make({1}, {6}));
-}
-
 TEST_CASE("one executor runs a strided SAME convolution at two sizes at once") {
   Random random(2);
   GraphBuilder b;

@@ -169,30 +169,6 @@ TEST_CASE("on threads, cancels, deadlines and the engine's end race completion")
   }
 }
 
-TEST_CASE("failing each allocation in turn gives an error, and leaves full capacity") {
-  const Graph graph = Obstacles();
-  for (int64_t failing = 0;; ++failing) {
-    CAPTURE(failing);
-    SeededEngine engine(failing, {.admission = {.max_requests = 1}});
-    Allocator& allocator = *engine.core().allocator;
-    allocator.FailAllocation(failing);
-    {
-      const absl::StatusOr<Executor> executor = engine->Prepare(graph);
-      const absl::StatusOr<Outputs> result =
-          executor.ok() ? executor->Run({Filled(1)}) : executor.status();
-      if (allocator.failure_is_pending()) {
-        CHECK(EndedWell(1, result, false));
-        CHECK(failing > 10);
-        return;
-      }
-      CHECK_ERROR(result, "RESOURCE_EXHAUSTED", "out of memory");
-      if (executor.ok()) CHECK(EndedWell(2, executor->Run({Filled(2)}), false));
-    }
-    engine->Trim();
-    CHECK(engine->counters().bytes_held == 0);
-  }
-}
-
 TEST_CASE("an engine on one CPU, which is not CPU 0, has one thread and serves Submit") {
   cpu_set_t allowed;
   REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);

@@ -1,46 +1,9 @@
-// Counts the allocations of the whole process, and makes them fail.
-#include <atomic>
-#include <cstdlib>
-#include <new>
+// What the engine asks of the heap.
+#include <utility>
 
 #include "absl/time/clock.h"
+#include "test/executor/allocation/heap.h"
 #include "test/executor/engines.h"
-
-namespace {
-
-std::atomic<int64_t> allocations = 0;
-// Of this thread's calls to `new`, the one that fails. Negative means none.
-thread_local int64_t failing_new = -1;
-
-}  // namespace
-
-void* operator new(size_t bytes) {
-  ++allocations;
-  void* const memory = failing_new-- == 0 ? nullptr : std::malloc(bytes);
-  return memory != nullptr ? memory : throw std::bad_alloc();
-}
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return std::malloc(bytes); }
-[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
-[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
-
-// Sanitizers have a malloc of their own.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
-// NOLINTBEGIN(bugprone-reserved-identifier): glibc's names for its own allocator.
-extern "C" {
-void* __libc_malloc(size_t);
-void* __libc_calloc(size_t, size_t);
-void* __libc_memalign(size_t, size_t);
-
-void* malloc(size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
-void* calloc(size_t count, size_t bytes) noexcept {
-  return ++allocations, __libc_calloc(count, bytes);
-}
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  return ++allocations, __libc_memalign(alignment, bytes);
-}
-}
-// NOLINTEND(bugprone-reserved-identifier)
-#endif
 
 namespace troupe::test {
 namespace {
@@ -78,10 +41,10 @@ TEST_CASE("a warm run by position into the caller's buffers allocates nothing") 
     buffers.push_back(Must(Tensor::Zeros(port.type.dtype, *port.type.shape())));
   const RunOptions options = {.deadline = absl::Now() + absl::Hours(1)};
   const auto allocations_in = [&](int runs) {
-    const int64_t before = allocations;
+    const int64_t before = heap::allocations;
     bool ok = true;
     for (int run = 0; run < runs; ++run) ok = executor.RunInto(inputs, buffers, options).ok() && ok;
-    return ok ? allocations - before : -1;
+    return ok ? heap::allocations - before : -1;
   };
   CHECK(allocations_in(1) > 0);
   // A second thread is warm only once it has started and joined a loop, which timing decides. The
@@ -105,10 +68,10 @@ TEST_CASE("a failure at each step of submission ends the request once, and leave
     RunOptions options = {.deadline = absl::Now() + absl::Hours(1), .outputs = {{"y"}}};
     Executor::Callback callback = ending.callback();
 
-    failing_new = failing;
+    heap::failing_new = failing;
     const Request request =
         executor.Submit(std::move(inputs), std::move(options), std::move(callback));
-    failed = std::exchange(failing_new, -1) < 0;
+    failed = std::exchange(heap::failing_new, -1) < 0;
     request.Wait();
 
     CHECK(ending.calls == 1);
