@@ -62,6 +62,14 @@ target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_jso
 # It replaces malloc and new, and so is a program of its own.
 troupe_test(allocation executor/allocation/*.cc)
 
+troupe_program(soak soak/*.cc)
+target_link_libraries(soak PRIVATE troupe absl::strings absl::str_format)
+target_compile_options(soak PRIVATE -O1)
+target_compile_definitions(soak PRIVATE $<$<BOOL:${TROUPE_SANITIZERS}>:TROUPE_SANITIZED>)
+set_target_properties(soak PROPERTIES UNITY_BUILD ON)
+add_test(NAME soak COMMAND soak 3)
+set_tests_properties(soak PROPERTIES TIMEOUT 900)
+
 if(TROUPE_BUILD_NNAPI)
   troupe_test(nnapi executor/nnapi/*.cc)
   target_link_libraries(nnapi_test PRIVATE neuralnetworks)
