@@ -1,10 +1,10 @@
 // Operations on images. Those that come channels-first are transposed there and back, and the
 // passes cancel the transposes between layers.
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "executor/nnapi/lowering.h"
+#include "graph/formats/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 namespace {
@@ -134,19 +134,11 @@ Value ResizedSizes(Operator& op, Value x) {
 }
 
 Values LowerResize(Operator& op) {
-  const bool aligns_corners = op.Flag(4);
-  const bool has_half_pixels = op.Flag(5);
-  if (aligns_corners && has_half_pixels) {
-    return op.Fail(Invalid("aligned corners and half pixels exclude each other"));
-  }
-  const char* const centres = op.target() == "nearest" ? "tf_half_pixel_for_nn" : "half_pixel";
-  const char* const corners = aligns_corners ? "align_corners" : "asymmetric";
+  const absl::StatusOr<Attributes> attributes =
+      tensorflow::ResizeAttributes(op.target(), op.Flag(4), op.Flag(5));
+  if (!attributes.ok()) return op.Fail(attributes.status());
   return InLayout(op, op.Flag(3), [&](Value x) {
-    return op.Emit("Resize", {x, ResizedSizes(op, x)},
-                   {{"axes", {1, 2}},
-                    {"mode", std::string(op.target())},
-                    {"coordinates", has_half_pixels ? centres : corners},
-                    {"rounding", aligns_corners ? "round_prefer_ceil" : "floor"}});
+    return op.Emit("Resize", {x, ResizedSizes(op, x)}, *attributes);
   });
 }
 
@@ -156,33 +148,20 @@ Values LowerBlockMove(Operator& op) {
   });
 }
 
-Value Regroup(Operator& op, Value x, absl::Span<const Value> sizes) {
-  return op.Emit("Reshape", {x, op.builder().Concat(sizes, 0)});
+tensorflow::Blocks BlocksOf(Operator& op) {
+  return {.sizes = op.AsList(op.input(1)), .count = 2, .rank = 4};
 }
 
-// [N, H, block_h, W, block_w, C] becomes [block_h, block_w, N, H, W, C].
 Values LowerSpaceToBatch(Operator& op) {
   return InLayout(op, op.Flag(3), [&](Value x) {
-    GraphBuilder& builder = op.builder();
     const Value padded = op.Emit("Pad", {x, op.Pads(2), Value(), op.List({1, 2})});
-    const Value blocks = op.AsList(op.input(1));
-    const Value outer = builder.Div(op.Sizes(padded, 1, 3), blocks);
-    const Value pairs =
-        op.Emit("Gather", {builder.Concat({outer, blocks}, 0), op.List({0, 2, 1, 3})});
-    const Value split = Regroup(op, padded, {op.Sizes(x, 0, 1), pairs, op.Sizes(x, 3)});
-    return Regroup(op, builder.Transpose(split, {2, 4, 0, 1, 3, 5}),
-                   {op.List({-1}), outer, op.Sizes(x, 3)});
+    return tensorflow::SpaceToBatch(op.builder(), padded, BlocksOf(op));
   });
 }
 
 Values LowerBatchToSpace(Operator& op) {
-  return InLayout(op, op.Flag(2), [&](Value x) {
-    GraphBuilder& builder = op.builder();
-    const Value blocks = op.AsList(op.input(1));
-    const Value split = Regroup(op, x, {blocks, op.List({-1}), op.Sizes(x, 1)});
-    return Regroup(op, builder.Transpose(split, {2, 3, 0, 4, 1, 5}),
-                   {op.List({-1}), builder.Mul(op.Sizes(x, 1, 3), blocks), op.Sizes(x, 3)});
-  });
+  return InLayout(op, op.Flag(2),
+                  [&](Value x) { return tensorflow::BatchToSpace(op.builder(), x, BlocksOf(op)); });
 }
 
 struct Moments {

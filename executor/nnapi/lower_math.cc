@@ -8,6 +8,7 @@
 #include "graph/dims.h"
 #include "graph/formats/einsum.h"
 #include "graph/formats/quantized_values.h"
+#include "graph/formats/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 namespace {
@@ -102,20 +103,13 @@ Values LowerSoftmax(Operator& op) {
 }
 
 Values LowerL2Normalization(Operator& op) {
-  const Value sum =
-      op.Emit("ReduceSum", {op.Emit("Square", {op.input(0)}), op.List({op.IntOr(1, -1)})},
-              {{"keep_dims", true}});
-  const Value norm = op.Emit("Clamp", {op.Emit("Sqrt", {sum})}, {{"min", 1e-6}});
-  return op.Emit("Div", {op.input(0), norm});
+  return Only(tensorflow::L2Normalize(op.builder(), op.input(0), op.IntOr(1, -1)));
 }
 
-// Lrn works on the last axis, and divides alpha by the window's size.
+// Lrn works on the last axis.
 Values LowerLocalResponseNormalization(Operator& op) {
-  const int64_t size = 2 * op.Int(1) + 1;
-  const Attributes attributes = {{"size", size},
-                                 {"bias", op.Float(2)},
-                                 {"alpha", op.Float(3) * static_cast<float>(size)},
-                                 {"beta", op.Float(4)}};
+  const Attributes attributes =
+      tensorflow::LrnAttributes(op.Int(1), op.Float(2), op.Float(3), op.Float(4));
   if (op.IntOr(5, -1) == -1) return op.Emit("Lrn", {op.input(0)}, attributes);
 
   const std::optional<Dims> dims = op.type(0).dims;

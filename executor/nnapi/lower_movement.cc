@@ -1,15 +1,11 @@
 // Operations that move, make or measure tensors.
-#include <utility>
 #include <vector>
 
 #include "executor/nnapi/lowering.h"
+#include "graph/formats/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 namespace {
-
-// Slice clamps these to the ends of an axis.
-constexpr int64_t kAfterAxis = INT64_MAX;
-constexpr int64_t kBeforeAxis = INT64_MIN;
 
 Values LowerExpandDims(Operator& op) {
   return op.Emit("Unsqueeze", {op.input(0), op.AsList(op.input(1))});
@@ -25,18 +21,14 @@ Values LowerConcatenation(Operator& op) {
   return op.Emit("Concat", op.inputs().first(count), {{"axis", op.Int(count)}});
 }
 
-Values Stack(Operator& op, absl::Span<const Value> parts, int64_t axis) {
-  std::vector<Value> layers;
-  for (const Value part : parts) layers.push_back(op.Emit("Unsqueeze", {part, op.List({axis})}));
-  return op.Emit("Concat", layers, {{"axis", axis}});
+Values LowerPack(Operator& op) {
+  return Only(tensorflow::Stack(op.builder(), op.inputs().subspan(1), op.Int(0)));
 }
-
-Values LowerPack(Operator& op) { return Stack(op, op.inputs().subspan(1), op.Int(0)); }
 
 // The tensors are followed by their number and the axis.
 Values LowerPackEx(Operator& op) {
   const size_t count = op.inputs().size() - 2;
-  return Stack(op, op.inputs().first(count), op.Int(count + 1));
+  return Only(tensorflow::Stack(op.builder(), op.inputs().first(count), op.Int(count + 1)));
 }
 
 Values SplitEvenly(Operator& op, int64_t axis, int64_t count) {
@@ -50,18 +42,14 @@ Values LowerSplitV(Operator& op) {
 }
 
 Values LowerUnpack(Operator& op) {
-  const int64_t axis = op.Int(2);
-  std::vector<Value> slices;
-  for (const Value part : SplitEvenly(op, axis, op.Int(1))) {
-    slices.push_back(op.Emit("Squeeze", {part, op.List({axis})}));
-  }
-  return Values(std::move(slices));
+  return tensorflow::Unstack(op.builder(), op.input(0), op.Int(2), op.Int(1));
 }
 
 // The groups are stacked on a new axis just after the one that they came from.
 Values LowerChannelShuffle(Operator& op) {
   const int64_t axis = op.Int(2);
-  const Value dealt = Stack(op, SplitEvenly(op, axis, op.Int(1)), axis < 0 ? axis : axis + 1);
+  const Value dealt =
+      tensorflow::Stack(op.builder(), SplitEvenly(op, axis, op.Int(1)), axis < 0 ? axis : axis + 1);
   return op.Emit("Reshape", {dealt, op.Sizes(op.input(0), 0)});
 }
 
@@ -83,50 +71,25 @@ Values LowerEmbeddingLookup(Operator& op) {
   return GatherFromStart(op, op.input(1), op.input(0), 0);
 }
 
-// A size of -1 takes the rest of the axis.
 Values LowerSlice(Operator& op) {
   const Value starts = op.AsList(op.input(1));
-  const Value sizes = op.AsList(op.input(2));
-  const Value is_open = op.Emit("Less", {sizes, op.List({0})});
-  const Value ends =
-      op.Emit("Select", {is_open, op.List({kAfterAxis}), op.builder().Add(starts, sizes)});
-  return op.Emit("Slice", {op.input(0), starts, ends});
+  return Only(tensorflow::Slice(op.builder(), op.input(0), starts, op.AsList(op.input(2))));
 }
 
-// A dropped axis is sliced to its end in one long step, which leaves just its first element.
 Values LowerStridedSlice(Operator& op) {
-  std::vector<int64_t> steps = op.Ints(3);
-  std::vector<bool> start_is_open, end_is_open;
-  std::vector<int64_t> open_starts, open_ends, dropped;
-  for (int axis = 0; axis < std::ssize(steps); ++axis) {
-    const auto marked_in = [&](size_t mask) { return (op.Int(mask) >> axis & 1) != 0; };
-    open_starts.push_back(steps[axis] > 0 ? 0 : -1);
-    if (marked_in(6)) {
-      dropped.push_back(axis);
-      steps[axis] = INT32_MAX;
-    }
-    open_ends.push_back(steps[axis] > 0 ? kAfterAxis : kBeforeAxis);
-    start_is_open.push_back(marked_in(4));
-    end_is_open.push_back(marked_in(5) || marked_in(6));
-  }
-  const auto bounds = [&](size_t input, const std::vector<bool>& is_open,
-                          const std::vector<int64_t>& open) -> Value {
-    const Value mask = op.builder().Constant(Tensor::FromVector(is_open));
-    return op.Emit("Select", {mask, op.List(open), op.AsList(op.input(input))});
-  };
-  const Value slice =
-      op.Emit("Slice", {op.input(0), bounds(1, start_is_open, open_starts),
-                        bounds(2, end_is_open, open_ends), Value(), op.List(steps)});
-  return dropped.empty() ? Only(slice) : op.Emit("Squeeze", {slice, op.List(dropped)});
+  const auto mask = [&](size_t index) { return static_cast<int32_t>(op.Int(index)); };
+  const absl::StatusOr<Value> y = tensorflow::StridedSlice(op.builder(), op.input(0),
+                                                           {.starts = op.AsList(op.input(1)),
+                                                            .ends = op.AsList(op.input(2)),
+                                                            .steps = op.Ints(3),
+                                                            .open_start_mask = mask(4),
+                                                            .open_end_mask = mask(5),
+                                                            .index_mask = mask(6)});
+  return y.ok() ? op.Emit("Identity", {*y}) : op.Fail(y.status());
 }
 
 Values LowerReverse(Operator& op) {
-  const Value axes = op.AsList(op.input(1));
-  const auto for_each_axis = [&](int64_t value) -> Value {
-    return op.Emit("Expand", {op.List({value}), op.Sizes(axes, 0)});
-  };
-  return op.Emit("Slice", {op.input(0), for_each_axis(-1), for_each_axis(kBeforeAxis), axes,
-                           for_each_axis(-1)});
+  return Only(tensorflow::Reverse(op.builder(), op.input(0), op.AsList(op.input(1))));
 }
 
 // The value for a quantised tensor is an int32 that is stored as it is.
@@ -159,12 +122,9 @@ Values LowerZerosLike(Operator& op) {
   return op.Emit("Expand", {zero, op.Sizes(op.input(0), 0)});
 }
 
-// The inputs are the indices, the depth, the values for on and off, and the axis.
 Values LowerOneHot(Operator& op) {
-  const Value off = op.builder().Reshape(op.input(3), {});
-  const Value on = op.builder().Reshape(op.input(2), {});
-  return op.Emit("OneHot", {op.input(0), op.input(1), Stack(op, {off, on}, 0)},
-                 {{"axis", op.IntOr(4, -1)}, {"ignore_negative", true}});
+  return Only(tensorflow::OneHot(op.builder(), op.input(0), op.input(1), op.input(2), op.input(3),
+                                 op.IntOr(4, -1)));
 }
 
 Values LowerShape(Operator& op) { return op.AsInt32(op.Sizes(op.input(0), 0)); }

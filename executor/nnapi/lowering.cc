@@ -5,6 +5,7 @@
 
 #include "graph/dtype.h"
 #include "graph/formats/quantized_values.h"
+#include "graph/formats/tensorflow_ops.h"
 #include "graph/size_limits.h"
 
 namespace troupe::nnapi {
@@ -92,14 +93,8 @@ Value Operator::Pads(size_t index) {
   return builder_.Concat({column(0), column(1)}, 0);
 }
 
-// An integer bias is in the units of the products.
 Value Operator::Bias(size_t index) {
-  const std::optional<Quantization> of_x = type(0).quantization;
-  const std::optional<Quantization> of_weights = type(1).quantization;
-  if (!of_x || !of_weights || type(index).dtype != DType::kInt32) return input(index);
-  Attribute::Floats scales = of_weights->scales;
-  for (float& scale : scales) scale *= of_x->scales[0];
-  return Emit("Relabel", {input(index)}, {{"scales", std::move(scales)}});
+  return tensorflow::ScaledBias(builder_, input(index), input(0), input(1));
 }
 
 Values Operator::Activate(Value x, int64_t fuse_code) {

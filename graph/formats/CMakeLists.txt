@@ -1,5 +1,6 @@
 # What the importers share with NNAPI, which needs no file format.
-troupe_library(troupe_format_support einsum.cc emitter.cc quantized_values.cc shared_bytes.cc)
+troupe_library(troupe_format_support einsum.cc emitter.cc quantized_values.cc shared_bytes.cc
+  tensorflow_ops.cc)
 target_link_libraries(troupe_format_support PUBLIC troupe_graph)
 
 troupe_library(troupe_formats default_registry.cc detection.cc folder.cc load.cc save.cc)

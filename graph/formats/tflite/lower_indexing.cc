@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <string>
 
+#include "graph/formats/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {
@@ -116,12 +117,9 @@ Lowered LowerSparseToDense(Operator& op) {
   return op.Emit("ScatterND", {op.Filled(op.input(3), op.input(1)), indices, values});
 }
 
-// The inputs are the indices, the depth, and the values for on and off.
 Lowered LowerOneHot(Operator& op) {
-  const Value off_and_on = op.builder().Concat(
-      {op.builder().Reshape(op.input(3), {1}), op.builder().Reshape(op.input(2), {1})}, 0);
-  return op.Emit("OneHot", {op.input(0), op.input(1), off_and_on},
-                 {{"axis", op.options<schema::OneHotOptions>().axis()}, {"ignore_negative", true}});
+  return Only(tensorflow::OneHot(op.builder(), op.input(0), op.input(1), op.input(2), op.input(3),
+                                 op.options<schema::OneHotOptions>().axis()));
 }
 
 Lowered ValuesAndIndices(Operator& op, Value values, Value indices) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/dims.h"
+#include "graph/formats/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {
@@ -49,23 +50,15 @@ Lowered LowerSoftmax(Operator& op) {
 }
 
 Lowered LowerL2Normalization(Operator& op) {
-  constexpr float kLeastNorm = 1e-6f;
-  const Value squares = op.Emit("Square", op.inputs());
-  const Value sum = op.Emit("ReduceSum", {squares, op.Ints({-1})}, {{"keep_dims", true}});
-  const Value norm = op.Emit("Clamp", {op.Emit("Sqrt", {sum})}, {{"min", kLeastNorm}});
-  return op.Activate(op.builder().Div(op.input(0), norm),
+  return op.Activate(tensorflow::L2Normalize(op.builder(), op.input(0), -1),
                      op.options<schema::L2NormOptions>().activation());
 }
 
-// Lrn divides alpha by the window's size, and TFLite does not.
 Lowered LowerLocalResponseNormalization(Operator& op) {
   const auto& options = op.options<schema::LocalResponseNormalizationOptions>();
-  const int64_t size = 2 * int64_t{options.radius()} + 1;
-  return op.Emit("Lrn", op.inputs(),
-                 {{"size", size},
-                  {"alpha", options.alpha() * static_cast<float>(size)},
-                  {"beta", options.beta()},
-                  {"bias", options.bias()}});
+  return op.Emit(
+      "Lrn", op.inputs(),
+      tensorflow::LrnAttributes(options.radius(), options.bias(), options.alpha(), options.beta()));
 }
 
 // Each channel of each image, over its pixels. An epsilon of 0 stands for the default.

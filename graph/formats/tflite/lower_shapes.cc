@@ -2,6 +2,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/formats/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 #include "graph/size_limits.h"
 
@@ -55,22 +56,13 @@ Lowered LowerConcatenation(Operator& op) {
 }
 
 Lowered LowerPack(Operator& op) {
-  const int axis = op.options<schema::PackOptions>().axis();
-  const Value axes = op.Ints({axis});
-  std::vector<Value> parts;
-  for (const Value input : op.inputs()) parts.push_back(op.Emit("Unsqueeze", {input, axes}));
-  return Only(op.builder().Concat(parts, axis));
+  return Only(
+      tensorflow::Stack(op.builder(), op.inputs(), op.options<schema::PackOptions>().axis()));
 }
 
 Lowered LowerUnpack(Operator& op) {
-  const int axis = op.options<schema::UnpackOptions>().axis();
-  const Value axes = op.Ints({axis});
-  std::vector<Value> slices;
-  for (const Value part :
-       op.Emit("Split", {op.input(0)}, {{"axis", axis}, {"count", op.num_outputs()}})) {
-    slices.push_back(op.Emit("Squeeze", {part, axes}));
-  }
-  return Values(std::move(slices));
+  return tensorflow::Unstack(op.builder(), op.input(0), op.options<schema::UnpackOptions>().axis(),
+                             static_cast<int64_t>(op.num_outputs()));
 }
 
 Lowered LowerSplit(Operator& op) {

@@ -5,8 +5,8 @@
 
 #include "graph/dtype.h"
 #include "graph/formats/quantized_values.h"
+#include "graph/formats/tensorflow_ops.h"
 #include "graph/formats/tflite/tensors.h"
-#include "graph/ops/quantization.h"
 #include "graph/size_limits.h"
 
 namespace troupe::tflite {
@@ -87,15 +87,8 @@ Value Operator::Weights(size_t index, size_t x) {
   return AddConstant(builder_, "weights", std::move(weights), std::move(stated));
 }
 
-// An integer bias that states no scale is in the units of the products.
 Value Operator::Bias(size_t index, size_t weights, size_t x) {
-  const std::optional<Quantization> of_x = type(x).quantization;
-  std::optional<Quantization> units = type(weights).quantization;
-  if (!of_x || !units || !IsInteger(dtype(index))) return input(index);
-  for (float& scale : units->scales) scale *= of_x->scales[0];
-  Attributes attributes;
-  StoreQuantization({units->scales, std::vector<int32_t>(units->scales.size())}, attributes);
-  return Emit("Relabel", {input(index)}, std::move(attributes));
+  return tensorflow::ScaledBias(builder_, input(index), input(x), input(weights));
 }
 
 Dims Operator::dims(size_t index) const {

@@ -8,6 +8,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
+#include "graph/formats/emitter.h"
 #include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/custom_options.h"
 #include "graph/formats/tflite/lowering.h"
@@ -230,11 +231,9 @@ absl::StatusOr<Values> Translator::Inline(int subgraph, GraphBuilder& builder,
 absl::StatusOr<Graph> FinishWith(GraphBuilder& builder, absl::Span<const Value> values,
                                  absl::Span<const Port> ports) {
   builder.NameNodes("");
-  for (size_t i = 0; i < values.size(); ++i) {
-    const bool repeated = std::ranges::count(values.first(i), values[i]) != 0;
-    builder.Output(i < ports.size() ? ports[i].name : Cat("output_", i),
-                   repeated ? builder.Op("Identity", {values[i]})[0] : values[i]);
-  }
+  std::vector<std::string> names;
+  for (const Port& port : ports) names.push_back(port.name);
+  Emitter(builder).MarkOutputs(values, names);
   return builder.Finish();
 }
 
