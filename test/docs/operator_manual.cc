@@ -28,7 +28,9 @@ std::string Describe(const AttributeDef& attribute) {
   if (attribute.required) return Cat("`", attribute.name, "` (required)");
   if (!attribute.choices.empty()) return Cat("`", attribute.name, "`: ", attribute.choices);
   if (attribute.kind > AttributeKind::kFloat) return Cat("`", attribute.name, "`");
-  return Cat("`", attribute.name, "`: ", attribute.number);
+  if (attribute.kind == AttributeKind::kFloat)
+    return Cat("`", attribute.name, "`: ", attribute.number);
+  return Cat("`", attribute.name, "`: ", static_cast<int64_t>(attribute.number));
 }
 
 std::string Row(const OpDef& op) {

@@ -24,6 +24,11 @@ uint64_t FootprintOf(const TensorType& type) {
   return bytes;
 }
 
+bool IsPublicOp(std::string_view name) {
+  const OpDef* const op = FindOp(name);
+  return op != nullptr && !op->fused;
+}
+
 template <class T>
 absl::StatusOr<Attribute::Value> AsAttributeValue(absl::StatusOr<T> read) {
   if (!read.ok()) return read.status();
@@ -50,9 +55,9 @@ class GraphReader {
       if (kind != kBuiltin && kind != kCustom) continue;
       TROUPE_ASSIGN_OR_RETURN(const std::string op, file_.Read(node->op()));
       ++summary.operators[op];
-      const bool is_built_in = kind == kBuiltin && FindOp(op) != nullptr;
-      if (!is_built_in && !options_.custom_ops.Contains(RegisteredName(op)))
+      if (!(kind == kBuiltin ? IsPublicOp(op) : options_.custom_ops.Contains(RegisteredName(op)))) {
         summary.unsupported.insert(op);
+      }
       for (const schema::Attribute* attribute : ListOf(node->attributes())) {
         if (attribute->graph())
           TROUPE_RETURN_IF_ERROR(CountOperators(*attribute->graph(), summary));
@@ -136,7 +141,7 @@ class GraphReader {
     TensorType type = tensor->type();
     TROUPE_ASSIGN_OR_RETURN(type.quantization, file_.Read(stored.quantization()));
 
-    GraphBuilder builder;
+    GraphBuilder builder({.limits = options_.limits});
     const Value value = builder.Declare(name, std::move(type));
     builder.SetConstant(value, *tensor);
     builder.Output(name, value);

@@ -1,9 +1,12 @@
 #include "graph/formats/native/writer.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -13,6 +16,7 @@
 #include "graph/formats/native/header.h"
 #include "graph/formats/native/replace_file.h"
 #include "graph/ir.h"
+#include "graph/op_def.h"
 #include "graph/status.h"
 #include "graph/user_code.h"
 #include "native_schema_generated.h"
@@ -52,6 +56,29 @@ absl::Status CheckSavable(const GraphIr& graph) {
                        "), which a file cannot hold");
   }
   return absl::OkStatus();
+}
+
+// The inverse of RegisteredName, whose result depends on the built-in operators of this release.
+std::string_view GivenName(std::string_view registered) {
+  const std::string_view rest = registered.substr(registered.find('.') + 1);
+  return RegisteredName(std::string(rest)) == registered ? rest : registered;
+}
+
+// Whether a built-in operator's node would mean the same without the attribute.
+bool IsDefault(const OpDef& op, const Attribute& attribute) {
+  const AttributeDef& def = *std::ranges::find(op.attributes, attribute.name, &AttributeDef::name);
+  const auto is_default = [&]<class T>(const T& value) {
+    if constexpr (std::is_arithmetic_v<T>) {  // By bytes, which tell the two zeros apart.
+      return BytesOf(value) == BytesOf(static_cast<T>(def.number));
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      return value == def.choices.substr(0, def.choices.find('|'));
+    } else if constexpr (requires { value.empty(); }) {
+      return value.empty();
+    } else {
+      return false;
+    }
+  };
+  return !def.required && std::visit(is_default, attribute.value);
 }
 
 // The tensors' elements. It refers to the graph's memory, so that saving copies no weights.
@@ -222,15 +249,19 @@ class Describer {
     const size_t num_outputs = is_update ? 0 : node.outputs.size();
     for (size_t i = 0; i < num_outputs; ++i) numbers.Add(node.outputs[i]);
     std::vector<Offset<schema::Attribute>> attributes;
-    for (const Attribute& attribute : node.attributes)
+    for (const Attribute& attribute : node.attributes) {
+      // So that a release which lacks an attribute still reads the files that do not use it.
+      if (!node.custom && IsDefault(*node.op, attribute)) continue;
       attributes.push_back(AddAttribute(attribute));
+    }
 
     const auto kind = AddText(is_state      ? kState
                               : is_update   ? kUpdate
                               : node.custom ? kCustom
                                             : kBuiltin);
     const auto name = AddText(node.name);
-    const auto op = node.stage ? 0 : AddText(node.op->name);
+    const auto op =
+        node.stage ? 0 : AddText(node.custom ? GivenName(node.op->name) : node.op->name);
     const auto input_list = AddList(inputs);
     const auto attribute_list = AddList(attributes);
     const auto type = is_state ? AddType(graph.values[node.outputs[0]].type) : 0;

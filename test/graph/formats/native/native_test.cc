@@ -12,6 +12,7 @@
 
 #include "graph/formats/importer.h"
 #include "graph/formats/native/header.h"
+#include "graph/op_def.h"
 #include "graph/size_limits.h"
 #include "graph/status.h"
 #include "test/support/files.h"
@@ -59,8 +60,8 @@ bool SameAttribute(const Attribute& a, const Attribute& b) {
   return a.name == b.name && a.value.index() == b.value.index() && std::visit(same, a.value);
 }
 
-// Both count their operands that are there. One has the name of a built-in operator.
-LoadOptions WithCounters() {
+// Counts its operands that are there.
+CustomOp Counter() {
   CustomOp counter;
   counter.infer = [](const Attributes& given, auto) -> absl::StatusOr<CustomOp::Inferred> {
     if (!std::ranges::equal(given, AttributeOfEachKind(), SameAttribute)) {
@@ -73,8 +74,13 @@ LoadOptions WithCounters() {
     for (int i = 0; i < context.num_inputs(); ++i) count += context.has_input(i);
     return absl::OkStatus();
   };
+  return counter;
+}
+
+// One has the name of a built-in operator.
+LoadOptions WithCounters() {
   LoadOptions options;
-  options.custom_ops.Add("example", "Count", counter).Add("Relu", counter);
+  options.custom_ops.Add("example", "Count", Counter()).Add("Relu", Counter());
   return options;
 }
 
@@ -223,7 +229,7 @@ TEST_CASE("Write this version's file to the current folder", "[.]") {
 
 TEST_CASE("What a file needs and this build lacks is refused by name") {
   std::string file = Saved(EveryFeature());
-  CHECK_ERROR(LoadSaved(file, {}), "UNIMPLEMENTED", "example.Count", "custom.Relu");
+  CHECK_ERROR(LoadSaved(file, {}), "UNIMPLEMENTED", ": Relu, example.Count");
   native::Header newer = HeaderOf(file);
   ++newer.version;
   CHECK_ERROR(LoadSaved(WithHeader(file, newer)), "UNIMPLEMENTED", Cat("version ", newer.version),
@@ -238,6 +244,52 @@ TEST_CASE("What a file needs and this build lacks is refused by name") {
   CHECK_ERROR(renamed("carried", "married"), "(Loop)", "no attribute 'married'");
   CHECK_ERROR(renamed("graph", "giraf"), "no kind 'giraf'");
   CHECK_ERROR(renamed("state", "stale"), "node 'seen'", "no kind 'stale'");
+}
+
+TEST_CASE("Attributes that have their default values are not stored") {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kInt8, {2});
+  b.Output("y", b.Op("ScaledAdd", {x, x}, {{"a_factor", 1}, {"b_factor", 2}, {"shift", -0.0f}}));
+  b.Op("Gather", {x, b.Ints({0})}, {{"axis", -1}});
+  b.Op("Transpose", {x}, {{"perm", Attribute::Ints{}}});
+  b.Op("Pad", {x, b.Ints({1, 1})}, {{"mode", "constant"}});
+  b.Op("ScatterND", {x, b.Ints({0}), b.Constant(Tensor::Scalar<int8_t>(1))},
+       {{"reduction", "add"}});
+  const std::string file = Saved(Must(b.Finish()));
+  for (const char* name : {"b_factor", "shift", "axis", "reduction"}) {
+    CHECK(file.find(name) != std::string::npos);
+  }
+  for (const char* name : {"a_factor", "batch_dims", "perm", "mode"}) {
+    CHECK(file.find(name) == std::string::npos);
+  }
+}
+
+TEST_CASE("A file does not depend on which operators are private") {
+  const std::vector<const OpDef*> ops = AllOps();
+  const std::string name((*std::ranges::find(ops, true, &OpDef::fused))->name);
+  LoadOptions options;
+  options.custom_ops.Add(name, Counter());
+  GraphBuilder b({options.custom_ops});
+  b.Output("y", b.Op(name, {}, AttributeOfEachKind()));
+  std::string file = Saved(Must(b.Finish()));
+  CHECK(file.find("custom.") == std::string::npos);
+  CHECK_OK(LoadSaved(file, options));
+
+  // Nor does a custom operator pass for a later release's built-in one.
+  GraphBuilder other;
+  other.Output("y", other.Op("Abs", {other.Constant(1.0f)}));
+  file = Saved(Must(other.Finish()));
+  options.custom_ops.Add("New", Counter());
+  CHECK_ERROR(LoadSaved(file.replace(file.find("Abs"), 3, "New"), options), "unsupported", "New");
+}
+
+TEST_CASE("A file is held to the limits of its reader, not to those that it was saved with") {
+  LoadOptions options = {.limits = {.max_rank = 13}};
+  GraphBuilder b({.limits = options.limits});
+  b.Output("y", b.Constant(Make(Shape(13, 1), {1})));
+  const std::string file = Saved(Must(b.Finish()));
+  CHECK_OK(LoadSaved(file, options));
+  CHECK_ERROR(LoadSaved(file, {}), "max_rank");
 }
 
 TEST_CASE("A loaded file takes other dimensions, and has no signatures") {
