@@ -1,7 +1,7 @@
 troupe_find(CLI11::CLI11 CLI11 REQUIRED)
 
 # Apart from the program, so that tests can use it.
-troupe_library(troupe_npy npy*.cc text.cc)
+troupe_library(troupe_npy npy*.cc output.cc utf8.cc)
 target_link_libraries(troupe_npy PUBLIC troupe_formats)
 
 troupe_program(troupe_cli bench.cc convert.cc inputs.cc inspect.cc job.cc main.cc profile.cc

@@ -7,15 +7,15 @@
 
 #include "absl/status/status.h"
 #include "tools/random_inputs.h"
+#include "troupe/load.h"
 
 namespace troupe::tools {
 
 struct Arguments {
   std::string model;
-  std::string signature;
+  LoadOptions load;
   std::vector<std::string> inputs;  // Each is [NAME=]FILE.
   int threads = 0;                  // As in EngineOptions.
-  bool profile = false;
   bool resize = false;
 
   // For run.
@@ -29,6 +29,7 @@ struct Arguments {
   int in_flight = 1;
   double seconds = 2;
   bool json = false;
+  bool profile = false;
 
   // For inspect.
   bool dot = false;

@@ -1,5 +1,6 @@
 #include <fstream>
 #include <string>
+#include <string_view>
 
 #include "graph/formats/native/header.h"
 #include "graph/status.h"
@@ -19,12 +20,21 @@ absl::Status CheckReplaceable(const std::string& path) {
   return Invalid(path, ": it exists and is not a .troupe file; remove it first");
 }
 
+// Whoever asks for `model.onnx` would not want a .troupe file of that name.
+absl::Status CheckExtension(const std::string& path) {
+  for (const std::string_view other : {".circle", ".onnx", ".tflite", ".zip"}) {
+    if (!path.ends_with(other)) continue;
+    return Unsupported(path, ": convert writes .troupe files, not ", other, " ones");
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status ConvertCommand(const Arguments& arguments) {
   TROUPE_RETURN_IF_ERROR(CheckReplaceable(arguments.converted));
-  TROUPE_ASSIGN_OR_RETURN(const Graph graph,
-                          Load(arguments.model, {.signature = arguments.signature}));
+  TROUPE_RETURN_IF_ERROR(CheckExtension(arguments.converted));
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, Load(arguments.model, arguments.load));
   return Save(graph, arguments.converted);
 }
 

@@ -12,7 +12,7 @@
 #include "graph/dtype.h"
 #include "graph/status.h"
 #include "tools/npy.h"
-#include "tools/text.h"
+#include "tools/output.h"
 
 namespace troupe::tools {
 namespace {
@@ -39,6 +39,7 @@ absl::StatusOr<std::vector<std::string>> AssignFiles(absl::Span<const Port> port
       std::string& file = files[port - ports.data()];
       if (!file.empty()) return Invalid("input '", port->name, "' is given twice");
       file = argument.substr(port->name.size() + 1);
+      if (file.empty()) return Invalid("input '", port->name, "' is given no file");
     } else if (equals == std::string::npos || std::filesystem::exists(argument, ignored)) {
       unnamed.push_back(argument);
     } else {

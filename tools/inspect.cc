@@ -10,7 +10,7 @@
 #include "graph/ir.h"
 #include "graph/status.h"
 #include "tools/commands.h"
-#include "tools/text.h"
+#include "tools/output.h"
 
 namespace troupe::tools {
 namespace {
@@ -85,8 +85,7 @@ std::string ToDot(const GraphIr& graph) {
 
 absl::Status InspectCommand(const Arguments& arguments) {
   ModelSummary summary;
-  const absl::StatusOr<Graph> graph =
-      Import(arguments.model, {.signature = arguments.signature}, summary);
+  const absl::StatusOr<Graph> graph = Import(arguments.model, arguments.load, summary);
   if (arguments.dot) {
     if (graph.ok()) std::fputs(ToDot(GraphAccess::Ir(*graph)).c_str(), stdout);
   } else if (!summary.format.empty()) {

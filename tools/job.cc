@@ -50,7 +50,7 @@ absl::StatusOr<Graph> WithFloatPorts(const Job& job, bool dequantize) {
 }  // namespace
 
 absl::StatusOr<Job> Job::From(const Arguments& arguments) {
-  LoadOptions options = {.signature = arguments.signature};
+  LoadOptions options = arguments.load;
   TROUPE_ASSIGN_OR_RETURN(Job job, TimedLoad(arguments.model, options));
   TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> inputs,
                           ReadInputs(job.graph.inputs(), arguments.inputs));

@@ -1,12 +1,15 @@
+#include <cstdint>
 #include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/numbers.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 #include "tools/commands.h"
-#include "tools/text.h"
+#include "tools/output.h"
 
 namespace troupe::tools {
 namespace {
@@ -17,40 +20,91 @@ constexpr int kMostThreads = 1024;
 constexpr int kMostInFlight = 65536;
 constexpr double kMostSeconds = 1e6;
 
+// An unset variable in a script must not pass for an option that was left out.
+std::string CheckPath(const std::string& path) { return path.empty() ? "the path is empty" : ""; }
+
+std::string CheckFolder(const std::string& path) {
+  return path.ends_with(".npy") ? "it takes a folder, not a .npy file" : CheckPath(path);
+}
+
+// A whole number, perhaps with a unit such as k, GB or GiB.
+template <class T>
+bool ParseCount(std::string text, T& count) {
+  try {
+    return CLI::AsSizeValue(/*kb_is_1000=*/true)(text).empty() && absl::SimpleAtoi(text, &count);
+  } catch (const CLI::ValidationError&) {
+    return false;
+  }
+}
+
+// From text such as "max_tensor_bytes=8GiB".
+void SetLimit(const std::string& text, Limits& limits) {
+  std::string names;
+  const auto set = [&]<class T>(const std::string& name, T& limit) {
+    names += (names.empty() ? "" : ", ") + name;
+    if (!text.starts_with(name + "=")) return false;
+    if (!ParseCount(text.substr(name.size() + 1), limit)) {
+      throw CLI::ValidationError("--limit",
+                                 text + " needs a whole number in range, such as 8 or 8GiB");
+    }
+    return true;
+  };
+  if (!set("max_tensor_bytes", limits.max_tensor_bytes) &&
+      !set("max_folded_bytes", limits.max_folded_bytes) && !set("max_nodes", limits.max_nodes) &&
+      !set("max_nesting", limits.max_nesting) && !set("max_rank", limits.max_rank)) {
+    throw CLI::ValidationError("--limit", Cat(text, " is not NAME=N for one of ", names));
+  }
+  if (const absl::Status valid = ValidateLimits(limits); !valid.ok())
+    throw CLI::ValidationError("--limit", Cat(valid));
+}
+
 CLI::App& AddCommand(CLI::App& app, const std::string& name, const std::string& description,
                      Arguments& arguments) {
   CLI::App& command = *app.add_subcommand(name, description);
   command
       .add_option("MODEL", arguments.model,
                   "A TFLite, circle, ONNX or .troupe file, or an nnpackage")
-      ->required();
-  command.add_option("--signature", arguments.signature, "The TFLite signature to use")
-      ->type_name("KEY");
+      ->option_text(" ")
+      ->required()
+      ->check(CheckPath);
+  command.add_option("--signature", arguments.load.signature, "The TFLite signature to use")
+      ->option_text("KEY");
+  const auto set_limits = [&arguments](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) SetLimit(text, arguments.load.limits);
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--limit", set_limits, "Raise or lower a limit, as in max_tensor_bytes=8GiB")
+      ->option_text("NAME=N")
+      ->allow_extra_args(false);
   return command;
 }
 
 void AddExecutionOptions(CLI::App& command, Arguments& arguments) {
   command
       .add_option("-i,--input", arguments.inputs, "An input; without a name it goes by position")
-      ->type_name("[NAME=]FILE.npy")
-      ->allow_extra_args(false);
+      ->option_text("[NAME=]FILE.npy")
+      ->allow_extra_args(false)
+      ->check(CheckPath);
   command.add_option("--threads", arguments.threads, "Threads in all; by default one for each CPU")
+      ->option_text("N")
       ->check(CLI::Range(1, kMostThreads));
   command.add_flag("--resize", arguments.resize,
                    "Let inputs have other shapes than the model states");
-  command.add_flag("--profile", arguments.profile, "Print the time of each operator and node");
 }
 
 CLI::App& AddRun(CLI::App& app, Arguments& arguments) {
   CLI::App& run = AddCommand(app, "run", "Run a model once", arguments);
   AddExecutionOptions(run, arguments);
   run.add_option("-o,--output", arguments.output_folder, "Write DIR/output_K.npy, not a summary")
-      ->type_name("DIR");
+      ->option_text("DIR")
+      ->check(CheckFolder);
   run.add_option("--trace", arguments.trace_file, "Write a trace that ui.perfetto.dev opens")
-      ->type_name("FILE");
+      ->option_text("FILE")
+      ->check(CheckPath);
   run.add_flag("--dequantize", arguments.dequantize, "Give quantised outputs as float32");
-  run.add_flag("--reference", arguments.reference, "Use the reference interpreter")
-      ->excludes("--trace", "--profile");
+  run.add_flag("--reference", arguments.reference, "Use the reference interpreter, on one thread")
+      ->excludes("--trace");
   return run;
 }
 
@@ -73,12 +127,15 @@ CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
   bench
       .add_option_function<std::vector<std::string>>(
           "--shape", set_shapes, "A random input's shape, or a named dimension's size; else 1")
-      ->type_name("NAME=1x128")
+      ->option_text("NAME=1x128")
       ->allow_extra_args(false);
   bench.add_option("--in-flight", arguments.in_flight, "Requests at once; by default 1")
+      ->option_text("N")
       ->check(CLI::Range(1, kMostInFlight));
-  bench.add_option_function<double>("--seconds", set_seconds, "How long to measure; by default 2");
+  bench.add_option_function<double>("--seconds", set_seconds, "How long to measure; by default 2")
+      ->option_text("S");
   bench.add_flag("--json", arguments.json, "Print the figures as a JSON object");
+  bench.add_flag("--profile", arguments.profile, "Print the time of each node and operator");
   return bench;
 }
 
@@ -92,7 +149,10 @@ ExitStatus Main(int argc, char** argv) {
   AddCommand(app, "inspect", "List a model's inputs, outputs and operators", arguments)
       .add_flag("--dot", arguments.dot, "Print the graph for Graphviz instead");
   CLI::App& convert = AddCommand(app, "convert", "Save a model as a .troupe file", arguments);
-  convert.add_option("OUT", arguments.converted, "The file to write")->required();
+  convert.add_option("OUT", arguments.converted, "The .troupe file to write")
+      ->option_text(" ")
+      ->required()
+      ->check(CheckPath);
   try {
     app.parse(argc, argv);
     if (app.get_subcommands().empty())

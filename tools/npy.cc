@@ -12,7 +12,8 @@
 #include "graph/size_limits.h"
 #include "graph/status.h"
 #include "tools/npy_header.h"
-#include "tools/text.h"
+#include "tools/output.h"
+#include "tools/utf8.h"
 
 namespace troupe::tools {
 namespace {
@@ -41,18 +42,20 @@ int64_t FortranPosition(int64_t index, const Shape& shape) {
   return position;
 }
 
-// The `count` stored items, in C order and little-endian.
-std::string CanonicalItems(const NpyHeader& header, std::string_view stored, int64_t count) {
+// Copies `count` stored items to `items`, in C order and little-endian.
+void CopyItems(const NpyHeader& header, std::string_view stored, int64_t count, char* items) {
   const size_t width = header.item_bytes;
-  std::string items(stored.substr(0, count * width));
-  for (int64_t i = 0; header.fortran_order && i < count; ++i) {
-    stored.copy(&items[i * width], width, FortranPosition(i, header.shape) * width);
+  if (header.fortran_order) {
+    for (int64_t i = 0; i < count; ++i) {
+      stored.copy(&items[i * width], width, FortranPosition(i, header.shape) * width);
+    }
+  } else {
+    stored.copy(items, count * width);
   }
   if (header.big_endian && header.kind != 'S') {
     const size_t word = header.kind == 'U' ? kBytesPerCodePoint : width;
-    for (auto at = items.begin(); at != items.end(); at += word) std::reverse(at, at + word);
+    for (char* at = items; at != items + count * width; at += word) std::reverse(at, at + word);
   }
-  return items;
 }
 
 // NumPy pads strings with zeros.
@@ -78,18 +81,21 @@ absl::StatusOr<Tensor> ParseNpy(std::string_view file) {
                    " elements of ", dtype, header.shape);
   }
 
-  std::string items = CanonicalItems(header, file, count);
   TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, header.shape));
   if (dtype == DType::kString) {
+    std::string items(count * width, '\0');
+    CopyItems(header, file, count, items.data());
     for (int64_t i = 0; i < count; ++i) {
       TROUPE_ASSIGN_OR_RETURN(tensor.mutable_data<std::string>()[i],
                               StringIn({&items[i * width], width}, header.kind));
     }
-  } else if (dtype == DType::kBool) {
-    std::ranges::transform(items, tensor.mutable_data<bool>(), [](char byte) { return byte != 0; });
-  } else {
-    std::ranges::copy(items, tensor.mutable_data<char>());
+    return tensor;
   }
+  char* const items = tensor.mutable_data<char>();
+  CopyItems(header, file, count, items);
+  if (dtype == DType::kBool)
+    std::replace_if(
+        items, items + count, [](char byte) { return byte != 0; }, 1);
   return tensor;
 }
 

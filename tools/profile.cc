@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "graph/status.h"
 #include "kernels/simd/arithmetic_limit.h"
-#include "tools/text.h"
+#include "tools/output.h"
 
 namespace troupe::tools {
 namespace {

@@ -13,8 +13,7 @@
 #include "tools/inputs.h"
 #include "tools/job.h"
 #include "tools/npy.h"
-#include "tools/profile.h"
-#include "tools/text.h"
+#include "tools/output.h"
 #include "troupe/engine.h"
 #include "troupe/interpreter.h"
 
@@ -87,19 +86,27 @@ absl::Status WriteOutputs(const std::filesystem::path& folder, const Outputs& ou
   return absl::OkStatus();
 }
 
+absl::Status CheckAllGiven(absl::Span<const Port> ports, const std::vector<Tensor>& inputs) {
+  for (size_t i = 0; i < ports.size(); ++i) {
+    if (ports[i].optional || IsGiven(inputs[i])) continue;
+    return Invalid("input '", ports[i].name, "' is missing; -i gives it, as a .npy file of ",
+                   ports[i].type);
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<Outputs> Execute(const Graph& graph, const std::vector<Tensor>& inputs,
                                 const Arguments& arguments) {
   Engine engine({.threads = arguments.threads});
   TROUPE_ASSIGN_OR_RETURN(const Executor executor, engine.Prepare(graph));
   const Trace trace;
   RunOptions options;
-  if (arguments.profile || !arguments.trace_file.empty()) options.trace = trace;
+  if (!arguments.trace_file.empty()) options.trace = trace;
   TROUPE_ASSIGN_OR_RETURN(Outputs outputs, executor.Run(AsInputs(inputs), options));
 
   if (!arguments.trace_file.empty()) {
     TROUPE_RETURN_IF_ERROR(WriteFile(arguments.trace_file, {trace.ToJson()}));
   }
-  if (arguments.profile) std::fputs(FormatProfile(trace, 1).c_str(), stdout);
   return outputs;
 }
 
@@ -108,6 +115,7 @@ absl::StatusOr<Outputs> Execute(const Graph& graph, const std::vector<Tensor>& i
 absl::Status RunCommand(const Arguments& arguments) {
   TROUPE_ASSIGN_OR_RETURN(const Job job, Job::From(arguments));
   const auto& [graph, inputs, load_time] = job;
+  TROUPE_RETURN_IF_ERROR(CheckAllGiven(graph.inputs(), inputs));
   TROUPE_ASSIGN_OR_RETURN(const Outputs outputs, arguments.reference
                                                      ? Interpreter(graph).Run(AsInputs(inputs))
                                                      : Execute(graph, inputs, arguments));

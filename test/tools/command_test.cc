@@ -59,7 +59,13 @@ TEST_CASE("Wrong usage gives status 2") {
   CHECK_EXIT(Troupe({"run"}), 2, "MODEL");
   CHECK_EXIT(Troupe({"run", "model", "--fast"}), 2, "--fast");
   CHECK_EXIT(Troupe({"run", "model", "--threads", "0"}), 2, "--threads");
-  CHECK_EXIT(Troupe({"run", "model", "--reference", "--profile"}), 2, "--reference");
+  CHECK_EXIT(Troupe({"run", "model", "--reference", "--trace", "file"}), 2, "--reference");
+  CHECK_EXIT(Troupe({"run", "model", "-o", "result.npy"}), 2, "takes a folder");
+  CHECK_EXIT(Troupe({"run", ""}), 2, "MODEL", "empty");
+  CHECK_EXIT(Troupe({"convert", "model", ""}), 2, "OUT", "empty");
+  for (const char* option : {"--input", "--output", "--trace"}) {
+    CHECK_EXIT(Troupe({"run", "model", option, ""}), 2, option, "empty");
+  }
   CHECK_EXIT(Troupe({"bench", "model", "--seconds", "nan"}), 2, "--seconds");
   CHECK_EXIT(Troupe({"bench", "model", "--in-flight", "-1"}), 2, "--in-flight");
   CHECK_EXIT(Troupe({"bench", "model", "--shape", "x=1,2"}), 2, "NAME=1x128");
@@ -102,7 +108,8 @@ TEST_CASE_METHOD(Lookup, "run narrows 64-bit inputs that fit") {
 }
 
 TEST_CASE_METHOD(Lookup, "run refuses wrong inputs and destinations") {
-  CHECK_EXIT(Command("run", {"-i", Table()}), 1, "'ids' is missing");
+  CHECK_EXIT(Command("run", {"-i", Table()}), 1, "'ids' is missing", "int32[ids_dim0]");
+  CHECK_EXIT(Command("bench", {"-i", "ids="}), 1, "'ids' is given no file");
   CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "-i", Ids()}), 1, "too many");
   CHECK_EXIT(Command("run", {"-i", "id=" + Ids()}), 1, "no input 'id'", "'table', 'ids'");
   CHECK_EXIT(Command("run", {"-i", "ids=" + Ids(), "-i", "ids=" + Ids()}), 1, "twice");
@@ -110,7 +117,7 @@ TEST_CASE_METHOD(Lookup, "run refuses wrong inputs and destinations") {
   CHECK_EXIT(Command("run", {"-i", folder_ / "absent.npy"}), 1, "absent.npy: no such file");
   CHECK_EXIT(Command("run", {"-i", Table(), "-i", Save("a.npy", Make<int32_t>({1}, {7}))}), 1,
              "Gather", "7");
-  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "-o", Ids()}), 1,
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "-o", folder_ / "model.tflite"}), 1,
              "cannot make the folder");
   CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "--trace", folder_ / "a/b"}), 1,
              "cannot write");
@@ -144,9 +151,28 @@ TEST_CASE_METHOD(Lookup, "--signature gives the inputs their aliases") {
   CHECK_EXIT(Command("bench", {"--signature", "other"}), 1, "no signature 'other'", "'look_up'");
 }
 
-TEST_CASE_METHOD(Lookup, "run traces and profiles") {
-  CHECK_EXIT(CheckLookup({"-i", Table(), "-i", Ids(), "--trace", folder_ / "trace", "--profile"}),
-             0, "Gather (1)", "all (2)");
+TEST_CASE_METHOD(Lookup, "--limit raises and lowers limits") {
+  CheckLookup({"-i", Table(), "-i", Ids(), "--limit", "max_tensor_bytes=16"});
+  CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "--limit", "max_tensor_bytes=15"}), 1,
+             "15 bytes (max_tensor_bytes)");
+  CHECK_EXIT(Command("bench", {"--limit", "max_nodes=1"}), 1, "(max_nodes)");
+  CHECK_EXIT(Command("convert", {folder_ / "out", "--limit", "max_rank=1"}), 1, "(max_rank)");
+
+  graph_.tensors[0].signature = {3 << 27, 2};
+  CHECK_EXIT(Command("inspect"), 1, "(max_tensor_bytes)");
+  CHECK_EXIT(Command("inspect", {"--limit", "max_tensor_bytes=3GB"}), 1, "3000000000 bytes");
+  CHECK_EXIT(Command("inspect", {"--limit", "max_tensor_bytes=3GiB", "--limit", "max_nesting=0"}),
+             0);
+
+  CHECK_EXIT(Command("inspect", {"--limit", "rank=1"}), 2, "max_folded_bytes", "max_rank");
+  CHECK_EXIT(Command("inspect", {"--limit", "max_rank=17"}), 2, "from 0 to 16");
+  for (const char* wrong : {"", "-1", "1.5GiB", "many", "4GiB", "99999999999999999999"}) {
+    CHECK_EXIT(Command("inspect", {"--limit", Cat("max_rank=", wrong)}), 2, "max_rank");
+  }
+}
+
+TEST_CASE_METHOD(Lookup, "run traces") {
+  CheckLookup({"-i", Table(), "-i", Ids(), "--trace", folder_ / "trace"});
   const std::string trace = ReadFile(folder_ / "trace");
   CHECK(nlohmann::json::accept(trace));
   CHECK(trace.find("Gather") != std::string::npos);
@@ -170,7 +196,7 @@ TEST_CASE_METHOD(Lookup, "bench gives its figures as JSON") {
 
 TEST_CASE_METHOD(Lookup, "bench mixes given inputs with random ones, and reports failures") {
   CHECK_EXIT(Command("bench", {"--seconds", "0.01", "-i", Table(), "--profile"}), 0, "runs/s",
-             "[2,2] [1] -> [1,2]");
+             "[2,2] [1] -> [1,2]", "Gather (1)", "all (2)");
   CHECK_EXIT(Command("bench", {"--shape", "tabel=2x2"}), 1, "no input 'tabel'");
   CHECK_EXIT(Command("bench", {"--shape", "table=2x3"}), 1, "'table'", "[2,3]");
   CHECK_EXIT(Command("bench", {"--shape", "table=3x2", "-i", Table()}), 1, "two different shapes");

@@ -45,6 +45,7 @@ TEST_CASE("Every command takes a package, and the file that it converts to") {
 
   CHECK_EXIT(Troupe({"convert", package}), 2, "OUT");
   CHECK_EXIT(Troupe({"convert", package, folder / "a.tflite"}), 1, "a.tflite: it exists");
+  CHECK_EXIT(Troupe({"convert", package, folder / "new.onnx"}), 1, "not .onnx");
   CHECK_EXIT(Troupe({"convert", package, folder / "absent/out"}), 1, "absent/out: cannot write");
   write_model("a.tflite", "SVDF");
   write_model("b.tflite", "Mystery");
