@@ -20,6 +20,17 @@ int64_t ExpansionCost(const Body& body, const std::string& prefix) {
   return static_cast<int64_t>(cost);
 }
 
+absl::Status CheckExpansion(int depth, int64_t nodes, const Limits& limits) {
+  // Functions nest here too, though they leave no subgraph behind.
+  if (const int max_depth = 3 * limits.max_nesting; depth > max_depth) {
+    return Invalid("functions and subgraphs are recursive, or nested more than ", max_depth,
+                   " deep (3 times max_nesting)");
+  }
+  if (nodes <= limits.max_nodes) return absl::OkStatus();
+  return Invalid("functions and subgraphs expand to more than ", limits.max_nodes,
+                 " nodes (max_nodes)");
+}
+
 }  // namespace
 
 Scope Scope::Nested(GraphBuilder& builder) const {
@@ -38,17 +49,10 @@ absl::StatusOr<Value> Scope::Find(std::string_view name) const {
 }
 
 absl::StatusOr<std::vector<Value>> Scope::Lower(const Body& body) {
-  // Functions nest here too, though they leave no subgraph behind.
-  const Limits& limits = options().limits;
-  if (const int max_depth = 3 * limits.max_nesting; depth_ > max_depth) {
-    return Invalid("functions and subgraphs are recursive, or nested more than ", max_depth,
-                   " deep (3 times max_nesting)");
-  }
   if (depth_ > 0) session_.expanded_nodes += ExpansionCost(body, prefix_);
-  if (session_.expanded_nodes > limits.max_nodes) {
-    return Invalid("functions and subgraphs expand to more than ", limits.max_nodes,
-                   " nodes (max_nodes)");
-  }
+  session_.expansion_status.Update(
+      CheckExpansion(depth_, session_.expanded_nodes, options().limits));
+  TROUPE_RETURN_IF_ERROR(session_.expansion_status);
   for (const Initializer& initializer : body.initializers) {
     Bind(initializer.name, builder_.Constant(initializer.tensor));
   }
@@ -65,7 +69,7 @@ absl::Status Scope::Lower(const ModelNode& node) {
   builder_.NameNodes(prefix_ + node.name);
   const Lowered lowered = Dispatch(node);
   // A limit is the whole model's fault, and the path to it would bury the message.
-  if (absl::IsResourceExhausted(lowered.status)) return lowered.status;
+  TROUPE_RETURN_IF_ERROR(session_.expansion_status);
   if (!lowered.status.ok()) {
     // The builder has named the node already, after one of the operators that it became.
     if (lowered.status != builder_.status()) return Annotate(lowered.status, node.Describe());

@@ -22,6 +22,7 @@ struct Session {
   // Functions are expanded at each call, so a small file could otherwise ask for any amount of
   // work.
   int64_t expanded_nodes = 0;
+  absl::Status expansion_status;  // Not OK once the expansion is past a limit.
 };
 
 class Scope {

@@ -126,6 +126,7 @@ TEST_CASE("Function expansion is bounded") {
   Proto recursive = FromXToY().Node("y = f.F(x)").Model();
   recursive.Add(25, FunctionProto("y = f.F(x)", {NodeProto("y = f.F(x)")}));
   CHECK_ERROR(LoadProto(recursive), "recursive");
+  CHECK(LoadProto(recursive).status().message().size() < 200);
 
   Proto doubling = FromXToY().Node("y = f.F40(x)").Model();
   doubling.Add(25, FunctionProto("x = f.F0(x)", {}));
