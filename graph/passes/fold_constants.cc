@@ -27,8 +27,11 @@ std::string RecipeOf(const Node& node) {
   const auto describe = []<class T>(const T& value) -> std::string {
     if constexpr (std::is_same_v<T, float>) {
       return absl::StrFormat("%a", value);
-    } else if constexpr (std::is_same_v<T, Attribute::Floats>) {
-      return {reinterpret_cast<const char*>(value.data()), value.size() * sizeof(float)};
+    } else if constexpr (std::is_same_v<T, Attribute::Floats> ||
+                         std::is_same_v<T, Attribute::Ints>) {
+      // As bytes, since there may be one for each of many channels.
+      const auto* bytes = reinterpret_cast<const char*>(value.data());
+      return Cat(value.size(), ":", std::string_view(bytes, value.size() * sizeof(value[0])));
     } else if constexpr (std::is_constructible_v<Text, const T&>) {
       return Cat(value);
     } else {
