@@ -176,7 +176,8 @@ absl::Status BenchCommand(const Arguments& arguments) {
   const Executor& executor = subject.executor;
   std::vector<Tensor>& inputs = subject.inputs;
 
-  TROUPE_RETURN_IF_ERROR(AddRandomInputs(executor.inputs(), arguments.shapes, inputs));
+  TROUPE_RETURN_IF_ERROR(
+      AddRandomInputs(executor.inputs(), arguments.shapes, arguments.load.limits, inputs));
   const auto measure = [&](Seconds length, const RunOptions& options = {}) {
     return ClosedLoop(executor, inputs, options).Measure(arguments.in_flight, length);
   };

@@ -101,12 +101,13 @@ std::string InputNames(absl::Span<const Port> ports) {
 }
 
 absl::StatusOr<std::vector<Tensor>> ReadInputs(absl::Span<const Port> ports,
-                                               absl::Span<const std::string> arguments) {
+                                               absl::Span<const std::string> arguments,
+                                               const Limits& limits) {
   TROUPE_ASSIGN_OR_RETURN(const std::vector<std::string> files, AssignFiles(ports, arguments));
   std::vector<Tensor> inputs(ports.size());
   for (size_t i = 0; i < ports.size(); ++i) {
     if (files[i].empty()) continue;
-    TROUPE_ASSIGN_OR_RETURN(const Tensor stored, ReadNpy(files[i]));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor stored, ReadNpy(files[i], limits));
     TROUPE_ASSIGN_OR_RETURN(inputs[i], NarrowedFor(ports[i], stored));
   }
   return inputs;

@@ -9,6 +9,7 @@
 #include "absl/types/span.h"
 #include "troupe/graph.h"
 #include "troupe/io.h"
+#include "troupe/limits.h"
 #include "troupe/tensor.h"
 
 namespace troupe::tools {
@@ -16,7 +17,8 @@ namespace troupe::tools {
 // A tensor for each port, which is `Tensor()` if none was given. Each argument is [NAME=]FILE, and
 // those without a name fill the other ports in order.
 absl::StatusOr<std::vector<Tensor>> ReadInputs(absl::Span<const Port> ports,
-                                               absl::Span<const std::string> arguments);
+                                               absl::Span<const std::string> arguments,
+                                               const Limits& limits);
 
 // Whether the command converts float32 data for this input.
 inline bool IsFedFloat32(const Port& port) {

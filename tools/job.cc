@@ -53,7 +53,7 @@ absl::StatusOr<Job> Job::From(const Arguments& arguments) {
   LoadOptions options = arguments.load;
   TROUPE_ASSIGN_OR_RETURN(Job job, TimedLoad(arguments.model, options));
   TROUPE_ASSIGN_OR_RETURN(std::vector<Tensor> inputs,
-                          ReadInputs(job.graph.inputs(), arguments.inputs));
+                          ReadInputs(job.graph.inputs(), arguments.inputs, options.limits));
   if (arguments.resize) {
     options.input_dims = GivenDims(arguments, job.graph.inputs(), inputs);
     TROUPE_ASSIGN_OR_RETURN(job, TimedLoad(arguments.model, options));

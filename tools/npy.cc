@@ -71,10 +71,10 @@ absl::StatusOr<std::string> StringIn(std::string_view item, char kind) {
   return *std::move(text);
 }
 
-absl::StatusOr<Tensor> ParseNpy(std::string_view file) {
+absl::StatusOr<Tensor> ParseNpy(std::string_view file, const Limits& limits) {
   TROUPE_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Consume(file));
   TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeIn(header));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, header.shape));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, header.shape, limits));
   const size_t width = header.item_bytes;
   if (file.size() / width < static_cast<size_t>(count)) {
     return Invalid("the file is truncated: it holds ", file.size() / width, " of the ", count,
@@ -137,9 +137,9 @@ absl::Status WriteWidened(const std::string& path, const Tensor& tensor) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> ReadNpy(const std::string& path) {
+absl::StatusOr<Tensor> ReadNpy(const std::string& path, const Limits& limits) {
   const absl::StatusOr<SharedBytes> file = SharedBytes::MapFile(path);
-  absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(file->text()) : file.status();
+  absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(file->text(), limits) : file.status();
   if (!tensor.ok()) return Annotate(tensor.status(), path);
   return tensor;
 }

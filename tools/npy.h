@@ -5,13 +5,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "troupe/limits.h"
 #include "troupe/tensor.h"
 
 namespace troupe::tools {
 
 // Reads formats 1 to 3, in either byte order and either axis order. Unicode strings become UTF-8.
 // The tensor does not refer to the file.
-absl::StatusOr<Tensor> ReadNpy(const std::string& path);
+absl::StatusOr<Tensor> ReadNpy(const std::string& path, const Limits& limits = {});
 
 // Strings are written as Unicode if all are valid UTF-8, and otherwise as bytes. NumPy has no
 // bfloat16, so that is written as float32.

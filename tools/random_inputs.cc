@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "graph/size_limits.h"
 #include "graph/status.h"
 #include "tools/elements.h"
 #include "tools/inputs.h"
@@ -32,7 +33,9 @@ T RandomElement(uint32_t bits) {
   }
 }
 
-absl::StatusOr<Tensor> RandomTensor(DType dtype, Shape shape, uint64_t& state) {
+absl::StatusOr<Tensor> RandomTensor(DType dtype, Shape shape, const Limits& limits,
+                                    uint64_t& state) {
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, limits).status());
   TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, std::move(shape)));
   TROUPE_RETURN_IF_ERROR(VisitAnyElement(dtype, [&]<class T>(const T&) {
     for (T& element : tensor.mutable_values<T>()) {
@@ -115,7 +118,7 @@ std::optional<NamedShape> NamedShape::Parse(std::string_view text) {
 }
 
 absl::Status AddRandomInputs(absl::Span<const Port> ports, absl::Span<const NamedShape> shapes,
-                             std::vector<Tensor>& inputs) {
+                             const Limits& limits, std::vector<Tensor>& inputs) {
   ShapeChoices choices(ports);
   for (size_t i = 0; i < ports.size(); ++i) {
     if (IsGiven(inputs[i])) choices.Fix(ports[i], inputs[i].shape());
@@ -127,7 +130,7 @@ absl::Status AddRandomInputs(absl::Span<const Port> ports, absl::Span<const Name
     const Port& port = ports[i];
     if (IsGiven(inputs[i]) || (port.optional && !choices.IsFixed(port))) continue;
     const absl::StatusOr<Tensor> random =
-        RandomTensor(port.type.dtype, choices.ShapeOf(port), state);
+        RandomTensor(port.type.dtype, choices.ShapeOf(port), limits, state);
     if (!random.ok()) return Annotate(random.status(), Cat("input '", port.name, "'"));
     inputs[i] = *random;
   }

@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "troupe/graph.h"
+#include "troupe/limits.h"
 #include "troupe/tensor.h"
 
 namespace troupe::tools {
@@ -25,7 +26,7 @@ struct NamedShape {
 // Fills the required inputs that are missing, with the same values each time. A free dimension has
 // size 1 unless `shapes` or another input fixes it.
 absl::Status AddRandomInputs(absl::Span<const Port> ports, absl::Span<const NamedShape> shapes,
-                             std::vector<Tensor>& inputs);
+                             const Limits& limits, std::vector<Tensor>& inputs);
 
 }  // namespace troupe::tools
 

@@ -63,6 +63,7 @@ TEST_CASE("A wrong .npy file is refused by name") {
   CHECK_ERROR(ReadNpyBytes(NpyFile(Dictionary("|u1", "()"), "x", 4)), "format 4");
   CHECK_ERROR(ReadNpyBytes(NpyFile("{'descr': [('a', '<f4')]}", "")), "structured");
   CHECK_ERROR(status("<f4", "(100000000,)", "four"), "truncated");
+  CHECK_ERROR(status("<f4", "(1000000000,)", "four"), "max_tensor_bytes");
   CHECK_ERROR(status("<f4", "(two,)", ""), "header");
   CHECK_ERROR(status("<c8", "()", "8 bytes."), "c8");
   CHECK_ERROR(status("|O", "()", ""), "|O");
