@@ -11,7 +11,6 @@ command and an implementation of NNAPI.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 
 # dpkg-shlibdeps finds what running needs. These are for compiling and linking.
@@ -26,5 +25,13 @@ if(NOT BUILD_SHARED_LIBS)
   endif()
 endif()
 list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+
+# A package that links the shared library depends on exactly this release.
+if(BUILD_SHARED_LIBS)
+  set(control ${PROJECT_BINARY_DIR}/debian)
+  file(WRITE ${control}/shlibs "libtroupe ${PROJECT_VERSION} troupe (= ${PROJECT_VERSION})\n")
+  file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
+endif()
 
 include(CPack)
