@@ -2,7 +2,8 @@ find_package(Catch2 REQUIRED)
 
 # Tests are compiled for a short build, not for speed; the library under test is as it ships.
 troupe_library(troupe_test_support support/*.cc)
-target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats Catch2::Catch2)
+target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats
+  $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 target_compile_options(troupe_test_support PRIVATE -O1)
 set_source_files_properties(support/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(troupe_test_support PUBLIC
