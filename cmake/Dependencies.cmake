@@ -40,7 +40,9 @@ troupe_format_option(TFLITE flatbuffers::flatc "libflatbuffers-dev and flatbuffe
 
 # ONNX's package names protobuf's target without finding it, and in older releases has no namespace.
 if(TROUPE_WITH_ONNX OR NOT DEFINED TROUPE_WITH_ONNX)
-  troupe_find(protobuf::libprotobuf Protobuf QUIET)
+  # CMake's module is for Debian. It clashes with protobuf's own package, which ONNX's may load.
+  troupe_find(protobuf::libprotobuf Protobuf CONFIG QUIET)
+  troupe_find(protobuf::libprotobuf Protobuf MODULE QUIET)
   if(TARGET protobuf::libprotobuf AND NOT TARGET onnx_proto)
     troupe_find(ONNX::onnx_proto ONNX QUIET)
   endif()

@@ -47,7 +47,7 @@ endif()
 
 if(TROUPE_WITH_ONNX)
   troupe_format(ONNX onnx/*.cc onnx/rules/*.cc)
-  target_link_libraries(troupe_formats PRIVATE ${troupe_onnx_proto})
+  target_link_libraries(troupe_formats PRIVATE ${troupe_onnx_proto} protobuf::libprotobuf)
 endif()
 
 if(TROUPE_WITH_NNPACKAGE)

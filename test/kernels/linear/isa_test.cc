@@ -1,0 +1,64 @@
+// Which kernels run, on this CPU and under TROUPE_MAX_ISA.
+#include "kernels/isa.h"
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "kernels/simd/gemm_tiles.h"
+#include "test/support/check.h"
+
+namespace troupe::test {
+namespace {
+
+std::vector<std::string> SupportedIsaNames() {
+  std::vector<std::string> names;
+  for (const Isa isa : SupportedIsas()) names.emplace_back(isa.name());
+  return names;
+}
+
+absl::StatusOr<Isa> ChooseIsaUpTo(const std::string& limit) {
+  const char* const outer = std::getenv("TROUPE_MAX_ISA");
+  const std::string restored = outer != nullptr ? outer : "";
+  setenv("TROUPE_MAX_ISA", limit.c_str(), /*overwrite=*/1);
+  absl::StatusOr<Isa> isa = ChooseIsa();
+  setenv("TROUPE_MAX_ISA", restored.c_str(), /*overwrite=*/1);
+  return isa;
+}
+
+TEST_CASE("the best instruction set that the CPU has is found") {
+  const std::vector<std::string> names = SupportedIsaNames();
+#if defined(__aarch64__)
+  CHECK(names == std::vector<std::string>{"neon"});
+#else
+  if (__builtin_cpu_supports("avx512bw")) {
+    CHECK(names.front() == (__builtin_cpu_supports("avx512vnni") ? "avx512vnni" : "avx512"));
+  } else if (__builtin_cpu_supports("avx2")) {
+    CHECK(names.front().starts_with("avx2"));
+  }
+#endif
+  CHECK(Must(ChooseIsaUpTo("")).name() == names.front());
+}
+
+TEST_CASE("each instruction set can be asked for, and gets kernels of its own width") {
+  for (const std::string& name : SupportedIsaNames()) {
+    INFO(name);
+    const Isa isa = Must(ChooseIsaUpTo(name));
+    CHECK(isa.name() == name);
+    const int64_t lanes = simd::GemmTiles::For(isa).for_one_row.vector_columns;
+    if (name == "baseline") {
+      CHECK(lanes <= 4);  // It is SSE2 only where Highway has that.
+    } else {
+      CHECK(lanes == (name.starts_with("avx512") ? 16 : name.starts_with("avx2") ? 8 : 4));
+    }
+  }
+}
+
+TEST_CASE("TROUPE_MAX_ISA may name more than the CPU has, but not nonsense") {
+  CHECK(Must(ChooseIsaUpTo("avx512vnni")).name() == SupportedIsaNames().front());
+  CHECK(Must(ChooseIsaUpTo("neon")).name() == SupportedIsaNames().back());
+  CHECK_ERROR(ChooseIsaUpTo("avx3"), "TROUPE_MAX_ISA", "'avx3'", "avx512", "neon");
+}
+
+}  // namespace
+}  // namespace troupe::test
