@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
-#include <mutex>
 #include <string>
 #include <utility>
 
@@ -73,8 +72,8 @@ class Allocator::InHeader {
  public:
   using value_type = T;
 
-  InHeader(std::shared_ptr<Allocator> owner, size_t block_bytes, bool pooled, void* block)
-      : owner_(std::move(owner)), block_(block), block_bytes_(block_bytes), pooled_(pooled) {}
+  InHeader(Allocator* owner, size_t block_bytes, bool pooled, void* block)
+      : owner_(owner), block_(block), block_bytes_(block_bytes), pooled_(pooled) {}
   template <class U>
   InHeader(const InHeader<U>& other)
       : InHeader(other.owner_, other.block_bytes_, other.pooled_, other.block_) {}
@@ -89,7 +88,7 @@ class Allocator::InHeader {
   template <class>
   friend class InHeader;
 
-  std::shared_ptr<Allocator> owner_;
+  Allocator* owner_;
   void* block_;
   size_t block_bytes_ : 63;
   bool pooled_ : 1;
@@ -126,12 +125,15 @@ absl::StatusOr<Tensor> Allocator::Copy(const Tensor& tensor) {
   return copy;
 }
 
+void Allocator::Trim() {
+  Lock lock(mutex_);
+  ShrinkPool(0, lock);
+}
+
 void Allocator::Close() {
-  {
-    std::lock_guard lock(mutex_);
-    max_pooled_bytes_ = 0;
-  }
-  Trim();
+  Lock lock(mutex_);
+  max_pooled_bytes_ = 0;
+  ShrinkPool(0, lock);
 }
 
 absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, bool pooled) {
@@ -140,44 +142,57 @@ absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, bool poo
   if (block == nullptr) {
     if ((block = FromSystem(block_bytes)) == nullptr) return OutOfMemory(block_bytes);
     bytes_held_.fetch_add(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
+    const Lock lock(mutex_);
+    CountBuffer();
   }
   return Buffer(
       static_cast<std::byte*>(block) + kHeaderBytes, [](std::byte*) {},
-      InHeader<std::byte>(shared_from_this(), block_bytes, pooled, block));
+      InHeader<std::byte>(this, block_bytes, pooled, block));
 }
 
 // The block that came back last is the likeliest to be in cache.
 void* Allocator::TakeFromPool(size_t block_bytes) {
-  std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   Pooled* const block = by_size_[SizeClass(block_bytes)].back();
-  if (block != nullptr) Unlink(*block);
+  if (block == nullptr) return nullptr;
+  Unlink(*block);
+  CountBuffer();
   return block;
 }
 
 void Allocator::Recycle(void* block, size_t block_bytes, bool pooled) {
   const auto bytes = static_cast<int64_t>(block_bytes);
-  if (std::unique_lock lock(mutex_); pooled && bytes <= max_pooled_bytes_) {
+  std::shared_ptr<Allocator> last_reference;  // Dropped after the mutex.
+  Lock lock(mutex_);
+  if (pooled && bytes <= max_pooled_bytes_) {
     Pooled& entry = *new (block) Pooled{block_bytes};
     by_size_[SizeClass(block_bytes)].PushBack(entry);
     by_age_.PushBack(entry);
-    if (const int64_t limit = max_pooled_bytes_; (pooled_bytes_ += bytes) > limit) {
-      lock.unlock();
-      ShrinkPool(limit);
-    }
-    return;
+    pooled_bytes_ += bytes;
+    ShrinkPool(max_pooled_bytes_, lock);
+  } else {
+    Free(block, block_bytes, lock);
   }
-  ToSystem(block, block_bytes);
-  bytes_held_.fetch_sub(bytes, std::memory_order_relaxed);
+  if (--buffers_ == 0) last_reference = std::move(self_);
 }
 
-void Allocator::ShrinkPool(int64_t limit) {
-  for (std::unique_lock lock(mutex_); pooled_bytes_ > limit; lock.lock()) {
+void Allocator::ShrinkPool(int64_t limit, Lock& lock) {
+  while (pooled_bytes_ > limit) {
     Pooled& oldest = *by_age_.front();
     Unlink(oldest);
-    lock.unlock();
-    bytes_held_.fetch_sub(static_cast<int64_t>(oldest.bytes), std::memory_order_relaxed);
-    ToSystem(&oldest, oldest.bytes);
+    Free(&oldest, oldest.bytes, lock);
   }
+}
+
+void Allocator::Free(void* block, size_t block_bytes, Lock& lock) {
+  lock.unlock();
+  ToSystem(block, block_bytes);
+  bytes_held_.fetch_sub(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
+  lock.lock();
+}
+
+void Allocator::CountBuffer() {
+  if (buffers_++ == 0) self_ = shared_from_this();
 }
 
 void Allocator::Unlink(Pooled& block) {

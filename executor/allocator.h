@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <mutex>
 
 #include "absl/status/statusor.h"
 #include "actor/intrusive_list.h"
@@ -35,7 +36,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::Status Fill(Tensor& blank);
   absl::StatusOr<Tensor> Copy(const Tensor& tensor);
 
-  void Trim() { ShrinkPool(0); }
+  void Trim();
   // From now on nothing is pooled.
   void Close();
 
@@ -54,6 +55,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   };
   template <class T>
   class InHeader;
+  using Lock = std::unique_lock<actor::BriefMutex>;
 
   static constexpr size_t kHeaderBytes = 64;
   static constexpr size_t kSizeClasses = 4 * 64;
@@ -61,7 +63,10 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   absl::StatusOr<Buffer> Obtain(size_t block_bytes, bool pooled);
   void* TakeFromPool(size_t block_bytes);
   void Recycle(void* block, size_t block_bytes, bool pooled);
-  void ShrinkPool(int64_t limit);
+  // These need the mutex. The first two let go of it while they call the system.
+  void ShrinkPool(int64_t limit, Lock& lock);
+  void Free(void* block, size_t block_bytes, Lock& lock);
+  void CountBuffer();
   void Unlink(Pooled& block);
 
   std::atomic<int64_t> bytes_held_ = 0;
@@ -70,6 +75,9 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   actor::BriefMutex mutex_;
   int64_t max_pooled_bytes_;
   int64_t pooled_bytes_ = 0;
+  // One reference stands for all buffers, whose threads would otherwise contend for its count.
+  int64_t buffers_ = 0;
+  std::shared_ptr<Allocator> self_;
   std::array<actor::IntrusiveList<Pooled, &Pooled::by_size>, kSizeClasses> by_size_;
   actor::IntrusiveList<Pooled, &Pooled::by_age> by_age_;
 };

@@ -93,8 +93,11 @@ TEST_CASE("the pool reuses blocks, keeps to its bound, and may be outlived by th
   for (size_t bytes = 0; bytes < 50'000; bytes += 500) Must(allocator->Allocate(bytes));
   CHECK(allocator->bytes_held() <= 10'000 + 1280);
   CHECK_ERROR(allocator->Allocate(SIZE_MAX), "RESOURCE_EXHAUSTED");
-  allocator.reset();
+  const std::weak_ptr<Allocator> watched = std::exchange(allocator, nullptr);
   again.get()[989] = std::byte{1};
+  CHECK(!watched.expired());
+  again.reset();
+  CHECK(watched.expired());
 }
 
 }  // namespace
