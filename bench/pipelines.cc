@@ -88,7 +88,7 @@ void ShowBatching(const std::string& folder) {
     Engine engine({.threads = 2});
     std::vector<Executor> embedders;
     for (const Graph& graph : graphs)
-      embedders.push_back(Require(engine.Prepare(graph, {.admission = {traffic.in_flight}})));
+      embedders.push_back(Require(engine.Prepare(graph, {.max_requests = traffic.in_flight})));
     std::minstd_rand random(1);
     std::vector<double> batched;
     std::vector<double> gains;

@@ -152,7 +152,7 @@ void ShowPriorities(const Model& urgent, const Model& background) {
         {name, Fixed(served.refused_share, 2), Fixed(served.p50_ms, 2), Fixed(served.p99_ms, 2)});
   };
   show("alone");
-  const Flood flood(background, static_cast<int>(PrepareOptions().admission.max_requests));
+  const Flood flood(background, static_cast<int>(PrepareOptions().max_requests));
   show("with the other model's admission full");
 }
 

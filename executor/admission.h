@@ -20,9 +20,14 @@ namespace troupe {
 // those before have ended. Any thread may use it.
 class AdmissionControl {
  public:
+  struct Bounds {
+    int64_t max_requests;
+    int64_t max_input_bytes;
+  };
+
   // The engine has one, and so has each executor. Only AdmissionControl touches it.
   struct Account {
-    Admission limits;
+    Bounds limits;
     int64_t requests = 0;
     Counters totals;
   };
@@ -38,7 +43,7 @@ class AdmissionControl {
     actor::Event* waiter = nullptr;
   };
 
-  explicit AdmissionControl(Admission limits) : engine_{limits} {}
+  explicit AdmissionControl(Bounds limits) : engine_{limits} {}
 
   // A failure has been counted; after a success the caller must Leave.
   absl::Status Enter(Ticket& ticket, WhenFull when_full, absl::Time deadline);

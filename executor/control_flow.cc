@@ -68,9 +68,8 @@ absl::Status ControlFlow::Accept() {
       return Invalid("scanned output ", scan, " changed from ", scanned_[scan].front().type(),
                      " to ", item.type());
     }
-    // Counting the bookkeeping too, so that an endless loop of empty items ends as well.
-    const auto bytes = static_cast<int64_t>(item.size_bytes() + sizeof(Tensor));
-    TROUPE_RETURN_IF_ERROR(CheckedSize(DType::kUInt8, {iteration_, bytes}, limits_).status());
+    TROUPE_RETURN_IF_ERROR(CheckCollectable(iteration_, sizeof(Tensor), limits_));
+    TROUPE_RETURN_IF_ERROR(CheckedSize(item.dtype(), {iteration_ * item.size()}, limits_).status());
   }
   return Iterate();
 }

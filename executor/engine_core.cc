@@ -11,7 +11,7 @@ namespace troupe {
 EngineCore::EngineCore(const EngineOptions& options, int threads,
                        std::unique_ptr<actor::Scheduler> scheduler)
     : pool(threads, std::move(scheduler)),
-      admission(options.admission),
+      admission({options.max_requests, options.max_input_bytes}),
       allocator(std::make_shared<Allocator>(options.max_pooled_bytes)),
       scratch(*allocator, threads),
       weights(*allocator) {}

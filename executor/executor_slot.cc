@@ -41,7 +41,7 @@ absl::Status CheckSuccessors(std::string_view kind, absl::Span<const Port> old_p
 ExecutorSlot::ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions options)
     : engine_(std::move(engine)),
       options_(std::move(options)),
-      account_(new AdmissionControl::Account{options_.admission}) {}
+      account_(new AdmissionControl::Account{{options_.max_requests, options_.max_input_bytes}}) {}
 
 absl::Status ExecutorSlot::Install(Graph graph) {
   absl::StatusOr<Graph> typed =

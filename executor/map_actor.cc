@@ -24,7 +24,8 @@ class MapActor final : public SubgraphActor {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
       auto& frame = static_cast<Frame&>(*firing.state);
       TROUPE_RETURN_IF_ERROR(frame.mapping.Begin(firing.context.inputs(firing.step)));
-      const size_t wanted = std::min(max_concurrency_, frame.mapping.size());
+      const size_t wanted =
+          std::min(max_concurrency_ > 0 ? max_concurrency_ : SIZE_MAX, frame.mapping.size());
       while (frame.lanes.size() < wanted) frame.lanes.emplace_back(frame);
       width = wanted;
       return absl::OkStatus();

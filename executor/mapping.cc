@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "graph/ops/subgraphs.h"
-#include "graph/size_limits.h"
 #include "graph/tensor_access.h"
 #include "troupe/internal/listing.h"
 
@@ -25,11 +24,7 @@ absl::Status Mapping::Begin(absl::Span<OpData* const> operands) {
   if (rows != nullptr && rows->rank() == 0)
     return Invalid("the tensor of items has no rows: it is ", rows->type());
   const int64_t size = rows != nullptr ? rows->dim(0) : std::ssize(*operands[0]->Get<List>());
-  // Rows that are empty take no memory, but their results do.
-  TROUPE_RETURN_IF_ERROR(CheckedSize(DType::kUInt8,
-                                     {size, static_cast<int64_t>(num_results_ * sizeof(OpData))},
-                                     limits_)
-                             .status());
+  TROUPE_RETURN_IF_ERROR(CheckCollectable(size, num_results_ * sizeof(OpData), limits_));
   results_.resize(size * num_results_);
   size_ = size;
   return absl::OkStatus();

@@ -37,4 +37,11 @@ ValueInfo ArgumentOfShape(const Port& port, absl::Span<const int64_t> shape) {
   return argument;
 }
 
+absl::Status CheckCollectable(int64_t count, size_t bytes_each, const Limits& limits) {
+  const int64_t limit = std::max(limits.max_tensor_bytes, Limits().max_tensor_bytes);
+  if (count <= limit / static_cast<int64_t>(bytes_each)) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      Cat("keeping ", count, " results is past the limit of ", limit, " bytes (max_tensor_bytes)"));
+}
+
 }  // namespace troupe

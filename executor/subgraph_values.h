@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "graph/ir.h"
+#include "troupe/limits.h"
 #include "troupe/op_data.h"
 
 namespace troupe {
@@ -22,6 +23,10 @@ absl::StatusOr<Tensor> StackRows(absl::Span<const Tensor> rows, const TensorType
 
 // For inference: what `port` is when it has this shape.
 ValueInfo ArgumentOfShape(const Port& port, absl::Span<const int64_t> shape);
+
+// Refuses so many items or iterations that the records of their results, which take memory even if
+// those are empty, would be larger than a tensor may be. A lowered limit does not bind them.
+absl::Status CheckCollectable(int64_t count, size_t bytes_each, const Limits& limits);
 
 }  // namespace troupe
 

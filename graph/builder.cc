@@ -22,8 +22,10 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   const std::string user = Cat("node '", node.name, "' (", op, ")");
   TROUPE_ASSIGN_OR_RETURN(node.inputs, IdsOf(inputs, user));
   TROUPE_ASSIGN_OR_RETURN(node.outputs, PresentIdsOf(declared, user));
-  const bool is_expanding = std::ranges::count(expanding_, op) > 0;
-  const auto* registered = is_expanding ? nullptr : RegistryAccess::Find(custom_ops_, op);
+  // An expansion is users' code even in an importer's builder, so it gets their operators.
+  const std::string name = expanding_.empty() ? Cat(op) : RegisteredName(Cat(op));
+  const bool is_expanding = std::ranges::count(expanding_, GivenName(op)) > 0;
+  const auto* registered = is_expanding ? nullptr : RegistryAccess::Find(custom_ops_, name);
   if (registered == nullptr) {
     if (node.op == nullptr || node.op->fused)
       return Unsupported(user, ": there is no such operator");
@@ -33,7 +35,7 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
     node.op = &node.custom->def;
     return draft_.AddOp(std::move(node));
   }
-  expanding_.push_back(op);
+  expanding_.push_back(GivenName(op));
   const auto results =
       Guarded([&] { return registered->expand(builder, inputs, node.attributes); });
   expanding_.pop_back();
@@ -41,9 +43,12 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   if (!declared.empty() && declared.size() != results->size()) {
     return Invalid(user, ": it has ", results->size(), " outputs, not ", declared.size());
   }
-  for (size_t i = 0; i < declared.size(); ++i)
-    builder.AddOp("Identity", {(*results)[i]}, {declared[i]});
-  return PresentIdsOf(*results, user);
+  TROUPE_ASSIGN_OR_RETURN(Draft::Ids ids, PresentIdsOf(*results, user));
+  for (size_t i = 0; i < declared.size(); ++i) {
+    TROUPE_RETURN_IF_ERROR(
+        draft_.AddOp({node.name, FindOp("Identity"), {}, {ids[i]}, {node.outputs[i]}}).status());
+  }
+  return ids;
 }
 
 GraphBuilder::GraphBuilder(BuilderOptions options)

@@ -2,6 +2,7 @@
 #define TROUPE_GRAPH_BUILDER_IMPL_H_
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <utility>
 #include <vector>
@@ -23,6 +24,8 @@ class GraphBuilder::Impl {
 
   const absl::Status& status() const { return status_; }
 
+  Value ValueOf(ValueId id) const { return {serial_, id}; }
+
   // `change` takes the draft and returns a Status.
   template <class Change>
   void Apply(Change change) {
@@ -39,7 +42,7 @@ class GraphBuilder::Impl {
     std::vector<Value> values;
     Apply([&](Draft& draft) -> absl::Status {
       TROUPE_ASSIGN_OR_RETURN(const Draft::Ids ids, change(draft));
-      for (const ValueId id : ids) values.push_back(Value(this, id));
+      for (const ValueId id : ids) values.push_back(ValueOf(id));
       return absl::OkStatus();
     });
     return Values(std::move(values));
@@ -58,7 +61,7 @@ class GraphBuilder::Impl {
     for (const Value value : values) {
       if (value.id_ == Value::kInvalid)
         return Invalid(user, " uses an output that its node does not have, or several as one");
-      if (!value.is_left_out() && value.builder_ != this)
+      if (!value.is_left_out() && value.builder_ != serial_)
         return Invalid(user, " uses a value of another builder");
       ids.push_back(value.id_);
     }
@@ -71,8 +74,8 @@ class GraphBuilder::Impl {
   }
 
   const ValueInfo* Find(Value value) const {
-    return !finished_ && value.builder_ == this && value.id_ >= 0 ? &draft_.value(value.id_)
-                                                                  : nullptr;
+    return !finished_ && value.builder_ == serial_ && value.id_ >= 0 ? &draft_.value(value.id_)
+                                                                     : nullptr;
   }
 
   // The draft's own copy would move when the next value is added.
@@ -95,6 +98,9 @@ class GraphBuilder::Impl {
   }
 
  private:
+  static inline std::atomic<uint64_t> builders_made_ = 0;
+
+  const uint64_t serial_ = ++builders_made_;
   Draft draft_;
   OpRegistry custom_ops_;
   std::vector<std::string_view> expanding_;  // The operators whose expansions are running.

@@ -73,8 +73,8 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
     for (const Value value : initial) {
       TensorType type = TypeOf(value);
       if (type.dims) type.dims = Dims(type.dims->size());
-      state.push_back(Value(
-          impl_.get(), parameters.emplace_back(draft.AddParameter({.type = std::move(type)}))));
+      state.push_back(
+          impl_->ValueOf(parameters.emplace_back(draft.AddParameter({.type = std::move(type)}))));
     }
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, tested(body(Values(state))));
     Draft::Captures captures;
@@ -108,7 +108,7 @@ Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Va
     const Draft::Scope scope = draft.OpenScope();
     const ValueId parameter = draft.AddParameter(std::move(item), /*may_be_narrowed=*/true);
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids results,
-                            impl_->PresentIdsOf(body(Value(impl_.get(), parameter)), user));
+                            impl_->PresentIdsOf(body(impl_->ValueOf(parameter)), user));
     if (results.size() < result_listings.size())
       return Invalid(user, ": the body must give ", result_listings.size(), " values");
     std::vector<int64_t> listed;

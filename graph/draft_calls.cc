@@ -9,6 +9,7 @@
 #include "graph/draft.h"
 #include "graph/dtype.h"
 #include "graph/op_def.h"
+#include "graph/size_limits.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -134,6 +135,12 @@ bool Draft::MayBeMissing(ValueId id) const {
 
 absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& passed,
                                          std::string_view call) {
+  for (const ValueInfo& value : callee.values) {
+    if (!value.is_constant()) continue;
+    const absl::Status fits =
+        CheckedSize(value.type.dtype, value.constant.shape(), graph_.limits).status();
+    if (!fits.ok()) return Annotate(fits, Cat("tensor '", value.name, "' of '", call, "'"));
+  }
   Ids ours(callee.values.size(), kNoValue);
   for (size_t i = 0; i < passed.size(); ++i) ours[callee.inputs[i].value] = passed[i];
   const auto translate = [&](ValueId& id) {

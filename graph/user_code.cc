@@ -6,6 +6,9 @@
 namespace troupe {
 namespace {
 
+// Not with a dot, since "custom" is a common ONNX domain.
+constexpr std::string_view kOverridePrefix = "custom:";
+
 absl::Status InferCustom(Inference& node) {
   TROUPE_ASSIGN_OR_RETURN(CustomOp::Inferred inferred, node.node().custom->Infer(node));
   if (inferred.outputs.empty()) return Invalid("its `infer` gave no outputs");
@@ -31,7 +34,12 @@ absl::StatusOr<CustomOp::Inferred> CustomDef::Infer(const NodeView& node) const 
 }
 
 std::string RegisteredName(std::string name) {
-  return FindOp(name) != nullptr ? Cat("custom.", name) : std::move(name);
+  return FindOp(name) != nullptr ? Cat(kOverridePrefix, name) : std::move(name);
+}
+
+std::string_view GivenName(std::string_view registered) {
+  const std::string_view rest = registered.substr(registered.find(':') + 1);
+  return RegisteredName(std::string(rest)) == registered ? rest : registered;
 }
 
 const OpRegistry::Entry* RegistryAccess::Find(const OpRegistry& registry, std::string_view name) {

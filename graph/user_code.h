@@ -46,6 +46,8 @@ struct CustomDef {
 // A second name of the registered operator `name`. It is never a built-in one's, so Node::Is is
 // never true of a custom node.
 std::string RegisteredName(std::string name);
+// Its inverse, which does not depend on the built-in operators of this release.
+std::string_view GivenName(std::string_view registered);
 
 // One of the two is set.
 struct OpRegistry::Entry {

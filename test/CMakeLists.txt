@@ -11,10 +11,6 @@ target_compile_definitions(troupe_test_support PUBLIC
 
 # troupe_test(<name> <source globs>...): the program <name>_test.
 function(troupe_test name)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  if(NOT sources)
-    return()
-  endif()
   troupe_program(${name}_test ${ARGN})
   target_link_libraries(${name}_test PRIVATE troupe_test_support)
   target_compile_options(${name}_test PRIVATE -O0)
@@ -30,7 +26,6 @@ endfunction()
 
 troupe_test(actor actor/*.cc)
 troupe_test(graph graph/*.cc)
-troupe_test(passes graph/passes/*.cc)
 
 if(TROUPE_WITH_TFLITE)
   troupe_test(tflite graph/formats/tflite/*.cc)

@@ -119,12 +119,11 @@ struct Subject {
 
 // The graph is dropped, as it would be in a service.
 absl::StatusOr<Subject> LoadAndPrepare(Engine& engine, const Arguments& arguments,
-                                       const Admission& admission) {
+                                       const PrepareOptions& options) {
   absl::StatusOr<Job> job = Job::From(arguments);  // A copy would keep the weights alive.
   TROUPE_RETURN_IF_ERROR(job.status());
   const Clock::time_point start = Clock::now();
-  TROUPE_ASSIGN_OR_RETURN(Executor executor,
-                          engine.Prepare(std::move(job->graph), {.admission = admission}));
+  TROUPE_ASSIGN_OR_RETURN(Executor executor, engine.Prepare(std::move(job->graph), options));
   return Subject{executor, std::move(job->inputs), job->load_time + (Clock::now() - start)};
 }
 
@@ -167,12 +166,14 @@ void PrintFigures(const Arguments& arguments, int threads, const Timing& timing,
 
 absl::Status BenchCommand(const Arguments& arguments) {
   // All requests share one set of inputs, so their bytes need no bound.
-  const Admission admission = {.max_requests = arguments.in_flight,
-                               .max_input_bytes = INT64_MAX / 2};
+  const PrepareOptions options = {.max_requests = arguments.in_flight,
+                                  .max_input_bytes = INT64_MAX / 2};
   const Clock::time_point start = Clock::now();
-  Engine engine({.threads = arguments.threads, .admission = admission});
+  Engine engine({.threads = arguments.threads,
+                 .max_requests = options.max_requests,
+                 .max_input_bytes = options.max_input_bytes});
   const Seconds start_up = Clock::now() - start;
-  TROUPE_ASSIGN_OR_RETURN(Subject subject, LoadAndPrepare(engine, arguments, admission));
+  TROUPE_ASSIGN_OR_RETURN(Subject subject, LoadAndPrepare(engine, arguments, options));
   const Executor& executor = subject.executor;
   std::vector<Tensor>& inputs = subject.inputs;
 

@@ -75,7 +75,7 @@ bool Annotate(const FaceModels& models, const std::vector<Job>& jobs) {
   // Submit waits for room, which bounds the photos in memory.
   const troupe::Executor annotator =
       OrExit(engine.Prepare(BuildAnnotator(OrExit(LoadFaceFinder(models))),
-                            {.admission = {.max_requests = int64_t{4} * engine.threads()}}));
+                            {.max_requests = int64_t{4} * engine.threads()}));
   std::atomic<bool> all_succeeded = true;
   std::vector<troupe::Request> requests;
   requests.reserve(jobs.size());

@@ -19,7 +19,7 @@
 ABSL_FLAG(std::string, host, "127.0.0.1", "The address to listen on; [::] is every one");
 ABSL_FLAG(uint16_t, port, 8001, "The port to listen on; 0 picks a free one");
 ABSL_FLAG(uint16_t, threads, 0, "The most threads that compute at once; 0 is one for each CPU");
-ABSL_FLAG(uint32_t, max_requests, troupe::Admission().max_requests,
+ABSL_FLAG(uint32_t, max_requests, troupe::PrepareOptions().max_requests,
           "The most requests that each model queues or runs; further ones are refused");
 ABSL_FLAG(absl::Duration, grace, absl::Seconds(20), "How long calls may go on after SIGTERM");
 
@@ -40,8 +40,8 @@ void Serve(const std::vector<std::string>& paths) {
   const sigset_t stop_signals = BlockStopSignals();
 
   troupe::Engine engine({.threads = absl::GetFlag(FLAGS_threads)});
-  const Models models = OrExit(PrepareModels(
-      engine, paths, {.admission = {.max_requests = absl::GetFlag(FLAGS_max_requests)}}));
+  const Models models =
+      OrExit(PrepareModels(engine, paths, {.max_requests = absl::GetFlag(FLAGS_max_requests)}));
   const std::string host = absl::GetFlag(FLAGS_host);
   const auto server = OrExit(Server::Start(models, host, absl::GetFlag(FLAGS_port)));
   for (const auto& [name, model] : models) absl::PrintF("serving %s\n", name);

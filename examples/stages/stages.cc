@@ -30,8 +30,8 @@ int main() {
   b.Stage("report", report, number, factor);
 
   troupe::Engine engine;
-  const troupe::Executor executor = example::OrExit(
-      engine.Prepare(example::OrExit(b.Finish()), {.admission = {.max_requests = 2}}));
+  const troupe::Executor executor =
+      example::OrExit(engine.Prepare(example::OrExit(b.Finish()), {.max_requests = 2}));
 
   // With two requests in flight, Submit waits: the producer cannot outrun the pipeline.
   std::vector<troupe::Request> requests;

@@ -23,8 +23,7 @@ absl::Status CheckHasRows(const TensorType& type, std::string_view role) {
 
 absl::Status InferMap(Inference& node) {
   const Graph& body = *node.attributes().Find<Graph>("body");
-  if (node.attributes().Int("max_concurrency") < 1)
-    return Invalid("max_concurrency must be at least 1");
+  if (node.attributes().Int("max_concurrency") < 0) return Invalid("max_concurrency is negative");
   std::vector<ValueInfo> arguments(1);
   Dim count;
   if (node.input_info(0).is_tensor()) {
@@ -107,10 +106,10 @@ absl::Status InferBatch(Inference& node) {
 
 constexpr OpDef kFanOutOps[] = {
     {.name = "Map",
-     .summary =
-         "items, captured...: Runs `body` on (row, captured...) for each row, at most "
-         "`max_concurrency` at once, and stacks its outputs on a new first axis. `listed` is for "
-         "the builder's vectors.",
+     .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
+                "`max_concurrency` at once unless that is 0, and stacks its outputs on a new first "
+                "axis. `listed` is for "
+                "the builder's vectors.",
      .max_inputs = kVariadic,
      .attributes = {RequiredAttribute("body", AttributeKind::kGraph),
                     IntAttribute("max_concurrency", 16),

@@ -14,9 +14,12 @@
 
 namespace troupe {
 
+bool MeansToTheEnd(int64_t end) { return end == INT32_MAX || end >= kMaxTensorBytes; }
+
 AxisSlice SliceAxis(int64_t size, int64_t start, int64_t end, int64_t step) {
   if (size == 0) return {};
   if (start < 0) start += size;
+  if (MeansToTheEnd(end)) end = size;
   if (end < 0) end += size;
   const int64_t last_bound = step > 0 ? size : size - 1;
   start = std::clamp<int64_t>(start, 0, last_bound);
@@ -35,8 +38,7 @@ Dim SlicedDim(const Dim& dim, const Element& start, const Element& end, const El
   if (dim.is_constant() && end.number) {
     return SliceAxis(dim.size(), *start.number, *end.number, *step.number).count;
   }
-  // Exporters write "to the end" as the largest int32 or int64.
-  const bool to_end = end.number >= INT32_MAX || SurelyEqual(end.AsDim(), dim);
+  const bool to_end = MeansToTheEnd(end.number.value_or(0)) || SurelyEqual(end.AsDim(), dim);
   return start.number == 0 && step.number == 1 && to_end ? dim : Dim();
 }
 
@@ -217,7 +219,8 @@ absl::Status InferRange(Inference& node) {
 constexpr OpDef kRegionOps[] = {
     {.name = "Slice",
      .summary = "x, starts, ends, [axes], [steps]: x[start:end:step] along each of the axes, by "
-                "default the first ones. Negative bounds count from the end; all are clamped.",
+                "default the first ones. Negative bounds count from the end; all are clamped. "
+                "An end of the largest int32 is the axis's end, however long.",
      .min_inputs = 3,
      .max_inputs = 5,
      .infer = InferSlice,

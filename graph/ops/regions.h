@@ -16,6 +16,9 @@ struct AxisSlice {
 // Negative bounds count from the end, and all are clamped. `step` must not be 0.
 AxisSlice SliceAxis(int64_t size, int64_t start, int64_t end, int64_t step);
 
+// Exporters write the end of an axis of any size as the largest int32 or int64.
+bool MeansToTheEnd(int64_t end);
+
 }  // namespace troupe
 
 #endif  // TROUPE_GRAPH_OPS_REGIONS_H_

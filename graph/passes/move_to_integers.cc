@@ -191,9 +191,10 @@ absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
   const TensorType& from = editor.value(node.inputs[0] = before->node.inputs[0]).type;
   const TensorType& to = editor.value(after->node.outputs[0]).type;
   if (from.dtype != to.dtype || from.quantization != to.quantization) return absl::OkStatus();
-  if (after->node.attributes.String("ties") == "even") {  // That counts from the zero point.
-    node.attributes.Set({"ties", after->quantization.zero_points[0] % 2 == 0 ? "even" : "odd"});
-  }
+  std::string ties(after->node.attributes.String("ties"));
+  // A Quantize counts from the zero point.
+  if (ties == "even" && after->quantization.zero_points[0] % 2 != 0) ties = "odd";
+  node.attributes.Set({"ties", std::move(ties)});
   TROUPE_ASSIGN_OR_RETURN(const ValueId resized,
                           editor.AddNode(node.name, "Resize", node.inputs, node.attributes));
   editor.Replace(after->node.outputs[0], resized);

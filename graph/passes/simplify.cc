@@ -6,6 +6,7 @@
 #include "graph/dims.h"
 #include "graph/op_def.h"
 #include "graph/ops/rearrange.h"
+#include "graph/ops/regions.h"
 #include "graph/passes/axis_order.h"
 #include "graph/passes/passes.h"
 
@@ -38,7 +39,7 @@ bool SlicesEverything(const NodeView& node) {
   const std::optional<Dims>& dims = node.input(0).dims;
   for (size_t i = 0; i < ends->size(); ++i) {
     const Dim dim = axes && dims ? (*dims)[((*axes)[i] + dims->size()) % dims->size()] : Dim();
-    if ((*ends)[i] < (dim.is_constant() ? dim.size() : INT32_MAX)) return false;
+    if (!MeansToTheEnd((*ends)[i]) && (!dim.is_constant() || (*ends)[i] < dim.size())) return false;
   }
   return true;
 }

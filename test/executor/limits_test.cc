@@ -132,6 +132,35 @@ TEST_CASE("the limits bind what stages allocate, and the graphs that a graph cal
   CHECK_ERROR(executor.Run({100, Ints({26})}), "(Expand)", "max_tensor_bytes");
 }
 
+TEST_CASE("a called graph's constants are held to the caller's limits") {
+  GraphBuilder inner;
+  inner.Output("y", inner.Relu(inner.Constant(Random(1).Floats({26}))));
+  GraphBuilder b({.limits = {.max_tensor_bytes = 100}});
+  b.Call(Must(inner.Finish()), {}, "inner");
+  CHECK_ERROR(b.Finish(), "of 'inner'", "max_tensor_bytes");
+}
+
+TEST_CASE("a Map runs if its tensors are within the limit, at any concurrency") {
+  GraphBuilder b({.limits = {.max_tensor_bytes = 100}});
+  const auto relu = [&](Value item) { return b.Relu(item); };
+  b.Output("y", b.Map(b.Input("x", DType::kFloat32, {"n"}), relu, {.max_concurrency = 0}));
+  Engine engine;
+  const Tensor x = Random(1).Floats({25}, 0, 1);
+  CHECK_CLOSE(Must(Must(engine.Prepare(Must(b.Finish()))).Run({x}))[0], x);
+}
+
+TEST_CASE("a slice that ends past the largest int32 is not taken for the whole") {
+  const auto optimized = [](int64_t end) {
+    GraphBuilder b;
+    const Value x = b.Relu(b.Input("x", DType::kUInt8, {"n"}));
+    b.Output("y", b.Relu(b.Op("Slice", {x, b.Ints({0}), b.Ints({end})})));
+    return OpNames(Optimized(Must(b.Finish())));
+  };
+  CHECK(optimized(3'000'000'000).find("Slice") != std::string::npos);
+  CHECK(optimized(INT32_MAX).find("Slice") == std::string::npos);
+  CHECK(optimized(INT64_MAX).find("Slice") == std::string::npos);
+}
+
 TEST_CASE("folding is bounded for each constant, and in sum") {
   const auto left_unfolded = [](int constants, int64_t max_folded_bytes) {
     GraphBuilder b({.limits = {.max_folded_bytes = max_folded_bytes}});
@@ -143,14 +172,6 @@ TEST_CASE("folding is bounded for each constant, and in sum") {
   CHECK(left_unfolded(1, 4000) == 0);
   CHECK(left_unfolded(1, 3999) == 1);
   CHECK(left_unfolded(1000, 4000) > 500);
-}
-
-TEST_CASE("a graph that was moved from is empty") {
-  Graph graph = Spreading({});
-  Engine engine;
-  CHECK(Must(engine.Prepare(std::move(graph))).inputs().size() == 2);
-  // NOLINTNEXTLINE(bugprone-use-after-move)
-  CHECK(Must(Must(engine.Prepare(graph)).Run({})).size() == 0);
 }
 
 }  // namespace

@@ -204,8 +204,9 @@ TEST_CASE("a wrong Map is refused by name") {
   CHECK_ERROR(error([&](auto& b, Value, Value list) { b.Map(list, same, {.name = "m"}); }), "'m'",
               "template argument");
   CHECK_ERROR(error([&](auto& b, Value, Value) { b.Map(b.Constant(1.0f), same); }), "no rows");
-  CHECK_ERROR(error([&](auto& b, Value rows, Value) { b.Map(rows, same, {.max_concurrency = 0}); }),
-              "max_concurrency");
+  CHECK_ERROR(
+      error([&](auto& b, Value rows, Value) { b.Map(rows, same, {.max_concurrency = -1}); }),
+      "max_concurrency");
   CHECK_ERROR(
       error([&](GraphBuilder& b, Value, Value list) { b.Map<std::vector<int>>(list, same); }),
       "result 0", "std::vector");

@@ -117,9 +117,9 @@ TEST_CASE("admission is bounded by count and bytes, for each executor and for th
   b.Output("y", b.Relu(b.Input("x", DType::kFloat32, {"n"})));
   const Graph graph = Must(b.Finish());
   std::deque<Ending> endings;
-  SeededEngine engine(1, {.admission = {.max_requests = 4, .max_input_bytes = 1000}});
+  SeededEngine engine(1, {.max_requests = 4, .max_input_bytes = 1000});
   const Executor flooded =
-      Must(engine->Prepare(graph, {.admission = {.max_requests = 2, .max_input_bytes = 100}}));
+      Must(engine->Prepare(graph, {.max_requests = 2, .max_input_bytes = 100}));
   const Executor other = Must(engine->Prepare(graph));
   const auto submit = [&](const Executor& executor, int64_t floats) {
     executor.Submit({Random(1).Floats({floats})}, endings.emplace_back().callback());
@@ -143,7 +143,7 @@ TEST_CASE("admission is bounded by count and bytes, for each executor and for th
 
 TEST_CASE("a caller may wait for admission, until its deadline; an engine's thread may not") {
   Engine engine({.threads = 1});
-  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
+  const Executor executor = Must(engine.Prepare(Increment(), {.max_requests = 1}));
   Ending from_stage;
   const Executor submitter = Must(engine.Prepare(OneStage({}, [&](int) {
     executor.Submit({0}, {.when_full = WhenFull::kWait}, from_stage.callback());
@@ -167,7 +167,7 @@ TEST_CASE("a caller may wait for admission, until its deadline; an engine's thre
 
 TEST_CASE("a callback may submit again, run and throw") {
   Engine engine({.threads = 1});
-  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
+  const Executor executor = Must(engine.Prepare(Increment(), {.max_requests = 1}));
   std::atomic<int> reached = 0;
   Executor::Callback again = [&](absl::StatusOr<Outputs> result) {
     const int next = IntOf(executor.Run({IntOf(std::move(result))}));
@@ -185,7 +185,7 @@ TEST_CASE(
   std::atomic<bool> succeeded = false;
   Executor::Callback retry;
   Engine engine({.threads = 1});
-  const Executor executor = Must(engine.Prepare(Increment(), {.admission = {.max_requests = 1}}));
+  const Executor executor = Must(engine.Prepare(Increment(), {.max_requests = 1}));
   retry = [&](const absl::StatusOr<Outputs>& result) {
     if (result.ok()) {
       succeeded = true;
@@ -206,8 +206,8 @@ TEST_CASE("small requests do not pass a large one that waits for admission") {
   GraphBuilder b;
   b.Output("y", b.Relu(b.Input("x", DType::kFloat32, {"n"})));
   Engine engine({.threads = 1});
-  const Executor executor = Must(engine.Prepare(
-      Must(b.Finish()), {.admission = {.max_requests = 1 << 20, .max_input_bytes = 100}}));
+  const Executor executor =
+      Must(engine.Prepare(Must(b.Finish()), {.max_requests = 1 << 20, .max_input_bytes = 100}));
   std::optional<Blocker> blocker(engine);
   executor.Submit({Make({1}, {0})}, nullptr);
   const Tensor large = Random(1).Floats({25});
@@ -270,7 +270,7 @@ TEST_CASE("destroying an engine cancels what is in flight, and its executors the
   const Executor executor = Must(engine->Prepare(
       OneStage({},
                [](Context& context, int) { return Eventually([&] { return context.stopped(); }); }),
-      {.admission = {.max_requests = 5}}));
+      {.max_requests = 5}));
   std::vector<Request> requests;
   for (Ending& ending : endings) requests.push_back(executor.Submit({0}, ending.callback()));
   absl::Status waiter;

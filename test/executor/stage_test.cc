@@ -289,7 +289,7 @@ TEST_CASE("a promise and its tensors may outlive the request and the engine") {
 TEST_CASE(
     "a stage that runs another graph completes on one thread, also through a contended stage") {
   Device device;
-  Engine engine({.threads = 1, .admission = {.max_requests = 3}});
+  Engine engine({.threads = 1, .max_requests = 3});
   const Executor inner = Must(engine.Prepare(device.MakeGraph(/*limit=*/1)));
   const Executor outer =
       Must(engine.Prepare(OneStage({}, [&](int x) { return IntOf(inner.Run({x})) + 100; })));

@@ -154,7 +154,7 @@ TEST_CASE("on threads, cancels, deadlines and the engine's end race completion")
       havocs.emplace_back(3 * seed + thread, /*with_deadlines=*/true);
     std::optional<Engine> engine(std::in_place,
                                  EngineOptions{.threads = 1 + static_cast<int>(seed % 3)});
-    const Executor executor = Must(engine->Prepare(graph, {.admission = {.max_requests = 16}}));
+    const Executor executor = Must(engine->Prepare(graph, {.max_requests = 16}));
     OnThreads(3, [&](int thread) {
       havocs[thread].Wreak(executor, 100, [&](Random& random) {
         if (random.OneIn(3)) std::this_thread::yield();

@@ -1,3 +1,4 @@
+#include "graph/user_code.h"
 #include "test/support/ops.h"
 #include "troupe/custom_op.h"
 
@@ -23,6 +24,24 @@ TEST_CASE("An expansion that needs itself is an error") {
   CHECK_ERROR(b.Finish(), "Again", "no such operator");
 }
 
+TEST_CASE("For an importer, only expansions meet the operators that replace built-in ones") {
+  const auto calling = [](std::string op) {
+    return [op](GraphBuilder& b, absl::Span<const Value> inputs, const Attributes&) {
+      return std::vector<Value>{b.Op(op, inputs)};
+    };
+  };
+  OpRegistry registry;
+  registry.Add("Relu", calling("Neg")).Add("Outer", calling("Relu"));
+  registry.Add("custom.Abs", calling("Neg"));
+  GraphBuilder b({.custom_ops = RegistryAccess::WithoutOverrides(registry)});
+  const Value x = b.Input("x", DType::kFloat32, {});
+  b.Output("plain", b.Op("Relu", {x}));
+  b.Output("registered", b.Op(RegisteredName("Relu"), {x}));
+  b.Output("expanded", b.Op("Outer", {x}));
+  CHECK(OpNames(GraphAccess::Ir(Must(b.Finish()))) == "Relu Neg Neg");
+  CHECK_FALSE(registry.Contains(RegisteredName("Abs")));
+}
+
 TEST_CASE("No pass takes a custom operator for the built-in one of its name") {
   CustomOp opaque;
   opaque.infer = [](const Attributes&, auto operands) {
@@ -33,7 +52,7 @@ TEST_CASE("No pass takes a custom operator for the built-in one of its name") {
   const Value product =
       b.MatMul(b.Input("x", DType::kFloat32, {1, 1}), b.Constant(Make({1, 1}, {2})));
   b.Output("y", b.Op("Identity", {b.Op("Relu", {product})}));
-  CHECK(OpNames(Optimized(Must(b.Finish()))) == "MatMul custom.Relu custom.Identity");
+  CHECK(OpNames(Optimized(Must(b.Finish()))) == "MatMul custom:Relu custom:Identity");
 }
 
 }  // namespace

@@ -28,9 +28,7 @@ Answer AnswerOf(const absl::StatusOr<Outputs>& outputs) {
 Model::Model(Engine& engine, Workload workload)
     : engine_(engine),
       workload_(std::move(workload)),
-      executor_(
-          OrFail(engine.Prepare(Build(0, engine), {.admission = {.max_requests = kMaxRequests}}),
-                 name())) {
+      executor_(OrFail(engine.Prepare(Build(0, engine), {.max_requests = kMaxRequests}), name())) {
   for (int variant = 0; variant < Workload::kVariants; ++variant) FindAnswers(variant);
 }
 

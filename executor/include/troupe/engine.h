@@ -17,13 +17,6 @@ namespace troupe {
 
 class EngineCore;
 
-// Bounds on the requests that are queued or running. A request with more bytes than the bound is
-// admitted only alone.
-struct Admission {
-  int64_t max_requests = 256;
-  int64_t max_input_bytes = int64_t{1} << 30;
-};
-
 struct EngineOptions {
   // The most threads that compute at once, callers of Run included. 0 follows the affinity mask and
   // the cgroup's CPU quota, rounded up.
@@ -34,7 +27,10 @@ struct EngineOptions {
   // one.
   std::function<void(std::function<void()>)> enqueue;
 
-  Admission admission = {.max_requests = 4096, .max_input_bytes = int64_t{4} << 30};
+  // Admission: bounds on the requests that are queued or running, over all executors. A request
+  // with more bytes than the bound is admitted only alone.
+  int64_t max_requests = 4096;
+  int64_t max_input_bytes = int64_t{4} << 30;
 
   // The most memory that waits in the pool for reuse.
   int64_t max_pooled_bytes = int64_t{256} << 20;
@@ -47,8 +43,10 @@ auto InArena(TaskArena& arena) {
 }
 
 struct PrepareOptions {
-  // By default below the engine's, so that one flooded model cannot shut out the others.
-  Admission admission;
+  // As in EngineOptions, for this executor. By default they are below the engine's, so that one
+  // flooded model cannot shut out the others.
+  int64_t max_requests = 256;
+  int64_t max_input_bytes = int64_t{1} << 30;
 
   // Other types for inputs and outputs, by name, such as float32 for quantised ones. A type gives a
   // dtype and perhaps a quantisation; its dimensions are ignored. A floating-point or quantised

@@ -58,12 +58,6 @@ absl::Status CheckSavable(const GraphIr& graph) {
   return absl::OkStatus();
 }
 
-// The inverse of RegisteredName, whose result depends on the built-in operators of this release.
-std::string_view GivenName(std::string_view registered) {
-  const std::string_view rest = registered.substr(registered.find('.') + 1);
-  return RegisteredName(std::string(rest)) == registered ? rest : registered;
-}
-
 // Whether a built-in operator's node would mean the same without the attribute.
 bool IsDefault(const OpDef& op, const Attribute& attribute) {
   const AttributeDef& def = *std::ranges::find(op.attributes, attribute.name, &AttributeDef::name);

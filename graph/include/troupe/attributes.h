@@ -26,6 +26,9 @@ struct Attribute {
 
   Attribute(std::string name, Value value);
   Attribute(std::string name, std::initializer_list<int64_t> values);
+  template <std::floating_point Float>
+  Attribute(std::string name, std::initializer_list<Float> values)
+      : Attribute(std::move(name), Value(Floats(values.begin(), values.end()))) {}
   template <std::integral Int>
   Attribute(std::string name, Int value)
       : Attribute(std::move(name), Value(static_cast<int64_t>(value))) {}

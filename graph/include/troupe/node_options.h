@@ -60,8 +60,8 @@ struct CallOptions {
 
 struct MapOptions {
   std::string name;
-  // The most items that are under way at once in one run, each with its own memory. A batched call
-  // in the body can join no more than these from one request.
+  // The most items that are under way at once in one run, each with its own memory; 0 is no limit.
+  // A batched call in the body can join no more than these from one request.
   int max_concurrency = 16;
 };
 

@@ -22,8 +22,28 @@ namespace troupe {
 // threads at once; who may write its elements is for its users to agree.
 class Tensor {
  public:
-  // No tensor: its dtype is kUnknown and it has no elements.
+  // No tensor: its dtype is kUnknown and it has no elements. So is one that was moved from.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor& operator=(const Tensor&) = default;
+  Tensor(Tensor&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)),
+        size_(std::exchange(other.size_, 0)),
+        dtype_(std::exchange(other.dtype_, DType::kUnknown)),
+        shape_(std::move(other.shape_)),
+        owner_(std::move(other.owner_)) {
+    other.shape_.clear();
+  }
+  Tensor& operator=(Tensor&& other) noexcept {
+    if (this == &other) return *this;
+    data_ = std::exchange(other.data_, nullptr);
+    size_ = std::exchange(other.size_, 0);
+    dtype_ = std::exchange(other.dtype_, DType::kUnknown);
+    shape_ = std::move(other.shape_);
+    owner_ = std::move(other.owner_);
+    other.shape_.clear();
+    return *this;
+  }
 
   // Owned and zeroed.
   static absl::StatusOr<Tensor> Zeros(DType dtype, Shape shape);

@@ -23,9 +23,9 @@ class Value {
   static constexpr int32_t kLeftOut = -1;
   static constexpr int32_t kInvalid = -2;
 
-  Value(const void* builder, int32_t id) : builder_(builder), id_(id) {}
+  Value(uint64_t builder, int32_t id) : builder_(builder), id_(id) {}
 
-  const void* builder_ = nullptr;
+  uint64_t builder_ = 0;  // A serial number: an address could be a later builder's too.
   int32_t id_ = kLeftOut;
 };
 
@@ -40,7 +40,7 @@ class Values {
 
   operator Value() const { return (*this)[size() == 1 ? 0 : size()]; }
   Value operator[](size_t index) const {
-    return index < size() ? values_[index] : Value(nullptr, Value::kInvalid);
+    return index < size() ? values_[index] : Value(0, Value::kInvalid);
   }
 
   size_t size() const { return values_.size(); }

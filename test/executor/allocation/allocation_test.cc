@@ -62,7 +62,7 @@ TEST_CASE("a failure at each step of submission ends the request once, and leave
   for (bool failed = true; failed; ++failing) {
     CAPTURE(refused, failing);
     Ending ending;
-    Engine engine({.threads = 1, .admission = {.max_requests = refused ? 0 : 1}});
+    Engine engine({.threads = 1, .max_requests = refused ? 0 : 1});
     const Executor executor = Must(engine.Prepare(OneStage({}, [](int x) { return x + 1; })));
     Inputs inputs = {{"x", 1}};
     RunOptions options = {.deadline = absl::Now() + absl::Hours(1), .outputs = {{"y"}}};

@@ -24,7 +24,9 @@ struct Subject {
 
 Value Noise(GraphBuilder& b, Shape shape) { return b.Constant(Random(1).Floats(std::move(shape))); }
 
-Value Dense(GraphBuilder& b, Value x) { return b.Relu(b.MatMul(x, Noise(b, {kColumns, kColumns}))); }
+Value Dense(GraphBuilder& b, Value x) {
+  return b.Relu(b.MatMul(x, Noise(b, {kColumns, kColumns})));
+}
 
 // Packed weights, and scratch both in the arena and for each thread.
 Value FloatKernels(GraphBuilder& b, Value x) {
@@ -38,8 +40,9 @@ Value FloatKernels(GraphBuilder& b, Value x) {
 // Powers of two, so that the result is exact.
 Value IntegerKernels(GraphBuilder& b, Value x) {
   const auto round = [&](Value y, float scale) {
-    const Attributes to_bytes = {
-        {"to", DType::kInt8}, {"scales", std::vector{scale}}, {"zero_points", std::vector<int64_t>{0}}};
+    const Attributes to_bytes = {{"to", DType::kInt8},
+                                 {"scales", std::vector{scale}},
+                                 {"zero_points", std::vector<int64_t>{0}}};
     return b.Op("Dequantize", {b.Op("Quantize", {y}, to_bytes)});
   };
   const Value image = round(b.Reshape(x, {1, -1, 4, 16}), 0x1p-6);
@@ -64,14 +67,16 @@ Value Stages(GraphBuilder& b, Value x) {
   };
   const auto negate = [](Context& context, const Tensor& from) {
     absl::StatusOr<Tensor> to = context.Allocate(from.dtype(), from.shape());
-    if (to.ok()) std::ranges::transform(from.values<float>(), to->mutable_data<float>(), std::negate());
+    if (to.ok())
+      std::ranges::transform(from.values<float>(), to->mutable_data<float>(), std::negate());
     return to;
   };
   const auto lend_later = [](const Tensor& like, Promise<Tensor> promise) {
     promise.Set(kLend(like));
   };
   const StageOptions same = {.output_types = {b.TypeOf(x)}};
-  return b.Add(b.Stage(same, negate, x), b.Mul(b.Stage(same, kLend, x), b.Stage(same, lend_later, x)));
+  return b.Add(b.Stage(same, negate, x),
+               b.Mul(b.Stage(same, kLend, x), b.Stage(same, lend_later, x)));
 }
 
 Value Strings(GraphBuilder& b, Value x) {
@@ -92,7 +97,9 @@ Value Branches(GraphBuilder& b, Value x) {
         [&] { return std::vector{b.Add(state[1], x)}; });
     return std::vector{b.Add(state[0], b.Constant(1.0f)), next};
   };
-  const auto goes_on = [&](const Values& state) { return b.Op("Less", {state[0], b.Constant(2.f)}); };
+  const auto goes_on = [&](const Values& state) {
+    return b.Op("Less", {state[0], b.Constant(2.f)});
+  };
   return b.While({b.Constant(0.0f), x}, goes_on, step)[1];
 }
 
@@ -109,23 +116,19 @@ Value Batched(GraphBuilder& b, Value x) {
 }
 
 Value Stateful(GraphBuilder& b, Value x) {
-  const Value total = b.State("total", Random(4).Floats({1, kColumns}), {DType::kFloat32, {-1, kColumns}});
+  const Value total =
+      b.State("total", Random(4).Floats({1, kColumns}), {DType::kFloat32, {-1, kColumns}});
   const Value next = b.Add(total, Dense(b, x));
   b.Update(total, next);
   return next;
 }
 
 constexpr Subject kSubjects[] = {
-    {"float kernels", FloatKernels, "Conv"},
-    {"integer kernels", IntegerKernels, "Quantized"},
-    {"late shapes", LateShapes, "NonZero"},
-    {"stages", Stages, "Stage"},
-    {"strings", Strings, "Gather"},
-    {"a fallback", Fallback, "ReduceMean"},
-    {"If and While", Branches, "If"},
-    {"Map", Mapped, "Map"},
-    {"a batched call", Batched, "Batch"},
-    {"a state", Stateful, "Stage"},
+    {"float kernels", FloatKernels, "Conv"}, {"integer kernels", IntegerKernels, "Quantized"},
+    {"late shapes", LateShapes, "NonZero"},  {"stages", Stages, "Stage"},
+    {"strings", Strings, "Gather"},          {"a fallback", Fallback, "ReduceMean"},
+    {"If and While", Branches, "If"},        {"Map", Mapped, "Map"},
+    {"a batched call", Batched, "Batch"},    {"a state", Stateful, "Stage"},
 };
 
 Graph GraphOf(const Subject& subject) {
@@ -211,7 +214,7 @@ class Career {
   const Graph second_;
   const Tensor x_;
   const std::vector<Tensor> answers_;
-  SeededEngine engine_{1, {.threads = 2, .admission = {.max_requests = 2}}};
+  SeededEngine engine_{1, {.threads = 2, .max_requests = 2}};
   std::vector<absl::Status> errors_;
 };
 

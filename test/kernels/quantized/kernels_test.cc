@@ -260,6 +260,7 @@ TEST_CASE("Bytes are resized to within a step") {
 }
 
 TEST_CASE("Resized bytes round ties as their Quantize does") {
+  const char* const ties = GENERATE("even", "away");
   for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
     for (const int64_t zero_point : {0, 5}) {
       ByteNetwork n;
@@ -267,7 +268,9 @@ TEST_CASE("Resized bytes round ties as their Quantize does") {
                             {"zero_points", IntList{zero_point}}};
       const Value x =
           n.Op("Dequantize", {n.Fed(n.random.Values(dtype, {1, 9, 9, 3}, -128, 255))}, scaling);
-      const Value y = n.Op("Resize", {x, n.Ints({1, 18, 18, 3})}, {{"mode", "linear"}});
+      const Value y =
+          n.Op("Resize", {x, n.Ints({1, 18, 18, 3})}, {{"mode", "linear"}, {"ties", "odd"}});
+      scaling.Set({"ties", ties});
       scaling.Set({"to", dtype});
       scaling.Set({"plain", true});
       n.CheckBecomes(n.Op("Quantize", {y}, scaling), "Resize", 0);

@@ -138,6 +138,11 @@ struct Argument<P, Promise<T>> {
   static Promise<T> Get(Call& call, size_t) { return Promise<T>(call.Suspend()); }
 };
 
+template <class T>
+inline constexpr bool kIsPromise = false;
+template <class T>
+inline constexpr bool kIsPromise<Promise<T>> = true;
+
 template <class F, class Signature = decltype(std::function(std::declval<F>()))>
 class Typed;
 
@@ -156,6 +161,10 @@ class Typed<F, std::function<R(P...)>> final : public Function {
   static constexpr size_t kContexts = (0 + ... + std::is_same_v<std::remove_cvref_t<P>, Context>);
   using First = std::remove_cvref_t<std::tuple_element_t<0, std::tuple<P..., int>>>;
   static_assert(kContexts == std::is_same_v<First, Context>, "the Context must come first");
+  static constexpr size_t kPromises = (0 + ... + kIsPromise<std::remove_cvref_t<P>>);
+  using Last = std::remove_cvref_t<std::tuple_element_t<sizeof...(P), std::tuple<int, P...>>>;
+  static_assert(kPromises == kIsPromise<Last>, "the Promise must come last");
+  static_assert(kPromises == 0 || std::is_void_v<R>, "a stage with a Promise returns void");
 
   template <size_t... kIndex>
   absl::Status Invoke(Call& call, std::index_sequence<kIndex...>) {

@@ -135,7 +135,7 @@ Graph EveryFeature() {
   b.Output("seen", seen);
 
   b.Output("count", b.Add(b.Op("example.Count", {x, Value(), extra}, AttributeOfEachKind()),
-                          b.Op("custom.Relu", {x}, AttributeOfEachKind())));
+                          b.Op("custom:Relu", {x}, AttributeOfEachKind())));
   b.Output("words", b.Constant(Make<std::string>({3, 1}, {"", {"\0b", 2}, "größe"})));
   b.Output("empty", b.Constant(Make({0, 3}, {})));
   for (const DType dtype : kNumberTypes) {
@@ -272,7 +272,7 @@ TEST_CASE("A file does not depend on which operators are private") {
   GraphBuilder b({options.custom_ops});
   b.Output("y", b.Op(name, {}, AttributeOfEachKind()));
   std::string file = Saved(Must(b.Finish()));
-  CHECK(file.find("custom.") == std::string::npos);
+  CHECK(file.find("custom:") == std::string::npos);
   CHECK_OK(LoadSaved(file, options));
 
   // Nor does a custom operator pass for a later release's built-in one.
