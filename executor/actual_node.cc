@@ -27,6 +27,12 @@ absl::StatusOr<ActualNode> ActualNode::Infer(const NodeView& planned,
     }
   }
   TROUPE_ASSIGN_OR_RETURN(actual.outputs_, troupe::Infer(actual.view(), limits));
+  // Only a kernel whose shapes depend on its data is ready to do without them.
+  for (const ValueInfo& output : actual.outputs_) {
+    if (output.type.shape() || planned.node().op->data_dependent || planned.node().custom) continue;
+    return absl::InternalError(
+        Cat(planned.node().Describe(), ": inference gave only ", output.type));
+  }
   return actual;
 }
 

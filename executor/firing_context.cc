@@ -1,5 +1,6 @@
 #include "executor/firing_context.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "executor/engine_core.h"
@@ -33,6 +34,16 @@ void FiringContext::ParallelFor(int64_t count, double item_ns,
 void FiringContext::ParallelForWithScratch(
     int64_t count, double item_ns, size_t bytes,
     absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) {
+  // A padded copy can be far larger than its tensor. A low limit must not forbid tiles, though.
+  constexpr int64_t kScratchAlwaysAllowed = int64_t{64} << 20;
+  const int64_t limit =
+      std::max(firing_.context.plan().limits.max_tensor_bytes, kScratchAlwaysAllowed);
+  if (std::cmp_greater(bytes, limit)) {
+    return firing_.step.actor->Fail(
+        firing_,
+        absl::ResourceExhaustedError(Cat("its ", bytes, " bytes of scratch are past the limit of ",
+                                         limit, " (max_tensor_bytes)")));
+  }
   EngineCore& engine = firing_.context.request().engine();
   ParallelFor(count, item_ns, [this, &engine, bytes, body](int64_t begin, int64_t end) {
     const actor::Worker* const worker = actor::Worker::Current(engine.pool);

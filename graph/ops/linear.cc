@@ -8,6 +8,7 @@
 #include "graph/dims.h"
 #include "graph/dtype.h"
 #include "graph/ops/families.h"
+#include "graph/ops/movement.h"
 #include "graph/ops/window.h"
 #include "graph/size_limits.h"
 
@@ -114,7 +115,7 @@ absl::Status InferConv(Inference& node) {
 absl::Status TakeStatedOutputSizes(const NodeView& node, Dims& dims) {
   const size_t axes = dims.size() - 2;
   std::fill_n(dims.begin() + 1, axes, Dim());
-  const std::optional<Elements> sizes = node.elements(3);
+  TROUPE_ASSIGN_OR_RETURN(const auto sizes, IndexList(node, 3, "the output sizes"));
   if (!sizes) return absl::OkStatus();
   if (sizes->size() != axes) {
     return Invalid("there are ", sizes->size(), " output sizes for ", axes, " spatial axes");
@@ -129,13 +130,8 @@ absl::Status TakeStatedOutputSizes(const NodeView& node, Dims& dims) {
 
 absl::Status InferConvTranspose(Inference& node) {
   TROUPE_ASSIGN_OR_RETURN(TensorType type, ConvTypeWith(node, InferTransposedWindow));
-  if (node.has_input(3)) {
-    const DType dtype = node.input(3).dtype;
-    if (dtype != DType::kInt32 && dtype != DType::kInt64) {
-      return Invalid("the output sizes are ", dtype, ", not int32 or int64");
-    }
-    if (type.dims) TROUPE_RETURN_IF_ERROR(TakeStatedOutputSizes(node, *type.dims));
-  }
+  if (node.has_input(3) && type.dims)
+    TROUPE_RETURN_IF_ERROR(TakeStatedOutputSizes(node, *type.dims));
   node.AddOutput(std::move(type));
   return absl::OkStatus();
 }

@@ -50,6 +50,12 @@ absl::Status InferLrn(Inference& node) {
 // An exponential or a few passes for each element.
 double NormalizationOperations(const NodeView& node) { return 8.0 * Product(node.input_shape(0)); }
 
+double LrnOperations(const NodeView& node) {
+  const Shape x = node.input_shape(0);
+  return NormalizationOperations(node) +
+         2.0 * Product(x) * std::min(node.attributes().Int("size"), x.back());
+}
+
 constexpr OpDef kNormalizationOps[] = {
     {.name = "Softmax",
      .summary = "x: exp(x) over its sum along the axis.",
@@ -81,7 +87,7 @@ constexpr OpDef kNormalizationOps[] = {
      .attributes = {RequiredAttribute("size", AttributeKind::kInt), FloatAttribute("alpha", 1e-4),
                     FloatAttribute("beta", 0.75), FloatAttribute("bias", 1)},
      .infer = InferLrn,
-     .operations = NormalizationOperations},
+     .operations = LrnOperations},
 };
 
 }  // namespace

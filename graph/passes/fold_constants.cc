@@ -49,6 +49,16 @@ bool DequantizesManyBytes(const NodeView& node) {
   return x != nullptr && IsByte(x->dtype()) && x->size() > 1 && !node.has_input(1);
 }
 
+// Nothing can stop a fold, so a node whose work far outgrows its operands is left to the runs,
+// which have deadlines. How much these two do depends on their data.
+bool IsTooDear(const NodeView& node, int64_t bytes) {
+  constexpr double kOperationsPerByte = 256;
+  if (node.node().Is("NonMaxSuppression") || node.node().Is("RoiAlign")) return true;
+  const auto operations = node.node().op->operations;
+  return operations != nullptr &&
+         operations(node) > kOperationsPerByte * static_cast<double>(bytes);
+}
+
 absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
   // Many constants that are each within the limit must not add up to any size.
   int64_t bytes_left = kFreeGrowth * (editor.ConstantBytes() + editor.limits().max_folded_bytes);
@@ -100,6 +110,7 @@ std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits&
   }
   if (output_bytes > std::max(limits.max_folded_bytes, kFreeGrowth * operand_bytes))
     return std::nullopt;
+  if (IsTooDear(node, limits.max_folded_bytes + operand_bytes)) return std::nullopt;
   absl::StatusOr<std::vector<Tensor>> outputs = evaluate(node, limits);
   if (!outputs.ok()) return std::nullopt;
   return *std::move(outputs);

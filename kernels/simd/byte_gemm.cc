@@ -55,6 +55,7 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
       RowNanoseconds(panels) * static_cast<double>(std::max<int64_t>(limbs() * rows_, 4));
   item_ns_ =
       total_ns / static_cast<double>(shares_panels_ ? panels.count : std::max<int64_t>(items(), 1));
+  item_ns_ = std::max(item_ns_, LeastStagingNs(staged_bytes_));
 }
 
 int64_t ByteGemm::MaxBlockRows() const {

@@ -48,10 +48,10 @@ class BoundGemmConv final : public BoundMethod {
     const int64_t items = by_panels ? gemm_.panels() : blocks_.items();
     const double total_ns =
         gemm_.row_ns() * static_cast<double>(std::max<int64_t>(pixels, 4) * groups_);
+    const size_t patch_bytes = padded_ ? window_[0].extent() * plane_stride_ * sizeof(float) : 0;
     context.ParallelForWithScratch(
-        items, total_ns / static_cast<double>(items),
-        padded_ ? window_[0].extent() * plane_stride_ * sizeof(float) : 0,
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
+        items, std::max(total_ns / static_cast<double>(items), LeastStagingNs(patch_bytes)),
+        patch_bytes, [&](int64_t begin, int64_t end, std::byte* scratch) {
           const auto convolve = [&](const PixelBlock& block) {
             GemmRows rows = WindowsOf(block, input, reinterpret_cast<float*>(scratch));
             if (by_panels)

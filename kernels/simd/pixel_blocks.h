@@ -61,6 +61,12 @@ inline int64_t Covered(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.extent();
 }
 
+// A floor for the time of an item whose block is read from a padded copy. It matters only with vast
+// strides or dilations, where the copying dwarfs the arithmetic and would hide a deadline.
+inline double LeastStagingNs(size_t staged_bytes) {
+  return 0.0005 * static_cast<double>(staged_bytes);
+}
+
 }  // namespace troupe::simd
 
 #endif  // TROUPE_KERNELS_SIMD_PIXEL_BLOCKS_H_

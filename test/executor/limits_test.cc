@@ -174,5 +174,33 @@ TEST_CASE("folding is bounded for each constant, and in sum") {
   CHECK(left_unfolded(1000, 4000) > 500);
 }
 
+TEST_CASE("a node with hours of work on small constants is left to the runs") {
+  const auto is_folded = [](std::string_view op, const std::vector<Shape>& shapes,
+                            const Attributes& attributes = {}) {
+    GraphBuilder b;
+    std::vector<Value> operands;
+    operands.reserve(shapes.size());
+    for (const Shape& shape : shapes)
+      operands.push_back(b.Constant(Must(Tensor::Zeros(DType::kFloat32, shape))));
+    b.Output("y", b.Op(op, operands, attributes));
+    return Optimized(Must(b.Finish())).nodes.empty();
+  };
+  CHECK(is_folded("MatMul", {{64, 64}, {64, 64}}));
+  CHECK(!is_folded("Conv", {{1, 1 << 21, 1}, {1, 1 << 20, 1}}));
+  CHECK(!is_folded("MaxPool", {{1, 1 << 21, 1}}, {{"window", {1 << 20}}}));
+  CHECK(!is_folded("Lrn", {{1 << 21}}, {{"size", 1 << 21}}));
+  CHECK(!is_folded("NonMaxSuppression", {{1, 8, 4}, {1, 1, 8}}));
+}
+
+TEST_CASE("a padded copy is held to the limit on tensors") {
+  GraphBuilder b({.limits = {.max_tensor_bytes = 100 << 20}});
+  const Value x = b.Input("x", DType::kFloat32, {1, 1, 1, 1});
+  const Tensor one = Make({1, 1, 1, 1}, {1});
+  const Attribute::Ints pads = {0, 0, 1 << 16, 1 << 16};
+  b.Output("y", b.Op("Conv", {x, b.Constant(one)}, {{"strides", {4096, 4096}}, {"pads", pads}}));
+  Engine engine;
+  CHECK_ERROR(Must(engine.Prepare(Must(b.Finish()))).Run({one}), "scratch", "max_tensor_bytes");
+}
+
 }  // namespace
 }  // namespace troupe::test

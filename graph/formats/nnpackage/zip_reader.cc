@@ -20,6 +20,10 @@ namespace {
 
 // Of all entries together. Unlike a folder's files they cannot be mapped, and so take memory.
 constexpr uint64_t kMaxUnpackedBytes = uint64_t{1} << 31;
+// Deflate can do no better, so a small zip cannot claim memory by stating a vast size.
+constexpr uint64_t kMaxExpansion = 1032;
+
+absl::Status WrongSize() { return Invalid("it does not have the size that the zip states"); }
 
 class ZippedPackage {
  public:
@@ -100,6 +104,7 @@ class ZippedPackage {
     const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> stream(
         zip_fopen_index(archive_.get(), file.index, 0), zip_fclose);
     if (!stream) return Invalid("it cannot be unpacked: ", zip_strerror(archive_.get()));
+    if (file.size > kMaxExpansion * zip_.bytes.size()) return WrongSize();
     // Asking for a byte more than the stated size reaches the end, where the checksum is tested.
     const uint64_t room = file.size + 1;
     const std::shared_ptr<std::byte[]> memory(new std::byte[room]);
@@ -108,7 +113,7 @@ class ZippedPackage {
       count = zip_fread(stream.get(), memory.get() + size, room - size);
       if (count < 0) return Invalid("it cannot be unpacked: ", zip_file_strerror(stream.get()));
     }
-    if (size != file.size) return Invalid("it does not have the size that the zip states");
+    if (size != file.size) return WrongSize();
     return SharedBytes{{memory.get(), size}, memory};
   }
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/formats/allowance.h"
 #include "graph/formats/onnx/external_data.h"
 #include "graph/formats/onnx/parse_model.h"
 #include "graph/formats/onnx/tensor_data.h"
@@ -116,7 +117,8 @@ absl::StatusOr<Tensor> FromTypedFields(DType dtype, const Shape& shape,
 // Takes the tensors' bytes out of the messages that it reads.
 class ProtoReader {
  public:
-  explicit ProtoReader(const FolderReader& read_beside) : external_data_(read_beside) {}
+  ProtoReader(const FolderReader& read_beside, uint64_t file_bytes)
+      : external_data_(read_beside), allowance_(file_bytes) {}
 
   absl::StatusOr<Model> Read(const SharedBytes& file) {
     pb::ModelProto proto;
@@ -165,7 +167,10 @@ class ProtoReader {
   absl::StatusOr<Tensor> Decode(pb::SparseTensorProto& proto) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor values, Decode(*proto.mutable_values()));
     TROUPE_ASSIGN_OR_RETURN(const Tensor indices, Decode(*proto.mutable_indices()));
-    return FromSparse(CopyOf<Shape>(proto.dims()), values, indices);
+    const auto shape = CopyOf<Shape>(proto.dims());
+    TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(values.dtype(), shape));
+    TROUPE_RETURN_IF_ERROR(allowance_.Spend(size * SizeOf(values.dtype())));
+    return FromSparse(shape, values, indices);
   }
 
   // Names the tensor in an error, and puts off one about an unsupported type.
@@ -267,19 +272,20 @@ class ProtoReader {
   std::shared_ptr<const void> file_;
   RawData raw_data_;
   ExternalData external_data_;
+  Allowance allowance_;
   absl::Status unsupported_tensor_;
 };
 
 }  // namespace
 
 absl::StatusOr<Model> ReadModel(const SharedBytes& file, const FolderReader& read_beside) {
-  return ProtoReader(read_beside).Read(file);
+  return ProtoReader(read_beside, file.bytes.size()).Read(file);
 }
 
 absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes) {
   pb::TensorProto proto;
   TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
-  return ProtoReader(nullptr).Decode(proto);
+  return ProtoReader(nullptr, bytes.size()).Decode(proto);
 }
 
 }  // namespace troupe::onnx

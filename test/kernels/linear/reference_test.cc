@@ -84,6 +84,8 @@ TEST_CASE("Convolutions and products refuse what does not fit") {
   CHECK_ERROR(TryOp("Conv", {x, w}, {{"pads", {1, 1, 1, 1}}, {"padding", "same"}}), "contradict");
   CHECK_ERROR(TryOp("ConvTranspose", {x, w}, {{"pads", {4, 0, 4, 0}}}), "size -2");
   CHECK_ERROR(TryOp("ConvTranspose", {x, w, Tensor(), Ints({4})}), "1 output sizes");
+  CHECK_ERROR(TryOp("ConvTranspose", {x, w, Tensor(), Ints(std::vector<int64_t>(99, 4))}),
+              "99 output sizes");
   CHECK_ERROR(TryOp("MatMul", {x, w}), "inner sizes are 6 and 3");
   CHECK_ERROR(TryOp("MatMul", {x, Tensor::Scalar(1.f)}), "scalar");
 }

@@ -89,18 +89,19 @@ TEST_CASE("A tensor's data must fill its shape") {
 }
 
 TEST_CASE("Sparse initializers become dense") {
-  const auto run = [](const Tensor& indices) {
+  const auto run = [](const Tensor& indices, int64_t rows = 2) {
     OnnxGraph graph;
     graph.proto().Add(15, Proto()
                               .Add(1, TensorProto("w", Make({2}, {5, 7})))
                               .Add(2, TensorProto("", indices))
-                              .Int(3, 2)
+                              .Int(3, rows)
                               .Int(3, 2));
     return RunProto(graph.Outputs("w").Model(), {});
   };
   CHECK_CLOSE(Must(run(Ints({1, 2})))[0], Make({2, 2}, {0, 5, 7, 0}));
   CHECK_CLOSE(Must(run(Make<int64_t>({2, 2}, {0, 0, 1, 1})))[0], Make({2, 2}, {5, 0, 0, 7}));
   CHECK_ERROR(run(Ints({1, 4})), "'w'", "outside");
+  CHECK_ERROR(run(Ints({1, 2}), int64_t{1} << 36), "'w'", "would expand");
 }
 
 TEST_CASE("External data is read from the model's folder, at any offset") {
