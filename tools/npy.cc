@@ -71,34 +71,6 @@ absl::StatusOr<std::string> StringIn(std::string_view item, char kind) {
   return *std::move(text);
 }
 
-absl::StatusOr<Tensor> ParseNpy(std::string_view file, const Limits& limits) {
-  TROUPE_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Consume(file));
-  TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeIn(header));
-  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, header.shape, limits));
-  const size_t width = header.item_bytes;
-  if (file.size() / width < static_cast<size_t>(count)) {
-    return Invalid("the file is truncated: it holds ", file.size() / width, " of the ", count,
-                   " elements of ", dtype, header.shape);
-  }
-
-  TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, header.shape));
-  if (dtype == DType::kString) {
-    std::string items(count * width, '\0');
-    CopyItems(header, file, count, items.data());
-    for (int64_t i = 0; i < count; ++i) {
-      TROUPE_ASSIGN_OR_RETURN(tensor.mutable_data<std::string>()[i],
-                              StringIn({&items[i * width], width}, header.kind));
-    }
-    return tensor;
-  }
-  char* const items = tensor.mutable_data<char>();
-  CopyItems(header, file, count, items);
-  if (dtype == DType::kBool)
-    std::replace_if(
-        items, items + count, [](char byte) { return byte != 0; }, 1);
-  return tensor;
-}
-
 // Each string's code points, as stored; nothing unless all are UTF-8.
 std::optional<std::vector<std::string>> AsCodePoints(absl::Span<const std::string> strings) {
   std::vector<std::string> items;
@@ -136,6 +108,34 @@ absl::Status WriteWidened(const std::string& path, const Tensor& tensor) {
 }
 
 }  // namespace
+
+absl::StatusOr<Tensor> ParseNpy(std::string_view file, const Limits& limits) {
+  TROUPE_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Consume(file));
+  TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeIn(header));
+  TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, header.shape, limits));
+  const size_t width = header.item_bytes;
+  if (file.size() / width < static_cast<size_t>(count)) {
+    return Invalid("the file is truncated: it holds ", file.size() / width, " of the ", count,
+                   " elements of ", dtype, header.shape);
+  }
+
+  TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, header.shape));
+  if (dtype == DType::kString) {
+    std::string items(count * width, '\0');
+    CopyItems(header, file, count, items.data());
+    for (int64_t i = 0; i < count; ++i) {
+      TROUPE_ASSIGN_OR_RETURN(tensor.mutable_data<std::string>()[i],
+                              StringIn({&items[i * width], width}, header.kind));
+    }
+    return tensor;
+  }
+  char* const items = tensor.mutable_data<char>();
+  CopyItems(header, file, count, items);
+  if (dtype == DType::kBool)
+    std::replace_if(
+        items, items + count, [](char byte) { return byte != 0; }, 1);
+  return tensor;
+}
 
 absl::StatusOr<Tensor> ReadNpy(const std::string& path, const Limits& limits) {
   const absl::StatusOr<SharedBytes> file = SharedBytes::MapFile(path);

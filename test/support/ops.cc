@@ -6,6 +6,7 @@
 #include "graph/dims.h"
 #include "graph/op_def.h"
 #include "graph/passes/passes.h"
+#include "test/support/seeds.h"
 #include "troupe/interpreter.h"
 
 namespace troupe::test {
@@ -80,6 +81,7 @@ Tensor Eval(std::string_view op, const std::vector<Tensor>& inputs, const Attrib
 
 absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph,
                                               const std::vector<Tensor>& inputs) {
+  KeepSeed(graph, inputs);
   TROUPE_ASSIGN_OR_RETURN(const Outputs outputs,
                           Interpreter(graph).Run(Inputs(absl::MakeConstSpan(inputs))));
   std::vector<Tensor> tensors;

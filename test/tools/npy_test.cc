@@ -5,6 +5,7 @@
 
 #include "graph/dtype.h"
 #include "test/support/files.h"
+#include "test/support/seeds.h"
 #include "test/support/tensors.h"
 
 namespace troupe::test {
@@ -23,6 +24,7 @@ std::string Dictionary(const std::string& type, const std::string& shape, bool f
 }
 
 absl::StatusOr<Tensor> ReadNpyBytes(const std::string& bytes) {
+  KeepSeed("npy", bytes);
   const TemporaryFolder folder;
   return tools::ReadNpy(folder.Write("array.npy", bytes));
 }

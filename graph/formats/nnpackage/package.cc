@@ -205,6 +205,8 @@ class Package {
   std::vector<Graph> models_;
 };
 
+}  // namespace
+
 absl::StatusOr<Graph> ImportPackage(FolderReader read, const LoadOptions& options,
                                     ModelSummary& summary) {
   const absl::StatusOr<SharedBytes> file = read(kManifestPath);
@@ -215,8 +217,6 @@ absl::StatusOr<Graph> ImportPackage(FolderReader read, const LoadOptions& option
   if (!manifest.ok()) return Annotate(manifest.status(), kManifestPath);
   return Package(std::move(read), *std::move(manifest), options).Import(summary);
 }
-
-}  // namespace
 
 absl::StatusOr<Graph> ImportZip(const ModelFile& file, const LoadOptions& options,
                                 ModelSummary& summary) {

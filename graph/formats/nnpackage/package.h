@@ -9,6 +9,8 @@
 
 namespace troupe::nnpackage {
 
+absl::StatusOr<Graph> ImportPackage(FolderReader read, const LoadOptions& options,
+                                    ModelSummary& summary);
 Importer ImportZip;
 absl::StatusOr<Graph> ImportFolder(const std::string& path, const LoadOptions& options,
                                    ModelSummary& summary);

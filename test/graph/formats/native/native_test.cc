@@ -17,6 +17,7 @@
 #include "graph/status.h"
 #include "test/support/files.h"
 #include "test/support/ops.h"
+#include "test/support/seeds.h"
 #include "troupe/engine.h"
 #include "troupe/load.h"
 #include "troupe/save.h"
@@ -181,7 +182,9 @@ void CheckEveryFeature(const Graph& graph) {
 std::string Saved(const Graph& graph) {
   const TemporaryFolder folder;
   REQUIRE_OK(Save(graph, folder / "saved"));
-  return ReadFile(folder / "saved");
+  std::string file = ReadFile(folder / "saved");
+  KeepSeed("troupe", file);
+  return file;
 }
 
 absl::StatusOr<Graph> LoadSaved(std::string_view file,

@@ -12,6 +12,7 @@
 #include "test/graph/formats/onnx/writer.h"
 #include "test/graph/formats/tflite/model_writer.h"
 #include "test/support/files.h"
+#include "test/support/seeds.h"
 #include "troupe/engine.h"
 #include "troupe/save.h"
 
@@ -67,6 +68,7 @@ class Package {
 
   void SetManifest(const std::string& text) {
     files_["metadata/MANIFEST"] = absl::StrReplaceAll(text, {{"'", "\""}});
+    KeepSeed("manifest", files_["metadata/MANIFEST"]);
   }
 
   std::string AsFolder() {
@@ -86,6 +88,7 @@ class Package {
       zip_set_file_compression(zip, zip_file_add(zip, (top + name).c_str(), source, 0), method, 0);
     }
     REQUIRE(zip_close(zip) == 0);
+    KeepSeed("manifest", ReadFile(path));
     return path;
   }
 
@@ -344,6 +347,7 @@ TEST_CASE_METHOD(Package, "A zip that is too large, ambiguous or damaged is refu
               "limit of 2147483648");
   CHECK_ERROR(stating_size(size - 9), "models[0] \"neg.tflite\"");
   CHECK_ERROR(stating_size(size + 9), "models[0] \"neg.tflite\"");
+  CHECK_ERROR(stating_size(2'000'000'000), "models[0] \"neg.tflite\"", "size that the zip states");
   CHECK_ERROR(load(zip.substr(0, zip.size() / 2)), "truncated");
 
   std::string stored = ReadFile(AsZip("", ZIP_CM_STORE));

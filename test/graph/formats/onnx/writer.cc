@@ -6,6 +6,7 @@
 #include "graph/formats/onnx/model.h"
 #include "graph/formats/onnx/tensor_data.h"
 #include "graph/status.h"
+#include "test/support/seeds.h"
 #include "troupe/engine.h"
 
 namespace troupe::test {
@@ -96,6 +97,10 @@ Proto AttributeProto(const Attribute& attribute) {
     for (const float real : *reals) proto.Float(7, real);
     return proto.Int(20, 6);
   }
+  if (const auto* texts = std::get_if<Attribute::Strings>(value)) {
+    for (const std::string& text : *texts) proto.Bytes(9, text);
+    return proto.Int(20, 8);
+  }
   for (const int64_t integer : std::get<Attribute::Ints>(*value)) proto.Int(8, integer);
   return proto.Int(20, 7);
 }
@@ -169,6 +174,7 @@ Proto FunctionProto(std::string_view signature, const std::vector<Proto>& nodes,
 }
 
 absl::StatusOr<Graph> LoadProto(const Proto& model, const LoadOptions& options) {
+  KeepSeed("onnx", model.bytes);
   return LoadFromMemory(onnx::BytesOf(model.bytes), options);
 }
 

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "test/support/seeds.h"
 #include "tflite_schema_generated.h"
 
 namespace troupe::test {
@@ -229,13 +230,16 @@ int SubgraphSpec::Quantize(int tensor, std::vector<float> scales, std::vector<in
 
 std::string ModelSpec::Serialize() const {
   std::string file = FileWriter(*this, 0).Write();
-  if (!outside_misalignment) return file;
-  // Offsets have a fixed width, so a second pass has the length of the first.
-  const size_t outside_at = (file.size() + 15) / 16 * 16;
-  FileWriter writer(*this, outside_at);
-  file = writer.Write();
-  file.resize(outside_at);
-  return file + writer.outside();
+  if (outside_misalignment) {
+    // Offsets have a fixed width, so a second pass has the length of the first.
+    const size_t outside_at = (file.size() + 15) / 16 * 16;
+    FileWriter writer(*this, outside_at);
+    file = writer.Write();
+    file.resize(outside_at);
+    file += writer.outside();
+  }
+  KeepSeed("tflite", file);
+  return file;
 }
 
 }  // namespace troupe::test

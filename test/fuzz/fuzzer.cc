@@ -1,0 +1,121 @@
+// The fuzzers of Troupe's readers, as one program: `fuzzer --reader=NAME`, and libFuzzer's options.
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/cleanup/cleanup.h"
+#include "graph/formats/nnpackage/manifest.h"
+#include "graph/formats/nnpackage/package.h"
+#include "graph/status.h"
+#include "test/fuzz/mutator.h"
+#include "test/fuzz/trial.h"
+#include "tools/npy.h"
+#include "troupe/builder.h"
+#include "troupe/save.h"
+
+namespace troupe::fuzz {
+namespace {
+
+void TryModel(const SharedBytes& file) { Try(LoadFromMemory(file.bytes, SmallLimits())); }
+
+SharedBytes FileOf(GraphBuilder& builder) {
+  const std::string path = std::filesystem::temp_directory_path() / Cat("troupe-fuzz-", getpid());
+  if (const absl::Status saved = Save(builder.Finish().value(), path); !saved.ok())
+    ReportFinding(Cat(saved));
+  const absl::Cleanup remove_file = [&] { std::remove(path.c_str()); };
+  return SharedBytes::MapFile(path).value();
+}
+
+// Its ports suit most wirings.
+SharedBytes MemberOf(DType dtype) {
+  GraphBuilder b;
+  const Value x = b.Input("x", dtype, {"n"});
+  const Value y = b.Input("y", dtype, {"n"});
+  b.MakeOptional(y, Tensor::Zeros(dtype, {1}).value());
+  b.Output("sum", b.Add(x, y));
+  b.Output("difference", b.Sub(x, y));
+  return FileOf(b);
+}
+
+// A manifest alone, whose models are found by their initials, or a zip with its own.
+void TryPackage(const SharedBytes& file) {
+  if (file.text().starts_with("PK")) return TryModel(file);
+  static const SharedBytes floats = MemberOf(DType::kFloat32);
+  static const SharedBytes integers = MemberOf(DType::kInt8);
+  const auto read = [&](const std::string& location) -> absl::StatusOr<SharedBytes> {
+    if (location == nnpackage::kManifestPath) return file;
+    if (location < "b") return absl::NotFoundError("it is missing");
+    return location < "r" ? floats : integers;
+  };
+  ModelSummary summary;
+  Try(nnpackage::ImportPackage(read, SmallLimits(), summary));
+}
+
+void TryArray(const SharedBytes& file) {
+  const absl::StatusOr<Tensor> array = tools::ParseNpy(file.text(), SmallLimits().limits);
+  if (!array.ok()) return Try(array.status());
+  GraphBuilder b({.limits = SmallLimits().limits});
+  const Value x = b.Input("x", array->type());
+  b.MakeOptional(x, *array);
+  b.Output("y", b.Op("Transpose", {x}));
+  Try(b.Finish());
+}
+
+struct Reader {
+  std::string_view name;
+  void (*try_file)(const SharedBytes&);
+  const Codec* codec;  // Null for text, which libFuzzer's own mutations suit.
+};
+
+constexpr Reader kReaders[] = {
+    {"manifest", TryPackage, nullptr},   {"npy", TryArray, nullptr},
+    {"onnx", TryModel, &kOnnxCodec},     {"tflite", TryModel, &kTfliteCodec},
+    {"troupe", TryModel, &kNativeCodec},
+};
+
+const Reader* chosen_reader = nullptr;
+
+// Nothing if the bytes are to be changed instead, which tries the verifiers.
+std::optional<std::string> WithPartsChanged(std::string_view file, uint32_t seed) {
+  static auto* const mutator = new Mutator;
+  const Codec* const codec = chosen_reader->codec;
+  std::optional<Part> root = codec != nullptr && seed % 8 != 0 ? codec->decode(file) : std::nullopt;
+  if (!root) return std::nullopt;
+  mutator->Mutate(*root, seed);
+  return codec->encode(*root);
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  for (const Reader& reader : kReaders) {
+    if (std::count(*argv, *argv + *argc, Cat("--reader=", reader.name)) > 0)
+      chosen_reader = &reader;
+  }
+  if (chosen_reader == nullptr) {
+    std::fputs("usage: fuzzer --reader=manifest|npy|onnx|tflite|troupe [ARGUMENT...]\n", stderr);
+    std::exit(2);
+  }
+  return std::atexit(PrintProgress);
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  chosen_reader->try_file({{reinterpret_cast<const std::byte*>(data), size}});
+  return 0;
+}
+
+extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
+                                          unsigned seed) {
+  const std::optional<std::string> file =
+      WithPartsChanged({reinterpret_cast<char*>(data), size}, seed);
+  if (!file || file->size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
+  return file->copy(reinterpret_cast<char*>(data), max_size);
+}
+
+}  // namespace troupe::fuzz
