@@ -18,7 +18,8 @@ void BackOff(int attempt) {
 
 }  // namespace
 
-void SharedLoop::Run(const Work& work, Body body, int permit) {
+void SharedLoop::Run(const Work& work, Body body, int permit,
+                     absl::FunctionRef<void()> call_helpers) {
   const uint32_t done_before = done_by_helpers_.load(std::memory_order_relaxed);
   first_ = work.first;
   body_ = &body;
@@ -33,6 +34,7 @@ void SharedLoop::Run(const Work& work, Body body, int permit) {
     lanes_[lane].unclaimed.store(std::bit_cast<uint64_t>(Range{boundary(lane), boundary(lane + 1)}),
                                  std::memory_order_release);
   }
+  call_helpers();
 
   Job* current = nullptr;
   const uint32_t done_after = done_before + work.count -

@@ -35,8 +35,8 @@ class SharedLoop {
   explicit SharedLoop(int permits) : lanes_(permits) {}
 
   // By the permit's holder. Returns when all items are done, or skipped because the job has
-  // stopped.
-  void Run(const Work& work, Body body, int permit);
+  // stopped. `call_helpers` runs once the loop is open: one that came sooner might leave again.
+  void Run(const Work& work, Body body, int permit, absl::FunctionRef<void()> call_helpers);
   bool is_open() const { return job_.load(std::memory_order_relaxed) != nullptr; }
 
   // Hints for other threads: the job of the open loop, and whether it has items to claim.

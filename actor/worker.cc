@@ -106,8 +106,8 @@ void Worker::ParallelFor(int64_t count, double item_ns,
     uint32_t done = left;
     // A loop within a loop of this thread's stays serial.
     if (lanes > 1 && !loop.is_open() && CanBeHelped(left_ns / 2)) {
-      pool_.CallHelpers(static_cast<int>(lanes) - 1);
-      loop.Run({job_, first, left, lanes, ItemsIn(kClaimNs, item_ns), slice}, body, permit_);
+      loop.Run({job_, first, left, lanes, ItemsIn(kClaimNs, item_ns), slice}, body, permit_,
+               [&] { pool_.CallHelpers(static_cast<int>(lanes) - 1); });
     } else {
       if (pool_.shuffled()) {
         done = 1 + static_cast<uint32_t>(pool_.Choose(left));

@@ -65,8 +65,11 @@ if(TROUPE_SANITIZERS)
   target_compile_definitions(soak PRIVATE TROUPE_SANITIZED)
 endif()
 set_target_properties(soak PROPERTIES UNITY_BUILD ON)
-add_test(NAME soak COMMAND soak 3)
-set_tests_properties(soak PROPERTIES TIMEOUT 900)
+# It judges the memory of its process, which under an emulator is mostly the emulator's.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME soak COMMAND soak 3)
+  set_tests_properties(soak PROPERTIES TIMEOUT 900)
+endif()
 
 if(TROUPE_BUILD_NNAPI)
   troupe_test(nnapi executor/nnapi/*.cc)

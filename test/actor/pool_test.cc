@@ -249,6 +249,26 @@ TEST_CASE("an idle thread joins a loop, and a stop ends one") {
   CHECK(items_after_stop <= 2);
 }
 
+TEST_CASE("a helper finds the loop even if it starts before its caller goes on") {
+  // As when the woken thread takes the caller's core.
+  struct Preempting final : Scheduler {
+    void Launch(Task task) override { std::thread(task).join(); }
+    void Stop() override {}
+  };
+  Pool pool(2, std::make_unique<Preempting>());
+  Job job(pool, 0, 0);
+  const std::thread::id caller = std::this_thread::get_id();
+  int64_t helped = 0;
+  Task loop(job, [&](Worker& worker) {
+    worker.ParallelFor(8, 1e6, [&](int64_t begin, int64_t end) {
+      if (std::this_thread::get_id() != caller) helped += end - begin;
+    });
+    pool.Finish(job);
+  });
+  pool.Run(loop);
+  CHECK(helped == 8);
+}
+
 TEST_CASE("a queue mailbox lets only so many in, and loses nobody") {
   const int turns = GENERATE(1, 2);
   Pool pool(4, RealScheduler(4));
