@@ -49,7 +49,6 @@ absl::Status FillWith(float value, Tensor& tensor) {
                                    : VisitAmong<bool, float>(tensor.dtype(), fill);
 }
 
-
 }  // namespace
 
 BatchLayout::BatchLayout(const Node& node)

@@ -17,7 +17,6 @@ constexpr std::chrono::milliseconds kTurnLength(2);
 // So a chore takes at most a fifth of one thread from requests that want it.
 constexpr int kRestPerWork = 4;
 
-
 class Turn final : public EngineJob, public actor::Activation, private actor::Actor {
  public:
   Turn(actor::Pool& pool, ChoreStep step)
@@ -31,12 +30,12 @@ class Turn final : public EngineJob, public actor::Activation, private actor::Ac
  private:
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& turn = static_cast<Turn&>(activation);
-        const Clock::time_point start = Clock::now();
+    const Clock::time_point start = Clock::now();
     do {
       turn.more = Guarded([&] { return step_(worker); });
       turn.length = Clock::now() - start;
     } while (turn.more.value_or(false) && turn.length < kTurnLength);
-        pool().Finish(turn);
+    pool().Finish(turn);
   }
 
   const ChoreStep step_;
@@ -55,6 +54,5 @@ absl::Status DoChore(EngineCore& engine, ChoreStep step) {
   }
   return absl::UnavailableError("the engine has been destroyed");
 }
-
 
 }  // namespace troupe

@@ -19,7 +19,6 @@ class EngineCore;
 using ChoreStep = absl::FunctionRef<absl::StatusOr<bool>(actor::Worker&)>;
 absl::Status DoChore(EngineCore& engine, ChoreStep step);
 
-
 }  // namespace troupe
 
 #endif  // TROUPE_EXECUTOR_CHORE_H_

@@ -23,7 +23,10 @@ class PendingStage final : public internal::Suspension, public SuspendedFiring {
   // `mailbox`, if any, is where the firing holds a turn.
   PendingStage(actor::Activation& firing, size_t num_outputs,
                std::shared_ptr<actor::QueueMailbox> mailbox, std::shared_ptr<Allocator> allocator)
-      : firing_(firing), mailbox_(std::move(mailbox)), allocator_(std::move(allocator)), outputs_(num_outputs) {}
+      : firing_(firing),
+        mailbox_(std::move(mailbox)),
+        allocator_(std::move(allocator)),
+        outputs_(num_outputs) {}
 
   bool stopped() const override { return abandoned_.load(std::memory_order_relaxed); }
   void Finish(absl::Status status, absl::Span<OpData> outputs) override;

@@ -40,7 +40,7 @@ RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind
 RequestCore::RequestCore(ExecutorCore& executor, const RunOptions& options, Kind kind,
                          RequestCore* parent)
     : EngineJob(executor.engine->pool, parent != nullptr ? parent->priority() : options.priority,
-          parent != nullptr ? parent->age() : 0),
+                parent != nullptr ? parent->age() : 0),
       executor_(executor),
       options_(options),
       kind_(kind),

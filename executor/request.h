@@ -134,7 +134,8 @@ class RequestCore : public EngineJob,
 
   actor::BriefMutex mutex_;
   absl::Status status_;
-  bool ended_ = false;  // Set when no firing is left, so that a firing may read it without the mutex.
+  bool ended_ =
+      false;  // Set when no firing is left, so that a firing may read it without the mutex.
   actor::IntrusiveList<SuspendedFiring, &SuspendedFiring::links> suspended_;
   actor::ListLinks<RequestCore> siblings_;
   actor::IntrusiveList<RequestCore, &RequestCore::siblings_> children_;

@@ -64,7 +64,9 @@ class StageActor final : public OpActor {
       FiringContext context(firing, nullptr);
       TROUPE_RETURN_IF_ERROR(function_.Invoke(context));
       TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
-      return SecureResults(firing.context.inputs(firing.step), context.results(), [&](const Tensor& tensor) { return firing.context.allocator().Copy(tensor); });
+      return SecureResults(
+          firing.context.inputs(firing.step), context.results(),
+          [&](const Tensor& tensor) { return firing.context.allocator().Copy(tensor); });
     });
     if (mailbox_) mailbox_->EndTurn();
     Leave(firing, worker);
@@ -81,7 +83,8 @@ class StageActor final : public OpActor {
     std::shared_ptr<PendingStage> pending;
     request.Attempt([&] {
       if (!firing.state) firing.state = std::make_unique<Suspended>();
-      pending = std::make_shared<PendingStage>(firing, firing.step.num_outputs, mailbox_, request.engine().allocator);
+      pending = std::make_shared<PendingStage>(firing, firing.step.num_outputs, mailbox_,
+                                               request.engine().allocator);
       return absl::OkStatus();
     });
     if (!pending || !request.Track(*pending)) return false;

@@ -18,7 +18,8 @@ bool IsPartOf(const Tensor& part, const Tensor& whole) {
 
 }  // namespace
 
-absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results, absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy) {
+absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results,
+                           absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy) {
   for (OpData& result : results) {
     Tensor* const tensor = result.Get<Tensor>();
     if (tensor == nullptr || tensor->is_owned()) continue;

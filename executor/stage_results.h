@@ -10,7 +10,8 @@ namespace troupe {
 
 // Makes the borrowed tensors among a stage's results safe to pass on. A part of an input comes to
 // share that input's owner, if it has one; any other is copied.
-absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results, absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy);
+absl::Status SecureResults(absl::Span<OpData* const> inputs, absl::Span<OpData> results,
+                           absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)> copy);
 
 }  // namespace troupe
 

@@ -60,11 +60,10 @@ class Inference final : public Reactor {
       : wanted_(std::move(wanted)) {
     troupe::RunOptions options = {.deadline = deadline};
     for (const std::string& name : wanted_) options.outputs.push_back({name});
-    run_ = model.Submit(
-        std::move(inputs), std::move(options),
-        [this, &response](const absl::StatusOr<troupe::Outputs>& result) {
-          Finish(Respond(result, response));
-        });
+    run_ = model.Submit(std::move(inputs), std::move(options),
+                        [this, &response](const absl::StatusOr<troupe::Outputs>& result) {
+                          Finish(Respond(result, response));
+                        });
   }
 
  private:
