@@ -10,6 +10,11 @@ else()
     HWY_COMPILE_ONLY_STATIC "HWY_DISABLED_TARGETS=(HWY_NEON-1)")
 endif()
 
-# Highway includes each SIMD source once per target, so none can share a translation unit.
+# A source that Highway includes once for each target cannot share a translation unit.
 file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
-set_source_files_properties(${simd_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(source ${simd_sources})
+  file(STRINGS ${source} is_per_target REGEX "hwy/foreach_target.h")
+  if(is_per_target)
+    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+endforeach()
