@@ -25,7 +25,7 @@ struct EngineOptions {
   // Runs a task later, on a thread of the host; it must not run it at once or drop it. With it the
   // engine starts no workers of its own, and the host's tasks may delay the engine's. InArena gives
   // one.
-  std::function<void(std::function<void()>)> enqueue;
+  std::function<void(std::function<void()>)> enqueue = {};
 
   // Admission: bounds on the requests that are queued or running, over all executors. A request
   // with more bytes than the bound is admitted only alone.
@@ -52,8 +52,8 @@ struct PrepareOptions {
   // dtype and perhaps a quantisation; its dimensions are ignored. A floating-point or quantised
   // tensor may have any other such type. Quantising rounds ties away from zero and saturates, and
   // NaN gives the zero point.
-  std::map<std::string, TensorType> input_types;
-  std::map<std::string, TensorType> output_types;
+  std::map<std::string, TensorType> input_types = {};
+  std::map<std::string, TensorType> output_types = {};
 };
 
 // One pool of threads and memory for any number of graphs; a process usually wants one. All methods

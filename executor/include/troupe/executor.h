@@ -56,7 +56,7 @@ struct WantedOutput {
   // If given, the result is written here, and the run's output is a view of it in the right shape.
   // It needs the output's dtype and at least as many elements, and must not overlap another buffer
   // or an input.
-  Tensor buffer;
+  Tensor buffer = {};
 };
 
 enum class WhenFull {
@@ -75,15 +75,15 @@ struct RunOptions {
   WhenFull when_full = WhenFull::kRefuse;
 
   // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
-  std::vector<WantedOutput> outputs;
+  std::vector<WantedOutput> outputs = {};
 
   // Called around each kernel and stage, on its thread; an error stops the run. Calls for
   // independent nodes overlap and come in any order, but a node's `before` follows the `after` of
   // all that it depends on. There is no `after` for a firing that failed.
-  std::function<absl::Status(const KernelEvent&)> before_kernel;
-  std::function<absl::Status(const KernelEvent&)> after_kernel;
+  std::function<absl::Status(const KernelEvent&)> before_kernel = {};
+  std::function<absl::Status(const KernelEvent&)> after_kernel = {};
 
-  std::optional<Trace> trace;
+  std::optional<Trace> trace = {};
 };
 
 struct Counters {

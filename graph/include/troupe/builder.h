@@ -29,8 +29,8 @@ namespace troupe {
 
 // A plain value.
 struct BuilderOptions {
-  OpRegistry custom_ops;
-  Limits limits;
+  OpRegistry custom_ops = {};
+  Limits limits = {};
 };
 
 // Makes a Graph, and validates it. The builder keeps its first error and returns it from Finish, so

@@ -16,15 +16,15 @@ namespace troupe {
 // A plain value.
 struct LoadOptions {
   OpRegistry custom_ops = OpRegistry::Default();
-  Limits limits;
+  Limits limits = {};
 
   // The key of a TFLite signature. The graph is then that entry point, with the signature's names
   // for its inputs and outputs. If empty, it is the first subgraph, with its tensors' names.
-  std::string signature;
+  std::string signature = {};
 
   // Dimensions in place of those that the file states, by input name: other sizes, names, or -1 for
   // free ones. The model's own constants, such as the target of a reshape, must allow them.
-  std::map<std::string, Dims> input_dims;
+  std::map<std::string, Dims> input_dims = {};
 };
 
 // Reads a model, a .troupe file, or an nnpackage's folder or zip; the contents, not the name, tell

@@ -15,15 +15,15 @@
 namespace troupe {
 
 struct StageOptions {
-  std::string name;
+  std::string name = {};
   // How many firings may be under way at once, over all runs and executors: 1 is serial and 0 is no
   // limit. An asynchronous firing counts until its promise is set. No thread waits for a turn.
   int max_concurrency = 0;
   // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
   // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
-  std::vector<TensorType> output_types;
+  std::vector<TensorType> output_types = {};
   // Values that must exist before the stage fires, though it does not read them.
-  std::vector<Value> after;
+  std::vector<Value> after = {};
 };
 
 // How GraphBuilder::Call joins concurrent calls of a graph into one.
@@ -47,19 +47,19 @@ struct Batching {
   // of these lengths, if there is one, and the outputs are cut back to the shapes that they would
   // have had. The graph must ignore the padding, as a transformer does with its mask.
   int pad_axis = 1;
-  std::vector<int64_t> buckets;
+  std::vector<int64_t> buckets = {};
   // By the position of the input; 0 for the rest. For a quantised one it is the stored integer.
-  std::vector<float> pad_values;
+  std::vector<float> pad_values = {};
 };
 
 struct CallOptions {
-  std::string name;
+  std::string name = {};
   // With it, concurrent requests, and the items of a Map, share runs of the graph.
-  std::optional<Batching> batching;
+  std::optional<Batching> batching = {};
 };
 
 struct MapOptions {
-  std::string name;
+  std::string name = {};
   // The most items that are under way at once in one run, each with its own memory; 0 is no limit.
   // A batched call in the body can join no more than these from one request.
   int max_concurrency = 16;
