@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/container/flat_hash_set.h"
 #include "graph/formats/nnpackage/manifest.h"
 #include "graph/formats/nnpackage/package.h"
 #include "graph/status.h"
@@ -22,7 +23,7 @@
 namespace troupe::fuzz {
 namespace {
 
-void TryModel(const SharedBytes& file) { Try(LoadFromMemory(file.bytes, SmallLimits())); }
+bool TryModel(const SharedBytes& file) { return Try(LoadFromMemory(file.bytes, SmallLimits())); }
 
 SharedBytes FileOf(GraphBuilder& builder) {
   const std::string path = std::filesystem::temp_directory_path() / Cat("troupe-fuzz-", getpid());
@@ -44,7 +45,7 @@ SharedBytes MemberOf(DType dtype) {
 }
 
 // A manifest alone, whose models are found by their initials, or a zip with its own.
-void TryPackage(const SharedBytes& file) {
+bool TryPackage(const SharedBytes& file) {
   if (file.text().starts_with("PK")) return TryModel(file);
   static const SharedBytes floats = MemberOf(DType::kFloat32);
   static const SharedBytes integers = MemberOf(DType::kInt8);
@@ -54,22 +55,22 @@ void TryPackage(const SharedBytes& file) {
     return location < "r" ? floats : integers;
   };
   ModelSummary summary;
-  Try(nnpackage::ImportPackage(read, SmallLimits(), summary));
+  return Try(nnpackage::ImportPackage(read, SmallLimits(), summary));
 }
 
-void TryArray(const SharedBytes& file) {
+bool TryArray(const SharedBytes& file) {
   const absl::StatusOr<Tensor> array = tools::ParseNpy(file.text(), SmallLimits().limits);
   if (!array.ok()) return Try(array.status());
   GraphBuilder b({.limits = SmallLimits().limits});
   const Value x = b.Input("x", array->type());
   b.MakeOptional(x, *array);
   b.Output("y", b.Op("Transpose", {x}));
-  Try(b.Finish());
+  return Try(b.Finish());
 }
 
 struct Reader {
   std::string_view name;
-  void (*try_file)(const SharedBytes&);
+  bool (*try_file)(const SharedBytes&);
   const Codec* codec;  // Null for text, which libFuzzer's own mutations suit.
 };
 
@@ -80,6 +81,24 @@ constexpr Reader kReaders[] = {
 };
 
 const Reader* chosen_reader = nullptr;
+
+// Each new way of being refused earns a file its place in the corpus, and few of its mutants would
+// load. So most of its turns go to the latest file that did.
+class Parents {
+ public:
+  void NoteLoaded(std::string_view file) { loaded_.insert(std::hash<std::string_view>()(file)); }
+
+  std::string Choose(std::string_view offered, uint32_t seed) {
+    if (loaded_.contains(std::hash<std::string_view>()(offered))) latest_ = offered;
+    return latest_.empty() || seed % 5 == 0 ? std::string(offered) : latest_;
+  }
+
+ private:
+  absl::flat_hash_set<size_t> loaded_;
+  std::string latest_;
+};
+
+Parents parents;
 
 // Nothing if the bytes are to be changed instead, which tries the verifiers.
 std::optional<std::string> WithPartsChanged(std::string_view file, uint32_t seed) {
@@ -106,16 +125,18 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  chosen_reader->try_file({{reinterpret_cast<const std::byte*>(data), size}});
+  const SharedBytes file = {{reinterpret_cast<const std::byte*>(data), size}};
+  if (chosen_reader->try_file(file)) parents.NoteLoaded(file.text());
   return 0;
 }
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size,
                                           unsigned seed) {
-  const std::optional<std::string> file =
-      WithPartsChanged({reinterpret_cast<char*>(data), size}, seed);
-  if (!file || file->size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
-  return file->copy(reinterpret_cast<char*>(data), max_size);
+  char* const bytes = reinterpret_cast<char*>(data);
+  const std::string parent = parents.Choose({bytes, size}, seed);
+  const std::optional<std::string> file = WithPartsChanged(parent, seed);
+  if (file && file->size() <= max_size) return file->copy(bytes, max_size);
+  return LLVMFuzzerMutate(data, parent.copy(bytes, max_size), max_size);
 }
 
 }  // namespace troupe::fuzz

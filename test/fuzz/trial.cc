@@ -104,12 +104,12 @@ const LoadOptions& SmallLimits() {
   return *options;
 }
 
-void Try(const absl::StatusOr<Graph>& graph) {
+bool Try(const absl::StatusOr<Graph>& graph) {
   ++progress.tried;
-  if (!Succeeded(graph)) return;
+  if (!Succeeded(graph)) return false;
   ++progress.loaded;
   const absl::StatusOr<Executor> executor = TheEngine().Prepare(*graph);
-  if (!Succeeded(executor)) return;
+  if (!Succeeded(executor)) return true;
   ++progress.prepared;
   const Stream stream(*executor);  // Any state goes from round to round.
   bool ran = false;
@@ -121,6 +121,7 @@ void Try(const absl::StatusOr<Graph>& graph) {
   }
   progress.ran += ran;
   TheEngine().Trim();
+  return true;
 }
 
 void PrintProgress() {

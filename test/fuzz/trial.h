@@ -13,8 +13,8 @@ namespace troupe::fuzz {
 
 const LoadOptions& SmallLimits();
 
-// Prepares the graph and runs it on a few inputs.
-void Try(const absl::StatusOr<Graph>& graph);
+// Prepares the graph and runs it on a few inputs. Returns whether there was a graph.
+bool Try(const absl::StatusOr<Graph>& graph);
 
 // Prints the share of the files so far that got through each step.
 void PrintProgress();
