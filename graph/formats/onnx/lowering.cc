@@ -34,7 +34,9 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   op_ = op;
   inputs_ = std::move(inputs);
   input_read_.assign(inputs_.size(), false);
-  return FindRule(op)->lower(*this);
+  Lowered lowered = FindRule(op)->lower(*this);
+  lowered.status.Update(builder().status());  // Once it has failed, its nodes have no outputs.
+  return lowered;
 }
 
 std::string Lowering::UniqueName() const {

@@ -55,6 +55,13 @@ TEST_CASE("ONNX Runtime's elementwise operators on bytes") {
         {96, 100, 108, 112, 98, 100, 104, 106}, {{"axis", 0}});
 }
 
+TEST_CASE("A quantised operator fails where its float operator does") {
+  for (const char* op : {"Add", "Mul"}) {
+    const std::string node = Cat("y = com.microsoft.QLinear", op, "(x, sx, zx, w, sw, , sy, zy)");
+    CHECK_ERROR(RunQuantized(node, {}, {4}), "do not broadcast");
+  }
+}
+
 TEST_CASE("ONNX Runtime's pools and reductions on bytes") {
   constexpr std::string_view kGlobal =
       "y = com.microsoft.QLinearGlobalAveragePool(x, sx, zx, sy, zy)";
