@@ -25,7 +25,7 @@ TEST_CASE("An expansion that needs itself is an error") {
 }
 
 TEST_CASE("For an importer, only expansions meet the operators that replace built-in ones") {
-  const auto calling = [](std::string op) {
+  const auto calling = [](const std::string& op) {
     return [op](GraphBuilder& b, absl::Span<const Value> inputs, const Attributes&) {
       return std::vector<Value>{b.Op(op, inputs)};
     };
