@@ -4,12 +4,17 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "actor/intrusive_list.h"
+
 namespace troupe::actor {
 
 // Stands between a scheduler and tasks that it has left in somebody else's queue, where they might
 // wait for any time. They share it, so that stopping need not wait for them to start.
 class Gate {
  public:
+  Gate();
+  ~Gate();
+
   // Does nothing if the gate is closed.
   template <class Task>
   void Pass(Task task) {
@@ -28,6 +33,8 @@ class Gate {
     closed_ = true;
     emptied_.wait(lock, [&] { return inside_ == 0; });
   }
+
+  ListLinks<Gate> links;  // Among all gates.
 
  private:
   std::mutex mutex_;

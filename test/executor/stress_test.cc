@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <barrier>
 #include <deque>
 #include <optional>
 #include <stdexcept>
@@ -10,6 +11,10 @@
 #include "oneapi/tbb/parallel_for.h"
 #include "oneapi/tbb/task_arena.h"
 #include "test/executor/engines.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 namespace troupe::test {
 namespace {
@@ -222,6 +227,27 @@ TEST_CASE("requests complete while all of oneTBB's threads wait for them") {
     });
   });
   CHECK(right == 40);
+}
+#endif
+
+#ifdef __SANITIZE_ADDRESS__
+TEST_CASE("tasks that oneTBB has yet to reach do not look like leaks") {
+  const int workers = std::max(tbb::this_task_arena::max_concurrency() - 1, 1);
+  tbb::task_arena host(workers, /*reserved_for_masters=*/0);
+  const auto meeting = std::make_shared<std::barrier<>>(workers + 1);
+  for (int i = 0; i < workers; ++i) {
+    host.enqueue([meeting] {
+      meeting->arrive_and_wait();
+      meeting->arrive_and_wait();
+    });
+  }
+  meeting->arrive_and_wait();
+  for (int i = 0; i < 4; ++i) {
+    Engine engine({.threads = 2});
+    Must(engine.Prepare(Obstacles())).Submit({Filled(0)}, nullptr).Wait();
+  }
+  CHECK(__lsan_do_recoverable_leak_check() == 0);
+  meeting->arrive_and_wait();
 }
 #endif
 
