@@ -23,9 +23,12 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   TROUPE_ASSIGN_OR_RETURN(node.inputs, IdsOf(inputs, user));
   TROUPE_ASSIGN_OR_RETURN(node.outputs, PresentIdsOf(declared, user));
   // An expansion is users' code even in an importer's builder, so it gets their operators.
-  const std::string name = expanding_.empty() ? Cat(op) : RegisteredName(Cat(op));
-  const bool is_expanding = std::ranges::count(expanding_, GivenName(op)) > 0;
-  const auto* registered = is_expanding ? nullptr : RegistryAccess::Find(custom_ops_, name);
+  const auto* registered = RegistryAccess::Find(custom_ops_, op);
+  if (!expanding_.empty()) {
+    const bool is_expanding = std::ranges::count(expanding_, GivenName(op)) > 0;
+    registered =
+        is_expanding ? nullptr : RegistryAccess::Find(custom_ops_, RegisteredName(Cat(op)));
+  }
   if (registered == nullptr) {
     if (node.op == nullptr || node.op->fused)
       return Unsupported(user, ": there is no such operator");
