@@ -37,12 +37,22 @@ Pool::Pool(int permits, std::unique_ptr<Scheduler> scheduler)
 
 Pool::~Pool() { Shutdown(); }
 
-void Pool::Shutdown() {
+void Pool::Help() {
+  Lock lock(mutex_);
+  if (queue_.size() > 0 && free_.load(kRelaxed) > 0) StandIn(nullptr, std::move(lock));
+}
+
+void Pool::StopLaunching() {
   {
     const Lock lock(mutex_);
-    if (std::exchange(shut_down_, true)) return;
+    launches_ = false;
   }
   while (launchers_.load(std::memory_order_acquire) > 0) std::this_thread::yield();
+}
+
+void Pool::Shutdown() {
+  if (shut_down_.exchange(true)) return;
+  StopLaunching();
   scheduler_->Stop();
 }
 
@@ -54,20 +64,24 @@ bool Pool::Publish(ActivationList activations) {
   return WakeForQueue(std::move(lock));
 }
 
-void Pool::Run(Activation& first) {
-  if (Worker* outer = Worker::Current(*this)) return RunNested(first, *outer);
+bool Pool::Run(Activation& first) {
+  if (Worker* outer = Worker::Current(*this)) {
+    RunNested(first, *outer);
+    return true;
+  }
   Job& job = *first.job;
   Activation* in_hand = &first;
   for (Lock lock(mutex_); !job.finished_.load(std::memory_order_acquire);) {
     const int permit =
         in_hand != nullptr || !job.ready_.empty() ? TakePermitForCaller(job) : kNoPermit;
     if (permit == kNoPermit) {
+      if (in_hand != nullptr && job.stopped()) return false;
       if (in_hand != nullptr) queue_.Push(ActivationList(*std::exchange(in_hand, nullptr)));
       WakeForQueue(std::move(lock));
       lock = Lock(mutex_);
       const bool may_go_on = !shuffled_ && free_.load(kRelaxed) > 0 && queue_.top() == &job;
       if (!may_go_on && !Doze(job, lock)) {
-        StandIn(job, std::move(lock));
+        StandIn(&job, std::move(lock));
         lock = Lock(mutex_);
       }
       continue;
@@ -78,9 +92,10 @@ void Pool::Run(Activation& first) {
       if (in_hand != nullptr) worker.Work(ActivationList(*std::exchange(in_hand, nullptr)));
       if (Serve(worker)) ReturnPermit(permit, Lock(mutex_));
     }
-    if (job.finished_.load(std::memory_order_acquire)) return;
+    if (job.finished_.load(std::memory_order_acquire)) break;
     lock.lock();
   }
+  return true;
 }
 
 void Pool::RunNested(Activation& first, Worker& outer) {
@@ -118,11 +133,12 @@ bool Pool::Doze(Job& job, Lock& lock) {
   return woken;
 }
 
-void Pool::StandIn(const Job& job, Lock lock) {
+void Pool::StandIn(const Job* awaited, Lock lock) {
   const int permit = TakeFreePermit(/*lowest=*/true);
   lock.unlock();
   Worker worker(*this, permit, nullptr);
-  while (!job.finished_.load(std::memory_order_acquire)) {
+  worker.leaves_after_ = awaited;
+  while (!worker.MayLeave()) {
     ActivationList work = TakeFor(worker);
     if (work.empty()) break;
     worker.Work(std::move(work));
@@ -142,12 +158,13 @@ void Pool::Finish(Job& job) {
 
 bool Pool::Stop(Activation& first) {
   Job& job = *first.job;
-  const Lock lock(mutex_);
+  Lock lock(mutex_);
   ActivationList ready = queue_.TakeAll(job);
   job.stopped_.store(true, kRelaxed);
   const bool withdrawn = !ready.empty() && &ready.front() == &first;
   if (withdrawn) ready.PopFront();
   queue_.Push(std::move(ready));
+  WakeForQueue(std::move(lock));  // In case the scheduler had no thread for it before.
   return withdrawn;
 }
 
@@ -321,7 +338,7 @@ bool Pool::WakeForQueue(Lock lock) {
 }
 
 bool Pool::Launch(int tasks, Lock lock) {
-  if (tasks <= 0 || shut_down_) return true;
+  if (tasks <= 0 || !launches_) return true;
   Add(launched_, tasks);
   launchers_.fetch_add(1, kRelaxed);
   lock.unlock();

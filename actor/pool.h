@@ -41,7 +41,8 @@ class Pool {
   // has been called for the job. It fires other jobs only if the scheduler's threads
   // are all held up, perhaps by waiting here. Within a firing it keeps that
   // firing's permit, and so needs no other.
-  void Run(Activation& first);
+  // False if the job was stopped before, and would have had to queue; `first` then never fires.
+  bool Run(Activation& first);
   // Ends Run, which may destroy the job at once.
   void Finish(Job& job);
 
@@ -49,6 +50,10 @@ class Pool {
   // queued it is taken out instead, never to fire, and the result is true.
   bool Stop(Activation& first);
 
+  // Fires what is queued on this thread, if a permit is free.
+  void Help();
+  // Once this returns the scheduler is asked for no more threads, and queued work needs Help.
+  void StopLaunching();
   // Waits for the drain tasks to leave. All jobs must have ended.
   void Shutdown();
 
@@ -86,7 +91,8 @@ class Pool {
   // Until the job has finished or has work for its caller. False if, in place of that, a drain task
   // has long failed to start.
   bool Doze(Job& job, Lock& lock);
-  void StandIn(const Job& job, Lock lock);
+  // Does a drain task's work, until `awaited`, if any, has finished. A permit must be free.
+  void StandIn(const Job* awaited, Lock lock);
 
   // These need the mutex.
   int TakeFreePermit(bool lowest);
@@ -99,10 +105,11 @@ class Pool {
   const bool shuffled_;
   const std::function<void()> drain_ = [this] { Drain(); };
   std::vector<std::unique_ptr<Permit>> permits_;
+  std::atomic<bool> shut_down_ = false;
 
   alignas(kCacheLine) BriefMutex mutex_;
   std::vector<char> held_;
-  bool shut_down_ = false;
+  bool launches_ = true;
   uint64_t drains_started_ = 0;
   // Threads that have let go of the mutex to call the scheduler, and so still need the pool.
   std::atomic<int> launchers_ = 0;

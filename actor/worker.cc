@@ -42,12 +42,12 @@ void Worker::Work(ActivationList activations) {
   unshared_ns_ = 0;
   local_.Append(std::move(activations));
   // The job may be gone as soon as this worker has none of its activations.
-  const int64_t priority = job_->priority();
+  const int64_t heeded_rank = leaves_after_ != nullptr ? INT64_MIN : int64_t{job_->priority()} + 1;
   for (Activation* current = &local_.PopFront();;) {
     if (!local_.empty() && current->cost_ns >= kHandOffNs) ShareBefore(current->cost_ns);
     current->actor->Fire(*current, *this);
     if (next_ == nullptr && local_.empty()) return;
-    if (pool_.yield_below() > priority && MustYield()) [[unlikely]]
+    if (pool_.yield_below() >= heeded_rank && MustYield()) [[unlikely]]
       return PublishAll();
     current = next_ != nullptr ? std::exchange(next_, nullptr) : &local_.PopFront();
   }
@@ -56,7 +56,11 @@ void Worker::Work(ActivationList activations) {
 bool Worker::MustYield() const {
   // A nested job's caller cannot turn to anything else.
   const bool pinned = caller_of_ != nullptr && caller_of_->nested();
-  return pool_.shuffled() || (!pinned && pool_.yield_below() > job_->rank());
+  return pool_.shuffled() || (!pinned && pool_.yield_below() > job_->rank()) || MayLeave();
+}
+
+bool Worker::MayLeave() const {
+  return leaves_after_ != nullptr && leaves_after_->finished_.load(std::memory_order_acquire);
 }
 
 void Worker::ShareBefore(uint32_t cost_ns) {

@@ -52,6 +52,7 @@ class Worker {
   // Fires these, and all that they make ready and it keeps, or until a more urgent job is waiting.
   void Work(ActivationList activations);
   bool MustYield() const;
+  bool MayLeave() const;
   void ShareBefore(uint32_t cost_ns);
   void Publish(ActivationList activations);
   void PublishAll();
@@ -63,6 +64,9 @@ class Worker {
   Job* const caller_of_;
   Worker* const outer_;
   DefaultFloatMode float_mode_;
+
+  // A caller that stands in for a drain task does others' work only until its own job has finished.
+  const Job* leaves_after_ = nullptr;
 
   Job* job_ = nullptr;
   Activation* next_ = nullptr;

@@ -31,7 +31,9 @@ absl::Status AdmissionControl::Enter(Ticket& ticket, WhenFull when_full, absl::T
     Admit(ticket);
     return absl::OkStatus();
   }
-  if (!closed_ && when_full == WhenFull::kWait) return Wait(ticket, deadline, lock);
+  const bool room_may_come =
+      !closed_ && std::min(engine_.limits.max_requests, ticket.account->limits.max_requests) > 0;
+  if (room_may_come && when_full == WhenFull::kWait) return Wait(ticket, deadline, lock);
   Count(*ticket.account, &Counters::refused);
   if (closed_) return EngineIsGone();
   const bool is_engine = Fits(*ticket.account, ticket.bytes) && !Fits(engine_, ticket.bytes);
@@ -108,9 +110,9 @@ void AdmissionControl::Close(absl::FunctionRef<void(Ticket&)> visit) {
   admitted_.ForEach(visit);
 }
 
-void AdmissionControl::AwaitEmpty() {
+bool AdmissionControl::AwaitEmpty(std::chrono::nanoseconds timeout) {
   Lock lock(mutex_);
-  emptied_.wait(lock, [&] { return admitted_.empty() && callbacks_ == 0; });
+  return emptied_.wait_for(lock, timeout, [&] { return admitted_.empty() && callbacks_ == 0; });
 }
 
 Counters AdmissionControl::counters(const Account* account) {

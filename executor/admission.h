@@ -2,6 +2,7 @@
 #define TROUPE_EXECUTOR_ADMISSION_H_
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <mutex>
@@ -60,8 +61,8 @@ class AdmissionControl {
   // Refuses all from now on, and calls `visit` on each request in flight, which cannot leave
   // meanwhile.
   void Close(absl::FunctionRef<void(Ticket&)> visit);
-  // Until all have left and their callbacks have returned.
-  void AwaitEmpty();
+  // Until all have left and their callbacks have returned. False if the time ran out.
+  bool AwaitEmpty(std::chrono::nanoseconds timeout);
 
   // Of the engine if `account` is null.
   Counters counters(const Account* account);

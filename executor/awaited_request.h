@@ -20,8 +20,7 @@ class AwaitedRequest final : public RequestCore {
   // `so_far` is the outcome of setting it up.
   absl::Status Run(absl::Status so_far) {
     TROUPE_RETURN_IF_ERROR(Open(std::move(so_far)));
-    pool().Run(first_activation());
-    LeaveParent();
+    Await();
     return status();
   }
   absl::StatusOr<Outputs> RunForOutputs(absl::Status so_far) {

@@ -55,6 +55,7 @@ Engine::~Engine() {
     core_->Shutdown();
     return;
   }
+  core_->pool.StopLaunching();  // The host's `enqueue` may go as soon as this returns.
   // A thread cannot wait for itself to leave. If there is no other to be had, leaking beats
   // crashing.
   Guarded([&] {
@@ -62,7 +63,6 @@ Engine::~Engine() {
     std::thread([kept] {
       (*std::unique_ptr<std::shared_ptr<EngineCore>>(kept))->Shutdown();
     }).detach();
-    return absl::OkStatus();
   }).IgnoreError();
 }
 

@@ -1,5 +1,6 @@
 #include "executor/engine_core.h"
 
+#include <chrono>
 #include <utility>
 
 #include "executor/executor_core.h"
@@ -42,7 +43,8 @@ void EngineCore::Trim() {
 void EngineCore::CancelAll() { RequestCore::CancelAll(admission); }
 
 void EngineCore::Shutdown() {
-  admission.AwaitEmpty();
+  // The host may never get to the tasks that would drain the cancelled requests.
+  while (!admission.AwaitEmpty(std::chrono::milliseconds(1))) pool.Help();
   timer.Shutdown();
   pool.Shutdown();
   allocator->Close();

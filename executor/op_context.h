@@ -116,8 +116,8 @@ class OpContext {
   bool sampling_ = false;
   bool traced_ = false;
 
-  const std::byte* pointed_into_ =
-      nullptr;  // The arena of the run before is usually this one's too.
+  // The arena of the run before is usually this one's too.
+  const std::byte* pointed_into_ = nullptr;
   std::atomic<int> runs_until_sample_ = 0;
 };
 

@@ -11,6 +11,13 @@ absl::Status PermitScratch::With(int permit, size_t bytes,
                                  absl::FunctionRef<void(std::byte*)> use) {
   // Pages that are never touched cost nothing, so start large enough to seldom grow.
   constexpr size_t kLeastBytes = size_t{512} << 10;
+  // What a permit keeps is outside the pool's bound.
+  constexpr size_t kMostBytes = size_t{8} << 20;
+  if (bytes > kMostBytes) {
+    TROUPE_ASSIGN_OR_RETURN(const Allocator::Buffer pooled, allocator_.Allocate(bytes));
+    use(pooled.get());
+    return absl::OkStatus();
+  }
   Slot temporary;
   // The permit's own is in use by a trim, or by a loop around this one.
   Slot& slot =

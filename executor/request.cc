@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "executor/executor_core.h"
 #include "executor/io_access.h"
+#include "executor/submitted_request.h"
 #include "executor/tracer.h"
 
 namespace troupe {
@@ -13,9 +14,11 @@ namespace {
 
 absl::Status DeadlinePassed() { return absl::DeadlineExceededError("the deadline passed"); }
 
+// A stage that cancels a queued request runs its callback, which is no part of the stage's request.
 RequestCore* RequestOfThisFiring(const EngineCore& engine) {
   const actor::Worker* const worker = actor::Worker::Current(engine.pool);
-  return worker != nullptr ? static_cast<EngineJob&>(worker->job()).live_request() : nullptr;
+  if (worker == nullptr || IsDirectlyInCallback(engine)) return nullptr;
+  return static_cast<EngineJob&>(worker->job()).live_request();
 }
 
 }  // namespace
@@ -83,7 +86,6 @@ absl::Status RequestCore::Open(absl::Status status) {
       const absl::Duration left = std::min(deadline_ - absl::Now(), absl::Hours(100'000));
       engine().timer.Arm(*this, actor::Timer::Clock::now() + absl::ToChronoNanoseconds(left));
       has_alarm_ = true;
-      return absl::OkStatus();
     });
   }
   return absl::OkStatus();
@@ -113,6 +115,19 @@ absl::Status RequestCore::Enter() {
   }
   if (parent_ != nullptr) JoinParent();
   return absl::OkStatus();
+}
+
+// A stop that came since Open found nothing in the queue to withdraw. Such a request ends here, and
+// does not wait for a thread.
+void RequestCore::Publish() {
+  const bool has_thread = pool().Publish(actor::ActivationList(first_));
+  if (stopped() && pool().Stop(first_)) return End();
+  if (!has_thread) Cancel(absl::ResourceExhaustedError("no thread could be started"));
+}
+
+void RequestCore::Await() {
+  if (!pool().Run(first_)) End();
+  LeaveParent();
 }
 
 void RequestCore::JoinParent() {
@@ -219,10 +234,8 @@ bool RequestCore::RefuseLater(const absl::Status& status) {
   if (!engine().admission.ExpectCallback()) return false;
   status_ = status;
   was_refused_ = ended_ = true;
-  const bool armed = Guarded([&] {
-                       engine().timer.Arm(*this, actor::Timer::Clock::now() + kPause);
-                       return absl::OkStatus();
-                     }).ok();
+  const bool armed =
+      Guarded([&] { engine().timer.Arm(*this, actor::Timer::Clock::now() + kPause); }).ok();
   if (!armed) engine().admission.CallbackReturned();
   return armed;
 }
@@ -253,7 +266,6 @@ void RequestCore::End() {
   if (options_.trace) {
     Guarded([&] {
       Tracer(*options_.trace).AddRequest(age(), opened_ns_, started_ns_, status_);
-      return absl::OkStatus();
     }).IgnoreError();
   }
   if (parent_ == nullptr) engine().admission.Leave(*this, status_, kind_ == Kind::kSubmitted);

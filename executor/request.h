@@ -85,15 +85,16 @@ class RequestCore : public EngineJob,
   void LeaveSequence();
 
   // Checks and admits the request, unless `status` is an error already. On success the caller must
-  // have the pool fire first_activation(); on an error the request is over, and OnEnd is not
-  // called.
+  // Publish or Await it; on an error the request is over, and OnEnd is not called.
   absl::Status Open(absl::Status status);
-  // After such an error: has the timer call OnEnd in a moment. False if the engine cannot.
+  // Leaves it to the pool.
+  void Publish();
+  // Returns after OnEnd, which must call Pool::Finish.
+  void Await();
+  // After an error from Open: has the timer call OnEnd in a moment. False if the engine cannot.
   bool RefuseLater(const absl::Status& status);
   bool was_refused() const { return was_refused_; }
   actor::Activation& first_activation() { return first_; }
-  // After the end of an awaited request.
-  void LeaveParent();
 
   // Starts its run; by default one of the executor's program.
   virtual absl::Status StartRun(actor::Worker& worker);
@@ -108,6 +109,7 @@ class RequestCore : public EngineJob,
 
   absl::Status Enter();
   void JoinParent();
+  void LeaveParent();
   bool Heed(const absl::StatusOr<bool>& may_go_on);
   void Start(actor::Worker& worker);
   // True if all that it had left was its first activation, so that the caller must End it.
@@ -134,8 +136,8 @@ class RequestCore : public EngineJob,
 
   actor::BriefMutex mutex_;
   absl::Status status_;
-  bool ended_ =
-      false;  // Set when no firing is left, so that a firing may read it without the mutex.
+  // Set when no firing is left, so that a firing may read it without the mutex.
+  bool ended_ = false;
   actor::IntrusiveList<SuspendedFiring, &SuspendedFiring::links> suspended_;
   actor::ListLinks<RequestCore> siblings_;
   actor::IntrusiveList<RequestCore, &RequestCore::siblings_> children_;

@@ -55,10 +55,7 @@ void Stream::Reset() const {
 }
 
 void Stream::Close() const {
-  Guarded([shared = shared_] {
-    shared->Current()->Close();
-    return absl::OkStatus();
-  }).IgnoreError();
+  Guarded([shared = shared_] { shared->Current()->Close(); }).IgnoreError();
 }
 
 }  // namespace troupe

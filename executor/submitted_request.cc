@@ -14,16 +14,21 @@ class CallbackScope {
   explicit CallbackScope(const EngineCore& engine) : engine_(engine) { innermost = this; }
   ~CallbackScope() { innermost = outer_; }
 
-  static bool IsOpen(const EngineCore& engine) {
+  // Null if there is none.
+  static const CallbackScope* Innermost(const EngineCore& engine) {
     const CallbackScope* scope = innermost;
     while (scope != nullptr && &scope->engine_ != &engine) scope = scope->outer_;
-    return scope != nullptr;
+    return scope;
   }
+
+  // False within the firings of a Run that the callback makes.
+  bool is_running() const { return actor::Worker::Current(engine_.pool) == worker_; }
 
  private:
   static inline thread_local const CallbackScope* innermost = nullptr;
 
   const EngineCore& engine_;
+  const actor::Worker* const worker_ = actor::Worker::Current(engine_.pool);
   const CallbackScope* const outer_ = innermost;
 };
 
@@ -44,7 +49,6 @@ void CallBackRefused(Executor::Callback callback, const absl::Status& status) {
   if (later_refusals != nullptr) {
     const auto defer = [&] {
       later_refusals->emplace_back(nullptr, status).first = std::move(callback);
-      return absl::OkStatus();
     };
     if (!Guarded(defer).ok()) CallBack(std::move(callback), status);
     return;
@@ -75,9 +79,7 @@ std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
     request->callback_ = std::move(done);
     request->self_ = request;
     if (status.ok()) {
-      if (!request->pool().Publish(actor::ActivationList(request->first_activation()))) {
-        request->Cancel(absl::ResourceExhaustedError("no thread could be started"));
-      }
+      request->Publish();
       return request;
     }
     // A callback that retries would otherwise recurse, and keep a thread from the requests that it
@@ -129,6 +131,11 @@ void SubmittedRequest::OnEnd() {
   engine->admission.CallbackReturned();
 }
 
-bool IsInCallback(const EngineCore& engine) { return CallbackScope::IsOpen(engine); }
+bool IsInCallback(const EngineCore& engine) { return CallbackScope::Innermost(engine) != nullptr; }
+
+bool IsDirectlyInCallback(const EngineCore& engine) {
+  const CallbackScope* const scope = CallbackScope::Innermost(engine);
+  return scope != nullptr && scope->is_running();
+}
 
 }  // namespace troupe

@@ -36,6 +36,8 @@ class SubmittedRequest final : private OwnedOptions, public RequestCore {
 
 // Whether this thread is in a callback of the engine's.
 bool IsInCallback(const EngineCore& engine);
+// The same, unless it is in a firing of a Run that the callback has made.
+bool IsDirectlyInCallback(const EngineCore& engine);
 
 }  // namespace troupe
 

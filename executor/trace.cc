@@ -64,7 +64,13 @@ std::string ShapesOf(const Firing& firing) {
 Trace::Trace(size_t max_slices) : log_(std::make_shared<Log>(max_slices)) {}
 
 std::string Trace::ToJson() const {
-  std::lock_guard lock(log_->mutex);
+  // Firings and the timer wait for the mutex, and writing takes far longer than copying.
+  std::unique_lock lock(log_->mutex);
+  const std::vector<NodeTotal> totals = log_->totals;
+  const std::deque<Log::FiringSlice> firings = log_->firings;
+  const std::deque<Log::RequestSlice> requests = log_->requests;
+  lock.unlock();
+
   std::string text = R"({"displayTimeUnit":"ns","traceEvents":[)";
   const auto add = [&](const nlohmann::json& event) {
     // Names come from files, and need not be UTF-8.
@@ -72,8 +78,8 @@ std::string Trace::ToJson() const {
             event.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   };
   const auto us = [](int64_t ns) { return static_cast<double>(ns) / 1000; };
-  for (const Log::FiringSlice& slice : log_->firings) {
-    const NodeTotal& node = log_->totals[slice.node];
+  for (const Log::FiringSlice& slice : firings) {
+    const NodeTotal& node = totals[slice.node];
     add({{"ph", "X"},
          {"name", node.name},
          {"cat", node.op},
@@ -84,7 +90,7 @@ std::string Trace::ToJson() const {
          {"args",
           {{"request", slice.request}, {"waited_us", us(slice.start_ns - slice.ready_ns)}}}});
   }
-  for (const Log::RequestSlice& slice : log_->requests) {
+  for (const Log::RequestSlice& slice : requests) {
     const auto add_phase = [&](const char* name, int64_t from_ns, int64_t to_ns) {
       for (const auto& [edge, ns] : {std::pair("b", from_ns), std::pair("e", to_ns)}) {
         add({{"ph", edge},

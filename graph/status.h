@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <typeinfo>
 #include <utility>
 
@@ -84,11 +85,16 @@ absl::Status Annotate(const absl::Status& status, std::string_view where);
 // The exception being handled, as a status.
 absl::Status CurrentExceptionAsStatus();
 
-// Calls `function`, which returns a Status or StatusOr, and lets no exception out.
-template <class Function>
-auto Guarded(Function&& function) -> decltype(function()) {
+// Calls `function`, which returns a Status, a StatusOr or nothing, and lets no exception out.
+template <class Function, class Result = std::invoke_result_t<Function>>
+std::conditional_t<std::is_void_v<Result>, absl::Status, Result> Guarded(Function&& function) {
   try {
-    return function();
+    if constexpr (std::is_void_v<Result>) {
+      function();
+      return absl::OkStatus();
+    } else {
+      return function();
+    }
   } catch (...) {
     return CurrentExceptionAsStatus();
   }

@@ -12,7 +12,7 @@
 
 #include "actor/join_mailbox.h"
 #include "actor/queue_mailbox.h"
-#include "actor/seeded_scheduler.h"
+#include "test/support/seeded_scheduler.h"
 #include "test/support/tensors.h"
 #include "test/support/threads.h"
 
@@ -156,6 +156,15 @@ TEST_CASE("work goes by priority and then age, and an urgent job cuts in between
   REQUIRE(Eventually([&] { return done.load(); }));
   CHECK(order == "urgent second older newer");
   pool.Shutdown();
+}
+
+TEST_CASE("a job that was stopped before its Run does not queue") {
+  Pool pool(1, std::make_unique<SeededScheduler>(1));
+  Job job(pool, 0, 0);
+  Task task(job, [&](Worker&) { pool.Finish(job); });
+  CHECK_FALSE(pool.Stop(task));
+  CHECK_FALSE(pool.Run(task));
+  CHECK_FALSE(pool.has_queued_work());
 }
 
 TEST_CASE("ready work is not stranded behind a long firing") {

@@ -10,9 +10,9 @@
 #include <thread>
 #include <vector>
 
-#include "actor/seeded_scheduler.h"
 #include "executor/engine_core.h"
 #include "graph/status.h"
+#include "test/support/seeded_scheduler.h"
 #include "test/support/tensors.h"
 #include "test/support/threads.h"
 #include "troupe/builder.h"

@@ -100,5 +100,13 @@ TEST_CASE("the pool reuses blocks, keeps to its bound, and may be outlived by th
   CHECK(watched.expired());
 }
 
+TEST_CASE("a permit does not keep large scratch") {
+  const auto allocator = std::make_shared<Allocator>(/*max_pooled_bytes=*/0);
+  PermitScratch scratch(*allocator, 1);
+  CHECK_OK(
+      scratch.With(0, 64 << 20, [&](std::byte*) { CHECK(allocator->bytes_held() > 64 << 20); }));
+  CHECK(allocator->bytes_held() == 0);
+}
+
 }  // namespace
 }  // namespace troupe::test

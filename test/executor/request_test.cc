@@ -141,6 +141,13 @@ TEST_CASE("admission is bounded by count and bytes, for each executor and for th
   CHECK(engine->counters().refused == 4);
 }
 
+TEST_CASE("nobody waits for admission where there can never be room") {
+  const bool is_engine = GENERATE(false, true);
+  Engine engine({.threads = 1, .max_requests = is_engine ? 0 : 1});
+  const Executor executor = Must(engine.Prepare(Increment(), {.max_requests = is_engine ? 1 : 0}));
+  CHECK_ERROR(executor.Run({0}, {.when_full = WhenFull::kWait}), "RESOURCE_EXHAUSTED");
+}
+
 TEST_CASE("a caller may wait for admission, until its deadline; an engine's thread may not") {
   Engine engine({.threads = 1});
   const Executor executor = Must(engine.Prepare(Increment(), {.max_requests = 1}));
@@ -350,6 +357,36 @@ TEST_CASE("a limited stage wakes a run that is nested in another that waits for 
   std::this_thread::sleep_for(std::chrono::milliseconds(20));  // For the inner run to queue.
   held->Set(0);
   CHECK(Eventually([&] { return request.done(); }));
+}
+
+TEST_CASE("a Run in the callback of a request that a stage cancels is no part of that stage") {
+  Engine engine({.threads = 1});
+  const Executor increment = Must(engine.Prepare(Increment()));
+  const Executor deadline_of = Must(engine.Prepare(OneStage({}, [](Context& context, int) {
+    return int{context.deadline() != absl::InfiniteFuture()};
+  })));
+  int has_deadline = -1;
+  const Executor canceller = Must(engine.Prepare(OneStage({}, [&](int x) {
+    increment.Submit({0}, [&](const auto&) { has_deadline = IntOf(deadline_of.Run({0})); })
+        .Cancel();
+    return x;
+  })));
+  CHECK_OK(canceller.Run({0}, {.deadline = absl::Now() + absl::Hours(1)}));
+  CHECK(has_deadline == 0);
+}
+
+TEST_CASE("requests that expire as they are made do not wait for a thread") {
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Increment()));
+  const Blocker blocker(engine);
+  for (int i = 0; i < 1000; ++i) {
+    const auto soon = [&] {
+      return RunOptions{.deadline = absl::Now() + absl::Nanoseconds(20 * i)};
+    };
+    executor.Submit({0}, soon(), nullptr).Wait();
+    executor.Run({0}, soon()).IgnoreError();
+  }
+  CHECK(executor.counters().expired == 2000);
 }
 
 }  // namespace

@@ -14,6 +14,8 @@
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
+
+#include <mutex>
 #endif
 
 namespace troupe::test {
@@ -264,6 +266,97 @@ TEST_CASE("Run completes although the host never gets to the engine's tasks") {
   }
   REQUIRE_FALSE(neglected.empty());
   for (const auto& task : neglected) task();  // Too late, and harmless.
+}
+
+// A host that keeps the engine's tasks, and runs them only when told.
+class IdleHost {
+ public:
+  EngineOptions Options() {
+    return {.threads = 2, .enqueue = [this](std::function<void()> task) {
+              const std::lock_guard lock(mutex_);
+              if (std::exchange(is_full_, false)) throw std::runtime_error("the queue is full");
+              tasks_.push_back(std::move(task));
+            }};
+  }
+  void RefuseNext() { is_full_ = true; }
+  size_t RunTasks() {
+    std::unique_lock lock(mutex_);
+    const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});
+    lock.unlock();
+    for (const auto& task : tasks) task();
+    return tasks.size();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::function<void()>> tasks_;
+  bool is_full_ = false;
+};
+
+Graph Holding(std::optional<Promise<int>>& held) {
+  return OneStage({}, [&held](int, Promise<int> promise) { held = std::move(promise); });
+}
+
+TEST_CASE("an engine can be destroyed although the host never gets to its tasks") {
+  IdleHost host;
+  std::optional<Promise<int>> held;
+  Ending ending;
+  {
+    Engine engine(host.Options());
+    Must(engine.Prepare(Holding(held))).Submit({0}, ending.callback());
+    host.RunTasks();
+    REQUIRE(held.has_value());
+  }
+  CHECK_ERROR(ending.result, "CANCELLED");
+}
+
+TEST_CASE("an engine that a callback has destroyed asks nothing more of the host") {
+  IdleHost host;
+  auto engine = std::make_unique<Engine>(host.Options());
+  const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).allocator;
+  GraphBuilder b;
+  const Value first = b.Stage(
+      "destroy", [&](int x) { return engine.reset(), host.RunTasks(), x; }, b.Input<int>("x"));
+  // Stages that have not been timed are offered to other threads.
+  for (const char* name : {"a", "b", "c"})
+    b.Stage(
+        name, [](int) {}, first);
+  Ending ending;
+  Must(engine->Prepare(Must(b.Finish()))).Submit({0}, ending.callback());
+  host.RunTasks();
+  CHECK(Eventually([&] { return memory.expired(); }));
+  CHECK(ending.calls == 1);
+  CHECK(host.RunTasks() == 0);
+}
+
+TEST_CASE("work for which the host had no room is taken up when its request is stopped") {
+  IdleHost host;
+  std::optional<Promise<int>> held;
+  Engine engine(host.Options());
+  const Request request = Must(engine.Prepare(Holding(held))).Submit({0}, nullptr);
+  host.RunTasks();
+  host.RefuseNext();
+  held->Set(1);
+  REQUIRE(host.RunTasks() == 0);
+  request.Cancel();
+  host.RunTasks();
+  CHECK(request.done());
+}
+
+TEST_CASE("a Run that stands in for the host's threads still returns at its deadline") {
+  IdleHost host;
+  Engine engine(host.Options());
+  GraphBuilder b;
+  const Value forever = b.Constant(Tensor::Scalar(true));
+  b.Output("y", b.While(
+                    {b.Input("x", DType::kFloat32, {})}, [&](const Values&) { return forever; },
+                    [&](const Values& x) { return std::vector{b.Relu(x[0])}; })[0]);
+  const Executor endless = Must(engine.Prepare(Must(b.Finish())));
+  const Request ahead = endless.Submit({Tensor::Scalar(1.f)}, nullptr);
+  CHECK_ERROR(
+      endless.Run({Tensor::Scalar(1.f)}, {.deadline = absl::Now() + absl::Milliseconds(50)}),
+      "DEADLINE_EXCEEDED");
+  CHECK_FALSE(ahead.done());
 }
 
 }  // namespace

@@ -22,9 +22,9 @@ struct EngineOptions {
   // the cgroup's CPU quota, rounded up.
   int threads = 0;
 
-  // Runs a task later, on a thread of the host; it must not run it at once or drop it. With it the
-  // engine starts no workers of its own, and the host's tasks may delay the engine's. InArena gives
-  // one.
+  // Runs a task later, on a thread of the host; it must not block, run it at once or drop it. With
+  // it the engine starts no workers of its own, and the host's tasks may delay the engine's.
+  // InArena gives one.
   std::function<void(std::function<void()>)> enqueue = {};
 
   // Admission: bounds on the requests that are queued or running, over all executors. A request

@@ -140,8 +140,9 @@ class Executor {
   absl::Span<const Port> outputs() const;
 
   // Works on the caller's thread if the engine's budget has room, and otherwise queues and sleeps.
-  // Inside a stage it is part of that stage's request: it bypasses admission, inherits the
-  // deadline, priority and cancellation, and needs no further thread.
+  // If the engine's other threads fail to come, it works on earlier requests meanwhile, callbacks
+  // included. Inside a stage it is part of that stage's request: it bypasses admission, inherits
+  // the deadline, priority and cancellation, and needs no further thread.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
 
   // Run with all tensors by position, and the caller's buffers for all outputs (see WantedOutput;
@@ -152,14 +153,15 @@ class Executor {
 
   // Starts a request and returns. `done`, unless null, is called exactly once, and from then on
   // borrowed inputs and buffers are not touched. It is called
-  //   - on this thread, before Submit returns, if the request is refused or its inputs are wrong;
+  //   - on this thread, before Submit returns, if the request is refused, late or has wrong inputs;
   //   - on the engine's timer thread if it expires while queued;
   //   - on the cancelling thread if it is cancelled, or dropped by its stream, while queued;
   //   - otherwise on the thread of its last firing, which counts against the engine's budget.
   // So keep it short: while one blocks the timer thread, no deadline is noticed. It may submit
   // again: its request has left admission by then. If the callback of a refusal submits and is
-  // refused too, that is reported a moment later, on the timer thread. An exception from a callback
-  // is dropped.
+  // refused too, that is reported a moment later, on the timer thread; or, once the engine is
+  // gone, when that callback returns, which the handle does not wait for. An exception from a
+  // callback is dropped.
   Request Submit(Inputs inputs, RunOptions options, Callback done) const;
   Request Submit(Inputs inputs, Callback done) const {
     return Submit(std::move(inputs), {}, std::move(done));

@@ -1,4 +1,4 @@
-#include "actor/seeded_scheduler.h"
+#include "test/support/seeded_scheduler.h"
 
 #include <chrono>
 

@@ -1,5 +1,5 @@
-#ifndef TROUPE_ACTOR_SEEDED_SCHEDULER_H_
-#define TROUPE_ACTOR_SEEDED_SCHEDULER_H_
+#ifndef TROUPE_TEST_SUPPORT_SEEDED_SCHEDULER_H_
+#define TROUPE_TEST_SUPPORT_SEEDED_SCHEDULER_H_
 
 #include <cstdint>
 #include <deque>
@@ -9,7 +9,7 @@
 
 namespace troupe::actor {
 
-// For tests: has no threads, and fires whatever is ready in an order that the seed alone decides,
+// Has no threads, and fires whatever is ready in an order that the seed alone decides,
 // so that any interleaving of firings can be tried and replayed. Priorities are ignored. Work
 // happens in Step, and in Pool::Run.
 class SeededScheduler final : public Scheduler {
@@ -37,4 +37,4 @@ class SeededScheduler final : public Scheduler {
 
 }  // namespace troupe::actor
 
-#endif  // TROUPE_ACTOR_SEEDED_SCHEDULER_H_
+#endif  // TROUPE_TEST_SUPPORT_SEEDED_SCHEDULER_H_
