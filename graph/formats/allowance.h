@@ -14,6 +14,8 @@ class Allowance {
  public:
   explicit Allowance(uint64_t file_bytes) : left_(kBase + kPerFileByte * file_bytes) {}
 
+  void AddFile(uint64_t file_bytes) { left_ += kPerFileByte * file_bytes; }
+
   absl::Status Spend(uint64_t bytes) {
     if (bytes > left_) {
       return Invalid("the model would expand to more than ", kPerFileByte,

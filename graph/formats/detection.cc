@@ -6,6 +6,7 @@
 #include <string_view>
 #include <utility>
 
+#include "graph/formats/quantized_values.h"
 #include "graph/status.h"
 
 namespace troupe {
@@ -39,7 +40,7 @@ class Detector {
 
   Detector(GraphBuilder& builder, const Attributes& options) : b_(builder), options_(options) {}
 
-  Value Real(Value x) { return b_.TypeOf(x).quantization ? b_.Op("Dequantize", {x})[0] : x; }
+  Value Real(Value x) { return troupe::Real(b_, x); }
 
   Value Columns(Value x, int64_t begin, int64_t end) {
     return b_.Op("Slice", {x, b_.Ints({begin}), b_.Ints({end}), b_.Ints({-1})});

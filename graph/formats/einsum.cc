@@ -131,14 +131,16 @@ absl::StatusOr<std::vector<Term>> ParseOperands(Emitter& e, const std::string& t
   std::vector<Term> terms;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_left_out()) return Invalid("input ", i, " is missing");
-    const int rank = e.RankOf(inputs[i]).value_or(-1);
-    if (rank < 0) return Unsupported("the rank of input ", i, " must be known before the run");
     const auto letters = static_cast<int>(std::ranges::count_if(parts[i], absl::ascii_isalpha));
+    Value x = inputs[i];
+    if (!e.RankOf(x) && parts[i].find('.') == std::string::npos) x = e.OfRank(x, letters);
+    const int rank = e.RankOf(x).value_or(-1);
+    if (rank < 0) return Unsupported("the rank of input ", i, " must be known before the run");
     TROUPE_ASSIGN_OR_RETURN(Labels labels, ParseLabels(parts[i], rank - letters));
     if (std::ssize(labels) != rank) {
       return Invalid("the term '", parts[i], "' does not fit an input of rank ", rank);
     }
-    terms.push_back(TakeDiagonals(e, {inputs[i], std::move(labels)}));
+    terms.push_back(TakeDiagonals(e, {x, std::move(labels)}));
   }
   return terms;
 }

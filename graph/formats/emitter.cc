@@ -7,10 +7,17 @@
 #include <utility>
 
 #include "graph/dtype.h"
+#include "graph/status.h"
 
 namespace troupe {
 
 DType Emitter::DTypeOf(Value x) const { return builder_.TypeOf(x).dtype; }
+
+std::vector<TensorType> Emitter::TypesOf(absl::Span<const Value> values) const {
+  std::vector<TensorType> types;
+  for (const Value value : values) types.push_back(builder_.TypeOf(value));
+  return types;
+}
 
 std::optional<int> Emitter::RankOf(Value x) const {
   const TensorType type = builder_.TypeOf(x);
@@ -45,6 +52,13 @@ std::optional<double> Emitter::KnownFloat(Value x) const {
 Value Emitter::UnlessEmpty(Value x) const {
   const Dims dims = builder_.TypeOf(x).dims.value_or(Dims());
   return std::find(dims.begin(), dims.end(), Dim(0)) == dims.end() ? x : Value();
+}
+
+std::vector<Value> Emitter::Inputs(absl::Span<const TensorType> types) {
+  std::vector<Value> inputs;
+  for (const TensorType& type : types)
+    inputs.push_back(builder_.Input(Cat("argument_", inputs.size()), type));
+  return inputs;
 }
 
 Value Emitter::Constant(Tensor tensor) { return builder_.Constant(std::move(tensor)); }
@@ -85,6 +99,12 @@ Value Emitter::Transpose(Value x, IntList perm) {
 }
 
 Value Emitter::AsScalar(Value x) { return RankOf(x) == 0 ? x : Reshape(x, Ints({})); }
+
+Value Emitter::OfRank(Value x, int rank) {
+  IntList axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return rank == 0 ? AsScalar(x) : builder_.Transpose(x, std::move(axes));
+}
 
 Value Emitter::Regroup(Value x, IntList shape) {
   return Op("Reshape", {x, Ints(std::move(shape))}, {{"copy_zeros", true}});

@@ -25,6 +25,7 @@ class Emitter {
   GraphBuilder& builder() const { return builder_; }
 
   DType DTypeOf(Value x) const;
+  std::vector<TensorType> TypesOf(absl::Span<const Value> values) const;
   std::optional<int> RankOf(Value x) const;
   std::optional<int64_t> KnownDim(Value x, int64_t axis) const;
   // The value of a constant that has one floating-point element.
@@ -32,6 +33,8 @@ class Emitter {
   // Leaves `x` out if it is sure to have no elements.
   Value UnlessEmpty(Value x) const;
 
+  // A subgraph's, which go by position.
+  std::vector<Value> Inputs(absl::Span<const TensorType> types);
   Value Constant(Tensor tensor);
   Value Ints(IntList values);
   // Scalars. A number that `dtype` cannot hold is converted as Cast would.
@@ -56,6 +59,8 @@ class Emitter {
   Value Transpose(Value x, IntList perm);
   Value AsScalar(Value x);
 
+  // Makes the rank known. A run in which it is another fails.
+  Value OfRank(Value x, int rank);
   Value Reshape(Value x, Value shape) { return Op("Reshape", {x, shape}); }
   // A zero in `shape` keeps that dimension, and -1 takes the rest.
   Value Regroup(Value x, IntList shape);

@@ -48,10 +48,7 @@ Value AddConstant(GraphBuilder& builder, std::string name, Tensor elements, Tens
 absl::StatusOr<Value> Conform(GraphBuilder& builder, Value x, const TensorType& stated,
                               const char* ties) {
   const TensorType actual = builder.TypeOf(x);
-  if (!stated.quantization) {
-    if (!actual.quantization) return x;
-    return IsFloat(stated.dtype) ? builder.Op("Dequantize", {x})[0] : Stored(builder, x);
-  }
+  if (!stated.quantization) return IsFloat(stated.dtype) ? Real(builder, x) : Stored(builder, x);
   if (actual.dtype == stated.dtype && actual.quantization == stated.quantization) return x;
   TensorType wanted = stated;
   wanted.dims = actual.dims;
@@ -65,6 +62,10 @@ absl::StatusOr<Value> Conform(GraphBuilder& builder, Value x, const TensorType& 
   attributes.Set({"to", stated.dtype});
   attributes.Set({"ties", ties});
   return builder.Op("Quantize", {x}, std::move(attributes))[0];
+}
+
+Value Real(GraphBuilder& builder, Value x) {
+  return builder.TypeOf(x).quantization ? builder.Op("Dequantize", {x})[0] : x;
 }
 
 Value Stored(GraphBuilder& builder, Value x) {

@@ -20,6 +20,8 @@ absl::StatusOr<Value> Conform(GraphBuilder& builder, Value x, const TensorType& 
 
 // The stored integers of a quantised tensor, or any other tensor as it is.
 Value Stored(GraphBuilder& builder, Value x);
+// The numbers that `x` stands for: dequantised if it is quantised.
+Value Real(GraphBuilder& builder, Value x);
 
 }  // namespace troupe
 

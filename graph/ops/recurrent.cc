@@ -6,6 +6,7 @@
 #include <optional>
 #include <string_view>
 
+#include "absl/strings/match.h"
 #include "graph/dims.h"
 #include "graph/ops/element_kinds.h"
 #include "graph/ops/families.h"
@@ -61,7 +62,9 @@ absl::Status ReadGateFunctions(const Attributes& attributes, Recurrence& recurre
   absl::Span<const float> alphas = attributes.Floats("activation_alpha");
   absl::Span<const float> betas = attributes.Floats("activation_beta");
   for (int i = 0; i < count; ++i) {
-    const auto* named = std::ranges::find(kGateFunctions, (*names)[i], &NamedGateFunction::name);
+    const auto* named = std::ranges::find_if(kGateFunctions, [&](const NamedGateFunction& known) {
+      return absl::EqualsIgnoreCase({known.name.data(), known.name.size()}, (*names)[i]);
+    });
     if (named == std::end(kGateFunctions)) {
       return Unsupported("activation '", (*names)[i], "' is not supported");
     }

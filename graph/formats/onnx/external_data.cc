@@ -1,6 +1,7 @@
 #include "graph/formats/onnx/external_data.h"
 
 #include <cstdint>
+#include <filesystem>
 #include <string_view>
 
 #include "absl/strings/numbers.h"
@@ -35,20 +36,25 @@ absl::StatusOr<Tensor> ExternalData::Read(DType dtype, const Shape& shape, const
 absl::StatusOr<Tensor> ExternalData::ReadFrom(const std::string& location, DType dtype,
                                               const Shape& shape, const Entries& entries) {
   if (!read_beside_) return Invalid("a model that has one must be loaded from a file");
-  if (!files_.contains(location)) {
+  const std::string name = std::filesystem::path(location).lexically_normal();
+  if (!files_.contains(name)) {
     TROUPE_ASSIGN_OR_RETURN(SharedBytes mapped, read_beside_(location));
     if (mapped.text().starts_with("version https://git-lfs")) {
       return Invalid("it is a Git LFS pointer; `git lfs pull` fetches the data");
     }
-    files_.emplace(location, std::move(mapped));
+    copies_.AddFile(mapped.bytes.size());
+    files_.emplace(name, std::move(mapped));
   }
   TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(dtype, shape));
   TROUPE_ASSIGN_OR_RETURN(const uint64_t offset, NumberEntry(entries, "offset", 0));
   TROUPE_ASSIGN_OR_RETURN(const uint64_t length,
                           NumberEntry(entries, "length", size * SizeOf(dtype)));
-  const absl::StatusOr<SharedBytes> bytes = files_[location].Slice(offset, length);
+  const absl::StatusOr<SharedBytes> bytes = files_[name].Slice(offset, length);
   if (!bytes.ok()) return Annotate(bytes.status(), "it is too short");
-  return FromRawBytes(dtype, shape, *bytes);
+  TROUPE_ASSIGN_OR_RETURN(Tensor tensor, FromRawBytes(dtype, shape, *bytes));
+  if (tensor.data() != bytes->bytes.data())
+    TROUPE_RETURN_IF_ERROR(copies_.Spend(tensor.size_bytes()));
+  return tensor;
 }
 
 }  // namespace troupe::onnx

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "graph/formats/allowance.h"
 #include "graph/formats/folder.h"
 #include "graph/formats/shared_bytes.h"
 #include "troupe/tensor.h"
@@ -31,6 +32,7 @@ class ExternalData {
 
   FolderReader read_beside_;
   std::map<std::string, SharedBytes> files_;
+  Allowance copies_{0};  // Tensors may overlap, and those that are not aligned are copied.
 };
 
 }  // namespace troupe::onnx

@@ -30,7 +30,7 @@ absl::StatusOr<Value> StackedWeights(Operator& op, int first) {
   }
   Attributes attributes;
   StoreQuantization(rows, attributes);
-  return op.Emit("Relabel", {op.builder().Concat(parts, 0)}, std::move(attributes))[0];
+  return op.Op("Relabel", {op.Concat(parts, 0)}, std::move(attributes))[0];
 }
 
 // What the input and the bias add to the gates, for all steps. It saturates before the rest joins.
@@ -39,10 +39,10 @@ absl::StatusOr<Value> InputSums(Operator& op, Value x) {
   std::vector<Value> biases(kLstmGates);
   for (int i = 0; i < kLstmGates; ++i)
     biases[i] = op.Real(op.Bias(kLstmBiases + i, kLstmWeights + i));
-  const Value sums = op.builder().Add(op.Emit("MatMul", {x, weights}, {{"transpose_b", true}}),
-                                      op.builder().Concat(biases, 0));
-  return op.Real(op.Emit("Quantize", {sums},
-                         {{"to", DType::kInt16}, {"scales", Attribute::Floats{kGateSumScale}}}));
+  const Value sums =
+      op.Add(op.Op("MatMul", {x, weights}, {{"transpose_b", true}}), op.Concat(biases, 0));
+  return op.Real(op.Op("Quantize", {sums},
+                       {{"to", DType::kInt16}, {"scales", Attribute::Floats{kGateSumScale}}}));
 }
 
 struct IntegerStep {
@@ -70,10 +70,10 @@ struct IntegerStep {
 // `input_sums` is [steps, batch, gates]. The results are y and the last states.
 Lowered LoopOverSteps(Operator& op, const IntegerStep& step, Value input_sums, Value weights) {
   GraphBuilder& outer = op.builder();
-  const Value sizes = op.Emit("Shape", {input_sums});
+  const Value sizes = op.Op("Shape", {input_sums});
   const Value rows = outer.Concat({op.Part(sizes, 1, 2), op.Ints({1})}, 0);
-  const Value h = op.Emit("Expand", {op.input(kLstmOutputState), rows});
-  const Value c = op.Emit("Expand", {op.input(kLstmCellState), rows});
+  const Value h = op.Op("Expand", {op.input(kLstmOutputState), rows});
+  const Value c = op.Op("Expand", {op.input(kLstmCellState), rows});
 
   GraphBuilder body = op.translator().NewBuilder();
   const Value iteration = body.Input("iteration", DType::kInt64, {});
@@ -88,10 +88,10 @@ Lowered LoopOverSteps(Operator& op, const IntegerStep& step, Value input_sums, V
                                                                body.Op("Dequantize", {next[0]})}));
 
   const Values results =
-      op.Emit("Loop", {outer.Reshape(op.Part(sizes, 0, 1), {}), Value(), h, c, input_sums, weights},
-              {{"body", graph}, {"carried", 2}});
-  const Value shape = outer.Concat({op.Part(sizes, 0, 1), op.Emit("Shape", {h})}, 0);
-  return Values({op.Emit("Reshape", {results[2], shape}), results[0], results[1]});
+      op.Op("Loop", {outer.Reshape(op.Part(sizes, 0, 1), {}), Value(), h, c, input_sums, weights},
+            {{"body", graph}, {"carried", 2}});
+  const Value shape = outer.Concat({op.Part(sizes, 0, 1), op.Op("Shape", {h})}, 0);
+  return Values({op.Op("Reshape", {results[2], shape}), results[0], results[1]});
 }
 
 }  // namespace
@@ -119,12 +119,11 @@ Lowered LowerIntegerLstm(Operator& op) {
   // A streaming model takes one step in each run, and needs no loop.
   if (const int time = options.time_major() ? 0 : 1; op.dims(0)[time] == 1) {
     const Value axis = op.Ints({time});
-    TROUPE_ASSIGN_OR_RETURN(const Value sums,
-                            InputSums(op, op.Emit("Squeeze", {op.input(0), axis})));
+    TROUPE_ASSIGN_OR_RETURN(const Value sums, InputSums(op, op.Op("Squeeze", {op.input(0), axis})));
     TROUPE_ASSIGN_OR_RETURN(const Values next,
                             step.Emit(op.builder(), sums, weights, op.input(kLstmOutputState),
                                       op.input(kLstmCellState)));
-    return Values({op.Emit("Unsqueeze", {next[0], axis}), next[0], next[1]});
+    return Values({op.Op("Unsqueeze", {next[0], axis}), next[0], next[1]});
   }
   const auto swap_batch_and_time = [&](Value x) {
     return options.time_major() ? x : op.builder().Transpose(x, {1, 0, 2});

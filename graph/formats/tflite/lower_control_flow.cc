@@ -11,30 +11,9 @@ namespace {
 
 using schema::Code;
 
-// TFLite's conditions have one element, in any rank.
-Value AsCondition(GraphBuilder& builder, Value flag) {
-  return builder.TypeOf(flag).dims == Dims() ? flag : builder.Reshape(flag, {});
-}
-
-std::vector<Value> DeclareArguments(GraphBuilder& builder, const std::vector<TensorType>& types) {
-  std::vector<Value> arguments;
-  arguments.reserve(types.size());
-  for (const TensorType& type : types) {
-    arguments.push_back(builder.Input(Cat("argument_", arguments.size()), type));
-  }
-  return arguments;
-}
-
-std::vector<TensorType> TypesOfValues(const GraphBuilder& builder, absl::Span<const Value> values) {
-  std::vector<TensorType> types;
-  for (const Value value : values) types.push_back(builder.TypeOf(value));
-  return types;
-}
-
 absl::StatusOr<Graph> BranchGraph(Operator& op, int subgraph) {
   GraphBuilder builder = op.translator().NewBuilder();
-  const std::vector<Value> arguments =
-      DeclareArguments(builder, TypesOfValues(op.builder(), op.inputs().subspan(1)));
+  const std::vector<Value> arguments = Emitter(builder).Inputs(op.TypesOf(op.inputs().subspan(1)));
   TROUPE_ASSIGN_OR_RETURN(const Values results,
                           op.translator().Inline(subgraph, builder, arguments));
   return FinishWith(builder, results);
@@ -46,14 +25,14 @@ Lowered LowerIf(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const Graph then_graph, BranchGraph(op, options.then_subgraph()));
   TROUPE_ASSIGN_OR_RETURN(const Graph else_graph, BranchGraph(op, options.else_subgraph()));
   std::vector<Value> operands(op.inputs().begin(), op.inputs().end());
-  operands[0] = AsCondition(op.builder(), operands[0]);
-  return op.Emit("If", operands, {{"then", then_graph}, {"else", else_graph}});
+  operands[0] = op.AsScalar(operands[0]);
+  return op.Op("If", operands, {{"then", then_graph}, {"else", else_graph}});
 }
 
 // A carried value may change its shape from trip to trip. A size counts as fixed only if the first
 // value has it and the body's signature states it too.
 absl::StatusOr<std::vector<TensorType>> CarriedTypes(Operator& op, int body) {
-  std::vector<TensorType> types = TypesOfValues(op.builder(), op.inputs());
+  std::vector<TensorType> types = op.TypesOf(op.inputs());
   TROUPE_ASSIGN_OR_RETURN(const std::vector<TensorType> stated, op.translator().StatedInputs(body));
   for (size_t i = 0; i < std::min(types.size(), stated.size()); ++i) {
     std::optional<Dims>& dims = types[i].dims;
@@ -70,7 +49,7 @@ absl::StatusOr<Value> EmitLoopCondition(Operator& op, GraphBuilder& builder,
   const int subgraph = op.options<schema::WhileOptions>().condition_subgraph();
   TROUPE_ASSIGN_OR_RETURN(const Values results, op.translator().Inline(subgraph, builder, carried));
   if (results.size() != 1) return Invalid("the condition has ", results.size(), " outputs");
-  return AsCondition(builder, results[0]);
+  return Emitter(builder).AsScalar(results[0]);
 }
 
 // WHILE tests before each trip, so Loop's body ends with the test for the next.
@@ -81,8 +60,7 @@ absl::StatusOr<Graph> LoopBodyGraph(Operator& op) {
   builder.Input("iteration", DType::kInt64, {});
   builder.Input("condition", DType::kBool, {});
   TROUPE_ASSIGN_OR_RETURN(
-      const Values next,
-      op.translator().Inline(subgraph, builder, DeclareArguments(builder, types)));
+      const Values next, op.translator().Inline(subgraph, builder, Emitter(builder).Inputs(types)));
   TROUPE_ASSIGN_OR_RETURN(const Value again, EmitLoopCondition(op, builder, next));
   std::vector<Value> results = {again};
   results.insert(results.end(), next.begin(), next.end());
@@ -95,7 +73,7 @@ Lowered LowerWhile(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const Value enter, EmitLoopCondition(op, op.builder(), op.inputs()));
   std::vector<Value> operands = {/*max_trips=*/Value(), enter};
   operands.insert(operands.end(), op.inputs().begin(), op.inputs().end());
-  return op.Emit("Loop", operands, {{"body", body}, {"carried", op.inputs().size()}});
+  return op.Op("Loop", operands, {{"body", body}, {"carried", op.inputs().size()}});
 }
 
 // A composite names a fusion that a runtime may know, and carries its meaning as a subgraph.

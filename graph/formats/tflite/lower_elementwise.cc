@@ -15,33 +15,33 @@ using schema::Code;
 
 template <class Options>
 Lowered LowerArithmetic(Operator& op) {
-  return op.Activate(op.Emit(op.target(), op.inputs()), op.options<Options>().activation());
+  return op.Activate(op.Op(op.target(), op.inputs()), op.options<Options>().activation());
 }
 
 template <int low, int high>
 Lowered LowerClamp(Operator& op) {
-  return op.Emit("Clamp", op.inputs(), {{"min", double{low}}, {"max", double{high}}});
+  return op.Op("Clamp", op.inputs(), {{"min", double{low}}, {"max", double{high}}});
 }
 
 Lowered LowerLeakyRelu(Operator& op) {
-  return op.Emit("LeakyRelu", op.inputs(),
-                 {{"alpha", op.options<schema::LeakyReluOptions>().alpha()}});
+  return op.Op("LeakyRelu", op.inputs(),
+               {{"alpha", op.options<schema::LeakyReluOptions>().alpha()}});
 }
 
 Lowered LowerGelu(Operator& op) {
   const bool approximate = op.options<schema::GeluOptions>().approximate();
-  return op.Emit("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
+  return op.Op("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
 }
 
 // It converts the stored integers, whatever they stand for.
 Lowered LowerCast(Operator& op) {
-  return op.Cast(Stored(op.builder(), op.input(0)), op.output_dtype());
+  return Only(op.Cast(Stored(op.builder(), op.input(0)), op.output_dtype()));
 }
 
 // Without a scale, this is how a model widens its float16 weights.
 Lowered LowerDequantize(Operator& op) {
   if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
-  return op.Cast(op.Real(0), op.output_dtype());
+  return Only(op.Cast(op.Real(0), op.output_dtype()));
 }
 
 // Like any result, this one is quantised as its tensor states.
@@ -62,11 +62,11 @@ Lowered LowerFakeQuant(Operator& op) {
     return Invalid("its range is from ", options.min(), " to ", options.max());
   }
   const float zero = std::round(std::clamp(lowest - options.min() / scale, lowest, highest));
-  const Value x = op.Emit("Clamp", op.inputs(),
-                          {{"min", (lowest - zero) * scale}, {"max", (highest - zero) * scale}});
+  const Value x = op.Op("Clamp", op.inputs(),
+                        {{"min", (lowest - zero) * scale}, {"max", (highest - zero) * scale}});
   return Only(op.Real(
-      op.Emit("Quantize", {x},
-              {{"to", DType::kInt32}, {"scales", Attribute::Floats{scale}}, {"ties", "away"}})));
+      op.Op("Quantize", {x},
+            {{"to", DType::kInt32}, {"scales", Attribute::Floats{scale}}, {"ties", "away"}})));
 }
 
 // Every sparse constant is made dense as it is read.
@@ -74,7 +74,7 @@ Lowered LowerDensify(Operator& op) { return Only(op.input(0)); }
 
 Lowered LowerAddN(Operator& op) {
   Value sum = op.input(0);
-  for (const Value term : op.inputs().subspan(1)) sum = op.builder().Add(sum, term);
+  for (const Value term : op.inputs().subspan(1)) sum = op.Add(sum, term);
   return Only(sum);
 }
 
@@ -83,7 +83,7 @@ Lowered LowerSelectRows(Operator& op) {
   if (op.rank(0) != 1 || op.rank(1) <= 1) return LowerDirectly(op);
   std::vector<int64_t> column(op.rank(1), 1);
   column[0] = -1;
-  return op.Emit("Select", {op.builder().Reshape(op.input(0), column), op.input(1), op.input(2)});
+  return op.Op("Select", {op.builder().Reshape(op.input(0), column), op.input(1), op.input(2)});
 }
 
 // An element's bucket is the number of boundaries that it has reached.
@@ -93,9 +93,9 @@ Lowered LowerBucketize(Operator& op) {
   const Value boundaries =
       op.builder().Constant(Tensor::FromVector(std::vector<double>(stored.begin(), stored.end())));
   const Value last_axis = op.Ints({-1});
-  const Value x = op.Emit("Unsqueeze", {op.Cast(op.input(0), DType::kFloat64), last_axis});
-  const Value reached = op.Emit("GreaterEqual", {x, boundaries});
-  return op.Emit("ReduceSum", {op.Cast(reached, DType::kInt32), last_axis});
+  const Value x = op.Op("Unsqueeze", {op.Cast(op.input(0), DType::kFloat64), last_axis});
+  const Value reached = op.Op("GreaterEqual", {x, boundaries});
+  return op.Op("ReduceSum", {op.Cast(reached, DType::kInt32), last_axis});
 }
 
 constexpr Lowering UnaryAs(Code code, std::string_view target) {

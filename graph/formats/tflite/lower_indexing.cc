@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <string>
 
+#include "graph/dtype.h"
 #include "graph/formats/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
@@ -13,18 +14,21 @@ using schema::Code;
 Lowered LowerGather(Operator& op) {
   const auto& options = op.options<schema::GatherOptions>();
   const int64_t batch_dims = options.batch_dims();
-  return op.Emit("Gather", op.inputs(),
-                 {{"axis", options.axis()},
-                  {"batch_dims", batch_dims < 0 ? batch_dims + op.rank(1) : batch_dims}});
+  return op.Op("Gather", op.inputs(),
+               {{"axis", options.axis()},
+                {"batch_dims", batch_dims < 0 ? batch_dims + op.rank(1) : batch_dims}});
 }
 
-Lowered LowerEmbeddingLookup(Operator& op) { return op.Emit("Gather", {op.input(1), op.input(0)}); }
+Lowered LowerEmbeddingLookup(Operator& op) {
+  const Value table = IsFloat(op.output_dtype()) ? op.HybridWeights(1) : op.input(1);
+  return op.Op("Gather", {table, op.input(0)});
+}
 
 Values EmitScatteredSums(Operator& op, Value shape, Value indices, Value updates) {
   const TensorType type = op.builder().TypeOf(updates);
   const Value zeros =
-      op.Filled(op.Scalar(0, type.quantization ? DType::kFloat32 : type.dtype), shape);
-  return op.Emit("ScatterND", {zeros, indices, updates}, {{"reduction", "add"}});
+      op.Filled(op.Number(0, type.quantization ? DType::kFloat32 : type.dtype), shape);
+  return op.Op("ScatterND", {zeros, indices, updates}, {{"reduction", "add"}});
 }
 
 Lowered LowerScatterNd(Operator& op) {
@@ -34,10 +38,10 @@ Lowered LowerScatterNd(Operator& op) {
 // The result has a row for each segment up to the highest.
 Lowered LowerSegmentSum(Operator& op) {
   const Value segments = op.AsList(op.input(1));
-  const Value at_least_none = op.builder().Concat({segments, op.Ints({-1})}, 0);
-  const Value rows = op.builder().Add(op.Emit("ReduceMax", {at_least_none}), op.Ints({1}));
-  const Value row_shape = op.Emit("Shape", {op.input(0)}, {{"start", 1}});
-  return EmitScatteredSums(op, op.builder().Concat({rows, row_shape}, 0),
+  const Value at_least_none = op.Concat({segments, op.Ints({-1})}, 0);
+  const Value rows = op.Add(op.Op("ReduceMax", {at_least_none}), op.Ints({1}));
+  const Value row_shape = op.Op("Shape", {op.input(0)}, {{"start", 1}});
+  return EmitScatteredSums(op, op.Concat({rows, row_shape}, 0),
                            op.builder().Reshape(segments, {-1, 1}), op.input(0));
 }
 
@@ -48,38 +52,34 @@ Lowered LowerUnsortedSegments(Operator& op) {
                         : reduction == "min" ? FLT_MAX
                                              : reduction == "mul";
   const Value count = op.AsList(op.input(2));
-  const Value row_shape = op.Emit("Shape", {op.input(0)}, {{"start", op.rank(1)}});
-  const Value shape = op.builder().Concat({op.builder().Add(count, op.Ints({1})), row_shape}, 0);
-  const Value column = op.Emit("Unsqueeze", {op.Cast(op.input(1), DType::kInt64), op.Ints({-1})});
-  const Value rows = op.Emit("ScatterND",
-                             {op.Filled(op.Scalar(neutral, op.dtype(0)), shape),
-                              op.Emit("Max", {column, op.Ints({-1})}), op.input(0)},
-                             {{"reduction", reduction}});
+  const Value row_shape = op.Op("Shape", {op.input(0)}, {{"start", op.rank(1)}});
+  const Value shape = op.Concat({op.Add(count, op.Ints({1})), row_shape}, 0);
+  const Value column = op.Op("Unsqueeze", {op.Cast(op.input(1), DType::kInt64), op.Ints({-1})});
+  const Value rows = op.Op("ScatterND",
+                           {op.Filled(op.Number(neutral, op.dtype(0)), shape),
+                            op.Op("Max", {column, op.Ints({-1})}), op.input(0)},
+                           {{"reduction", reduction}});
   return Only(op.Part(rows, 0, -1));
 }
 
 // Matrices with `diagonals`, and elsewhere `others`. The sizes are vectors of one element.
 Values EmitWithDiagonals(Operator& op, Value diagonals, Value others, Value rows, Value columns) {
-  const auto indices = [&](Value size) -> Value {
-    const auto index = [&](int64_t value) { return op.builder().Constant(Tensor::Scalar(value)); };
-    return op.Emit("Range", {index(0), op.builder().Reshape(size, {}), index(1)});
-  };
   const Value last_axis = op.Ints({-1});
   const Value on_diagonal =
-      op.Emit("Equal", {op.Emit("Unsqueeze", {indices(rows), last_axis}), indices(columns)});
-  const Value missing = op.builder().Sub(rows, op.Emit("Shape", {diagonals}, {{"start", -1}}));
-  const Value padded = op.Emit(
-      "Pad", {diagonals, op.builder().Concat({op.Ints({0}), missing}, 0), Value(), last_axis});
-  return op.Emit("Select", {on_diagonal, op.Emit("Unsqueeze", {padded, last_axis}), others});
+      op.Op("Equal", {op.Op("Unsqueeze", {op.Iota(rows), last_axis}), op.Iota(columns)});
+  const Value missing = op.Sub(rows, op.Op("Shape", {diagonals}, {{"start", -1}}));
+  const Value padded =
+      op.Op("Pad", {diagonals, op.Concat({op.Ints({0}), missing}, 0), Value(), last_axis});
+  return op.Op("Select", {on_diagonal, op.Op("Unsqueeze", {padded, last_axis}), others});
 }
 
 Lowered LowerMatrixDiag(Operator& op) {
-  const Value size = op.Emit("Shape", op.inputs(), {{"start", -1}});
-  return EmitWithDiagonals(op, op.input(0), op.Scalar(0, op.dtype(0)), size, size);
+  const Value size = op.Op("Shape", op.inputs(), {{"start", -1}});
+  return EmitWithDiagonals(op, op.input(0), op.Number(0, op.dtype(0)), size, size);
 }
 
 Lowered LowerMatrixSetDiag(Operator& op) {
-  const Value sizes = op.Emit("Shape", {op.input(0)}, {{"start", -2}});
+  const Value sizes = op.Op("Shape", {op.input(0)}, {{"start", -2}});
   return EmitWithDiagonals(op, op.input(1), op.input(0), op.Part(sizes, 0, 1),
                            op.Part(sizes, 1, 2));
 }
@@ -95,26 +95,26 @@ Lowered LowerNonMaxSuppression(Operator& op) {
     }
   }
   const Value most = op.AsList(op.input(2));
-  const Value rows = op.Emit("NonMaxSuppression", {builder.Reshape(op.input(0), {1, -1, 4}),
-                                                   builder.Reshape(op.input(1), {1, 1, -1}), most,
-                                                   op.input(3), op.input(4)});
-  const Value kept = op.Emit("Gather", {rows, op.Scalar(2, DType::kInt64)}, {{"axis", 1}});
-  const Value count = op.Emit("Shape", {kept});
+  const Value rows = op.Op("NonMaxSuppression", {builder.Reshape(op.input(0), {1, -1, 4}),
+                                                 builder.Reshape(op.input(1), {1, 1, -1}), most,
+                                                 op.input(3), op.input(4)});
+  const Value kept = op.Op("Gather", {rows, op.Number(2, DType::kInt64)}, {{"axis", 1}});
+  const Value count = op.Op("Shape", {kept});
   const auto padded = [&](Value x) -> Value {
     const Value pads = builder.Concat({op.Ints({0}), builder.Sub(most, count)}, 0);
-    return op.Emit("Reshape", {op.Emit("Pad", {x, pads}), most});
+    return op.Op("Reshape", {op.Op("Pad", {x, pads}), most});
   };
   const Value indices = padded(op.Cast(kept, DType::kInt32));
   const Value number = op.Cast(builder.Reshape(count, {}), DType::kInt32);
   if (!op.has_input(5)) return Values({indices, number});
-  return Values({indices, padded(op.Emit("Gather", {op.input(1), kept})), number});
+  return Values({indices, padded(op.Op("Gather", {op.input(1), kept})), number});
 }
 
 // The inputs are the indices, the shape, one value or one for each index, and the default.
 Lowered LowerSparseToDense(Operator& op) {
   const Value indices = op.rank(0) == 2 ? op.input(0) : op.builder().Reshape(op.input(0), {-1, 1});
-  const Value values = op.Emit("Expand", {op.input(2), op.Emit("Shape", {indices}, {{"end", 1}})});
-  return op.Emit("ScatterND", {op.Filled(op.input(3), op.input(1)), indices, values});
+  const Value values = op.Op("Expand", {op.input(2), op.Op("Shape", {indices}, {{"end", 1}})});
+  return op.Op("ScatterND", {op.Filled(op.input(3), op.input(1)), indices, values});
 }
 
 Lowered LowerOneHot(Operator& op) {
@@ -128,24 +128,24 @@ Lowered ValuesAndIndices(Operator& op, Value values, Value indices) {
 }
 
 Lowered LowerTopK(Operator& op) {
-  const Values best = op.Emit("TopK", {op.input(0), op.AsList(op.input(1))});
+  const Values best = op.Op("TopK", {op.input(0), op.AsList(op.input(1))});
   return ValuesAndIndices(op, best[0], best[1]);
 }
 
 Lowered LowerUnique(Operator& op) {
-  const Values unique = op.Emit("Unique", op.inputs(), {{"keep_order", true}});
+  const Values unique = op.Op("Unique", op.inputs(), {{"keep_order", true}});
   return ValuesAndIndices(op, unique[0], unique[2]);
 }
 
 Lowered LowerWhere(Operator& op) {
-  return op.Cast(op.builder().Transpose(op.Emit("NonZero", op.inputs()), {1, 0}),
-                 op.output_dtype());
+  return Only(
+      op.Cast(op.builder().Transpose(op.Op("NonZero", op.inputs()), {1, 0}), op.output_dtype()));
 }
 
 Lowered LowerReverseSequence(Operator& op) {
   const auto& options = op.options<schema::ReverseSequenceOptions>();
-  return op.Emit("ReverseSequence", op.inputs(),
-                 {{"batch_axis", options.batch_axis()}, {"time_axis", options.sequence_axis()}});
+  return op.Op("ReverseSequence", op.inputs(),
+               {{"batch_axis", options.batch_axis()}, {"time_axis", options.sequence_axis()}});
 }
 
 constexpr Lowering kIndexingLowerings[] = {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {
@@ -34,9 +35,8 @@ Lowered LowerConv2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t per_group, op.LastSize(1));
   const int64_t groups = std::max<int64_t>(op.LastSize(0).value_or(0) / per_group, 1);
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, groups));
-  return op.Activate(
-      op.Emit("Conv", {op.input(0), op.Weights(1), op.Bias(2)}, std::move(attributes)),
-      options.activation());
+  return op.Activate(op.Op("Conv", {op.input(0), op.Weights(1), op.Bias(2)}, std::move(attributes)),
+                     options.activation());
 }
 
 // The weights are [1,H,W,O]. The stored depth multiplier may be wrong, so the shapes decide.
@@ -45,7 +45,7 @@ Lowered LowerDepthwiseConv2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t channels, op.LastSize(0));
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, channels));
   const Value weights = op.builder().Transpose(op.input(1), {3, 1, 2, 0});
-  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.Bias(2)}, std::move(attributes)),
+  return op.Activate(op.Op("Conv", {op.input(0), weights, op.Bias(2)}, std::move(attributes)),
                      options.activation());
 }
 
@@ -54,15 +54,15 @@ Lowered LowerConv3D(Operator& op) {
   const auto& options = op.options<schema::Conv3DOptions>();
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv3DAttributes(options));
   const Value weights = op.builder().Transpose(op.input(1), {4, 0, 1, 2, 3});
-  return op.Activate(op.Emit("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
+  return op.Activate(op.Op("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
                      options.activation());
 }
 
 // The inputs are the output's shape, the weights, x and the bias.
 Value EmitConvTranspose(Operator& op, Value weights, Attributes attributes) {
   const Value spatial_sizes = op.Part(op.input(0), 1, -1);
-  return op.Emit("ConvTranspose", {op.input(2), weights, op.Bias(3, 1, 2), spatial_sizes},
-                 std::move(attributes));
+  return op.Op("ConvTranspose", {op.input(2), weights, op.Bias(3, 1, 2), spatial_sizes},
+               std::move(attributes));
 }
 
 Lowered LowerTransposeConv(Operator& op) {
@@ -92,18 +92,24 @@ Lowered LowerFullyConnected(Operator& op) {
     TROUPE_ASSIGN_OR_RETURN(const int64_t depth, op.LastSize(1));
     if (op.rank(0) != 2 || op.dims(0)[1] != depth) x = op.builder().Reshape(x, {-1, depth});
   }
-  Value y = op.Emit("MatMul", {x, op.Weights(1)}, {{"transpose_b", true}});
+  Value y = op.Op("MatMul", {x, op.Weights(1)}, {{"transpose_b", true}});
   if (op.has_input(2)) {
     const Value bias = op.Bias(2);
-    y = op.builder().Add(y, op.rank(2) == 1 ? bias : op.builder().Reshape(bias, {-1}));
+    y = op.Add(y, op.rank(2) == 1 ? bias : op.builder().Reshape(bias, {-1}));
   }
   return op.Activate(y, options.activation());
 }
 
 Lowered LowerBatchMatMul(Operator& op) {
   const auto& options = op.options<schema::BatchMatMulOptions>();
-  return op.Emit("MatMul", op.inputs(),
-                 {{"transpose_a", options.adjoint_a()}, {"transpose_b", options.adjoint_b()}});
+  // Bytes may be asked for their raw sums.
+  const bool gives_sums = op.output_dtype() == DType::kInt32 && !op.StatedOutput().quantization;
+  const auto operand = [&](size_t index) {
+    const Value x = op.input(index);
+    return gives_sums ? op.Cast(Stored(op.builder(), x), DType::kInt32) : x;
+  };
+  return op.Op("MatMul", {operand(0), operand(1)},
+               {{"transpose_a", options.adjoint_a()}, {"transpose_b", options.adjoint_b()}});
 }
 
 constexpr Lowering kLinearLowerings[] = {

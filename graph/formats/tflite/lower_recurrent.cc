@@ -34,23 +34,22 @@ std::vector<Value> EmitRecurrence(Operator& op, std::vector<Value> operands, boo
   };
   const Value x = operands[Recurrent::kX] = swap_batch_and_time(op.Real(operands[Recurrent::kX]));
   Value& bias = operands[Recurrent::kBias];
-  const Value no_second_bias = op.Filled(op.Scalar(0, op.dtype(0)), op.Emit("Shape", {bias}));
+  const Value no_second_bias = op.Filled(op.Number(0, op.dtype(0)), op.Op("Shape", {bias}));
   bias = builder.Concat({op.Real(bias), no_second_bias}, 0);
 
   const Value first_axis = op.Ints({0});
   for (size_t i = Recurrent::kW; i < operands.size(); ++i) {
     if (operands[i].is_left_out()) continue;
-    operands[i] = op.Emit("Unsqueeze", {op.Real(operands[i]), first_axis});
+    operands[i] = op.Op("Unsqueeze", {op.Real(operands[i]), first_axis});
     if (i != Recurrent::kInitialH && i != Recurrent::kInitialC) continue;
     // A fresh state has one row, whatever the batch.
-    const Value batch = op.Emit("Shape", {x}, {{"start", 1}, {"end", 2}});
-    operands[i] = op.Emit("Expand", {operands[i], builder.Concat({batch, op.Ints({1})}, 0)});
+    const Value batch = op.Op("Shape", {x}, {{"start", 1}, {"end", 2}});
+    operands[i] = op.Op("Expand", {operands[i], builder.Concat({batch, op.Ints({1})}, 0)});
   }
-  const Values outputs = op.Emit(op.target(), operands, std::move(attributes));
-  std::vector<Value> results = {
-      swap_batch_and_time(op.Emit("Squeeze", {outputs[0], op.Ints({1})}))};
+  const Values outputs = op.Op(op.target(), operands, std::move(attributes));
+  std::vector<Value> results = {swap_batch_and_time(op.Op("Squeeze", {outputs[0], op.Ints({1})}))};
   for (size_t i = 1; i < (op.target() == "Lstm" ? 3 : 2); ++i) {
-    results.push_back(op.Emit("Squeeze", {outputs[i], first_axis}));
+    results.push_back(op.Op("Squeeze", {outputs[i], first_axis}));
   }
   return results;
 }
@@ -60,9 +59,9 @@ std::vector<Value> EmitRecurrence(Operator& op, std::vector<Value> operands, boo
 Value JoinGates(Operator& op, int first, bool with_candidate = true) {
   const auto gate = [&](int offset) { return op.Real(op.Weights(first + offset)); };
   const Value forget = gate(1);
-  const Value input = op.has_input(kLstmWeights) ? gate(0) : op.Emit("Neg", {forget})[0];
-  if (!with_candidate) return op.builder().Concat({input, gate(2), forget}, 0);
-  return op.builder().Concat({input, gate(3), forget, gate(2)}, 0);
+  const Value input = op.has_input(kLstmWeights) ? gate(0) : op.Op("Neg", {forget})[0];
+  if (!with_candidate) return op.Concat({input, gate(2), forget}, 0);
+  return op.Concat({input, gate(3), forget, gate(2)}, 0);
 }
 
 // An int16 cell saturates after each step, even if the layer does not ask for a bound.
@@ -111,7 +110,7 @@ Lowered LowerSequenceRnn(Operator& op) {
 Lowered LowerRnn(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(
       const Values results,
-      EmitRnn(op, op.Emit("Unsqueeze", {op.input(0), op.Ints({0})}),
+      EmitRnn(op, op.Op("Unsqueeze", {op.input(0), op.Ints({0})}),
               op.options<schema::RNNOptions>().activation(), /*time_major=*/true));
   return Values({results[1], results[1]});
 }

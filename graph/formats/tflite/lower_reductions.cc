@@ -28,25 +28,25 @@ absl::StatusOr<Value> DistinctAxes(Operator& op) {
 
 Lowered LowerReduction(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const Value axes, DistinctAxes(op));
-  return op.Emit(op.target(), {op.input(0), axes},
-                 {{"keep_dims", op.options<schema::ReducerOptions>().keep_dims()}});
+  return op.Op(op.target(), {op.input(0), axes},
+               {{"keep_dims", op.options<schema::ReducerOptions>().keep_dims()}});
 }
 
 Lowered LowerArgExtreme(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(1, "the axis"));
-  return op.Cast(op.Emit(op.target(), {op.input(0)}, {{"axis", axis}}), op.output_dtype());
+  return Only(op.Cast(op.Op(op.target(), {op.input(0)}, {{"axis", axis}}), op.output_dtype()));
 }
 
 Lowered LowerCumSum(Operator& op) {
   const auto& options = op.options<schema::CumsumOptions>();
-  return op.Emit("CumSum", op.inputs(),
-                 {{"exclusive", options.exclusive()}, {"reverse", options.reverse()}});
+  return op.Op("CumSum", op.inputs(),
+               {{"exclusive", options.exclusive()}, {"reverse", options.reverse()}});
 }
 
 Lowered LowerSoftmax(Operator& op) {
   const float beta = op.options<schema::SoftmaxOptions>().beta();
-  if (beta == 1) return op.Emit("Softmax", op.inputs());
-  return op.Emit("Softmax", {op.builder().Mul(op.input(0), op.Scalar(beta, op.dtype(0)))});
+  if (beta == 1) return op.Op("Softmax", op.inputs());
+  return op.Op("Softmax", {op.Mul(op.input(0), op.Number(beta, op.dtype(0)))});
 }
 
 Lowered LowerL2Normalization(Operator& op) {
@@ -56,7 +56,7 @@ Lowered LowerL2Normalization(Operator& op) {
 
 Lowered LowerLocalResponseNormalization(Operator& op) {
   const auto& options = op.options<schema::LocalResponseNormalizationOptions>();
-  return op.Emit(
+  return op.Op(
       "Lrn", op.inputs(),
       tensorflow::LrnAttributes(options.radius(), options.bias(), options.alpha(), options.beta()));
 }
@@ -68,12 +68,12 @@ Lowered LowerInstanceNorm(Operator& op) {
     return Unsupported("the input must have rank 4, but its shape is ", op.dims(0));
   GraphBuilder& builder = op.builder();
   const auto mean = [&](Value x) -> Value {
-    return op.Emit("ReduceMean", {x, op.Ints({1, 2})}, {{"keep_dims", true}});
+    return op.Op("ReduceMean", {x, op.Ints({1, 2})}, {{"keep_dims", true}});
   };
-  const Value epsilon = op.Scalar(options.epsilon() == 0 ? 1e-5f : options.epsilon(), op.dtype(0));
+  const Value epsilon = op.Number(options.epsilon() == 0 ? 1e-5f : options.epsilon(), op.dtype(0));
   const Value centred = builder.Sub(op.input(0), mean(op.input(0)));
-  const Value variance = builder.Add(mean(op.Emit("Square", {centred})), epsilon);
-  const Value factor = builder.Mul(op.Emit("Rsqrt", {variance}), op.input(1));
+  const Value variance = builder.Add(mean(op.Op("Square", {centred})), epsilon);
+  const Value factor = builder.Mul(op.Op("Rsqrt", {variance}), op.input(1));
   return op.Activate(builder.Add(builder.Mul(centred, factor), op.input(2)), options.activation());
 }
 
@@ -81,8 +81,8 @@ Lowered LowerInstanceNorm(Operator& op) {
 Lowered LowerRmsNorm(Operator& op) {
   const float epsilon = op.options<schema::RmsNormOptions>().epsilon();
   const Value y =
-      op.Emit("RmsNorm", op.inputs().first(2), {{"epsilon", epsilon == 0 ? 1e-6f : epsilon}});
-  return Only(op.has_input(2) ? op.builder().Add(y, op.input(2)) : y);
+      op.Op("RmsNorm", op.inputs().first(2), {{"epsilon", epsilon == 0 ? 1e-6f : epsilon}});
+  return Only(op.has_input(2) ? op.Add(y, op.input(2)) : y);
 }
 
 constexpr Lowering kReductionLowerings[] = {

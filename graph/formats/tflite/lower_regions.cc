@@ -36,7 +36,7 @@ Lowered LowerReverse(Operator& op) {
 }
 
 Lowered LowerPad(Operator& op) {
-  return op.Emit("Pad", {op.input(0), op.BeginsThenEnds(op.input(1)), op.input(2)});
+  return op.Op("Pad", {op.input(0), op.BeginsThenEnds(op.input(1)), op.input(2)});
 }
 
 Lowered LowerMirrorPad(Operator& op) {
@@ -44,18 +44,18 @@ Lowered LowerMirrorPad(Operator& op) {
   if (mode != schema::MirrorPadMode::REFLECT && mode != schema::MirrorPadMode::SYMMETRIC) {
     return Invalid("unknown mode ", static_cast<int>(mode));
   }
-  return op.Emit("Pad", {op.input(0), op.BeginsThenEnds(op.input(1))},
-                 {{"mode", mode == schema::MirrorPadMode::REFLECT ? "reflect" : "symmetric"}});
+  return op.Op("Pad", {op.input(0), op.BeginsThenEnds(op.input(1))},
+               {{"mode", mode == schema::MirrorPadMode::REFLECT ? "reflect" : "symmetric"}});
 }
 
 // The update is moved as far as it must be to fit.
 Lowered LowerDynamicUpdateSlice(Operator& op) {
-  const Value update_shape = op.Emit("Shape", {op.input(1)});
-  const Value room = op.builder().Sub(op.Emit("Shape", {op.input(0)}), update_shape);
-  const Value before = op.Emit("Min", {op.builder().Relu(op.AsList(op.input(2))), room});
-  const Value pads = op.builder().Concat({before, op.builder().Sub(room, before)}, 0);
-  const Value covered = op.Emit("Pad", {op.Filled(op.Scalar(1, DType::kBool), update_shape), pads});
-  return op.Emit("Select", {covered, op.Emit("Pad", {op.input(1), pads}), op.input(0)});
+  const Value update_shape = op.Op("Shape", {op.input(1)});
+  const Value room = op.Sub(op.Op("Shape", {op.input(0)}), update_shape);
+  const Value before = op.Op("Min", {op.builder().Relu(op.AsList(op.input(2))), room});
+  const Value pads = op.Concat({before, op.Sub(room, before)}, 0);
+  const Value covered = op.Op("Pad", {op.Filled(op.Number(1, DType::kBool), update_shape), pads});
+  return op.Op("Select", {covered, op.Op("Pad", {op.input(1), pads}), op.input(0)});
 }
 
 constexpr Lowering kRegionLowerings[] = {

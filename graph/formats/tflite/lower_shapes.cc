@@ -1,4 +1,6 @@
 // Operators that read or change shapes, join tensors or part them.
+#include <cmath>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -19,7 +21,7 @@ absl::StatusOr<std::vector<int64_t>> ListOfAxes(const flatbuffers::Vector<int32_
 
 // The shape is the second input if that is a vector; some writers leave a dummy there.
 Lowered LowerReshape(Operator& op) {
-  if (op.rank(1) == 1) return op.Emit("Reshape", op.inputs());
+  if (op.rank(1) == 1) return op.Op("Reshape", op.inputs());
   TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> shape,
                           ListOfAxes(op.options<schema::ReshapeOptions>().new_shape()));
   if (shape == std::vector<int64_t>{0}) shape.clear();  // How old converters wrote a scalar.
@@ -29,19 +31,19 @@ Lowered LowerReshape(Operator& op) {
 Lowered LowerSqueeze(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> axes,
                           ListOfAxes(op.options<schema::SqueezeOptions>().axes()));
-  return op.Emit("Squeeze", {op.input(0), axes.empty() ? Value() : op.Ints(axes)});
+  return op.Op("Squeeze", {op.input(0), axes.empty() ? Value() : op.Ints(axes)});
 }
 
 Lowered LowerExpandDims(Operator& op) {
-  return op.Emit("Unsqueeze", {op.input(0), op.AsList(op.input(1))});
+  return op.Op("Unsqueeze", {op.input(0), op.AsList(op.input(1))});
 }
 
 Lowered LowerShape(Operator& op) {
-  return op.Cast(op.Emit("Shape", op.inputs()), op.output_dtype());
+  return Only(op.Cast(op.Op("Shape", op.inputs()), op.output_dtype()));
 }
 
 Lowered LowerRank(Operator& op) {
-  return op.Cast(op.Emit("Size", {op.Emit("Shape", op.inputs())}), op.output_dtype());
+  return Only(op.Cast(op.Op("Size", {op.Op("Shape", op.inputs())}), op.output_dtype()));
 }
 
 Lowered LowerTranspose(Operator& op) {
@@ -52,7 +54,7 @@ Lowered LowerTranspose(Operator& op) {
 
 Lowered LowerConcatenation(Operator& op) {
   const auto& options = op.options<schema::ConcatenationOptions>();
-  return op.Activate(op.builder().Concat(op.inputs(), options.axis()), options.activation());
+  return op.Activate(op.Concat(op.inputs(), options.axis()), options.activation());
 }
 
 Lowered LowerPack(Operator& op) {
@@ -67,23 +69,42 @@ Lowered LowerUnpack(Operator& op) {
 
 Lowered LowerSplit(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(0, "the axis"));
-  return op.Emit("Split", {op.input(1)}, {{"axis", axis}, {"count", op.num_outputs()}});
+  return op.Op("Split", {op.input(1)}, {{"axis", axis}, {"count", op.num_outputs()}});
 }
 
 Lowered LowerSplitV(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t axis, op.ConstantInt(2, "the axis"));
-  return op.Emit("Split", op.inputs().first(2), {{"axis", axis}, {"count", op.num_outputs()}});
+  return op.Op("Split", op.inputs().first(2), {{"axis", axis}, {"count", op.num_outputs()}});
 }
 
 Lowered LowerFill(Operator& op) { return op.Filled(op.input(1), op.input(0)); }
 
 Lowered LowerZerosLike(Operator& op) {
-  return op.Filled(op.Scalar(0, op.dtype(0)), op.Emit("Shape", op.inputs()));
+  return op.Filled(op.Number(0, op.dtype(0)), op.Op("Shape", op.inputs()));
 }
 
 Lowered LowerBroadcastArgs(Operator& op) {
-  const Value first = op.Filled(op.Scalar(0, DType::kBool), op.input(0));
-  return op.Cast(op.Emit("Shape", {op.Emit("Expand", {first, op.input(1)})}), op.output_dtype());
+  const Value first = op.Filled(op.Number(0, DType::kBool), op.input(0));
+  return Only(op.Cast(op.Op("Shape", {op.Op("Expand", {first, op.input(1)})}), op.output_dtype()));
+}
+
+// TFLite counts the steps in float32, where 1 / 0.01 is 100. Range's float64 makes it a little
+// more.
+Value EmitStepCount(Operator& op, Value start, Value limit, Value step) {
+  const std::optional<double> known[] = {op.KnownFloat(start), op.KnownFloat(limit),
+                                         op.KnownFloat(step)};
+  if (known[0] && known[1] && known[2]) {  // Inference would not follow floats.
+    const float count = static_cast<float>(*known[1] - *known[0]) / static_cast<float>(*known[2]);
+    return op.Number(std::ceil(count), DType::kInt64);
+  }
+  return op.Cast(op.Op("Ceil", {op.Div(op.Sub(limit, start), step)}), DType::kInt64);
+}
+
+Lowered LowerRange(Operator& op) {
+  if (op.dtype(0) != DType::kFloat32) return op.Op("Range", op.inputs());
+  const Value steps = op.Iota(EmitStepCount(op, op.input(0), op.input(1), op.input(2)));
+  const Value offsets = op.Mul(op.Cast(steps, DType::kFloat32), op.AsScalar(op.input(2)));
+  return Only(op.Add(op.AsScalar(op.input(0)), offsets));
 }
 
 constexpr Lowering kShapeLowerings[] = {
@@ -93,7 +114,7 @@ constexpr Lowering kShapeLowerings[] = {
     {Code::EXPAND_DIMS, 2, 2, LowerExpandDims},
     {Code::FILL, 2, 2, LowerFill},
     {Code::PACK, 1, kAnyNumber, LowerPack},
-    {Code::RANGE, 3, 3, LowerDirectly, "Range"},
+    {Code::RANGE, 3, 3, LowerRange},
     {Code::RANK, 1, 1, LowerRank},
     {Code::RESHAPE, 1, 2, LowerReshape},
     {Code::SHAPE, 1, 1, LowerShape},

@@ -25,7 +25,7 @@ struct ComplexPair {
 absl::StatusOr<ComplexPair> FourierFactors(Operator& op, Value x, int axis, int64_t length,
                                            int64_t results) {
   TROUPE_RETURN_IF_ERROR(op.translator().Spend(2 * sizeof(float) * length * results));
-  const Value terms = op.Emit("Gather", {op.Emit("Shape", {x}), op.Ints({axis})});
+  const Value terms = op.Op("Gather", {op.Op("Shape", {x}), op.Ints({axis})});
   const auto table = [&](double (*wave)(double)) -> Value {
     std::vector<float> turn(length);
     for (int64_t i = 0; i < length; ++i)
@@ -35,7 +35,7 @@ absl::StatusOr<ComplexPair> FourierFactors(Operator& op, Value x, int axis, int6
       factors[i] = turn[(i / results) * (i % results) % length];
     const Value whole =
         op.builder().Constant(*Tensor::FromVector({length, results}, std::move(factors)));
-    return op.Emit("Slice", {whole, op.Ints({0}), terms});
+    return op.Op("Slice", {whole, op.Ints({0}), terms});
   };
   return ComplexPair{table([](double angle) { return std::cos(angle); }),
                      table([](double angle) { return std::sin(angle); })};
@@ -51,7 +51,7 @@ Lowered LowerRfft2D(Operator& op) {
   }
   GraphBuilder& builder = op.builder();
   const Value x =
-      op.Emit("Slice", {op.input(0), op.Ints({0, 0}), op.Ints(lengths), op.Ints({-2, -1})});
+      op.Op("Slice", {op.input(0), op.Ints({0, 0}), op.Ints(lengths), op.Ints({-2, -1})});
   TROUPE_ASSIGN_OR_RETURN(const ComplexPair across,
                           FourierFactors(op, x, -1, lengths[1], lengths[1] / 2 + 1));
   const ComplexPair rows = {builder.MatMul(x, across.real), builder.MatMul(x, across.imaginary)};
@@ -60,15 +60,14 @@ Lowered LowerRfft2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const ComplexPair down,
                           FourierFactors(op, x, -2, lengths[0], lengths[0]));
   const auto times = [&](Value factors, Value part) -> Value {
-    return op.Emit("MatMul", {factors, part}, {{"transpose_a", true}});
+    return op.Op("MatMul", {factors, part}, {{"transpose_a", true}});
   };
   return Values({builder.Sub(times(down.real, rows.real), times(down.imaginary, rows.imaginary)),
                  builder.Add(times(down.real, rows.imaginary), times(down.imaginary, rows.real))});
 }
 
 Lowered LowerComplexAbs(Operator& op) {
-  return op.Emit("Sqrt", {op.builder().Add(op.Emit("Square", {op.input(0)}),
-                                           op.Emit("Square", {op.input(1)}))});
+  return op.Op("Sqrt", {op.Add(op.Op("Square", {op.input(0)}), op.Op("Square", {op.input(1)}))});
 }
 
 template <int part>

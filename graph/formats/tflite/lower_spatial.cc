@@ -18,7 +18,7 @@ absl::StatusOr<Value> EmitPool(Operator& op, std::string_view pool, Value x) {
       Attributes attributes,
       WindowAttributes(options.padding(), {options.stride_h(), options.stride_w()}));
   attributes.Set({"window", {options.window_h(), options.window_w()}});
-  return op.Emit(pool, {x}, std::move(attributes))[0];
+  return op.Op(pool, {x}, std::move(attributes))[0];
 }
 
 Lowered LowerPool(Operator& op) {
@@ -28,8 +28,8 @@ Lowered LowerPool(Operator& op) {
 
 Lowered LowerL2Pool(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const Value mean,
-                          EmitPool(op, "AveragePool", op.Emit("Square", op.inputs())));
-  return op.Activate(op.Emit("Sqrt", {mean}), op.options<schema::Pool2DOptions>().activation());
+                          EmitPool(op, "AveragePool", op.Op("Square", op.inputs())));
+  return op.Activate(op.Op("Sqrt", {mean}), op.options<schema::Pool2DOptions>().activation());
 }
 
 template <class Options>
@@ -38,12 +38,12 @@ Lowered LowerResize(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes,
                           tensorflow::ResizeAttributes(op.target(), options.align_corners(),
                                                        options.half_pixel_centers()));
-  return op.Emit("Resize", op.inputs(), std::move(attributes));
+  return op.Op("Resize", op.inputs(), std::move(attributes));
 }
 
 template <class Options>
 Lowered LowerBlockMove(Operator& op) {
-  return op.Emit(op.target(), op.inputs(), {{"block", op.options<Options>().block_size()}});
+  return op.Op(op.target(), op.inputs(), {{"block", op.options<Options>().block_size()}});
 }
 
 absl::StatusOr<tensorflow::Blocks> BlocksOf(Operator& op) {
@@ -57,7 +57,7 @@ absl::StatusOr<tensorflow::Blocks> BlocksOf(Operator& op) {
 Values PadBlockedAxes(Operator& op, Value x, Value pads, const tensorflow::Blocks& blocks) {
   std::vector<int64_t> axes(blocks.count);
   std::iota(axes.begin(), axes.end(), 1);
-  return op.Emit("Pad", {x, pads, Value(), op.Ints(std::move(axes))});
+  return op.Op("Pad", {x, pads, Value(), op.Ints(std::move(axes))});
 }
 
 Lowered LowerSpaceToBatch(Operator& op) {
@@ -70,7 +70,7 @@ Lowered LowerSpaceToBatch(Operator& op) {
 Lowered LowerBatchToSpace(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const tensorflow::Blocks blocks, BlocksOf(op));
   const Value whole = tensorflow::BatchToSpace(op.builder(), op.input(0), blocks);
-  return PadBlockedAxes(op, whole, op.Emit("Neg", {op.BeginsThenEnds(op.input(2))}), blocks);
+  return PadBlockedAxes(op, whole, op.Op("Neg", {op.BeginsThenEnds(op.input(2))}), blocks);
 }
 
 constexpr Lowering kSpatialLowerings[] = {

@@ -34,8 +34,8 @@ const Lowering* FindLowering(schema::Code code) {
 
 Operator::Operator(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph,
                    const schema::Operator& stored, absl::Span<const Value> inputs)
-    : translator_(translator),
-      builder_(builder),
+    : Emitter(builder),
+      translator_(translator),
       subgraph_(subgraph),
       stored_(stored),
       inputs_(inputs) {}
@@ -69,31 +69,33 @@ DType Operator::dtype(size_t index) const {
   return stored.quantization ? DType::kFloat32 : stored.dtype;
 }
 
-Value Operator::Real(Value x) {
-  return builder_.TypeOf(x).quantization ? Emit("Dequantize", {x})[0] : x;
+Value Operator::Real(Value x) { return troupe::Real(builder(), x); }
+
+Value Operator::Weights(size_t index, size_t x) {
+  return IsFloat(type(x).dtype) ? HybridWeights(index) : input(index);
 }
 
 // The first hybrid models called their signed weights uint8.
-Value Operator::Weights(size_t index, size_t x) {
+Value Operator::HybridWeights(size_t index) {
   TensorType stated = type(index);
-  const Tensor* bytes = builder_.ConstantOf(input(index));
+  const Tensor* bytes = builder().ConstantOf(input(index));
   if (!bytes || stated.dtype != DType::kUInt8 || !stated.quantization ||
-      stated.quantization->zero_points[0] != 0 || !IsFloat(type(x).dtype)) {
+      stated.quantization->zero_points[0] != 0) {
     return input(index);
   }
   stated.dtype = DType::kInt8;
   Tensor weights = Tensor::Wrap(stated.dtype, bytes->shape(), bytes->data(),
                                 bytes->is_owned() ? std::make_shared<Tensor>(*bytes) : nullptr);
-  return AddConstant(builder_, "weights", std::move(weights), std::move(stated));
+  return AddConstant(builder(), "weights", std::move(weights), std::move(stated));
 }
 
 Value Operator::Bias(size_t index, size_t weights, size_t x) {
-  return tensorflow::ScaledBias(builder_, input(index), input(x), input(weights));
+  return tensorflow::ScaledBias(builder(), input(index), input(x), input(weights));
 }
 
 Dims Operator::dims(size_t index) const {
   if (!has_input(index)) return {};
-  std::optional<Dims> inferred = builder_.TypeOf(input(index)).dims;
+  std::optional<Dims> inferred = builder().TypeOf(input(index)).dims;
   return inferred ? *std::move(inferred) : Dims(StatedInput(index).dims->size());
 }
 
@@ -107,7 +109,7 @@ absl::StatusOr<int64_t> Operator::LastSize(size_t index) const {
 
 absl::StatusOr<std::vector<int64_t>> Operator::ConstantInts(size_t index,
                                                             std::string_view role) const {
-  const Tensor* constant = builder_.ConstantOf(input(index));
+  const Tensor* constant = builder().ConstantOf(input(index));
   if (!constant) return Unsupported(role, " must be constant");
   if (!IsInteger(constant->dtype()) || constant->size() > kMaxTrackedElements) {
     return Invalid(role, " cannot be ", constant->type());
@@ -125,60 +127,37 @@ TensorType Operator::StatedOutput(size_t index) const {
   return StatedType(*subgraph_.tensors()->Get(stored_.outputs()->Get(index)));
 }
 
-Values Operator::Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes) {
-  return builder_.Op(op, inputs, std::move(attributes));
-}
-
-Value Operator::Ints(std::vector<int64_t> values) { return builder_.Ints(std::move(values)); }
-
-Value Operator::Scalar(float value, DType dtype) { return Cast(builder_.Constant(value), dtype); }
-
-Values Operator::Cast(Value x, DType to) {
-  return Only(builder_.TypeOf(x).dtype == to ? x : builder_.Cast(x, to));
-}
-
 Value Operator::AsList(Value integers) {
   const Value wide = Cast(integers, DType::kInt64);
-  const std::optional<Dims> shape = builder_.TypeOf(wide).dims;
-  return shape && shape->size() == 1 ? wide : builder_.Reshape(wide, {-1});
+  const std::optional<Dims> shape = builder().TypeOf(wide).dims;
+  return shape && shape->size() == 1 ? wide : builder().Reshape(wide, {-1});
 }
 
 Value Operator::Part(Value x, int64_t begin, int64_t end) {
-  return Emit("Slice", {x, Ints({begin}), Ints({end})});
+  return Op("Slice", {x, Ints({begin}), Ints({end})});
 }
 
-Value Operator::BeginsThenEnds(Value table) {
-  const Dims shape = builder_.TypeOf(table).dims.value_or(Dims());
-  if (shape.size() != 2 || shape[1] != 2 || !shape[0].is_constant() || shape[0].size() > kMaxRank) {
-    return AsList(builder_.Transpose(table, {1, 0}));
-  }
-  // Inference follows elements through this, though not through Transpose.
-  std::vector<int64_t> order;
-  for (const int side : {0, 1}) {
-    for (int axis = 0; axis < shape[0].size(); ++axis) order.push_back(2 * axis + side);
-  }
-  return Emit("Gather", {AsList(table), Ints(std::move(order))});
-}
+Value Operator::BeginsThenEnds(Value table) { return AsList(Transpose(table, {1, 0})); }
 
 Lowered Operator::Activate(Value x, schema::Activation activation) {
   switch (activation) {
     case schema::Activation::NONE:
       return Only(x);
     case schema::Activation::RELU:
-      return Emit("Relu", {x});
+      return Op("Relu", {x});
     case schema::Activation::RELU_N1_TO_1:
-      return Emit("Clamp", {x}, {{"min", -1.0}, {"max", 1.0}});
+      return Op("Clamp", {x}, {{"min", -1.0}, {"max", 1.0}});
     case schema::Activation::RELU6:
-      return Emit("Clamp", {x}, {{"min", 0.0}, {"max", 6.0}});
+      return Op("Clamp", {x}, {{"min", 0.0}, {"max", 6.0}});
     case schema::Activation::TANH:
-      return Emit("Tanh", {x});
+      return Op("Tanh", {x});
     default:
       return Unsupported("the fused activation ", static_cast<int>(activation), " ",
                          schema::EnumNameActivation(activation), " is not supported");
   }
 }
 
-Lowered LowerDirectly(Operator& op) { return op.Emit(op.target(), op.inputs()); }
+Lowered LowerDirectly(Operator& op) { return op.Op(op.target(), op.inputs()); }
 
 absl::StatusOr<Attributes> WindowAttributes(schema::Padding padding, std::vector<int64_t> strides) {
   if (padding != schema::Padding::SAME && padding != schema::Padding::VALID) {

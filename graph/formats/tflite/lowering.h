@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "graph/formats/emitter.h"
 #include "graph/formats/tflite/model.h"
 #include "troupe/builder.h"
 
@@ -61,7 +62,7 @@ struct ComplexUse {
 ComplexUse ComplexUseOf(schema::Code code);
 
 // One operator of the file while it is lowered. Its tensor indices have been checked.
-class Operator {
+class Operator : public Emitter {
  public:
   Operator(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph,
            const schema::Operator& stored, absl::Span<const Value> inputs);
@@ -70,7 +71,6 @@ class Operator {
   Lowered LowerBy(const Lowering& lowering);
 
   Translator& translator() { return translator_; }
-  GraphBuilder& builder() { return builder_; }
   const schema::Operator& stored() const { return stored_; }
   std::string_view target() const { return target_; }
 
@@ -83,7 +83,7 @@ class Operator {
   absl::Span<const Value> inputs() const { return inputs_; }
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
   bool has_input(size_t index) const { return !input(index).is_left_out(); }
-  TensorType type(size_t index) const { return builder_.TypeOf(input(index)); }
+  TensorType type(size_t index) const { return builder().TypeOf(input(index)); }
   // Of the numbers that the input stands for: float32 if it is quantised.
   DType dtype(size_t index) const;
   // The input, dequantised if it is quantised.
@@ -91,6 +91,8 @@ class Operator {
   Value Real(Value x);
   // The input as the weights of a layer that reads input `x`.
   Value Weights(size_t index, size_t x = 0);
+  // The same for a layer that computes in floating point.
+  Value HybridWeights(size_t index);
   // The input as that layer's bias. It may be left out.
   Value Bias(size_t index, size_t weights = 1, size_t x = 0);
 
@@ -110,17 +112,13 @@ class Operator {
   DType output_dtype(size_t index = 0) const { return StatedOutput(index).dtype; }
 
   // These add nodes. The passes fold those that compute on constants.
-  Values Emit(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});
-  Value Ints(std::vector<int64_t> values);
-  Value Scalar(float value, DType dtype);
-  Values Cast(Value x, DType to);
   // Integers of any shape as an int64 vector.
   Value AsList(Value integers);
   // x[begin:end], along the first axis.
   Value Part(Value x, int64_t begin, int64_t end);
   // TFLite's [axis, 2] table of begins and ends as a list of all the begins, then all the ends.
   Value BeginsThenEnds(Value table);
-  Values Filled(Value scalar, Value shape) { return Emit("Expand", {scalar, shape}); }
+  Values Filled(Value scalar, Value shape) { return Op("Expand", {scalar, shape}); }
   Lowered Activate(Value x, schema::Activation activation);
 
  private:
@@ -128,7 +126,6 @@ class Operator {
   TensorType StatedInput(size_t index) const;
 
   Translator& translator_;
-  GraphBuilder& builder_;
   const schema::Subgraph& subgraph_;
   const schema::Operator& stored_;
   absl::Span<const Value> inputs_;

@@ -12,8 +12,7 @@ absl::StatusOr<Graph> TrySubgraph(const BuilderOptions& options, absl::Span<cons
                                   GraphMaker make) {
   GraphBuilder builder(options);
   Emitter emitter(builder);
-  ValueList inputs;
-  for (const TensorType& type : types) inputs.push_back(builder.Input(Cat(inputs.size()), type));
+  const ValueList inputs = emitter.Inputs(types);
   TROUPE_ASSIGN_OR_RETURN(const ValueList outputs, make(emitter, inputs));
   emitter.MarkOutputs(outputs);
   return builder.Finish();
@@ -53,12 +52,6 @@ absl::StatusOr<ValueList> Closure::Lower(const Body& body, GraphBuilder& builder
   for (size_t i = 0; i < arguments.size(); ++i) inner.Bind(argument_names_[i], arguments[i]);
   for (size_t i = 0; i < inputs.size(); ++i) inner.Bind(body.inputs[i].name, inputs[i]);
   return inner.Lower(body);
-}
-
-std::vector<TensorType> TypesOf(const Emitter& e, absl::Span<const Value> values) {
-  std::vector<TensorType> types;
-  for (const Value value : values) types.push_back(e.builder().TypeOf(value));
-  return types;
 }
 
 absl::StatusOr<Graph> MakeSubgraph(const BuilderOptions& options, std::vector<TensorType> types,

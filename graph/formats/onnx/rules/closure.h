@@ -42,8 +42,6 @@ class Closure {
 // Adds a graph's nodes, given its inputs, and returns its outputs.
 using GraphMaker = absl::FunctionRef<absl::StatusOr<ValueList>(Emitter&, const ValueList& inputs)>;
 
-std::vector<TensorType> TypesOf(const Emitter& e, absl::Span<const Value> values);
-
 // A graph that is wrong for `types` may be one that never runs with them, as when a branch tests a
 // shape first. So it is tried again with their shapes unknown, which leaves any error to the run.
 absl::StatusOr<Graph> MakeSubgraph(const BuilderOptions& options, std::vector<TensorType> types,

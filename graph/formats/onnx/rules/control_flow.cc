@@ -30,7 +30,7 @@ Lowered LowerIf(Lowering& n) {
     return closure.Lower(taken, n.builder(), {}, closure.arguments());
   }
   const auto branch = [&](const Body& body) {
-    return MakeSubgraph(n.scope().options(), TypesOf(n, closure.arguments()),
+    return MakeSubgraph(n.scope().options(), n.TypesOf(closure.arguments()),
                         [&](Emitter& e, const ValueList& arguments) {
                           return closure.Lower(body, e.builder(), {}, arguments);
                         });
@@ -72,7 +72,7 @@ absl::StatusOr<ValueList> AddLoop(Emitter& outer, const BuilderOptions& options,
                                   const LoopValues& loop, LoopBody body) {
   const size_t count = loop.carried.size();
   const ValueList operands = Joined({loop.carried, loop.captured});
-  std::vector<TensorType> types = TypesOf(outer, operands);
+  std::vector<TensorType> types = outer.TypesOf(operands);
   types.insert(types.begin(), {{DType::kInt64, Dims()}, {DType::kBool, Dims()}});
   const auto make = [&](Emitter& e, const ValueList& inputs) {
     const ValueSpan rest = ValueSpan(inputs).subspan(2);

@@ -132,6 +132,7 @@ constexpr Rule kNormalizationRules[] = {
     {"LpNormalization", LowerLpNormalization},
     {"MeanVarianceNormalization", LowerMeanVarianceNormalization},
     {"RMSNormalization", LowerRmsNormalization},
+    {"SimplifiedLayerNormalization", LowerRmsNormalization},  // As ONNX Runtime saves it.
 };
 
 }  // namespace

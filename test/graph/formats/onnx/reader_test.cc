@@ -114,6 +114,20 @@ TEST_CASE("External data is read from the model's folder, at any offset") {
               Weights());
 }
 
+TEST_CASE("Overlapping external data cannot be copied without bound") {
+  const ModelFolder folder;
+  folder.Write("data", std::string((1 << 20) + 1, 0));
+  OnnxGraph graph;
+  std::string location = "data";
+  for (int i = 0; i < 200; ++i, location.insert(0, "./")) {
+    graph.Initializer(TensorHeader(Cat("w", i), DType::kFloat32, {1 << 18})
+                          .Int(14, 1)
+                          .Add(13, Proto().Bytes(1, "location").Bytes(2, location))
+                          .Add(13, Proto().Bytes(1, "offset").Bytes(2, "1")));
+  }
+  CHECK_ERROR(Load(folder.Write("model.onnx", graph.Outputs("w0").Model().bytes)), "would expand");
+}
+
 TEST_CASE("External data is found in the hub's cache, where both files are links") {
   const ModelFolder folder;
   folder.Write("blobs/1a", ExternalModel("model.onnx_data").bytes);

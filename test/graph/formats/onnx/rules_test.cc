@@ -215,5 +215,23 @@ TEST_CASE("Sampling far off the image is harmless") {
               "no image 1");
 }
 
+TEST_CASE("Spellings that ONNX Runtime accepts") {
+  CheckRule(14, "y = SimplifiedLayerNormalization(a, b)", {},
+            {Make({2}, {3, 4}), Make({2}, {1, 2})}, Make({2}, {0.8485, 2.2627}));
+  const Tensor one = Make({1, 1, 1}, {1});
+  CheckRule(14, "y = RNN(a, b, c)", {{"activations", Attribute::Strings{"tanh"}}}, {one, one, one},
+            Make({1, 1, 1, 1}, {0.7616}));
+}
+
+TEST_CASE("Einsum takes an operand's rank from its term") {
+  OnnxGraph graph;
+  graph.Input("a", TensorType(DType::kFloat32)).Input("b", Dims{2});
+  const Proto model =
+      graph.Node("y = Einsum(a, b)", {{"equation", "ij,j->i"}}).Outputs("y").Model();
+  const Tensor b = Make({2}, {1, 10});
+  CHECK_CLOSE(Must(RunProto(model, {Make({2, 2}, {1, 2, 3, 4}), b}))[0], Make({2}, {21, 43}));
+  CHECK_ERROR(Execute(Must(LoadProto(model)), {Wave({2, 2, 1}), b}), "rank");
+}
+
 }  // namespace
 }  // namespace troupe::test

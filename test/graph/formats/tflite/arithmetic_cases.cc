@@ -254,6 +254,10 @@ std::vector<OperatorCase> LinearCases() {
        {"BatchMatMul", {0, 1}},
        {Counting({1, 2, 2}), matrix},
        {Floats({1, 2, 2}, {2, 4, 8, 18})}},
+      {"BATCH_MATMUL",
+       {},
+       {Make<int8_t>({1, 2}, {100, -100}), Make<int8_t>({2, 1}, {100, 3})},
+       {Int32s({1, 1}, {9700})}},
   };
 }
 

@@ -117,6 +117,11 @@ std::vector<OperatorCase> ShapeCases() {
       {"BROADCAST_ARGS", {}, {List({3, 1}), List({2, 1, 4})}, {List({2, 3, 4})}},
       {"TILE", {}, {a, List({2})}, {List({1, 2, 1, 2})}},
       {"RANGE", {}, {Number(5), Number(0), Number(-2)}, {List({5, 3, 1})}},
+      // In float64 the limit is a little more than three steps away.
+      {"RANGE",
+       {},
+       {Floats({}, {0}), Floats({}, {0.3f}), Floats({}, {0.1f})},
+       {Floats({3}, {0, 0.1f, 0.2f})}},
   };
 }
 

@@ -129,9 +129,11 @@ TEST_CASE("Hybrid weights are signed, even if an old file calls them uint8") {
     SubgraphSpec graph;
     const int w = graph.Quantize(graph.Constant(Make<int8_t>({1, 2}, {3, -1})), {0.5}, {0});
     graph.tensors[w].dtype = stated;
-    graph.outputs = {
-        graph.Apply("FULLY_CONNECTED", {graph.Input("x", DType::kFloat32, {1, 2}), w})};
-    CHECK_CLOSE(RunModel({{graph}}, {Floats({1, 2}, {10, 1})})[0], Floats({1, 1}, {14.5}));
+    graph.outputs = {graph.Apply("FULLY_CONNECTED", {graph.Input("x", DType::kFloat32, {1, 2}), w}),
+                     graph.Apply("EMBEDDING_LOOKUP", {graph.Constant(List({0})), w})};
+    const std::vector<Tensor> outputs = RunModel({{graph}}, {Floats({1, 2}, {10, 1})});
+    CHECK_CLOSE(outputs[0], Floats({1, 1}, {14.5}));
+    CHECK_CLOSE(outputs[1], Floats({1, 2}, {1.5, -0.5}));
   }
 }
 
