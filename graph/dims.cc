@@ -27,6 +27,10 @@ int64_t Product(absl::Span<const int64_t> sizes) {
 
 bool SurelyEqual(const Dim& a, const Dim& b) { return a == b && (a.is_constant() || a.is_named()); }
 
+bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b) {
+  return a && b && std::ranges::equal(*a, *b, SurelyEqual);
+}
+
 bool MaybeEqual(const Dim& a, const Dim& b) {
   return !a.is_constant() || !b.is_constant() || a == b;
 }

@@ -18,6 +18,7 @@ int64_t Product(absl::Span<const int64_t> sizes);
 // Whether two dimensions are equal in every run, and whether they could be in some.
 bool SurelyEqual(const Dim& a, const Dim& b);
 bool MaybeEqual(const Dim& a, const Dim& b);
+bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b);
 
 // The better known of two dimensions that must be equal; `a` if neither is better.
 const Dim& BetterKnown(const Dim& a, const Dim& b);

@@ -129,8 +129,19 @@ absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorTy
     if (absl::Status valid = ValidateType(output_types[i], graph_.limits); !valid.ok())
       return refuse(valid);
     outputs[i].type = output_types[i];
+    // Passes rely on names, and a run can check only those whose sizes its inputs give.
+    for (size_t axis = 0; outputs[i].type.dims && axis < outputs[i].type.dims->size(); ++axis) {
+      Dim& dim = (*outputs[i].type.dims)[axis];
+      if (dim.is_named() && !IsNamedByInput(dim)) dim = Dim();
+    }
   }
   return AddNode(std::move(node), std::move(outputs));
+}
+
+bool Draft::IsNamedByInput(const Dim& dim) const {
+  return dim.is_named() && std::ranges::any_of(graph_.inputs, [&](const GraphInput& input) {
+           return std::ranges::count(value(input.value).type.dims.value_or(Dims()), dim) > 0;
+         });
 }
 
 absl::StatusOr<Draft::Ids> Draft::AddState(std::string name, TensorType type, Function read,

@@ -103,6 +103,7 @@ class Draft {
   ValueId DeclareFloatsOf(ValueId quantized);
   absl::Status PadWithZeroPoint(Node& pad);
 
+  bool IsNamedByInput(const Dim& dim) const;
   bool IsShapedByStage(ValueId id) const;
   bool MayBeMissing(ValueId id) const;
 

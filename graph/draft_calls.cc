@@ -117,13 +117,7 @@ absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& gi
 // Sizes that are numbers, or that an input names, are known before a run.
 bool Draft::IsShapedByStage(ValueId id) const {
   if (id == kNoValue || sources_[id] != Source::kStage || !value(id).is_tensor()) return false;
-  const auto is_known = [&](const Dim& dim) {
-    const auto names_it = [&](const GraphInput& input) {
-      return std::ranges::count(value(input.value).type.dims.value_or(Dims()), dim) > 0;
-    };
-    return dim.is_constant() ||
-           (!dim.name().empty() && std::ranges::any_of(graph_.inputs, names_it));
-  };
+  const auto is_known = [&](const Dim& dim) { return dim.is_constant() || IsNamedByInput(dim); };
   const std::optional<Dims>& dims = value(id).type.dims;
   return !dims || !std::ranges::all_of(*dims, is_known);
 }

@@ -106,7 +106,8 @@ struct GraphIr {
   std::vector<GraphOutput> outputs;
   Limits limits;
 
-  // Set by GraphAccess::Wrap. They cover subgraphs too.
+  // Set by GraphAccess::Wrap; until then a Draft keeps its running count in `total_nodes`. They
+  // cover subgraphs too.
   int nesting = 0;
   int64_t total_nodes = 0;
   bool has_effects = false;

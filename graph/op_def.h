@@ -101,6 +101,8 @@ struct OpDef {
   uint32_t shape_operands = 0;
   // The outputs' shapes depend on the data even so; the kernel calls AllocateOutput.
   bool data_dependent = false;
+  // The work depends on the data, and can far outgrow the operands.
+  bool unbounded_work = false;
   // Reads only the shape of its operand.
   bool reads_shape_only = false;
   // The output is the first operand's elements in another shape. Such an operator has no kernel.

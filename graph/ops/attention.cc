@@ -73,8 +73,13 @@ absl::StatusOr<Dims> ProductDims(Dims a, Dims b) {
   return *std::move(product);
 }
 
-// The pass has seen to it that all ranks are known, and that the orders fit them.
+// The pass has seen to it that the orders fit the ranks.
 absl::Status InferAttention(Inference& node) {
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i) || node.input(i).dims) continue;
+    node.AddOutput(TensorType(DType::kFloat32));
+    return absl::OkStatus();
+  }
   const auto ordered = [&](AttentionOperand operand, std::string_view perm) {
     return InAttentionOrder(*node.input(operand).dims, node.attributes().Ints(perm));
   };

@@ -71,7 +71,8 @@ constexpr OpDef kSamplingOps[] = {
      .attributes = {RequiredAttribute("size", AttributeKind::kInts),
                     ChoiceAttribute("mode", "avg|max"), IntAttribute("samples"),
                     FloatAttribute("scale", 1), IntAttribute("half_pixel")},
-     .infer = InferRoiAlign},
+     .infer = InferRoiAlign,
+     .unbounded_work = true},
 };
 
 }  // namespace

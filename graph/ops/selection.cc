@@ -98,7 +98,8 @@ constexpr OpDef kSelectionOps[] = {
      .max_inputs = 5,
      .attributes = {IntAttribute("center_point_box")},
      .infer = InferNonMaxSuppression,
-     .data_dependent = true},
+     .data_dependent = true,
+     .unbounded_work = true},
 };
 
 }  // namespace

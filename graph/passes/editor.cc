@@ -12,13 +12,19 @@
 namespace troupe {
 namespace {
 
-template <class NodeType, class Visit>
-void ForEachUse(NodeType& node, Visit visit) {
-  for (auto* ids : {&node.inputs, &node.after}) {
-    for (auto& id : *ids) {
-      if (id != kNoValue) visit(id);
+template <class Visit>
+void ForEachUse(const Node& node, Visit visit) {
+  int32_t place = 0;
+  for (const auto* ids : {&node.inputs, &node.after}) {
+    for (const ValueId id : *ids) {
+      if (id != kNoValue) visit(id, place);
+      ++place;
     }
   }
+}
+
+ValueId& OperandAt(Node& node, size_t place) {
+  return place < node.inputs.size() ? node.inputs[place] : node.after[place - node.inputs.size()];
 }
 
 }  // namespace
@@ -26,14 +32,16 @@ void ForEachUse(NodeType& node, Visit visit) {
 Editor::Editor(GraphIr& graph)
     : graph_(graph),
       producers_(graph.values.size(), kNoNode),
-      readers_(graph.values.size()),
-      node_uses_(graph.values.size()),
-      output_uses_(graph.values.size()) {
-  for (const GraphOutput& output : graph.outputs) ++output_uses_[output.value];
+      uses_(graph.values.size()),
+      value_use_counts_(graph.values.size()) {
   for (NodeId id = 0; id < num_nodes(); ++id) Link(id);
+  for (size_t place = 0; place < graph.outputs.size(); ++place) {
+    output_places_[graph.outputs[place].value].push_back(place);
+    CountUses(graph.outputs[place].value, 1);
+  }
   for (NodeId id = num_nodes() - 1; id >= 0; --id) RemoveIfUnneeded(id);
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    changed_ |= value(id).is_constant() && node_uses_[id] == 0 && !is_output(id);
+    changed_ |= value(id).is_constant() && value_use_counts_[id] == 0;
   }
 }
 
@@ -53,14 +61,16 @@ const Node* Editor::ProducedBy(ValueId id, std::string_view op) const {
 }
 
 std::vector<NodeId> Editor::readers(ValueId id) const {
-  std::vector<NodeId> live = readers_[id];
-  std::erase_if(live, [&](NodeId reader) { return !live_[reader]; });
+  std::vector<NodeId> live;
+  for (const Use& use : uses_[id]) {
+    if (live_[use.reader]) live.push_back(use.reader);
+  }
   return live;
 }
 
 NodeId Editor::SoleReader(ValueId id) const {
-  if (node_uses_[id] != 1 || is_output(id)) return kNoNode;
-  return *std::ranges::find_if(readers_[id], [&](NodeId reader) { return is_live(reader); });
+  if (value_use_counts_[id] != 1 || is_output(id)) return kNoNode;
+  return std::ranges::find_if(uses_[id], [&](const Use& use) { return live_[use.reader]; })->reader;
 }
 
 ValueId Editor::AddConstant(Tensor tensor, std::string_view recipe,
@@ -103,26 +113,28 @@ absl::StatusOr<ValueId> Editor::AddNode(std::string name, std::string_view op,
 void Editor::Replace(ValueId from, ValueId to) {
   if (from == to) return;
   changed_ = true;
-  for (const NodeId reader : std::exchange(readers_[from], {})) {
-    if (!live_[reader]) continue;
-    ForEachUse(graph_.nodes[reader], [&](ValueId& id) { id = id == from ? to : id; });
-    readers_[to].push_back(reader);
+  for (const Use& use : std::exchange(uses_[from], {})) {
+    if (!live_[use.reader]) continue;
+    OperandAt(graph_.nodes[use.reader], use.place) = to;
+    uses_[to].push_back(use);
   }
-  node_uses_[to] += std::exchange(node_uses_[from], 0);
-  if (is_output(from)) {
-    for (GraphOutput& output : graph_.outputs)
-      output.value = output.value == from ? to : output.value;
-    output_uses_[to] += std::exchange(output_uses_[from], 0);
+  if (const auto places = output_places_.extract(from)) {
+    for (const size_t place : places.mapped()) {
+      graph_.outputs[place].value = to;
+      output_places_[to].push_back(place);
+    }
   }
+  CountUses(to, value_use_counts_[from]);
+  CountUses(from, -value_use_counts_[from]);
   if (producer(from) != kNoNode) RemoveIfUnneeded(producer(from));
 }
 
 void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes) {
   changed_ = true;
   Node& changed = graph_.nodes[id];
-  ForEachUse(changed, [&](ValueId input) {
-    std::erase(readers_[input], id);
-    --node_uses_[input];
+  ForEachUse(changed, [&](ValueId input, int32_t) {
+    std::erase_if(uses_[input], [&](const Use& use) { return use.reader == id; });
+    CountUses(input, -1);
   });
   changed.inputs = std::move(inputs);
   changed.attributes = std::move(attributes);
@@ -130,7 +142,7 @@ void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attribute
 }
 
 int64_t Editor::ReleaseIfUnused(ValueId id) {
-  if (id == kNoValue || node_uses_[id] > 0 || is_output(id)) return 0;
+  if (id == kNoValue || value_use_counts_[id] > 0) return 0;
   const Tensor released = std::exchange(graph_.values[id].constant, Tensor());
   ReleaseFilePages(released);
   return static_cast<int64_t>(released.size_bytes());
@@ -157,39 +169,40 @@ absl::Status Editor::Finish() && {
 ValueId Editor::AddValue(ValueInfo value) {
   changed_ = true;
   producers_.push_back(kNoNode);
-  readers_.emplace_back();
-  node_uses_.push_back(0);
-  output_uses_.push_back(0);
+  uses_.emplace_back();
+  value_use_counts_.push_back(0);
   return graph_.AddValue(std::move(value));
 }
 
 void Editor::Link(NodeId id) {
   live_.push_back(true);
+  node_use_counts_.push_back(0);
   for (const ValueId output : node(id).outputs) producers_[output] = id;
   NoteUses(id);
 }
 
 void Editor::NoteUses(NodeId id) {
-  ForEachUse(node(id), [&](ValueId input) {
-    readers_[input].push_back(id);
-    ++node_uses_[input];
+  ForEachUse(node(id), [&](ValueId input, int32_t place) {
+    uses_[input].push_back({id, place});
+    CountUses(input, 1);
   });
 }
 
-bool Editor::IsNeeded(NodeId id) const {
-  const auto is_used = [&](ValueId output) { return node_uses_[output] > 0 || is_output(output); };
-  return node(id).HasEffects() || std::ranges::any_of(node(id).outputs, is_used);
+void Editor::CountUses(ValueId id, int32_t more) {
+  value_use_counts_[id] += more;
+  if (producer(id) != kNoNode) node_use_counts_[producer(id)] += more;
 }
 
 void Editor::RemoveIfUnneeded(NodeId id) {
   for (absl::InlinedVector<NodeId, 8> suspects = {id}; !suspects.empty();) {
     const NodeId suspect = suspects.back();
     suspects.pop_back();
-    if (!live_[suspect] || IsNeeded(suspect)) continue;
+    if (!live_[suspect] || node_use_counts_[suspect] > 0 || node(suspect).HasEffects()) continue;
     changed_ = true;
     live_[suspect] = false;
-    ForEachUse(node(suspect), [&](ValueId input) {
-      if (--node_uses_[input] == 0 && producer(input) != kNoNode)
+    ForEachUse(node(suspect), [&](ValueId input, int32_t) {
+      CountUses(input, -1);
+      if (value_use_counts_[input] == 0 && producer(input) != kNoNode)
         suspects.push_back(producer(input));
     });
   }

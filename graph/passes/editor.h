@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "graph/ir.h"
 #include "graph/node_view.h"
@@ -48,7 +49,7 @@ class Editor {
   // The node that has the value's only use; kNoNode if it has several, or is an output of the
   // graph.
   NodeId SoleReader(ValueId id) const;
-  bool is_output(ValueId id) const { return output_uses_[id] > 0; }
+  bool is_output(ValueId id) const { return output_places_.contains(id); }
 
   // A constant computed from others. Its identity comes from `recipe`, which must tell apart all
   // ways of computing it, and from the identities of `sources`.
@@ -84,10 +85,16 @@ class Editor {
   absl::Status Finish() &&;
 
  private:
+  // A place that counts a node's inputs, and then its `after`.
+  struct Use {
+    NodeId reader;
+    int32_t place;
+  };
+
   ValueId AddValue(ValueInfo value);
   void Link(NodeId id);
   void NoteUses(NodeId id);
-  bool IsNeeded(NodeId id) const;
+  void CountUses(ValueId id, int32_t more);
   void RemoveIfUnneeded(NodeId id);
 
   GraphIr& graph_;
@@ -95,9 +102,11 @@ class Editor {
   std::vector<bool> live_;
   std::vector<NodeId> producers_;
   // Dead nodes stay listed, so that removing one of many readers costs nothing.
-  std::vector<std::vector<NodeId>> readers_;
-  std::vector<int32_t> node_uses_;
-  std::vector<int32_t> output_uses_;
+  std::vector<std::vector<Use>> uses_;
+  absl::flat_hash_map<ValueId, std::vector<size_t>> output_places_;
+  // By live nodes and as the graph's outputs: of each value, and of all of each node's outputs.
+  std::vector<int32_t> value_use_counts_;
+  std::vector<int32_t> node_use_counts_;
 };
 
 }  // namespace troupe

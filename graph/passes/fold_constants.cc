@@ -50,13 +50,13 @@ bool DequantizesManyBytes(const NodeView& node) {
 }
 
 // Nothing can stop a fold, so a node whose work far outgrows its operands is left to the runs,
-// which have deadlines. How much these two do depends on their data.
+// which have deadlines.
 bool IsTooDear(const NodeView& node, int64_t bytes) {
   constexpr double kOperationsPerByte = 256;
-  if (node.node().Is("NonMaxSuppression") || node.node().Is("RoiAlign")) return true;
-  const auto operations = node.node().op->operations;
-  return operations != nullptr &&
-         operations(node) > kOperationsPerByte * static_cast<double>(bytes);
+  const OpDef& op = *node.node().op;
+  return op.unbounded_work ||
+         (op.operations != nullptr &&
+          op.operations(node) > kOperationsPerByte * static_cast<double>(bytes));
 }
 
 absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {

@@ -115,6 +115,8 @@ class GrowingLayer {
   void AbsorbTranspose(LayerOperand operand, const std::string& flag) {
     const Node* transpose = editor_.ProducedBy(node_.inputs[operand], "Transpose");
     if (transpose == nullptr || !SwapsLastTwoAxes(transpose->attributes.Ints("perm"))) return;
+    // Later nodes may rely on the rank that the Transpose has revealed.
+    if (!editor_.value(transpose->input(0)).type.dims) return;
     node_.attributes.Set({flag, !node_.attributes.Bool(flag)});
     node_.inputs[operand] = transpose->input(0);
   }
@@ -191,25 +193,26 @@ class GrowingLayer {
       if (reader.Is("Div")) value = 1 / value;
       if (reader.Is("Sub")) value = -value;
     }
-    if (scales) {
-      if (!AllFinite(*values) || !editor_.constant(node_.inputs[kLayerWeights])) return false;
-      ScaleWeights(*values, reader.op_name(), other);
-      if (bias == kNoValue) return true;
-    }
+    std::vector<float> new_bias = *values;
     std::vector<ValueId> sources = {other};
     if (bias != kNoValue) {
       sources.push_back(bias);
       const float* old = editor_.constant(bias)->data<float>();
-      for (float& value : *values) value = scales ? value * *old++ : value + *old++;
+      for (float& value : new_bias) value = scales ? value * *old++ : value + *old++;
     }
+    if (!AllFinite(new_bias)) return false;
+    if (scales && !ScaleWeights(*values, reader.op_name(), other)) return false;
+    if (scales && bias == kNoValue) return true;
     node_.inputs[kLayerBias] =
-        editor_.AddConstant(Tensor::FromVector(*std::move(values)),
+        editor_.AddConstant(Tensor::FromVector(std::move(new_bias)),
                             Cat("bias of ", channels(), " after ", reader.op_name()), sources);
     return true;
   }
 
-  void ScaleWeights(const std::vector<float>& scales, std::string_view op, ValueId source) {
+  // Not if a weight would overflow, as with a mask's -FLT_MAX: zero times that would be NaN.
+  bool ScaleWeights(const std::vector<float>& scales, std::string_view op, ValueId source) {
     const ValueId id = node_.inputs[kLayerWeights];
+    if (editor_.constant(id) == nullptr) return false;
     const Tensor& weights = *editor_.constant(id);
     // How many neighbouring weights belong to one channel.
     int64_t run = weights.size() / channels();
@@ -220,22 +223,21 @@ class GrowingLayer {
         next = std::transform(next, next + run, next, [scale](float w) { return w * scale; });
       }
     }
+    if (!AllFinite(scaled)) return false;
     node_.inputs[kLayerWeights] =
         editor_.AddConstant(*Tensor::FromVector(weights.shape(), std::move(scaled)),
                             Cat("weights in runs of ", run, " after ", op), {id, source});
     editor_.ReleaseIfUnused(id);  // Or a chain of scales would leave a copy for each.
+    return true;
   }
 
   // The reader has the output's only use, so the residual cannot depend on this layer.
   bool AbsorbResidual(const Node& reader, ValueId other) {
     if (!reader.Is("Add") || !views_.empty()) return false;
-    const std::optional<Dims>& own = editor_.value(output_).type.dims;
     const TensorType& residual = editor_.value(other).type;
-    if (!own || !residual.dims || !IsPlainFloat32(residual) ||
-        !std::equal(own->begin(), own->end(), residual.dims->begin(), residual.dims->end(),
-                    SurelyEqual)) {
+    if (!IsPlainFloat32(residual) ||
+        !SurelySameDims(editor_.value(output_).type.dims, residual.dims))
       return false;
-    }
     const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, other);
     const bool appends_channels = padding && AllEqual(padding->before, 0) &&
                                   AllEqual({padding->after.data(), padding->after.size() - 1}, 0);

@@ -33,8 +33,8 @@ std::optional<double> ReadScalar(ValueId value, Match& match) {
 
 // The node that makes `value` with `op`, if rewriting it loses nothing.
 const Node* PlainProducer(const Editor& editor, ValueId value, std::string_view op) {
-  const Node* node = value == kNoValue ? nullptr : editor.ProducedBy(value, op);
-  if (node == nullptr || !node->after.empty()) return nullptr;
+  const Node* node = editor.ProducedBy(value, op);
+  if (node == nullptr) return nullptr;
   const auto is_quantized = [&](ValueId id) {
     return id != kNoValue && editor.value(id).type.quantization.has_value();
   };

@@ -34,7 +34,7 @@ std::optional<int> TrailingAxis(const NodeView& mean, const Dims& dims) {
 // Whether `type` has one element for each row of `dims`, in place to be broadcast along it.
 bool IsOnePerRow(const TensorType& type, Dims dims, int axis) {
   std::fill(dims.end() + axis, dims.end(), 1);
-  return type.dims && std::ranges::equal(*type.dims, dims, SurelyEqual);
+  return SurelySameDims(type.dims, dims);
 }
 
 // Whether `type` has one element for each of a row's, and leaves the shape of `dims` alone.

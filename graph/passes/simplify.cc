@@ -13,10 +13,6 @@
 namespace troupe {
 namespace {
 
-bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b) {
-  return a && b && std::equal(a->begin(), a->end(), b->begin(), b->end(), SurelyEqual);
-}
-
 bool IsViewNode(const Node& node) { return node.op != nullptr && node.op->view; }
 
 // Whether a value of type `replacement` says all that one of type `old` does. A -1 in a shape may
@@ -61,7 +57,7 @@ bool ReturnsItsOperand(const NodeView& view) {
   if (node.Is("Concat")) return view.num_inputs() == 1;
   if (node.Is("Pad")) return ListHasOnly(view, 1, 0);
   if (node.Is("Slice")) return SlicesEverything(view);
-  if (node.Is("Transpose")) return view.output(0).dims && IsNatural(KnownPermutation(view));
+  if (node.Is("Transpose")) return view.input(0).dims && IsNatural(KnownPermutation(view));
   return (node.op->view || node.Is("Expand") || node.Is("Tile")) &&
          SurelySameDims(view.input(0).dims, view.output(0).dims);
 }

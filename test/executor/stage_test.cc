@@ -387,5 +387,16 @@ TEST_CASE("the interpreter shows each intermediate, and frees it after its last 
   CHECK(freed_in_time);
 }
 
+TEST_CASE("nothing relies on a name that only stages' outputs have") {
+  GraphBuilder b;
+  const auto zeros = [&](size_t count) -> Value {
+    return b.Stage({.output_types = {{DType::kFloat32, {"n"}}}},
+                   [count] { return Tensor::FromVector(std::vector<float>(count)); });
+  };
+  b.Output("y", b.Op("Slice", {zeros(5), b.Ints({0}), b.Op("Shape", {zeros(3)})}));
+  SeededEngine engine(1);
+  CHECK(FirstOutput(Must(engine->Prepare(Must(b.Finish()))).Run({})).size() == 3);
+}
+
 }  // namespace
 }  // namespace troupe::test

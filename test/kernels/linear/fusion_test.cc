@@ -289,5 +289,22 @@ TEST_CASE("Attention as exporters vary it") {
   }
 }
 
+TEST_CASE("A Transpose that reveals a rank is not absorbed, since Attention needs that") {
+  Network n;
+  const Value x = n.Transpose(n.Op("Squeeze", {n.Fed({2, 4, 1, 3}, {"n", 4, 1, "t"})}), {0, 2, 1});
+  const auto project = [&] { return n.MatMul(x, n.Weights({4, 4})); };
+  const Value scores = n.MatMul(project(), n.Transpose(project(), {0, 2, 1}));
+  n.CheckBecomes(n.MatMul(n.Softmax(scores), project()),
+                 "Squeeze Transpose MatMul MatMul MatMul Attention");
+}
+
+TEST_CASE("A scale that would make the weights overflow stays apart") {
+  Network n;
+  const Value small =
+      n.MatMul(n.Op("Sigmoid", {n.Fed({3, 2})}), n.Constant(Make({2, 1}, {1.25, -1.25})));
+  n.CheckBecomes(n.Mul(small, n.Constant(-std::numeric_limits<float>::max())),
+                 "Sigmoid MatMul Mul");
+}
+
 }  // namespace
 }  // namespace troupe::test
