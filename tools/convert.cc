@@ -1,3 +1,4 @@
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <string_view>
@@ -13,10 +14,13 @@ namespace {
 
 // So that a slip such as `troupe convert *.onnx` destroys no model.
 absl::Status CheckReplaceable(const std::string& path) {
+  // Save refuses what is not a regular file, and opening a pipe would block.
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(path, error) || std::filesystem::is_empty(path, error))
+    return absl::OkStatus();
   std::string start(native::kMagic.size(), '\0');
-  std::ifstream file(path, std::ios::binary);
-  file.read(start.data(), std::ssize(start));
-  if (file.gcount() == 0 || start == native::kMagic) return absl::OkStatus();
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  if (start == native::kMagic) return absl::OkStatus();
   return Invalid(path, ": it exists and is not a .troupe file; remove it first");
 }
 

@@ -170,7 +170,8 @@ ExitStatus Main(int argc, char** argv) {
                        : convert.parsed() ? ConvertCommand
                                           : InspectCommand;
   absl::Status status = Guarded([&] { return command(arguments); });
-  if (std::fflush(stdout) != 0) status.Update(Invalid("cannot write to standard output"));
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+    status.Update(Invalid("cannot write to standard output"));
   if (status.ok()) return kSucceeded;
   Tell(Cat(status));
   return kFailed;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "examples/search/word_piece.h"
 #include "troupe/builder.h"
 #include "troupe/load.h"
@@ -18,24 +19,33 @@ using troupe::Tensor;
 using troupe::Value;
 
 // Token ids, the mask that tells them from padding, and the segment of each.
-absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const WordPiece& tokenizer,
+absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const troupe::Context& context,
+                                                            const WordPiece& tokenizer,
                                                             const Tensor& texts) {
+  // The engine's limits do not see a stage's own memory.
+  if (texts.size() > kMaxTexts) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(texts.size(), " texts are past the limit of ", kMaxTexts, " in one request"));
+  }
   std::vector<std::vector<int64_t>> rows;
   size_t longest = 0;
   for (const std::string& text : texts.values<std::string>()) {
+    if (context.stopped()) return absl::CancelledError();
     absl::StatusOr<std::vector<int64_t>> row = tokenizer.Encode(text, kMaxTokens);
     if (!row.ok()) return row.status();
     longest = std::max(longest, rows.emplace_back(*std::move(row)).size());
   }
   std::vector<int64_t> ids(rows.size() * longest);
   std::vector<int64_t> mask(ids.size());
+  std::vector<int64_t> segments(ids.size());
   for (size_t row = 0; row < rows.size(); ++row) {
     std::ranges::copy(rows[row], &ids[row * longest]);
     std::fill_n(&mask[row * longest], rows[row].size(), 1);
   }
   const troupe::Shape shape = {std::ssize(rows), static_cast<int64_t>(longest)};
-  return std::tuple(*Tensor::FromVector(shape, ids), *Tensor::FromVector(shape, mask),
-                    *Tensor::FromVector(shape, std::vector<int64_t>(ids.size())));
+  return std::tuple(*Tensor::FromVector(shape, std::move(ids)),
+                    *Tensor::FromVector(shape, std::move(mask)),
+                    *Tensor::FromVector(shape, std::move(segments)));
 }
 
 // The direction of the mean of the tokens' states.
@@ -69,8 +79,8 @@ absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
   troupe::GraphBuilder b;
   const auto tokens = b.Stage(
       "tokenize",
-      [tokenizer = *std::move(tokenizer)](const Tensor& texts) {
-        return Tokenize(tokenizer, texts);
+      [tokenizer = *std::move(tokenizer)](troupe::Context& context, const Tensor& texts) {
+        return Tokenize(context, tokenizer, texts);
       },
       b.Input("texts", DType::kString, {"batch"}));
   const troupe::Values encoded =

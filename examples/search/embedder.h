@@ -3,6 +3,7 @@
 #define TROUPE_EXAMPLES_SEARCH_EMBEDDER_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -14,6 +15,8 @@ namespace example {
 
 // Longer texts are cut.
 inline constexpr size_t kMaxTokens = 256;
+// In one request.
+inline constexpr int64_t kMaxTexts = 256;
 
 // Lets short texts of concurrent requests share runs of the encoder.
 troupe::Batching ShortTextBatching();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +13,15 @@ namespace example {
 namespace {
 
 constexpr size_t kMaxWordLength = 100;
+constexpr size_t kMaxTextBytes = 64 << 10;
+
+// The start of a long text, up to a whole character.
+std::string_view Shortened(std::string_view text) {
+  if (text.size() <= kMaxTextBytes) return text;
+  size_t end = kMaxTextBytes;
+  while (end > kMaxTextBytes - 3 && (text[end] & 0xc0) == 0x80) --end;
+  return text.substr(0, end);
+}
 
 bool IsIn(int32_t c, utf8proc_category_t first, utf8proc_category_t last) {
   return utf8proc_category(c) >= first && utf8proc_category(c) <= last;
@@ -38,7 +48,7 @@ bool StandsAlone(int32_t c) {
                              [&](auto range) { return c >= range.first && c <= range.second; });
 }
 
-absl::StatusOr<std::vector<std::u32string>> SplitIntoWords(const std::string& text) {
+absl::StatusOr<std::vector<std::u32string>> SplitIntoWords(std::string_view text) {
   const auto decompose = [&](std::vector<int32_t>& into) {
     return utf8proc_decompose(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text),
                               into.data(), std::ssize(into), UTF8PROC_DECOMPOSE);
@@ -89,7 +99,7 @@ absl::StatusOr<WordPiece> WordPiece::FromVocabulary(const std::string& path) {
 
 absl::StatusOr<std::vector<int64_t>> WordPiece::Encode(const std::string& text,
                                                        size_t limit) const {
-  const absl::StatusOr<std::vector<std::u32string>> words = SplitIntoWords(text);
+  const absl::StatusOr<std::vector<std::u32string>> words = SplitIntoWords(Shortened(text));
   if (!words.ok()) return words.status();
   std::vector<int64_t> ids = {ids_.at("[CLS]")};
   for (const std::u32string& word : *words) {

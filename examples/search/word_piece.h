@@ -16,7 +16,8 @@ class WordPiece {
   // A token on each line.
   static absl::StatusOr<WordPiece> FromVocabulary(const std::string& path);
 
-  // With [CLS] before and [SEP] after, and at most `limit` in all. Fails unless `text` is UTF-8.
+  // With [CLS] before and [SEP] after, and at most `limit` in all. It reads only the first 64 KiB
+  // of `text`, and fails unless they are UTF-8.
   absl::StatusOr<std::vector<int64_t>> Encode(const std::string& text, size_t limit) const;
 
  private:

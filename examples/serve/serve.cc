@@ -39,9 +39,11 @@ sigset_t BlockStopSignals() {
 void Serve(const std::vector<std::string>& paths) {
   const sigset_t stop_signals = BlockStopSignals();
 
-  troupe::Engine engine({.threads = absl::GetFlag(FLAGS_threads)});
-  const Models models =
-      OrExit(PrepareModels(engine, paths, {.max_requests = absl::GetFlag(FLAGS_max_requests)}));
+  // There is room for every model's requests, so one that is flooded cannot shut out the others.
+  const int64_t max_requests = absl::GetFlag(FLAGS_max_requests);
+  troupe::Engine engine(
+      {.threads = absl::GetFlag(FLAGS_threads), .max_requests = max_requests * std::ssize(paths)});
+  const Models models = OrExit(PrepareModels(engine, paths, {.max_requests = max_requests}));
   const std::string host = absl::GetFlag(FLAGS_host);
   const auto server = OrExit(Server::Start(models, host, absl::GetFlag(FLAGS_port)));
   for (const auto& [name, model] : models) absl::PrintF("serving %s\n", name);
@@ -65,6 +67,10 @@ int main(int argc, char** argv) {
   const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
   if (arguments.size() < 2) {
     absl::FPrintF(stderr, "%s\n--help lists the options.\n", kUsage);
+    return 2;
+  }
+  if (absl::GetFlag(FLAGS_max_requests) == 0) {
+    absl::FPrintF(stderr, "--max_requests must be at least 1.\n");
     return 2;
   }
   example::Serve({arguments.begin() + 1, arguments.end()});

@@ -188,6 +188,18 @@ class AnswerTest(ServerTest):
         actual = result.as_numpy("vectors")
         np.testing.assert_allclose(actual, embeddings(texts), atol=1e-4, strict=True)
 
+    def test_the_text_pipeline_bounds_its_work(self):
+        self.start(MINILM)
+
+        def embed(texts):
+            result = self.client.infer(MINILM.name, tensors(texts=np.array(texts, "O")))
+            return result.as_numpy("vectors")
+
+        # The cut falls within a character.
+        np.testing.assert_array_equal(embed(["東" * 20_000_000]), embed(["東" * 300]))
+        with self.assertRaisesRegex(InferenceServerException, "past the limit of 256"):
+            embed([""] * 257)
+
     def test_every_datatype_raw_and_typed(self):
         arrays = {"?": np.array([True, False]), "O": np.array([b"", b"\0\xff" * 40], "O")}
         for dtype in ["f2", *TYPED_FIELDS.keys() - arrays.keys()]:
@@ -312,6 +324,7 @@ class RefusalTest(ServerTest):
         self.start(model)
         for arguments, status, message in [
             ([], 2, "usage"),
+            (["--max_requests", "0", model], 2, "at least 1"),
             ([self.folder / "absent.onnx"], 1, "absent.onnx"),
             ([model, model], 1, "two models are named 'math'"),
             (["--port", self.address.split(":")[1], model], 1, f"cannot listen on {self.address}"),

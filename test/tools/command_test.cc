@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -220,6 +222,17 @@ TEST_CASE_METHOD(Lookup, "inspect draws a graph, with names escaped") {
   graph_.tensors[1].name = "a\"b\\";
   CHECK_EXIT(Command("inspect", {"--dot"}), 0, "digraph", R"(input1 [label="a\"b\\")",
              "input1 -> node0", "node1 -> output1");
+}
+
+TEST_CASE_METHOD(Lookup, "output that cannot be written is a failure, however long it is") {
+  graph_.tensors[1].name = std::string(GENERATE(1, 100'000), 'a');
+  const std::string model = folder_.Write("model.tflite", ModelSpec{{graph_}}.Serialize());
+  CHECK_EXIT(Troupe({"inspect", model, "--dot"}, "/dev/full"), 1, "standard output");
+}
+
+TEST_CASE_METHOD(Lookup, "convert refuses a pipe, and does not wait on it") {
+  REQUIRE(mkfifo((folder_ / "pipe").c_str(), 0600) == 0);
+  CHECK_EXIT(Command("convert", {folder_ / "pipe"}), 1, "not a regular file");
 }
 
 }  // namespace

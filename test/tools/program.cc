@@ -11,7 +11,7 @@
 
 namespace troupe::test {
 
-ProgramResult Troupe(std::vector<std::string> arguments) {
+ProgramResult Troupe(std::vector<std::string> arguments, const char* out_path) {
   arguments.insert(arguments.begin(), TROUPE_PROGRAM);
   std::vector<char*> argv(arguments.size() + 1);
   std::ranges::transform(arguments, argv.begin(), [](std::string& text) { return text.data(); });
@@ -21,7 +21,8 @@ ProgramResult Troupe(std::vector<std::string> arguments) {
   const std::string err = folder.Write("err", "");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, out.c_str(), O_WRONLY, 0);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO,
+                                   out_path != nullptr ? out_path : out.c_str(), O_WRONLY, 0);
   posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, err.c_str(), O_WRONLY, 0);
   pid_t child = 0;
   const int error = posix_spawn(&child, argv[0], &actions, nullptr, argv.data(), environ);

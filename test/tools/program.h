@@ -23,7 +23,8 @@ struct ProgramResult {
   std::string err;
 };
 
-ProgramResult Troupe(std::vector<std::string> arguments);
+// With `out_path`, standard output goes there, and not to the result.
+ProgramResult Troupe(std::vector<std::string> arguments, const char* out_path = nullptr);
 
 // Describes what is wrong, or returns nothing.
 std::string NotExit(const ProgramResult& result, int status,
