@@ -22,6 +22,7 @@ struct WindowAxis {
   // The half-open range [begin, end), with begin <= end.
   struct Range {
     int64_t size() const { return end - begin; }
+    bool operator==(const Range&) const = default;
 
     int64_t begin;
     int64_t end;

@@ -142,7 +142,7 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
   PanelProduct product = {
       a, first_row, rows, runs_, run_size_, packed + PanelOffset(panel), ColumnsOf(panel), whole};
   product.a.run_offsets = run_offsets;
-  if (tiling_->group > 1 || depth() <= kMaxBlockDepth) {
+  if (tiling_->group > 1 || (depth() <= kMaxBlockDepth && a.skipped_runs == 0)) {
     tiling_->multiply(product);
     return FinishActivation(isa_, whole, rows, product.columns);
   }
@@ -151,16 +151,23 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
   const int64_t block_size = EvenPiece(run_size_, kMaxBlockDepth);
   const int64_t block_runs =
       EvenPiece(runs_, block_size < run_size_ ? 1 : kMaxBlockDepth / run_size_);
-  for (int64_t run = 0; run < runs_; run += block_runs) {
+  const float* const panel_start = product.panel;
+  const auto is_skipped = [&](int64_t run) { return run < 64 && (a.skipped_runs >> run & 1) != 0; };
+  int64_t end_run = runs_;
+  while (is_skipped(end_run - 1)) --end_run;
+  for (int64_t run = 0; run < end_run; run += product.runs) {
+    while (is_skipped(run)) ++run;
+    product.runs = 1;
+    while (product.runs < std::min(block_runs, end_run - run) && !is_skipped(run + product.runs))
+      ++product.runs;
     for (int64_t k = 0; k < run_size_; k += block_size) {
       product.a.data = a.data + k;
       product.a.run_offsets = run_offsets + run;
-      product.runs = std::min(block_runs, runs_ - run);
       product.run_size = std::min(block_size, run_size_ - k);
-      const bool last = run + block_runs >= runs_ && k + block_size >= run_size_;
+      product.panel = panel_start + (run * run_size_ + k) * PackedWidth(product.columns);
+      const bool last = run + product.runs == end_run && k + block_size >= run_size_;
       product.out.activation = last ? whole.activation : Activation();
       tiling_->multiply(product);
-      product.panel += product.runs * product.run_size * PackedWidth(product.columns);
       product.out.bias = nullptr;
       product.out.AddToOutput(product.columns);
     }
@@ -204,6 +211,11 @@ int64_t Gemm::RowsPerPass(int64_t rows) const {
   constexpr int64_t kEnoughPieces = 8;
   if (packed_size() < 2 * kRowBlockFloats) return kRowGrain;
   return std::clamp<int64_t>(rows / kEnoughPieces / kRowGrain, 1, 4) * kRowGrain;
+}
+
+// Sums must be able to pass on through the output.
+bool Gemm::CanSkipRuns() const {
+  return runs_ <= 64 && tiling_->group == 1 && tiling_ != &tiles_->for_sliding_rows;
 }
 
 // Each thread reads all of the operand that is not shared out, so that should be the smaller one.

@@ -5,7 +5,8 @@
 //   gemm.Multiply(context, {.data = a, .count = rows, .stride = depth}, packed,
 //                 {.output = c, .stride = columns, .bias = bias});
 //
-// An element's bits depend only on its row, its column and the Gemm, never on how the work is cut.
+// An element's bits depend only on its row, its column, the skipped runs and the Gemm, never on how
+// the work is cut.
 #ifndef TROUPE_KERNELS_SIMD_GEMM_H_
 #define TROUPE_KERNELS_SIMD_GEMM_H_
 
@@ -33,6 +34,9 @@ struct GemmRows {
   int64_t line_stride = 0;
   // Where each of the Gemm's runs starts within a row. Null if there is only one.
   const int64_t* run_offsets = nullptr;
+  // A bit for each run that is zeros in all rows, and is not read; see Gemm::CanSkipRuns. One at
+  // least must remain.
+  uint64_t skipped_runs = 0;
 };
 
 // A right operand that is not packed. Its rows are contiguous and `stride` apart, or its columns.
@@ -81,6 +85,8 @@ class Gemm {
   // Quicker than packing, for so many rows of one run.
   static constexpr int64_t kMaxRowsUnpacked = 2;
   void MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const;
+
+  bool CanSkipRuns() const;
 
   // Whether threads had better share out the panels than so many rows.
   bool PrefersPanels(int64_t rows) const;

@@ -32,7 +32,7 @@ struct RandomConv {
     w.insert(w.begin(), groups * filters);
     w.push_back(channels);
     Attributes attributes = {{"strides", strides}, {"dilations", dilations}, {"groups", groups}};
-    if (random.OneIn(2)) {
+    if (always_pads || random.OneIn(2)) {
       attributes.Set({"pads", pads});
     } else {
       attributes.Set({"padding", random.Pick<std::string>({"explicit", "same", "same_lower"})});
@@ -48,6 +48,7 @@ struct RandomConv {
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
   std::vector<int64_t> pads;
+  bool always_pads = false;
 };
 
 TEST_CASE("SIMD convolutions of any kind") {
@@ -64,6 +65,28 @@ TEST_CASE("SIMD convolutions of any kind") {
     const bool narrow = axes == 3 || groups > 1;
     conv.Check(random, seed % 2 == 0 ? "Conv" : "ConvTranspose", groups, random.Pick({1, 3, 8, 19}),
                narrow ? random.Int(1, 9) : random.Pick({1, 2, 7, 16, 37, 70}));
+  }
+}
+
+TEST_CASE("SIMD convolutions whose dilated taps lie mostly on padding") {
+  for (int seed = 0; seed < 120; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    RandomConv conv;
+    const int64_t axes = random.Pick({1, 2, 2, 2, 3});
+    conv.pads.resize(2 * axes);
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      conv.x.push_back(random.Int(1, 24 / axes));
+      conv.w.push_back(random.Int(1, 4));
+      conv.strides.push_back(random.Pick({1, 1, 2, 3}));
+      conv.dilations.push_back(random.Int(1, 14));
+      const int64_t reach = (conv.w.back() - 1) * conv.dilations.back();
+      conv.pads[axis] = random.Int(0, reach + 2);
+      conv.pads[axes + axis] = std::max<int64_t>(reach - conv.pads[axis], 0) + random.Int(0, 2);
+    }
+    conv.always_pads = true;
+    const int64_t channels = axes < 3 && random.OneIn(8) ? 790 : random.Pick({1, 3, 19});
+    conv.Check(random, "Conv", random.Pick({1, 1, 2}), channels, random.Pick({1, 7, 16, 70}));
   }
 }
 
