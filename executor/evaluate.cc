@@ -16,6 +16,9 @@
 namespace troupe {
 namespace {
 
+// Of operands. Below this, finding and packing one takes longer than the plain loops.
+constexpr size_t kBytesWorthFastKernel = 2048;
+
 struct alignas(64) CacheLine {
   std::byte bytes[64];
 };
@@ -35,8 +38,28 @@ absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> input
   return SecureResults(inputs, outputs, std::mem_fn(&Tensor::Clone));
 }
 
-absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inputs,
-                        absl::Span<OpData> outputs, const Limits& limits) {
+class HeapPacking final : public PackContext {
+ public:
+  HeapPacking(NodeView node, Isa isa) : PackContext(std::move(node), isa) {}
+
+  absl::StatusOr<Weights> Pack(uint32_t, std::string_view, size_t bytes,
+                               absl::FunctionRef<void(std::byte*)> fill) override {
+    const auto memory = std::make_shared<std::vector<CacheLine>>(MakeScratch(bytes));
+    fill(memory->front().bytes);
+    return Weights(memory, memory->front().bytes);
+  }
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> FastKernel(const NodeView& node) {
+  TROUPE_ASSIGN_OR_RETURN(const Isa isa, ChooseIsa());
+  HeapPacking packing(node, isa);
+  return PackKernel(packing);
+}
+
+// On the reference kernel if `fast` is null.
+absl::Status EvaluateOp(const ActualNode& actual, const Kernel* fast,
+                        absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
+                        const Limits& limits) {
   const NodeView node = actual.view();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = actual.BlankOutput(i);
   if (node.node().op->view) {
@@ -48,7 +71,8 @@ absl::Status EvaluateOp(const ActualNode& actual, absl::Span<OpData* const> inpu
                             Tensor::Zeros(output.tensor().dtype(), output.tensor().shape()));
   }
   if (HasOnlyEmptyOutputs(node)) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel, BindReferenceKernel(node));
+  TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel,
+                          fast != nullptr ? BindKernel(*fast, node) : BindReferenceKernel(node));
   std::vector<CacheLine> scratch = MakeScratch(kernel->scratch_bytes);
   SerialContext context(node.node(), inputs, outputs, scratch[0].bytes, limits);
   return kernel->Run(context);
@@ -119,14 +143,15 @@ absl::Status SerialContext::AwaitResults() {
 
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
-                                                 const Limits& limits) {
+                                                 const Limits& limits, const Kernel* fast) {
   std::vector<OpData> outputs(node.num_outputs());
   absl::Status status;
   if (node.node().stage) {
     status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits); });
   } else {
     TROUPE_ASSIGN_OR_RETURN(const ActualNode actual, ActualNode::Infer(node, inputs, limits));
-    status = Guarded([&] { return EvaluateOp(actual, inputs, absl::MakeSpan(outputs), limits); });
+    status =
+        Guarded([&] { return EvaluateOp(actual, fast, inputs, absl::MakeSpan(outputs), limits); });
   }
   if (!status.ok()) return Annotate(status, node.node().Describe());
   return outputs;
@@ -135,11 +160,19 @@ absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
 absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits) {
   std::vector<OpData> operands(node.num_inputs());
   std::vector<OpData*> slots;
+  size_t bytes = 0;
   for (int i = 0; i < node.num_inputs(); ++i) {
-    if (node.has_input(i)) operands[i] = *node.constant(i);
     slots.push_back(&operands[i]);
+    if (!node.has_input(i)) continue;
+    operands[i] = *node.constant(i);
+    bytes += node.constant(i)->size_bytes();
   }
-  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs, EvaluateNode(node, slots, limits));
+  std::unique_ptr<Kernel> fast;
+  if (bytes >= kBytesWorthFastKernel && !node.node().op->view) {
+    TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));
+  }
+  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                          EvaluateNode(node, slots, limits, fast.get()));
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   for (OpData& output : outputs) tensors.push_back(std::move(output.tensor()));

@@ -11,6 +11,8 @@
 
 namespace troupe {
 
+class Kernel;
+
 // Tensor::Zeros, within limits.
 absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shape);
 
@@ -44,11 +46,12 @@ class SerialContext : public internal::Call {
   std::shared_ptr<Awaited> awaited_;
 };
 
-// A stage, or an operator on its reference kernel. A view shares its operand's elements. Errors
-// name the node.
+// A stage, or an operator on `fast` or else its reference kernel. A view shares its operand's
+// elements. Errors name the node.
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
-                                                 const Limits& limits);
+                                                 const Limits& limits,
+                                                 const Kernel* fast = nullptr);
 
 // An Evaluator for the passes.
 absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits);

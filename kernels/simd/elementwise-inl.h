@@ -21,7 +21,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 
-// Integers and bools are all worked on as Ints.
+// Integers, bools and the bits of halves are all worked on as Ints.
 
 // A mask as bools.
 HWY_INLINE Ints Truth(hn::Mask<IntTag> mask) {
@@ -34,7 +34,8 @@ HWY_INLINE hn::Mask<IntTag> IsTrue(Ints bools) { return hn::Gt(bools, hn::Zero(I
 namespace detail {
 
 template <class T>
-using LaneOf = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+using LaneOf = std::conditional_t<std::is_same_v<T, bool>, uint8_t,
+                                  std::conditional_t<std::is_same_v<T, Float16>, uint16_t, T>>;
 
 template <class Lanes>
 HWY_INLINE Floats LoadAs(Lanes lanes, const float* from) {

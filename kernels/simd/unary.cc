@@ -39,6 +39,19 @@ HWY_INLINE Ints FloatToInt(Floats x) {
 }
 HWY_INLINE Ints FloatToByte(Floats x) { return FloatToInt(Clamped(x, Splat(0), Splat(255))); }
 
+// Highway's own conversion does not keep infinities on every target.
+HWY_INLINE Floats HalfToFloat(Ints bits) {
+  const IntTag d;
+  const Ints magnitude = hn::And(bits, hn::Set(d, 0x7fff));
+  const Ints rebias = hn::IfThenElse(hn::Lt(magnitude, hn::Set(d, 0x7c00)), hn::Set(d, 112 << 23),
+                                     hn::Set(d, 224 << 23));
+  const Ints normal = hn::Add(hn::ShiftLeft<13>(magnitude), rebias);
+  const Ints subnormal = hn::BitCast(IntTag(), hn::Mul(IntToFloat(magnitude), Splat(0x1p-24f)));
+  const Ints sign = hn::ShiftLeft<31>(hn::ShiftRight<15>(bits));
+  return hn::BitCast(FloatTag(), hn::Or(sign, hn::IfThenElse(hn::Lt(magnitude, hn::Set(d, 0x400)),
+                                                             subnormal, normal)));
+}
+
 template <auto function>
 constexpr MapFunction OfFloats(std::string_view op, double vector_ns = kLightNs,
                                std::string_view first = "", std::string_view second = "") {
@@ -81,6 +94,7 @@ absl::Span<const MapFunction> UnaryTable() {
       Map<BoolToInt, int32_t, bool>("Cast"),
       Map<IntToFloat, float, uint8_t>("Cast"),
       Map<IntToFloat, float, int32_t>("Cast"),
+      Map<HalfToFloat, float, Float16>("Cast"),
       Map<FloatToInt, int32_t, float>("Cast"),
       Map<FloatToByte, uint8_t, float>("Cast"),
       Map<Widened, int32_t, uint8_t>("Cast"),

@@ -126,6 +126,12 @@ TEST_CASE("Cast is defined for every value") {
   }
 }
 
+TEST_CASE("Every float16 is widened exactly") {
+  std::vector<Float16> halves;
+  for (int bits = 0; bits <= 0x10002; ++bits) halves.push_back({static_cast<uint16_t>(bits)});
+  CheckKernels("Cast", {Tensor::FromVector(halves)}, {{"to", DType::kFloat32}});
+}
+
 TEST_CASE("Unary operators refuse what they do not take") {
   CHECK_ERROR(TryOp("Exp", {Ints({1})}), "floats", "int64");
   CHECK_ERROR(TryOp("Not", {Row({1.f})}), "bools", "float32");
