@@ -151,11 +151,13 @@ Lowered LowerDropout(Lowering& n) {
   const Value x = n.Input(0);
   n.Ignore("ratio");
   n.Ignore("seed");
-  n.OptionalInput(1);
-  if (n.has_input(2)) {
-    const Tensor* training = n.builder().ConstantOf(n.Input(2));
+  // PyTorch's functional dropout is exported in training mode unless it is told otherwise.
+  const bool drops_nothing = n.KnownFloat(n.OptionalInput(1)) == 0.0;
+  if (const Value mode = n.OptionalInput(2); !mode.is_left_out() && !drops_nothing) {
+    const Tensor* training = n.builder().ConstantOf(mode);
     if (training == nullptr || training->values<bool>().size() != 1 || *training->data<bool>()) {
-      return Unsupported("training_mode is not supported unless it is the constant false");
+      return Unsupported(
+          "training_mode is not supported unless it is the constant false, or the ratio is 0");
     }
   }
   if (!n.wants_output(1)) return x;

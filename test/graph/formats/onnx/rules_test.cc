@@ -233,5 +233,18 @@ TEST_CASE("Einsum takes an operand's rank from its term") {
   CHECK_ERROR(Execute(Must(LoadProto(model)), {Wave({2, 2, 1}), b}), "rank");
 }
 
+TEST_CASE("Dropout may be in training mode if it drops nothing") {
+  const auto run = [](float ratio) {
+    OnnxGraph graph;
+    graph.Input("x", Dims{3})
+        .Initializer("ratio", Tensor::Scalar(ratio))
+        .Initializer("training", Tensor::Scalar(true));
+    return RunProto(graph.Node("y = Dropout(x, ratio, training)").Outputs("y").Model(),
+                    {Wave({3})});
+  };
+  CHECK_CLOSE(Must(run(0))[0], Wave({3}));
+  CHECK_ERROR(run(0.1f), "training_mode");
+}
+
 }  // namespace
 }  // namespace troupe::test
