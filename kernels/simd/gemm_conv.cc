@@ -165,30 +165,33 @@ class BoundGemmConv final : public BoundMethod {
             .skipped_runs = SkippedRuns(line_taps)};
   }
 
-  // Only the lines that `line_taps` read, which under a dilation are few.
-  void CopyPatch(const PixelBlock& block, Range line_taps, const float* input, float* patch) const {
+  void CopyLine(const PixelBlock& block, const float* input, int64_t z, int64_t y,
+                float* to) const {
     const auto& [depth, height, width] = window_;
     const int64_t span = Covered(width, block.columns.size());
     const int64_t x = width.Source(block.columns.begin, 0);
     const int64_t before = std::clamp<int64_t>(-x, 0, span);
     const int64_t inside = std::clamp(width.input - x, before, span) - before;
-    const auto copy_line = [&](int64_t z, int64_t y, float* to) {
-      float* const end = to + span * channels_;
-      if (inside > 0 && z >= 0 && z < depth.input && y >= 0 && y < height.input) {
-        to = std::fill_n(to, before * channels_, 0.f);
-        to = std::copy_n(InputLine(input, block.image, z, y) + (x + before) * channels_,
-                         inside * channels_, to);
-      }
-      std::fill(to, end, 0.f);
-    };
+    float* const end = to + span * channels_;
+    if (inside > 0 && z >= 0 && z < depth.input && y >= 0 && y < height.input) {
+      to = std::fill_n(to, before * channels_, 0.f);
+      to = std::copy_n(InputLine(input, block.image, z, y) + (x + before) * channels_,
+                       inside * channels_, to);
+    }
+    std::fill(to, end, 0.f);
+  }
+
+  // Only the lines that `line_taps` read, which under a dilation are few.
+  void CopyPatch(const PixelBlock& block, Range line_taps, const float* input, float* patch) const {
+    const auto& [depth, height, width] = window_;
     const int64_t lines_per_tap = (block.lines.size() - 1) * height.stride + 1;
     for (int64_t z = 0; z < depth.size; ++z) {
       float* const plane = patch + z * depth.dilation * plane_stride_;
       for (int64_t tap = line_taps.begin, line = 0; tap < line_taps.end; ++tap) {
         const int64_t first = tap * height.dilation;
         for (line = std::max(line, first); line < first + lines_per_tap; ++line) {
-          copy_line(depth.Source(block.plane, z), height.Source(block.lines.begin, 0) + line,
-                    plane + line * line_stride_);
+          CopyLine(block, input, depth.Source(block.plane, z),
+                   height.Source(block.lines.begin, 0) + line, plane + line * line_stride_);
         }
       }
     }
