@@ -205,13 +205,24 @@ bool AreNeighbours(std::vector<int64_t> axes, int64_t rank) {
   return !axes.empty() && std::ranges::max(axes) - std::ranges::min(axes) < std::ssize(axes);
 }
 
+// As a segmentation's classes are. Softmax on bytes takes a row at a time, and on floats many.
+bool HasManyShortRows(const TensorType& type) {
+  constexpr int64_t kShortRow = 16;
+  constexpr int64_t kManyRows = 1024;
+  const std::optional<Shape> shape = type.shape();
+  return shape && shape->back() < kShortRow && Product(*shape) >= kManyRows * shape->back();
+}
+
 // Whether the node is of one operand and has a kernel on bytes.
 bool FoldsBytes(const NodeView& node) {
   if (node.node().Is("AveragePool")) return true;
   if (!node.node().Is("Softmax") && !node.node().Is("ReduceMean")) return false;
   if (!node.input(0).dims) return false;
   const int64_t rank = std::ssize(*node.input(0).dims);
-  if (node.node().Is("Softmax")) return (node.attributes().Int("axis") + rank) % rank == rank - 1;
+  if (node.node().Is("Softmax")) {
+    return (node.attributes().Int("axis") + rank) % rank == rank - 1 &&
+           !HasManyShortRows(node.input(0));
+  }
   // Channels lie across the lanes, so the kernel needs some after the axes.
   const std::optional<std::vector<int64_t>> axes = node.ints(1);
   return axes && AreNeighbours(*axes, rank) && std::ranges::count(*axes, -1) == 0 &&

@@ -242,6 +242,12 @@ TEST_CASE("Pools, means and softmax of bytes are within a step") {
   }
 }
 
+TEST_CASE("A softmax over a few classes for each pixel is left to the float kernel") {
+  ByteNetwork n;
+  n.CheckBecomes(n.Quantized(n.Softmax(n.FedBytes({1, 40, 40, 3})), 0x1p-8f),
+                 "Dequantize Softmax Quantize");
+}
+
 TEST_CASE("Bytes are resized to within a step") {
   for (int seed = 0; seed < 40; ++seed) {
     ByteNetwork n(seed);
