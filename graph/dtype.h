@@ -14,6 +14,7 @@ namespace troupe {
 
 constexpr bool IsInteger(DType dtype) { return dtype >= DType::kInt8 && dtype <= DType::kUInt64; }
 constexpr bool IsFloat(DType dtype) { return dtype >= DType::kFloat16 && dtype <= DType::kFloat64; }
+constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 constexpr bool IsNumber(DType dtype) { return IsInteger(dtype) || IsFloat(dtype); }
 
 // Narrowing rounds to the nearest, ties to even.

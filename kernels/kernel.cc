@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "graph/dtype.h"
 #include "graph/user_code.h"
 #include "kernels/reference/families.h"
 #include "kernels/reference/widened.h"
@@ -41,10 +42,10 @@ class BoundCustom final : public BoundKernel {
 
 bool HasHalves(const NodeView& node) {
   for (int i = 0; i < node.num_inputs(); ++i) {
-    if (node.has_input(i) && reference::IsHalf(node.input(i).dtype)) return true;
+    if (node.has_input(i) && IsHalf(node.input(i).dtype)) return true;
   }
   for (int i = 0; i < node.num_outputs(); ++i) {
-    if (reference::IsHalf(node.output(i).dtype)) return true;
+    if (IsHalf(node.output(i).dtype)) return true;
   }
   return false;
 }

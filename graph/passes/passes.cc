@@ -13,6 +13,7 @@ absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate) {
   const auto fold_all = [&](Editor& editor) { return FoldAllConstants(editor, evaluate); };
   const auto tabulate = [&](Editor& editor) { return TabulateByteMaps(editor, evaluate); };
   const Pass passes[] = {
+      WidenHalves,            //
       fold,                   //
       Simplify,               //
       ScaleIntegerProducts,   //

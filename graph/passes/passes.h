@@ -20,6 +20,9 @@ using Evaluator =
 // another follows. Each also removes dead code.
 absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate);
 
+// Has arithmetic on float16 and bfloat16 done in float32. It leaves constants to fold.
+absl::Status WidenHalves(Editor& editor);
+
 // Leaves 8-bit constants as they are, for the integer kernels; FoldAllConstants dequantises them.
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
 absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate);

@@ -6,8 +6,6 @@
 
 namespace troupe::reference {
 
-constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
-
 // Runs `kernel` on float32 copies of the 16-bit float operands, and rounds its results back.
 absl::Status RunWidened(absl::Status (*kernel)(KernelContext&), KernelContext& context);
 

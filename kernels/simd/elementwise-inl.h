@@ -67,9 +67,10 @@ HWY_INLINE void StoreAs(Lanes lanes, Floats v, float* to) {
   lanes.Store(v, to);
 }
 HWY_INLINE void StoreAs(WholeVector, Ints v, int32_t* to) { hn::StoreU(v, IntTag(), to); }
-HWY_INLINE void StoreAs(WholeVector, Ints v, uint8_t* to) {
-  const hn::Rebind<uint8_t, IntTag> bytes;
-  hn::StoreU(hn::DemoteTo(bytes, v), bytes, to);
+template <std::unsigned_integral T>
+HWY_INLINE void StoreAs(WholeVector, Ints v, T* to) {
+  const hn::Rebind<T, IntTag> narrow;
+  hn::StoreU(hn::DemoteTo(narrow, v), narrow, to);
 }
 template <class T>
 HWY_INLINE void StoreAs(PartVector lanes, Ints v, T* to) {

@@ -39,7 +39,7 @@ HWY_INLINE Ints FloatToInt(Floats x) {
 }
 HWY_INLINE Ints FloatToByte(Floats x) { return FloatToInt(Clamped(x, Splat(0), Splat(255))); }
 
-// Highway's own conversion does not keep infinities on every target.
+// Highway's own conversions do not keep infinities, or round, on every target.
 HWY_INLINE Floats HalfToFloat(Ints bits) {
   const IntTag d;
   const Ints magnitude = hn::And(bits, hn::Set(d, 0x7fff));
@@ -50,6 +50,21 @@ HWY_INLINE Floats HalfToFloat(Ints bits) {
   const Ints sign = hn::ShiftLeft<31>(hn::ShiftRight<15>(bits));
   return hn::BitCast(FloatTag(), hn::Or(sign, hn::IfThenElse(hn::Lt(magnitude, hn::Set(d, 0x400)),
                                                              subnormal, normal)));
+}
+
+HWY_INLINE Ints FloatToHalf(Floats x) {
+  const IntTag d;
+  const Floats size = hn::Min(hn::Abs(x), Splat(0x1p16f));  // Which becomes infinity.
+  const Ints bits = hn::BitCast(d, size);
+  const Ints is_odd = hn::And(hn::ShiftRight<13>(bits), hn::Set(d, 1));
+  const Ints normal =
+      hn::ShiftRight<13>(hn::Add(hn::Add(bits, is_odd), hn::Set(d, 0xfff - (112 << 23))));
+  // Next to a half, a float's last place is a subnormal float16's.
+  const Ints subnormal = hn::And(hn::BitCast(d, hn::Add(size, Splat(0.5f))), hn::Set(d, 0x7ff));
+  const Ints number = hn::IfThenElse(hn::Lt(bits, hn::Set(d, 113 << 23)), subnormal, normal);
+  const Ints magnitude =
+      hn::IfThenElse(hn::RebindMask(d, hn::Eq(x, x)), number, hn::Set(d, 0x7e00));
+  return hn::Or(magnitude, hn::And(hn::ShiftRight<16>(hn::BitCast(d, x)), hn::Set(d, 0x8000)));
 }
 
 template <auto function>
@@ -95,6 +110,7 @@ absl::Span<const MapFunction> UnaryTable() {
       Map<IntToFloat, float, uint8_t>("Cast"),
       Map<IntToFloat, float, int32_t>("Cast"),
       Map<HalfToFloat, float, Float16>("Cast"),
+      Map<FloatToHalf, Float16, float>("Cast"),
       Map<FloatToInt, int32_t, float>("Cast"),
       Map<FloatToByte, uint8_t, float>("Cast"),
       Map<Widened, int32_t, uint8_t>("Cast"),

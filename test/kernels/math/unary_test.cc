@@ -1,3 +1,4 @@
+#include "graph/dtype.h"
 #include "test/kernels/math/common.h"
 
 namespace troupe::test {
@@ -126,10 +127,18 @@ TEST_CASE("Cast is defined for every value") {
   }
 }
 
-TEST_CASE("Every float16 is widened exactly") {
+TEST_CASE("Every float16 is widened exactly, and floats around each are rounded to the nearest") {
   std::vector<Float16> halves;
-  for (int bits = 0; bits <= 0x10002; ++bits) halves.push_back({static_cast<uint16_t>(bits)});
+  std::vector<float> floats = {1e30f, -1e-40f, 65536};
+  for (int bits = 0; bits <= 0x10002; ++bits) {
+    const float value = ToFloat(halves.emplace_back(Float16{static_cast<uint16_t>(bits)}));
+    const float next = ToFloat(Float16{static_cast<uint16_t>(bits + 1)});
+    const float tie = (value + (std::isinf(next) ? std::copysign(65536.f, next) : next)) / 2;
+    floats.insert(floats.end(),
+                  {value, tie, std::nextafter(tie, value), std::nextafter(tie, next)});
+  }
   CheckKernels("Cast", {Tensor::FromVector(halves)}, {{"to", DType::kFloat32}});
+  CheckKernels("Cast", {Tensor::FromVector(floats)}, {{"to", DType::kFloat16}});
 }
 
 TEST_CASE("Unary operators refuse what they do not take") {

@@ -2,6 +2,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "graph/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {
@@ -34,9 +35,8 @@ Lowered LowerEyeLike(Lowering& n) {
 Lowered LowerRange(Lowering& n) {
   const DType dtype = n.DTypeOf(n.Input(0));
   const DType stash = n.Type("stash_type", DType::kFloat32);
-  const bool is_half = dtype == DType::kFloat16 || dtype == DType::kBFloat16;
   const auto operand = [&](int index) {
-    return n.AsScalar(is_half ? n.Cast(n.Input(index), stash) : n.Input(index));
+    return n.AsScalar(IsHalf(dtype) ? n.Cast(n.Input(index), stash) : n.Input(index));
   };
   return n.Cast(n.Op("Range", {operand(0), operand(1), operand(2)}), dtype);
 }
