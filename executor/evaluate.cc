@@ -168,7 +168,9 @@ absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, cons
     bytes += node.constant(i)->size_bytes();
   }
   std::unique_ptr<Kernel> fast;
-  if (bytes >= kBytesWorthFastKernel && !node.node().op->view) {
+  // Fast kernels with a window may stage padded copies of any size, and nothing can stop a fold.
+  const bool has_window = node.attributes().Find<Attribute::Ints>("strides") != nullptr;
+  if (bytes >= kBytesWorthFastKernel && !has_window && !node.node().op->view) {
     TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));
   }
   TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,

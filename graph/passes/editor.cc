@@ -73,6 +73,12 @@ NodeId Editor::SoleReader(ValueId id) const {
   return std::ranges::find_if(uses_[id], [&](const Use& use) { return live_[use.reader]; })->reader;
 }
 
+bool Editor::MayBeMissing(ValueId id) const {
+  if (id == kNoValue || producer(id) != kNoNode || value(id).is_constant()) return false;
+  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
+  return input != graph_.inputs.end() && input->may_be_missing();
+}
+
 ValueId Editor::AddConstant(Tensor tensor, std::string_view recipe,
                             absl::Span<const ValueId> sources) {
   ConstantId identity = absl::HashOf(recipe, tensor.dtype(), tensor.shape());

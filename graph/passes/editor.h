@@ -51,6 +51,9 @@ class Editor {
   NodeId SoleReader(ValueId id) const;
   bool is_output(ValueId id) const { return output_places_.contains(id); }
 
+  // Whether it is an input that a run may leave out. Only optional operands can read one.
+  bool MayBeMissing(ValueId id) const;
+
   // A constant computed from others. Its identity comes from `recipe`, which must tell apart all
   // ways of computing it, and from the identities of `sources`.
   ValueId AddConstant(Tensor tensor, std::string_view recipe, absl::Span<const ValueId> sources);

@@ -36,6 +36,8 @@ class HalfWidener {
     if (std::ranges::none_of(node.inputs, [&](ValueId id) { return IsHalfValue(id); }))
       return false;
     if (node.stage || node.custom || node.HasSubgraphs()) return false;
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) { return editor_.MayBeMissing(id); }))
+      return false;
     const bool computes =
         !ops::OnlyMovesData(node) && !node.op->reads_shape_only && !node.Is("Cast");
     return computes ||

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <barrier>
 #include <deque>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 
@@ -14,8 +15,6 @@
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
-
-#include <mutex>
 #endif
 
 namespace troupe::test {

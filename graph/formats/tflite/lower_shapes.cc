@@ -90,11 +90,13 @@ Lowered LowerBroadcastArgs(Operator& op) {
 
 // TFLite counts the steps in float32, where 1 / 0.01 is 100. Range's float64 makes it a little
 // more.
-Value EmitStepCount(Operator& op, Value start, Value limit, Value step) {
+absl::StatusOr<Value> EmitStepCount(Operator& op, Value start, Value limit, Value step) {
   const std::optional<double> known[] = {op.KnownFloat(start), op.KnownFloat(limit),
                                          op.KnownFloat(step)};
   if (known[0] && known[1] && known[2]) {  // Inference would not follow floats.
     const float count = static_cast<float>(*known[1] - *known[0]) / static_cast<float>(*known[2]);
+    if (!std::isfinite(count))
+      return Invalid("it cannot count from ", *known[0], " to ", *known[1], " by ", *known[2]);
     return op.Number(std::ceil(count), DType::kInt64);
   }
   return op.Cast(op.Op("Ceil", {op.Div(op.Sub(limit, start), step)}), DType::kInt64);
@@ -102,8 +104,9 @@ Value EmitStepCount(Operator& op, Value start, Value limit, Value step) {
 
 Lowered LowerRange(Operator& op) {
   if (op.dtype(0) != DType::kFloat32) return op.Op("Range", op.inputs());
-  const Value steps = op.Iota(EmitStepCount(op, op.input(0), op.input(1), op.input(2)));
-  const Value offsets = op.Mul(op.Cast(steps, DType::kFloat32), op.AsScalar(op.input(2)));
+  TROUPE_ASSIGN_OR_RETURN(const Value count,
+                          EmitStepCount(op, op.input(0), op.input(1), op.input(2)));
+  const Value offsets = op.Mul(op.Cast(op.Iota(count), DType::kFloat32), op.AsScalar(op.input(2)));
   return Only(op.Add(op.AsScalar(op.input(0)), offsets));
 }
 

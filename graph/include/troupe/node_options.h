@@ -21,7 +21,7 @@ struct StageOptions {
   int max_concurrency = 0;
   // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
   // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
-  // A dimension's name counts only if an input of the graph has it.
+  // A dimension's name counts only if an input that was declared before has it; so too for a State.
   std::vector<TensorType> output_types = {};
   // Values that must exist before the stage fires, though it does not read them.
   std::vector<Value> after = {};

@@ -84,5 +84,15 @@ TEST_CASE("a failure at each step of submission ends the request once, and leave
   CHECK(failing > 4);
 }
 
+TEST_CASE("folding a convolution makes no padded copy") {
+  GraphBuilder b;
+  const Value x = b.Constant(Random(1).Floats({1, 1, 1, 512}));
+  b.Output("y", b.Op("Conv", {x, x}, {{"strides", {64, 64}}, {"pads", {0, 0, 128, 128}}}));
+  Engine engine({.threads = 1});
+  heap::largest_unaligned = 0;
+  CHECK_OK(engine.Prepare(Must(b.Finish())));
+  CHECK(heap::largest_unaligned < 1 << 20);
+}
+
 }  // namespace
 }  // namespace troupe::test

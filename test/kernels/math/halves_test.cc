@@ -28,6 +28,15 @@ TEST_CASE("Halves that are only moved are not widened") {
   CHECK(OpNames(Optimized(Must(b.Finish()))) == "Gather Cast Exp Cast");
 }
 
+TEST_CASE("A half operand that may be left out is not cast") {
+  GraphBuilder b;
+  const Value x = b.Input("x", DType::kFloat16, {2, 4});
+  const Value scale = b.Input("scale", DType::kFloat16, {4});
+  b.MakeOptional(scale);
+  b.Output("y", b.Op("LayerNorm", {x, scale}));
+  CHECK(OpNames(Optimized(Must(b.Finish()))) == "LayerNorm");
+}
+
 TEST_CASE("A Cast to a half still rounds") {
   GraphBuilder b;
   const Value rounded = b.Cast(b.Input("x", DType::kFloat32, {2}), DType::kFloat16);

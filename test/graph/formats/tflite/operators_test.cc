@@ -85,5 +85,11 @@ TEST_CASE("A malformed operator is refused") {
               "ellipsis");
 }
 
+TEST_CASE("A RANGE of floats by a step of zero is refused") {
+  const Tensor zero = Floats({}, {0});
+  const OperatorCase still = {"RANGE", {}, {zero, zero, zero}, {Floats({0}, {})}};
+  CHECK_ERROR(LoadStatus(ModelOf(still, Feed::kConstants).model), "cannot count");
+}
+
 }  // namespace
 }  // namespace troupe::test
