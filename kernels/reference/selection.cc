@@ -199,27 +199,38 @@ absl::Status RunUnique(KernelContext& context) {
   return absl::OkStatus();
 }
 
-float IntersectionOverUnion(const float* a, const float* b, bool centred) {
-  const auto extent = [centred](const float* box, int axis) -> std::pair<float, float> {
-    if (!centred) return std::minmax(box[axis], box[axis + 2]);
-    return {box[axis] - box[axis + 2] / 2, box[axis] + box[axis + 2] / 2};
-  };
-  float area_a = 1;
-  float area_b = 1;
+struct CornerBox {
+  static CornerBox Of(const float* given, bool centred) {
+    CornerBox box;
+    for (const int axis : {0, 1}) {
+      const float a = given[axis];
+      const float b = given[axis + 2];
+      box.low[axis] = centred ? a - b / 2 : std::min(a, b);
+      box.high[axis] = centred ? a + b / 2 : std::max(a, b);
+    }
+    return box;
+  }
+
+  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
+
+  float low[2];
+  float high[2];
+};
+
+float IntersectionOverUnion(const CornerBox& a, const CornerBox& b) {
   float shared = 1;
   for (const int axis : {0, 1}) {
-    const auto [low_a, high_a] = extent(a, axis);
-    const auto [low_b, high_b] = extent(b, axis);
-    area_a *= high_a - low_a;
-    area_b *= high_b - low_b;
-    shared *= std::max(std::min(high_a, high_b) - std::max(low_a, low_b), 0.0f);
+    const float length = std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]);
+    if (length <= 0) return 0;  // As for most pairs.
+    shared *= length;
   }
-  return shared > 0 ? shared / (area_a + area_b - shared) : 0;
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-// Leaves the chosen boxes of one class at the front of `order`, and returns them.
+// Leaves the chosen boxes of one class at the front of `order`, and returns them. `kept` has room
+// for as many as may be chosen.
 absl::Span<const int64_t> ChooseBoxes(const KernelContext& context, const float* boxes,
-                                      const float* scores, size_t limit,
+                                      const float* scores, absl::Span<CornerBox> kept,
                                       absl::Span<int64_t> order) {
   const float max_overlap = context.has_input(3) ? *context.input(3).data<float>() : 0;
   const float min_score = context.has_input(4) ? *context.input(4).data<float>() : -INFINITY;
@@ -232,11 +243,14 @@ absl::Span<const int64_t> ChooseBoxes(const KernelContext& context, const float*
   SortByKey(order, std::ssize(order), [&](int64_t i) { return -scores[i]; });
 
   size_t chosen = 0;
-  for (size_t i = 0; i < candidates && chosen < limit && !context.stopped(); ++i) {
-    const auto hides_it = [&](int64_t better) {
-      return IntersectionOverUnion(boxes + 4 * better, boxes + 4 * order[i], centred) > max_overlap;
+  for (size_t i = 0; i < candidates && chosen < kept.size() && !context.stopped(); ++i) {
+    const CornerBox box = CornerBox::Of(boxes + 4 * order[i], centred);
+    const auto hides_it = [&](const CornerBox& better) {
+      return IntersectionOverUnion(better, box) > max_overlap;
     };
-    if (std::none_of(order.begin(), order.begin() + chosen, hides_it)) order[chosen++] = order[i];
+    if (std::ranges::any_of(kept.first(chosen), hides_it)) continue;
+    kept[chosen] = box;
+    order[chosen++] = order[i];
   }
   return order.first(chosen);
 }
@@ -250,12 +264,14 @@ absl::Status RunNonMaxSuppression(KernelContext& context) {
       context.has_input(2) ? std::clamp<int64_t>(IndexAt(context.input(2), 0), 0, boxes) : 0;
   TROUPE_ASSIGN_OR_RETURN(Tensor order, context.Allocate(DType::kInt64, {boxes}));
   TROUPE_ASSIGN_OR_RETURN(Tensor rows, context.Allocate(DType::kInt64, {lists * limit, 3}));
+  TROUPE_ASSIGN_OR_RETURN(Tensor corners, context.Allocate(DType::kFloat32, {limit, 4}));
+  const absl::Span<CornerBox> kept(corners.mutable_data<CornerBox>(), limit);
   int64_t count = 0;
   for (int64_t list = 0; list < lists && limit > 0; ++list) {
     const int64_t image = list / classes;
     for (const int64_t box :
          ChooseBoxes(context, context.input(0).data<float>() + image * boxes * 4,
-                     scores.data<float>() + list * boxes, limit, order.mutable_values<int64_t>())) {
+                     scores.data<float>() + list * boxes, kept, order.mutable_values<int64_t>())) {
       const int64_t row[] = {image, list % classes, box};
       std::copy_n(row, 3, rows.mutable_data<int64_t>() + 3 * count++);
     }
