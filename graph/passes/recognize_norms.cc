@@ -109,12 +109,13 @@ class NormPatterns {
   Pattern LayerNorm() const {
     const Pattern mean = Mean(x_);
     const Pattern centred = Op("Sub", {x_, Spread(mean)});
-    const Pattern by_moments = Op("Sub", {Mean(Squared(x_)), Squared(mean)});
-    const Pattern variance = AnyOf({
-        Mean(AnyOf({Squared(centred), Op("SquaredDifference", {x_, Spread(mean)})})),
-        by_moments,
-        Op("Clamp", {by_moments}, {{"min", 0.0}, {"max", HUGE_VAL}}),
-    });
+    const Pattern direct =
+        Mean(AnyOf({Squared(centred), Op("SquaredDifference", {x_, Spread(mean)})}));
+    // The second is Keras's, which takes off the rounding error of the mean.
+    const Pattern by_moments = AnyOf({Op("Sub", {Mean(Squared(x_)), Squared(mean)}),
+                                      Op("Sub", {direct, Squared(Mean(centred))})});
+    const Pattern variance = AnyOf({direct, by_moments, Op("Relu", {by_moments}),
+                                    Op("Clamp", {by_moments}, {{"min", 0.0}, {"max", HUGE_VAL}})});
     return AnyOf({Divided(centred, variance), AsBatchNorm(mean, variance)});
   }
 

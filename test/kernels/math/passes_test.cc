@@ -109,6 +109,13 @@ Term KerasNorm(Term x) {
   return x * k + (x.Weights({6}) - mean * k);
 }
 
+Term CorrectedKerasNorm(Term x) {
+  const Term mean = x.Mean();
+  const Term squares = x.Then("SquaredDifference", {mean.value}).Mean();
+  const Term variance = (squares - (x - mean).Mean().Then("Square")).Then("Relu");
+  return (x - mean) * ((variance + 0.01f).Then("Rsqrt") * x.Weights({6}));
+}
+
 // As TensorFlow's batch normalisation of a reshaped x.
 Term ReshapedNorm(Term x, const std::vector<int64_t>& spread) {
   const Term mean = x.Mean({0, 2}, false);
@@ -128,6 +135,7 @@ TEST_CASE("Normalisations are recognised as each framework writes them") {
   TROUPE_REWRITES(x.Weights({6}) + TorchNorm(x, {-1}, {2}) * x.Weights({6}), "LayerNorm");
   TROUPE_REWRITES(TorchNorm(x, {1, 2}, {1, 2}) + x.Weights({6, 6}), "LayerNorm");
   TROUPE_REWRITES(KerasNorm(x), "LayerNorm");
+  TROUPE_REWRITES(CorrectedKerasNorm(x), "LayerNorm");
   TROUPE_REWRITES(ReshapedNorm(x, {1, 6, 1}), "LayerNorm");
   TROUPE_REWRITES(FlaxNorm(x), "LayerNorm");
   TROUPE_REWRITES(x.Weights({6}) * (x * (1 / (x.With("Pow", 2).Mean() + 0.01f).Then("Sqrt"))),
