@@ -7,13 +7,13 @@
 
 namespace troupe {
 
-// The uint8 quantisation that DynamicQuantize chooses for values from `least` to `greatest`.
+// The uint8 quantisation that DynamicQuantize chooses for values from `least` to `greatest`,
+// a range that holds zero.
 struct ByteRange {
-  ByteRange(float least, float greatest) {
-    least = std::min(least, 0.0f);
-    const float step = (std::max(greatest, 0.0f) - least) / 255;
+  ByteRange(float least, float greatest, bool symmetric) {
+    const float step = symmetric ? std::max(greatest, -least) / 127 : (greatest - least) / 255;
     if (step > 0) scale = step;
-    const float zero = std::nearbyint(-least / scale);
+    const float zero = symmetric ? 128 : std::nearbyint(-least / scale);
     if (zero > 0) zero_point = static_cast<uint8_t>(std::min(zero, 255.0f));
   }
 

@@ -15,8 +15,9 @@ namespace troupe {
 
 // After the float operator's operands come the float32 scales and the integer zero points of its
 // first two, or of a recurrent layer's w and r. An operand that has no scale is not quantised.
-// Weights have a scale and an int32 zero point for each output channel, and all others have one.
-// Where the output is bytes, all these and the bias are constants.
+// Weights have a scale and an int32 zero point for each output channel, and all others have one;
+// but the uint8 input of a layer that gives floats may have one for each row of a product, or for
+// each image. Where the output is bytes, all these and the bias are constants.
 enum QuantizedOperand : int {
   kFirstScale = RecurrentOperand::kPeepholes + 1,
   kFirstZeroPoint,

@@ -74,7 +74,7 @@ absl::StatusOr<TensorType> StatedType(const NodeView& node, DType dtype) {
 }
 
 // Passes if a scale or zero point operand could have one element, one for each index along the
-// axis, or one for each element of x.
+// axes that start at `axis`, or one for each element of x.
 absl::Status CheckSpread(const NodeView& node, int index, std::string_view role) {
   if (CheckSingleElement(node, index, role).ok() || !node.input(0).dims) return absl::OkStatus();
   const Dims& x = *node.input(0).dims;
@@ -82,7 +82,9 @@ absl::Status CheckSpread(const NodeView& node, int index, std::string_view role)
   if (std::ranges::equal(given, x, MaybeEqual)) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const int axis,
                           NormalizeAxis(node.attributes().Int("axis"), std::ssize(x)));
-  if (given.size() == 1 && MaybeEqual(given[0], x[axis])) return absl::OkStatus();
+  if (std::ranges::equal(given, absl::MakeSpan(x).subspan(axis, given.size()), MaybeEqual)) {
+    return absl::OkStatus();
+  }
   return Invalid(role, " of shape ", given, " does not match axis ", axis, " of ", x);
 }
 
@@ -126,9 +128,16 @@ absl::Status InferRelabel(Inference& node) {
 
 absl::Status InferDynamicQuantize(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kFloats));
+  const int64_t batch_axes = node.attributes().Int("batch_axes");
+  TensorType scales(DType::kFloat32);
+  scales.dims = batch_axes == 0 ? Dims() : node.input(0).dims;
+  if (batch_axes < 0 || (scales.dims && batch_axes > std::ssize(*scales.dims))) {
+    return Invalid("batch_axes ", batch_axes, " is out of range for ", node.input(0));
+  }
+  if (scales.dims) scales.dims->resize(batch_axes);
   node.AddOutput(WithDType(node.input(0), DType::kUInt8));
-  node.AddOutput({DType::kFloat32, {}});
-  node.AddOutput({DType::kUInt8, {}});
+  node.AddOutput(scales);
+  node.AddOutput(WithDType(scales, DType::kUInt8));
   return absl::OkStatus();
 }
 
@@ -172,7 +181,7 @@ constexpr OpDef kQuantizationOps[] = {
                 "saturated; NaN gives the zero point. Ties go to even, or away from zero. With "
                 "`scales` and `zero_points` (one, or one for each index along `axis`) the result "
                 "is quantised, unless `plain` is set. With operands instead, which may also have "
-                "the shape of x, it is plain.",
+                "the shape of x or of several axes from `axis` on, it is plain.",
      .max_inputs = 3,
      .attributes = {RequiredAttribute("to", AttributeKind::kDType), kQuantizationScales,
                     kQuantizationZeroPoints, IntAttribute("axis"),
@@ -192,7 +201,10 @@ constexpr OpDef kQuantizationOps[] = {
      .view = true},
     {.name = "DynamicQuantize",
      .summary = "x: x as plain uint8, then the float32 scale and the uint8 zero point that spread "
-                "the range of x and 0 over all 256 values. The scale is 1 if that range is empty.",
+                "the range of x and 0 over all 256 values. If `symmetric`, the largest magnitude "
+                "is 127 steps from a zero point of 128. The scale is 1 if the range is empty. Each "
+                "index of the first `batch_axes` axes has a scale and a zero point of its own.",
+     .attributes = {IntAttribute("batch_axes"), IntAttribute("symmetric")},
      .infer = InferDynamicQuantize},
     {.name = "IntegerMatMul",
      .summary = "a, b, [a's zero point], [b's]: MatMul of int8 or uint8 less their zero points, as "

@@ -7,9 +7,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "graph/dims.h"
 #include "graph/op_def.h"
 #include "graph/ops/fused_quantized.h"
@@ -38,15 +40,21 @@ class QuantizedNode {
     return true;
   }
 
-  // The same where a run gives the scale and the zero point.
-  bool TakeDynamicBytes() {
+  // The same where a run gives the scale and the zero point: one of each, or a DynamicQuantize's
+  // for each index of the first `batch_axes` axes.
+  bool TakeDynamicBytes(int64_t batch_axes) {
     if (editor_.ProducedBy(node_.inputs[0], "Dequantize") == nullptr) return false;
     const NodeView before = editor_.view(editor_.producer(node_.inputs[0]));
     const auto is_scalar = [&](int operand) {
       const auto shape = before.has_input(operand) ? before.input(operand).shape() : std::nullopt;
       return shape && Product(*shape) == 1;
     };
-    if (!IsByte(before.input(0).dtype) || !is_scalar(1) || (before.has_input(2) && !is_scalar(2)) ||
+    const Node* source = editor_.ProducedBy(before.node().inputs[0], "DynamicQuantize");
+    const bool has_one = is_scalar(1) && (!before.has_input(2) || is_scalar(2));
+    const bool has_one_each = source != nullptr && source->outputs == before.node().inputs &&
+                              source->attributes.Int("batch_axes") == batch_axes &&
+                              before.attributes().Int("axis") == 0;
+    if (!IsByte(before.input(0).dtype) || !(has_one || has_one_each) ||
         before.input(1).dtype != DType::kFloat32) {
       return false;
     }
@@ -172,7 +180,9 @@ absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
   node.TakeFactorsIfAny();
   const bool is_shallow = Product(*weights) / (*weights)[axis] <= kMaxIntegerDepth;
   const bool takes_fixed_bytes = is_shallow && node.TakeBytes(kLayerInput);
-  if (is_shallow && !takes_fixed_bytes) node.TakeDynamicBytes();
+  const std::optional<Dims>& x = editor.value(layer.inputs[kLayerInput]).type.dims;
+  const int64_t batch_axes = is_conv ? 1 : x ? std::ssize(*x) - 1 : 0;
+  if (is_shallow && !takes_fixed_bytes) node.TakeDynamicBytes(batch_axes);
   const bool gives_bytes =
       takes_fixed_bytes && node.HasConstantBias() && layer.input(kLayerResidual) == kNoValue &&
       Activation::Of(layer.attributes).kind <= Activation::Kind::kClamp && node.TakeQuantize();
@@ -242,9 +252,25 @@ absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
   return fits ? node.Commit(op) : absl::OkStatus();
 }
 
+// Layers that read one value, as a transformer's query, key and value do, need to round it once.
+void ShareDynamicQuantizes(Editor& editor) {
+  absl::flat_hash_map<std::tuple<ValueId, int64_t, bool>, NodeId> firsts;
+  for (NodeId id = 0; id < editor.num_nodes(); ++id) {
+    if (!editor.is_live(id) || !editor.node(id).Is("DynamicQuantize")) continue;
+    const Node node = editor.node(id);
+    const auto [first, is_new] = firsts.try_emplace(
+        {node.inputs[0], node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
+    if (is_new) continue;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      editor.Replace(node.outputs[i], editor.node(first->second).outputs[i]);
+    }
+  }
+}
+
 }  // namespace
 
 absl::Status FuseQuantized(Editor& editor) {
+  ShareDynamicQuantizes(editor);
   for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
     const Node& node = editor.node(id);
     if (!editor.is_live(id) || node.op == nullptr) continue;

@@ -138,14 +138,14 @@ absl::Status CastOperands(Editor& editor, const Node& cast) {
 absl::Status TransposeBeforeQuantizing(Editor& editor, const Node& transpose) {
   const Node* producer = editor.ProducedBy(transpose.inputs[0], "DynamicQuantize");
   if (producer == nullptr || editor.SoleReader(producer->outputs[0]) == kNoNode ||
-      producer->outputs[0] != transpose.inputs[0]) {
+      producer->outputs[0] != transpose.inputs[0] || producer->attributes.Int("batch_axes") != 0) {
     return absl::OkStatus();
   }
   const Node quantize = *producer;
   TROUPE_ASSIGN_OR_RETURN(const ValueId x, editor.AddNode(transpose.name, "Transpose",
                                                           quantize.inputs, transpose.attributes));
-  TROUPE_ASSIGN_OR_RETURN(const ValueId bytes,
-                          editor.AddNode(quantize.name, "DynamicQuantize", {x}));
+  TROUPE_ASSIGN_OR_RETURN(const ValueId bytes, editor.AddNode(quantize.name, "DynamicQuantize", {x},
+                                                              quantize.attributes));
   const std::vector<ValueId> results = editor.node(editor.producer(bytes)).outputs;
   editor.Replace(transpose.outputs[0], bytes);
   for (const int i : {1, 2}) editor.Replace(quantize.outputs[i], results[i]);

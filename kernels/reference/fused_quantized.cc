@@ -27,8 +27,9 @@ class DequantizedContext final : public ConvertedContext {
       if (!original_.has_input(kFirstScale + 2 * i)) continue;
       const Tensor& x = original_.input(first + i);
       TROUPE_ASSIGN_OR_RETURN(operands_[first + i], Allocate(DType::kFloat32, x.shape()));
-      DequantizeInto(x, {original_.input(kFirstScale + 2 * i), x.shape(), channel_axis, 0},
-                     {original_.input(kFirstZeroPoint + 2 * i), x.shape(), channel_axis, 0},
+      const int axis = first + i == kLayerInput ? 0 : channel_axis;
+      DequantizeInto(x, {original_.input(kFirstScale + 2 * i), x.shape(), axis, 0},
+                     {original_.input(kFirstZeroPoint + 2 * i), x.shape(), axis, 0},
                      operands_[first + i].tensor());
     }
     for (int i = 0; i < num_outputs(); ++i) {

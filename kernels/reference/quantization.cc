@@ -43,16 +43,21 @@ absl::Status Dequantize(KernelContext& context) {
 
 absl::Status DynamicQuantize(KernelContext& context) {
   const Tensor& x = context.input(0);
-  float least = 0;
-  float greatest = 0;
-  ForEachWide(x, 0, 1, x.size(), [&](int64_t, double value) {
-    least = std::min(least, static_cast<float>(value));
-    greatest = std::max(greatest, static_cast<float>(value));
-  });
-  const ByteRange range(least, greatest);
-  *context.output(1).mutable_data<float>() = range.scale;
-  *context.output(2).mutable_data<uint8_t>() = range.zero_point;
-  QuantizeInto(x, Spread(range.scale), Spread(range.zero_point), /*ties_away=*/false,
+  Tensor& scales = context.output(1);
+  Tensor& zero_points = context.output(2);
+  const int64_t size = AroundAxes(x.shape(), 0, scales.rank()).inner;
+  for (int64_t i = 0; i < scales.size(); ++i) {
+    float least = 0;
+    float greatest = 0;
+    ForEachWide(x, i * size, 1, size, [&](int64_t, double value) {
+      least = std::min(least, static_cast<float>(value));
+      greatest = std::max(greatest, static_cast<float>(value));
+    });
+    const ByteRange range(least, greatest, context.attributes().Bool("symmetric"));
+    scales.mutable_data<float>()[i] = range.scale;
+    zero_points.mutable_data<uint8_t>()[i] = range.zero_point;
+  }
+  QuantizeInto(x, {scales, x.shape(), 0, 0}, {zero_points, x.shape(), 0, 0}, /*ties_away=*/false,
                context.output(0));
   return absl::OkStatus();
 }
@@ -95,7 +100,8 @@ Spread::Spread(const Tensor& values, const Shape& over, int64_t axis, double fal
     : values_(values), fallback_(fallback) {
   if (values.size() == 1) fallback_ = ReadWide(values, 0);
   if (values.size() <= 1 || values.shape() == over) return;
-  run_ = AroundAxes::Of(over, axis).inner;
+  const int first = PositiveAxis(axis, over.size());
+  run_ = AroundAxes(over, first, first + values.rank()).inner;
 }
 
 double Spread::operator[](int64_t index) const {

@@ -8,7 +8,8 @@
 
 namespace troupe::reference {
 
-// Scales or zero points: none, one, one for each index along an axis, or one for each element.
+// Scales or zero points: none, one, one for each index along the axes that start at `axis`, or one
+// for each element.
 class Spread {
  public:
   Spread(const Tensor& values, const Shape& over, int64_t axis, double fallback);

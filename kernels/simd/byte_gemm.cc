@@ -138,6 +138,10 @@ void ByteGemm::StageRows(const ByteProduct& product, int64_t first, int64_t coun
                          std::byte* staged, ByteRows& rows) const {
   const std::byte* from = product.x + first * input_pixel_bytes_;
   rows.count = limbs() * count;
+  if (product.row_scales != nullptr) {
+    rows.row_zeros = product.row_zeros + first;
+    rows.row_scales = product.row_scales + first;
+  }
   if (limbs() > 1) {
     auto* units = reinterpret_cast<float*>(staged + rows.count * line_bytes_);
     panels_.tiles->split(reinterpret_cast<const float*>(from), count, channels_, staged,

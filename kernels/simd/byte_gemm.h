@@ -23,6 +23,9 @@ struct ByteProduct {
   Epilogue out;
   uint8_t* bytes = nullptr;
   ByteOutput quantization;
+  // As in ByteRows. Only for dense rows.
+  const uint8_t* row_zeros = nullptr;
+  const float* row_scales = nullptr;
 };
 
 // A convolution by packed 8-bit weights, at known shapes. Its windows are the rows of a matrix,

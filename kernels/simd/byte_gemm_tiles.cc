@@ -149,14 +149,26 @@ HWY_INLINE auto ConvertedTo(V v) {
 // Out of line, since every tile of this height ends with it. If it took a vector by value, GCC
 // would leave the upper halves of the registers dirty, which slows the callers down.
 template <int kRows>
-HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const float* scales,
-                               const BytePanelProduct& product, int64_t row, int64_t column) {
+HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const int32_t* starts,
+                               const float* scales, const BytePanelProduct& product, int64_t row,
+                               int64_t column) {
+  const ByteRows& rows = product.rows;
   const FirstLanes lanes(product.columns - column);
-  const Floats units = hn::Mul(hn::Load(FloatTag(), scales + column), Splat(product.rows.scale));
+  const Floats units = hn::Mul(hn::Load(FloatTag(), scales + column), Splat(rows.scale));
   const Floats bias = LoadBias(product.out, column, lanes);
   Floats results[kRows];
   TROUPE_UNROLLED
-  for (int r = 0; r < kRows; ++r) results[r] = hn::MulAdd(sums[r], units, bias);
+  for (int r = 0; r < kRows; ++r) results[r] = sums[r];
+  if (rows.row_scales != nullptr) {
+    const Floats start = hn::ConvertTo(FloatTag(), hn::Load(IntTag(), starts + column));
+    TROUPE_UNROLLED
+    for (int r = 0; r < kRows; ++r) {
+      results[r] = hn::Mul(hn::MulAdd(Splat(rows.row_zeros[row + r]), start, results[r]),
+                           Splat(rows.row_scales[row + r]));
+    }
+  }
+  TROUPE_UNROLLED
+  for (int r = 0; r < kRows; ++r) results[r] = hn::MulAdd(results[r], units, bias);
   StoreSums(results, product.out, row, column, lanes);
 }
 
@@ -283,8 +295,8 @@ class ByteTile {
       for (int r = 0; r < kRows / kLimbs; ++r) results[v][r] = Joined(r * kLimbs, v);
     }
     for (int v = 0; v < kVectors; ++v) {
-      FinishFloats(results[v], Header<float>(kColumnScales), product_, row_ / kLimbs,
-                   v * kFloatLanes);
+      FinishFloats(results[v], Header<int32_t>(kColumnStarts), Header<float>(kColumnScales),
+                   product_, row_ / kLimbs, v * kFloatLanes);
     }
   }
 

@@ -19,12 +19,23 @@
 namespace troupe::simd {
 namespace {
 
+// What a layer's input has a scale and a zero point for.
+enum class Scaled { kWhole, kEachRow, kEachImage };
+
+Scaled ScaledOf(const NodeView& node) {
+  if (!node.has_input(kFirstScale) || Product(node.input_shape(kFirstScale)) == 1) {
+    return Scaled::kWhole;
+  }
+  return node.node().Is("QuantizedFusedMatMul") ? Scaled::kEachRow : Scaled::kEachImage;
+}
+
 ByteGemm ByteGemmOf(Isa isa, const BytePanels& panels, const NodeView& node) {
   const DType x = node.input(kLayerInput).dtype;
   if (node.node().Is("QuantizedFusedMatMul")) {
     return {isa, panels, x, Product(node.output_shape(0)) / panels.columns};
   }
-  return {isa, panels, x, node.input_shape(kLayerInput)[0], WindowOf(node)};
+  const int64_t images = ScaledOf(node) == Scaled::kWhole ? node.input_shape(kLayerInput)[0] : 1;
+  return {isa, panels, x, images, WindowOf(node)};
 }
 
 class BoundByteLayer final : public BoundKernel {
@@ -36,7 +47,8 @@ class BoundByteLayer final : public BoundKernel {
         product_{.input = fixed_input.value_or(ByteInput(DType::kFloat32)),
                  .packed = packed,
                  .out = {.stride = panels.groups * panels.columns}},
-        activation_(Activation::Of(node.attributes())) {
+        activation_(Activation::Of(node.attributes())),
+        scaled_(ScaledOf(node)) {
     if (fixed_input) product_.quantization = ByteOutput::Of(node.attributes());
     scratch_bytes = gemm_.scratch_bytes();
   }
@@ -48,16 +60,35 @@ class BoundByteLayer final : public BoundKernel {
       product.bytes = context.output(0).mutable_data<uint8_t>();
     } else {
       product.out = Epilogue::OfLayer(context, activation_);
-      if (context.has_input(kFirstScale)) product.input = ByteInput(context, kLayerInput);
+      if (scaled_ == Scaled::kEachImage) return MultiplyEachImage(context, product);
+      if (scaled_ == Scaled::kEachRow) {
+        product.row_zeros = context.input(kFirstZeroPoint).data<uint8_t>();
+        product.row_scales = context.input(kFirstScale).data<float>();
+      } else if (context.has_input(kFirstScale)) {
+        product.input = ByteInput(context, kLayerInput);
+      }
     }
     gemm_.Multiply(context, product);
     return absl::OkStatus();
   }
 
  private:
+  absl::Status MultiplyEachImage(KernelContext& context, ByteProduct product) const {
+    const int64_t images = context.input(kLayerInput).dim(0);
+    for (int64_t image = 0; image < images; ++image) {
+      product.input.scale = context.input(kFirstScale).data<float>()[image];
+      product.input.zero = context.input(kFirstZeroPoint).data<uint8_t>()[image];
+      gemm_.Multiply(context, product);
+      product.x += context.input(kLayerInput).size() / images;
+      product.out = product.out.At(context.output(0).size() / images / product.out.stride, 0);
+    }
+    return absl::OkStatus();
+  }
+
   ByteGemm gemm_;
   ByteProduct product_;
   Activation activation_;
+  Scaled scaled_;
 };
 
 // How many runs of a window are contiguous in the input. Nothing if a padded copy of the input

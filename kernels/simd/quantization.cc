@@ -2,6 +2,7 @@
 #include "kernels/simd/quantization.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "graph/dims.h"
 #include "graph/ops/quantization.h"
+#include "kernels/axes.h"
 #include "kernels/byte_range.h"
 #include "kernels/simd/bound_by.h"
 #include "kernels/simd/dispatch.h"
@@ -52,25 +54,38 @@ HWY_INLINE Ints LoadIntegers(const T* from, int64_t count) {
   }
 }
 
+// Multiplying by the inverse of the scale is quicker than dividing, and off by under three units in
+// the last place. That changes a rounded result only beside a tie, so only there does it divide.
 template <class T>
 void QuantizeRow(const float* from, int64_t count, const RowConversion& conversion, void* to) {
   const int32_t zero = conversion.zero;
-  const bool divides = conversion.scale != 1;
   const Floats step = Splat(conversion.scale);
+  const float inverse = 1 / conversion.scale;
+  const bool inverts = std::isnormal(conversion.scale) && std::isnormal(inverse);
+  constexpr float kErrorOfInverse = (1 << 8 * sizeof(T)) * 0x1p-22f;
+  const Floats surely_no_tie = Splat(inverts ? 0.5f - kErrorOfInverse : 0);
   const Floats low = Splat(static_cast<float>(std::numeric_limits<T>::min() - zero));
   const Floats high = Splat(static_cast<float>(std::numeric_limits<T>::max() - zero));
   const Floats shift = Splat(kRoundingShift);
   const Ints unshift = hn::Sub(hn::BitCast(IntTag(), shift), hn::Set(IntTag(), zero));
+  const auto held = [&](Floats steps) TROUPE_VECTOR_LAMBDA {
+    return hn::Min(hn::Max(hn::IfThenElseZero(hn::Eq(steps, steps), steps), low), high);
+  };
   // The float just below a half, so that adding it carries only from ties and beyond.
-  const std::optional<float> half =
-      conversion.ties_away ? std::optional(0x1.fffffep-2f) : std::nullopt;
+  const Floats half = Splat(0x1.fffffep-2f);
+  const bool ties_away = conversion.ties_away;
   ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-    Floats steps = lanes.Load(from + i);
-    if (divides) steps = hn::Div(steps, step);
-    steps = hn::Min(hn::Max(hn::IfThenElseZero(hn::Eq(steps, steps), steps), low), high);
-    if (half) steps = hn::Trunc(hn::Add(steps, hn::CopySignToAbs(Splat(*half), steps)));
-    StoreIntegers(hn::Sub(hn::BitCast(IntTag(), hn::Add(steps, shift)), unshift),
-                  static_cast<T*>(to) + i, LaneCount(lanes));
+    const Floats x = lanes.Load(from + i);
+    Floats steps = held(hn::Mul(x, Splat(inverse)));
+    Floats shifted = hn::Add(steps, shift);
+    const Floats rest = hn::Abs(hn::Sub(steps, hn::Sub(shifted, shift)));
+    if (HWY_UNLIKELY(!hn::AllTrue(FloatTag(), hn::Lt(rest, surely_no_tie)))) {
+      steps = held(hn::Div(x, step));
+      if (ties_away) steps = hn::Trunc(hn::Add(steps, hn::CopySignToAbs(half, steps)));
+      shifted = hn::Add(steps, shift);
+    }
+    StoreIntegers(hn::Sub(hn::BitCast(IntTag(), shifted), unshift), static_cast<T*>(to) + i,
+                  LaneCount(lanes));
   });
 }
 
@@ -178,34 +193,71 @@ class BoundConversion final : public BoundKernel {
   RowConversion stated_;
 };
 
+// Threads share out the slices that have a scale of their own, or the chunks of a lone one.
 class BoundDynamicQuantize final : public BoundKernel {
  public:
-  BoundDynamicQuantize(Isa isa, int64_t size)
+  BoundDynamicQuantize(Isa isa, const NodeView& node)
       : rows_(*RowConverters::For(isa, DType::kUInt8)),
         find_extremes_(TROUPE_FOR_ISA(isa, FindExtremes)),
-        chunks_(DivideUp(size, kConversionChunk)) {
-    scratch_bytes = 2 * chunks_ * sizeof(float);
+        symmetric_(node.attributes().Bool("symmetric")),
+        slices_(node.input_shape(0), 0, node.attributes().Int("batch_axes")),
+        chunks_(slices_.size == 1 ? DivideUp(slices_.inner, kConversionChunk) : 0) {
+    if (chunks_ > 1) scratch_bytes = 2 * chunks_ * sizeof(float);
   }
 
   absl::Status Run(KernelContext& context) const override {
+    if (chunks_ > 1) {
+      QuantizeByChunks(context);
+    } else {
+      QuantizeBySlices(context);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  void QuantizeByChunks(KernelContext& context) const {
     auto* const partial = reinterpret_cast<float*>(context.scratch());
     std::fill_n(partial, 2 * chunks_, 0.0f);
     ForEachConvertedRun(context, [&](int64_t first, int64_t count) {
       find_extremes_(context.input(0).data<float>() + first, count,
                      partial + first / kConversionChunk * 2);
     });
-    float extremes[2];
-    find_extremes_(partial, 2 * chunks_, extremes);
-    const ByteRange range(extremes[0], extremes[1]);
-    *context.output(1).mutable_data<float>() = range.scale;
-    *context.output(2).mutable_data<uint8_t>() = range.zero_point;
-    QuantizeAll(context, rows_, {range.scale, range.zero_point});
-    return absl::OkStatus();
+    QuantizeAll(context, rows_, Choose(context, 0, partial, 2 * chunks_));
   }
 
- private:
+  void QuantizeBySlices(KernelContext& context) const {
+    constexpr double kChoiceNs = 30;
+    const int64_t size = slices_.inner;
+    const double slice_ns =
+        kChoiceNs + 2 * kConversionChunkNs * static_cast<double>(size) / kConversionChunk;
+    const float* x = context.input(0).data<float>();
+    auto* bytes = context.output(0).mutable_data<uint8_t>();
+    context.ParallelFor(slices_.size, slice_ns, [&](int64_t begin, int64_t end) {
+      // A slice's conversion is chosen a turn ahead, so that its divisions are not waited for.
+      RowConversion next = Choose(context, begin, x + begin * size, size);
+      for (int64_t i = begin; i < end; ++i) {
+        const RowConversion how = next;
+        if (i + 1 < end) next = Choose(context, i + 1, x + (i + 1) * size, size);
+        rows_.quantize(x + i * size, size, how, bytes + i * size);
+      }
+    });
+  }
+
+  // The conversion that suits `count` numbers. The outputs get it as that of `slice`.
+  RowConversion Choose(KernelContext& context, int64_t slice, const float* numbers,
+                       int64_t count) const {
+    float extremes[2];
+    find_extremes_(numbers, count, extremes);
+    const ByteRange range(extremes[0], extremes[1], symmetric_);
+    context.output(1).mutable_data<float>()[slice] = range.scale;
+    context.output(2).mutable_data<uint8_t>()[slice] = range.zero_point;
+    return {range.scale, range.zero_point};
+  }
+
   const RowConverters& rows_;
   void (*find_extremes_)(const float*, int64_t, float*);
+  bool symmetric_;
+  AroundAxes slices_;
   int64_t chunks_;
 };
 
@@ -230,7 +282,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackConversion(PackContext& context) {
 absl::StatusOr<std::unique_ptr<Kernel>> PackDynamicQuantize(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) {
-    return std::make_unique<BoundDynamicQuantize>(isa, Product(node.input_shape(0)));
+    return std::make_unique<BoundDynamicQuantize>(isa, node);
   });
 }
 

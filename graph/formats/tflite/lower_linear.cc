@@ -1,9 +1,13 @@
 // Convolutions and matrix products.
 #include <algorithm>
+#include <functional>
 #include <utility>
+#include <vector>
 
 #include "graph/formats/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
+#include "graph/ops/fused_quantized.h"
+#include "graph/ops/quantization.h"
 
 namespace troupe::tflite {
 namespace {
@@ -29,13 +33,35 @@ absl::StatusOr<Attributes> Conv3DAttributes(const schema::Conv3DOptions& options
   return attributes;
 }
 
+// A hybrid layer rounds its input to bytes, by a scale for each index of the first `batch_axes`
+// axes. If no integer kernel could take them, the input stays as it is, which is more exact.
+Value LayerInput(Operator& op, Value x, int batch_axes, bool symmetric, int channel_axis = 0) {
+  const Tensor* weights = op.builder().ConstantOf(op.input(1));
+  const TensorType type = op.builder().TypeOf(x);
+  if (type.dtype != DType::kFloat32 || !type.dims || weights == nullptr ||
+      !IsByte(weights->dtype()) || weights->rank() < 2 || weights->size() == 0 ||
+      weights->size() / weights->dim(channel_axis) > kMaxIntegerDepth) {
+    return x;
+  }
+  const Values bytes =
+      op.Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
+  return op.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+}
+
+bool ScalesDiffer(const TensorType& type) {
+  if (!type.quantization) return false;
+  const std::vector<float>& scales = type.quantization->scales;
+  return std::ranges::adjacent_find(scales, std::not_equal_to()) != scales.end();
+}
+
 // Weights with fewer channels than the input make a grouped convolution.
 Lowered LowerConv2D(Operator& op) {
   const auto& options = op.options<schema::Conv2DOptions>();
   TROUPE_ASSIGN_OR_RETURN(const int64_t per_group, op.LastSize(1));
   const int64_t groups = std::max<int64_t>(op.LastSize(0).value_or(0) / per_group, 1);
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, groups));
-  return op.Activate(op.Op("Conv", {op.input(0), op.Weights(1), op.Bias(2)}, std::move(attributes)),
+  const Value x = LayerInput(op, op.input(0), 1, /*symmetric=*/!ScalesDiffer(op.type(1)));
+  return op.Activate(op.Op("Conv", {x, op.Weights(1), op.Bias(2)}, std::move(attributes)),
                      options.activation());
 }
 
@@ -92,6 +118,8 @@ Lowered LowerFullyConnected(Operator& op) {
     TROUPE_ASSIGN_OR_RETURN(const int64_t depth, op.LastSize(1));
     if (op.rank(0) != 2 || op.dims(0)[1] != depth) x = op.builder().Reshape(x, {-1, depth});
   }
+  const int row_axes = options.keep_num_dims() ? op.rank(0) - 1 : 1;
+  x = LayerInput(op, x, row_axes, !options.asymmetric_quantize_inputs());
   Value y = op.Op("MatMul", {x, op.Weights(1)}, {{"transpose_b", true}});
   if (op.has_input(2)) {
     const Value bias = op.Bias(2);
@@ -108,7 +136,12 @@ Lowered LowerBatchMatMul(Operator& op) {
     const Value x = op.input(index);
     return gives_sums ? op.Cast(Stored(op.builder(), x), DType::kInt32) : x;
   };
-  return op.Op("MatMul", {operand(0), operand(1)},
+  Value x = operand(0);
+  if (op.rank(1) == 2 && !options.adjoint_a()) {
+    x = LayerInput(op, x, op.rank(0) - 1, !options.asymmetric_quantize_inputs(),
+                   options.adjoint_b() ? 0 : 1);
+  }
+  return op.Op("MatMul", {x, operand(1)},
                {{"transpose_a", options.adjoint_a()}, {"transpose_b", options.adjoint_b()}});
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/dims.h"
@@ -111,7 +112,7 @@ TEST_CASE("Matrix products by bytes are within a step, from and to bytes or floa
   }
 }
 
-TEST_CASE("Hybrid convolutions compute in float") {
+TEST_CASE("Convolutions of floats by bytes compute in float") {
   for (int seed = 0; seed < 30; ++seed) {
     INFO("seed " << seed);
     ByteNetwork n(seed);
@@ -126,7 +127,47 @@ TEST_CASE("Hybrid convolutions compute in float") {
   }
 }
 
-TEST_CASE("Each row of a hybrid product keeps its own magnitude, and NaN") {
+// Floats of `shape` that are rounded to bytes. Their magnitude varies along the first axes.
+Value FedRounded(ByteNetwork& n, const Shape& shape, int batch_axes) {
+  Tensor x = n.random.Floats(shape);
+  const int64_t slice = Product(absl::MakeSpan(shape).subspan(batch_axes));
+  for (int64_t i = 0; i < x.size(); ++i) {
+    x.mutable_data<float>()[i] += static_cast<float>(i / slice % 4) - 1;
+  }
+  const Values bytes = n.Op("DynamicQuantize", {n.Fed(x)},
+                            {{"batch_axes", batch_axes}, {"symmetric", n.random.OneIn(3)}});
+  return n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+}
+
+TEST_CASE("Each row of a product, and each image of a convolution, may have its own scale") {
+  for (int seed = 0; seed < 30; ++seed) {
+    INFO("seed " << seed);
+    ByteNetwork dense(seed);
+    Shape shape = dense.random.RandomShape(seed % 3, 14);
+    const int64_t depth = dense.random.Int(2, 90);
+    shape.push_back(depth);
+    const Value rows = FedRounded(dense, shape, seed % 3);
+    dense.CheckBecomes(ByWeights(dense, rows, depth, dense.random.Int(2, 280)),
+                       "DynamicQuantize QuantizedFusedMatMul", 1e-4);
+
+    ByteNetwork n(seed);
+    const Shape window = seed % 2 == 0 ? Shape{1, 1} : n.random.RandomShape(2, 3);
+    shape = ImagesFor(n, window, 6);
+    shape[0] = 3;
+    const Value w = n.Weights({n.random.Int(2, 70), window[0], window[1], 6}, 0);
+    const Attributes attributes = seed % 2 == 0 ? Attributes() : AnyWindow(n, window);
+    n.CheckBecomes(n.Op("Conv", {FedRounded(n, shape, 1), w}, attributes),
+                   "DynamicQuantize QuantizedFusedConv", 1e-4);
+  }
+}
+
+TEST_CASE("Scales that are not one for each row stay out of a product") {
+  ByteNetwork n;
+  n.CheckBecomes(n.MatMul(FedRounded(n, {2, 3, 8}, 1), n.Weights({8, 5}, 1)),
+                 "DynamicQuantize Dequantize QuantizedFusedMatMul", 1e-4);
+}
+
+TEST_CASE("Each row of a product of floats by bytes keeps its own magnitude, and NaN") {
   ByteNetwork n;
   const std::vector<float> magnitudes = {1e30f, 1, NAN, 0, 1e-25f, 1e-42f};
   Tensor x = n.random.Floats({std::ssize(magnitudes), 100}, 0.5, 1);
@@ -297,6 +338,27 @@ TEST_CASE("Bytes are not pooled where an empty axis leaves a window on padding")
   }
 }
 
+TEST_CASE("Quantize rounds as a division does beside each tie, at any scale") {
+  Random random(2);
+  std::vector<float> scales = {1e-42f, 1e-38f, 1e38f};
+  for (int i = 0; i < 6; ++i) scales.push_back(static_cast<float>(random.Real(0.001, 3)));
+  for (const float scale : scales) {
+    for (const auto& [dtype, reach] : {std::pair{DType::kInt8, 256}, {DType::kInt16, 33000}}) {
+      // Each is alone in its vector, so that no neighbour brings on the division.
+      std::vector<float> numbers(4096);
+      for (size_t i = 0; i < numbers.size(); i += 17) {
+        const float tie = (static_cast<float>(random.Int(-reach, reach)) + 0.5f) * scale;
+        numbers[i] = std::nextafter(tie, random.Pick({0.f, tie, 2 * tie}));
+      }
+      CheckKernels("Quantize", {Tensor::FromVector(numbers)},
+                   {{"scales", Attribute::Floats{scale}},
+                    {"zero_points", IntList{-100}},
+                    {"to", dtype},
+                    {"ties", random.Pick({"even", "away"})}});
+    }
+  }
+}
+
 TEST_CASE("Conversions give the reference's bits, also for ties, NaN and huge values") {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Random random(1);
@@ -318,6 +380,11 @@ TEST_CASE("Conversions give the reference's bits, also for ties, NaN and huge va
     CheckKernels("DynamicQuantize", {random.Floats({size}, -1, 5)});
     CheckKernels("DynamicQuantize", {random.Floats({size}, -2, -1)});
     CheckKernels("DynamicQuantize", {random.Floats({size}, 0, 0)});
+    for (const int batch_axes : {0, 1, 2, 3}) {
+      const Attributes attributes = {{"batch_axes", batch_axes}, {"symmetric", random.OneIn(2)}};
+      CheckKernels("DynamicQuantize", {random.Floats({2, 3, size}, -1, 5)}, attributes);
+      CheckKernels("DynamicQuantize", {random.Floats({2, 0, size})}, attributes);
+    }
   }
 }
 

@@ -131,6 +131,32 @@ TEST_CASE("Dynamically quantised products become one layer with their scales and
   }
 }
 
+TEST_CASE("Layers that round one value in one way share its bytes") {
+  ByteNetwork n;
+  const Value x = n.Fed(n.random.Floats({3, 8}));
+  const auto layer = [&](bool symmetric) {
+    const Values bytes =
+        n.Op("DynamicQuantize", {x}, {{"batch_axes", 1}, {"symmetric", symmetric}});
+    return n.MatMul(n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]}), n.Weights({8, 5}, 1));
+  };
+  n.CheckBecomes(n.Concat({layer(false), layer(false), layer(true)}, 0),
+                 "DynamicQuantize DynamicQuantize QuantizedFusedMatMul QuantizedFusedMatMul "
+                 "QuantizedFusedMatMul Concat",
+                 1e-4);
+}
+
+TEST_CASE("A transpose stays behind a DynamicQuantize that has a scale for each row") {
+  ByteNetwork n;
+  const Values bytes =
+      n.Op("DynamicQuantize", {n.Fed(n.random.Floats({3, 8}))}, {{"batch_axes", 1}});
+  n.CheckBecomes(n.Transpose(bytes[0], {1, 0}), "DynamicQuantize Transpose", 0);
+  for (const int batch_axes : {-1, 3}) {
+    ByteNetwork bad;
+    bad.Op("DynamicQuantize", {bad.Fed(bad.random.Floats({3, 8}))}, {{"batch_axes", batch_axes}});
+    CHECK_ERROR(bad.Finish().status(), "batch_axes", "out of range");
+  }
+}
+
 TEST_CASE("Other integer products that are cast to floats reach fast kernels too") {
   {
     ByteNetwork n;

@@ -131,9 +131,44 @@ TEST_CASE("Hybrid weights are signed, even if an old file calls them uint8") {
     graph.tensors[w].dtype = stated;
     graph.outputs = {graph.Apply("FULLY_CONNECTED", {graph.Input("x", DType::kFloat32, {1, 2}), w}),
                      graph.Apply("EMBEDDING_LOOKUP", {graph.Constant(List({0})), w})};
-    const std::vector<Tensor> outputs = RunModel({{graph}}, {Floats({1, 2}, {10, 1})});
-    CHECK_CLOSE(outputs[0], Floats({1, 1}, {14.5}));
+    const std::vector<Tensor> outputs = RunModel({{graph}}, {Floats({1, 2}, {127, 2})});
+    CHECK_CLOSE(outputs[0], Floats({1, 1}, {189.5}));
     CHECK_CLOSE(outputs[1], Floats({1, 2}, {1.5, -0.5}));
+  }
+}
+
+// Each output is the second number of a row, whose first sets its scale.
+TEST_CASE("A hybrid layer rounds each row of its input, in the way that its file says") {
+  constexpr int kSize = 4;
+  std::vector<int8_t> second(kSize * kSize);
+  for (int i = 0; i < kSize; ++i) second[i * kSize + 1] = 1;
+  std::vector<float> rows(2 * kSize);
+  rows[0] = 127 * 255;
+  rows[kSize] = rows[0] / 4;
+  rows[1] = rows[kSize + 1] = 300;
+  const auto check = [&](const char* code, OptionsSpec options, int rank, bool asymmetric) {
+    INFO(code << (asymmetric ? ", asymmetric" : ""));
+    Shape x(rank, 1), w(rank, 1);
+    x[0] = 2;
+    x.back() = w[0] = w.back() = kSize;
+    SubgraphSpec graph;
+    std::vector<float> scales(kSize, 1);
+    if (rank == 4 && asymmetric) scales.back() = 2;
+    const int weights =
+        graph.Quantize(graph.Constant(Make(w, second)), scales, std::vector<int64_t>(kSize));
+    graph.outputs = {graph.Apply(code,
+                                 {graph.Input("x", DType::kFloat32, {x.begin(), x.end()}), weights},
+                                 std::move(options))};
+    const Tensor y = RunModel({{graph}}, {Make(x, rows)})[0];
+    CHECK(y.values<float>()[0] == (asymmetric ? 2 * 127.f : 255.f));
+    CHECK(y.values<float>()[kSize] == (asymmetric ? 9 * 127.f / 4 : 5 * 255.f / 4));
+    const std::string file = ModelSpec{{graph}}.Serialize();
+    CHECK(OpNames(Optimized(Must(LoadBytes(file)))).starts_with("DynamicQuantize QuantizedFused"));
+  };
+  for (const bool asymmetric : {false, true}) {
+    check("FULLY_CONNECTED", {"FullyConnected", {0, 0, 0, asymmetric}}, 2, asymmetric);
+    check("BATCH_MATMUL", {"BatchMatMul", {0, 1, asymmetric}}, 2, asymmetric);
+    check("CONV_2D", {"Conv2D", {kValid, 1, 1}}, 4, asymmetric);
   }
 }
 
