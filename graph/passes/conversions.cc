@@ -35,4 +35,11 @@ std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value)
   return reader;
 }
 
+const Node* RoundingBefore(const Editor& editor, ValueId value) {
+  const Node* back = editor.ProducedBy(value, "Dequantize");
+  if (back == nullptr || back->attributes.Int("axis") != 0) return nullptr;
+  const Node* rounding = editor.ProducedBy(back->inputs[0], "DynamicQuantize");
+  return rounding != nullptr && rounding->outputs == back->inputs ? rounding : nullptr;
+}
+
 }  // namespace troupe

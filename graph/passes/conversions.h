@@ -24,6 +24,9 @@ std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId val
 // The Quantize with one scale that has the only use of `value`.
 std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value);
 
+// The DynamicQuantize whose three outputs a Dequantize turns back into `value`, or null.
+const Node* RoundingBefore(const Editor& editor, ValueId value);
+
 }  // namespace troupe
 
 #endif  // TROUPE_GRAPH_PASSES_CONVERSIONS_H_

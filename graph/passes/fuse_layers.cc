@@ -14,6 +14,7 @@
 #include "graph/op_def.h"
 #include "graph/ops/fused_linear.h"
 #include "graph/ops/linear.h"
+#include "graph/passes/conversions.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/zero_padding.h"
 
@@ -63,7 +64,7 @@ class GrowingLayer {
 
   absl::Status Grow() {
     const std::vector<ValueId> original_inputs = node_.inputs;
-    if (node_.Is("Conv")) AbsorbPadding();
+    if (node_.Is("Conv")) TROUPE_RETURN_IF_ERROR(AbsorbPaddingOfInput());
     if (node_.Is("MatMul")) {
       AbsorbTranspose(kLayerInput, "transpose_a");
       AbsorbTranspose(kLayerWeights, "transpose_b");
@@ -91,13 +92,32 @@ class GrowingLayer {
     return (*dims)[dims->size() - (node_.attributes.Bool("transpose_b") ? 2 : 1)].size();
   }
 
-  void AbsorbPadding() {
-    const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, node_.inputs[kLayerInput]);
-    if (!padding || node_.attributes.String("padding") != "explicit") return;
+  // Also from before a rounding to bytes, whose range always holds zero.
+  absl::Status AbsorbPaddingOfInput() {
+    ValueId& x = node_.inputs[kLayerInput];
+    const Node* found = RoundingBefore(editor_, x);
+    if (found == nullptr || found->attributes.Int("batch_axes") > 1) {
+      x = AbsorbPadding(x);
+      return absl::OkStatus();
+    }
+    const Node rounding = *found;
+    const ValueId unpadded = AbsorbPadding(rounding.inputs[0]);
+    if (unpadded == rounding.inputs[0]) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(const ValueId bytes, editor_.AddNode(rounding.name, "DynamicQuantize",
+                                                                 {unpadded}, rounding.attributes));
+    TROUPE_ASSIGN_OR_RETURN(x, editor_.AddNode(rounding.name, "Dequantize",
+                                               editor_.node(editor_.producer(bytes)).outputs));
+    return absl::OkStatus();
+  }
+
+  // Returns what the layer is to read in place of `x`.
+  ValueId AbsorbPadding(ValueId x) {
+    const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, x);
+    if (!padding || node_.attributes.String("padding") != "explicit") return x;
     if (!AllEqual({padding->before.front(), padding->before.back(), padding->after.front(),
                    padding->after.back()},
                   0)) {
-      return;
+      return x;
     }
     const size_t axes = padding->before.size() - 2;
     const absl::Span<const int64_t> own = node_.attributes.Ints("pads");
@@ -107,9 +127,9 @@ class GrowingLayer {
       pads[axis] += std::min(padding->before[axis + 1], kMaxFoldedPad + 1);
       pads[axes + axis] += std::min(padding->after[axis + 1], kMaxFoldedPad + 1);
     }
-    if (*std::max_element(pads.begin(), pads.end()) > kMaxFoldedPad) return;
+    if (*std::max_element(pads.begin(), pads.end()) > kMaxFoldedPad) return x;
     node_.attributes.Set({"pads", std::move(pads)});
-    node_.inputs[kLayerInput] = padding->source;
+    return padding->source;
   }
 
   void AbsorbTranspose(LayerOperand operand, const std::string& flag) {

@@ -49,11 +49,9 @@ class QuantizedNode {
       const auto shape = before.has_input(operand) ? before.input(operand).shape() : std::nullopt;
       return shape && Product(*shape) == 1;
     };
-    const Node* source = editor_.ProducedBy(before.node().inputs[0], "DynamicQuantize");
     const bool has_one = is_scalar(1) && (!before.has_input(2) || is_scalar(2));
-    const bool has_one_each = source != nullptr && source->outputs == before.node().inputs &&
-                              source->attributes.Int("batch_axes") == batch_axes &&
-                              before.attributes().Int("axis") == 0;
+    const Node* rounding = RoundingBefore(editor_, node_.inputs[0]);
+    const bool has_one_each = rounding && rounding->attributes.Int("batch_axes") == batch_axes;
     if (!IsByte(before.input(0).dtype) || !(has_one || has_one_each) ||
         before.input(1).dtype != DType::kFloat32) {
       return false;
@@ -166,7 +164,7 @@ class QuantizedNode {
   ValueId output_;
 };
 
-// With float activations the layer is a hybrid one, whose weights still stay bytes.
+// The weights stay bytes even if the activations are floats.
 absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
   const Node layer = editor.node(id);
   const std::optional<Shape> weights = editor.value(layer.inputs[kLayerWeights]).type.shape();
@@ -258,12 +256,18 @@ void ShareDynamicQuantizes(Editor& editor) {
   for (NodeId id = 0; id < editor.num_nodes(); ++id) {
     if (!editor.is_live(id) || !editor.node(id).Is("DynamicQuantize")) continue;
     const Node node = editor.node(id);
+    const Node* reshape = editor.ProducedBy(node.inputs[0], "Reshape");
+    const bool is_reshaped = reshape != nullptr && editor.constant(reshape->input(1)) != nullptr;
+    const ValueId x = (is_reshaped ? *reshape : node).inputs[0];
     const auto [first, is_new] = firsts.try_emplace(
-        {node.inputs[0], node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
-    if (is_new) continue;
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      editor.Replace(node.outputs[i], editor.node(first->second).outputs[i]);
+        {x, node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
+    const Node twin = editor.node(first->second);
+    if (is_new ||
+        !(twin.inputs == node.inputs || SurelySameDims(editor.value(twin.inputs[0]).type.dims,
+                                                       editor.value(node.inputs[0]).type.dims))) {
+      continue;
     }
+    for (const int i : {0, 1, 2}) editor.Replace(node.outputs[i], twin.outputs[i]);
   }
 }
 

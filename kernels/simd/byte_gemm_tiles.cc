@@ -149,26 +149,18 @@ HWY_INLINE auto ConvertedTo(V v) {
 // Out of line, since every tile of this height ends with it. If it took a vector by value, GCC
 // would leave the upper halves of the registers dirty, which slows the callers down.
 template <int kRows>
-HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const int32_t* starts,
-                               const float* scales, const BytePanelProduct& product, int64_t row,
-                               int64_t column) {
-  const ByteRows& rows = product.rows;
+HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const float* scales,
+                               const BytePanelProduct& product, int64_t row, int64_t column) {
   const FirstLanes lanes(product.columns - column);
-  const Floats units = hn::Mul(hn::Load(FloatTag(), scales + column), Splat(rows.scale));
+  const Floats column_scales = hn::Load(FloatTag(), scales + column);
   const Floats bias = LoadBias(product.out, column, lanes);
+  const float* row_scales = product.rows.row_scales;
   Floats results[kRows];
   TROUPE_UNROLLED
-  for (int r = 0; r < kRows; ++r) results[r] = sums[r];
-  if (rows.row_scales != nullptr) {
-    const Floats start = hn::ConvertTo(FloatTag(), hn::Load(IntTag(), starts + column));
-    TROUPE_UNROLLED
-    for (int r = 0; r < kRows; ++r) {
-      results[r] = hn::Mul(hn::MulAdd(Splat(rows.row_zeros[row + r]), start, results[r]),
-                           Splat(rows.row_scales[row + r]));
-    }
+  for (int r = 0; r < kRows; ++r) {
+    const float row_scale = row_scales != nullptr ? row_scales[row + r] : product.rows.scale;
+    results[r] = hn::MulAdd(sums[r], hn::Mul(column_scales, Splat(row_scale)), bias);
   }
-  TROUPE_UNROLLED
-  for (int r = 0; r < kRows; ++r) results[r] = hn::MulAdd(results[r], units, bias);
   StoreSums(results, product.out, row, column, lanes);
 }
 
@@ -179,8 +171,11 @@ class ByteTile {
   static HWY_NOINLINE void Multiply(const BytePanelProduct& product, int64_t row) {
     ByteTile tile(product, row);
     if (product.rows.sums != nullptr) tile.AddOffsets();
+    if constexpr (kTakesBytes) {
+      if (product.rows.row_zeros != nullptr) tile.TakeOffRowZeros();
+    }
     tile.AddProducts();
-    if constexpr (std::is_integral_v<Sum> && kLimbs == 1) {
+    if constexpr (kTakesBytes) {
       if (product.bytes != nullptr) return tile.StoreAsBytes();
     }
     tile.StoreAsFloats();
@@ -190,6 +185,7 @@ class ByteTile {
   using Sum = typename Arithmetic::Sum;
   using Sums = hn::Vec<hn::ScalableTag<Sum>>;
   static constexpr int kLimbs = Arithmetic::kLimbs;
+  static constexpr bool kTakesBytes = std::is_integral_v<Sum> && kLimbs == 1;
 
   HWY_INLINE ByteTile(const BytePanelProduct& product, int64_t row) : product_(product), row_(row) {
     TROUPE_UNROLLED
@@ -222,6 +218,18 @@ class ByteTile {
       const Ints offsets = hn::Load(IntTag(), Header<int32_t>(kColumnOffsets) + v * kFloatLanes);
       return hn::Mul(row_sum, ConvertedTo<Sum>(offsets));
     });
+  }
+
+  HWY_INLINE void TakeOffRowZeros() {
+    TROUPE_UNROLLED
+    for (int r = 0; r < kRows; ++r) {
+      const Ints zero = hn::Set(IntTag(), product_.rows.row_zeros[row_ + r]);
+      TROUPE_UNROLLED
+      for (int v = 0; v < kVectors; ++v) {
+        const Ints start = hn::Load(IntTag(), Header<int32_t>(kColumnStarts) + v * kFloatLanes);
+        sums_[r][v] = hn::Add(sums_[r][v], hn::Mul(start, zero));
+      }
+    }
   }
 
   HWY_INLINE void AddProducts() {
@@ -295,8 +303,8 @@ class ByteTile {
       for (int r = 0; r < kRows / kLimbs; ++r) results[v][r] = Joined(r * kLimbs, v);
     }
     for (int v = 0; v < kVectors; ++v) {
-      FinishFloats(results[v], Header<int32_t>(kColumnStarts), Header<float>(kColumnScales),
-                   product_, row_ / kLimbs, v * kFloatLanes);
+      FinishFloats(results[v], Header<float>(kColumnScales), product_, row_ / kLimbs,
+                   v * kFloatLanes);
     }
   }
 

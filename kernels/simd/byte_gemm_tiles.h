@@ -48,7 +48,7 @@ struct ByteRows {
   int32_t zero;
   float scale;
   const float* units;  // Of limbs: the value of the lowest bit, for each three rows.
-  // If not null, each row has its own, and `zero` and `scale` are 0 and 1.
+  // If not null, each row has its own, and `zero` is 0.
   const uint8_t* row_zeros;
   const float* row_scales;
 };

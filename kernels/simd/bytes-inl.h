@@ -50,7 +50,7 @@ HWY_INLINE void StoreSomeBytes(hn::Vec<D> v, D d, uint8_t* to, int64_t count) {
 #else
   uint8_t lanes[hn::MaxLanes(D())];
   hn::StoreU(v, d, lanes);
-  std::memcpy(to, lanes, count);
+  std::copy_n(lanes, count, to);
 #endif
 }
 

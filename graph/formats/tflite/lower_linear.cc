@@ -33,16 +33,20 @@ absl::StatusOr<Attributes> Conv3DAttributes(const schema::Conv3DOptions& options
   return attributes;
 }
 
+// Whether input 1 is weights that an integer kernel takes. `axis` has their output channels.
+bool HasByteWeights(Operator& op, int axis) {
+  const Tensor* weights = op.builder().ConstantOf(op.input(1));
+  const TensorType type = op.type(1);
+  return weights != nullptr && IsByte(type.dtype) && weights->rank() >= 2 && weights->size() > 0 &&
+         weights->size() / weights->dim(axis) <= kMaxIntegerDepth &&
+         (!IsQuantizedAlongAxis(type) || type.quantization->axis == axis);
+}
+
 // A hybrid layer rounds its input to bytes, by a scale for each index of the first `batch_axes`
 // axes. If no integer kernel could take them, the input stays as it is, which is more exact.
 Value LayerInput(Operator& op, Value x, int batch_axes, bool symmetric, int channel_axis = 0) {
-  const Tensor* weights = op.builder().ConstantOf(op.input(1));
   const TensorType type = op.builder().TypeOf(x);
-  if (type.dtype != DType::kFloat32 || !type.dims || weights == nullptr ||
-      !IsByte(weights->dtype()) || weights->rank() < 2 || weights->size() == 0 ||
-      weights->size() / weights->dim(channel_axis) > kMaxIntegerDepth) {
-    return x;
-  }
+  if (type.dtype != DType::kFloat32 || !type.dims || !HasByteWeights(op, channel_axis)) return x;
   const Values bytes =
       op.Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
   return op.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
@@ -60,7 +64,9 @@ Lowered LowerConv2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t per_group, op.LastSize(1));
   const int64_t groups = std::max<int64_t>(op.LastSize(0).value_or(0) / per_group, 1);
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv2DAttributes(options, groups));
-  const Value x = LayerInput(op, op.input(0), 1, /*symmetric=*/!ScalesDiffer(op.type(1)));
+  Value x = op.input(0);
+  const bool is_depthwise = groups > 1 && per_group == 1;
+  if (!is_depthwise) x = LayerInput(op, x, 1, /*symmetric=*/!ScalesDiffer(op.type(1)));
   return op.Activate(op.Op("Conv", {x, op.Weights(1), op.Bias(2)}, std::move(attributes)),
                      options.activation());
 }

@@ -9,6 +9,7 @@
 
 #include "graph/dims.h"
 #include "test/kernels/quantized/network.h"
+#include "troupe/engine.h"
 
 namespace troupe::test {
 namespace {
@@ -159,6 +160,32 @@ TEST_CASE("Each row of a product, and each image of a convolution, may have its 
     n.CheckBecomes(n.Op("Conv", {FedRounded(n, shape, 1), w}, attributes),
                    "DynamicQuantize QuantizedFusedConv", 1e-4);
   }
+}
+
+TEST_CASE("A row that is rounded to bytes gives the same bits alone and among others") {
+  constexpr int64_t kDepth = 8192;
+  ByteNetwork n;
+  const Values bytes = n.Op("DynamicQuantize", {n.Input("x", DType::kFloat32, {"rows", kDepth})},
+                            {{"batch_axes", 1}});
+  const Tensor weights = n.random.Values(DType::kInt8, {kDepth, 5}, 0, 127);
+  const Value w = n.Op("Dequantize", {n.Constant(weights)}, {{"scales", Attribute::Floats{1e-9f}}});
+  n.Output("y", n.MatMul(n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]}), w));
+  Engine engine;
+  const Executor executor = Must(engine.Prepare(Must(n.Finish())));
+  const Tensor x = n.random.Floats({2, kDepth}, -1e37, 1e37);
+  const Tensor both = Must(executor.Run({x}))[0];
+  const Tensor first = Must(executor.Run({Tensor::Wrap({1, kDepth}, x.data<float>())}))[0];
+  CHECK_CLOSE(Tensor::Wrap({1, 5}, both.data<float>()), first, 0);
+}
+
+TEST_CASE("A convolution takes in the padding before a rounding to bytes") {
+  ByteNetwork n;
+  const Value x =
+      n.Op("Pad", {n.Fed(n.random.Floats({2, 6, 4}, 1, 2)), n.Ints({0, 2, 0, 0, 1, 0})});
+  const Values bytes = n.Op("DynamicQuantize", {x}, {{"batch_axes", 1}});
+  const Value rounded = n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+  n.CheckBecomes(n.Op("Conv", {rounded, n.Weights({5, 3, 4}, 0)}),
+                 "DynamicQuantize QuantizedFusedConv", 1e-4);
 }
 
 TEST_CASE("Scales that are not one for each row stay out of a product") {

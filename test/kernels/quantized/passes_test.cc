@@ -133,16 +133,18 @@ TEST_CASE("Dynamically quantised products become one layer with their scales and
 
 TEST_CASE("Layers that round one value in one way share its bytes") {
   ByteNetwork n;
-  const Value x = n.Fed(n.random.Floats({3, 8}));
+  const Value fed = n.Fed(n.random.Floats({1, 3, 8}));
   const auto layer = [&](bool symmetric) {
+    const Value x = n.Reshape(fed, {3, 8});
     const Values bytes =
         n.Op("DynamicQuantize", {x}, {{"batch_axes", 1}, {"symmetric", symmetric}});
     return n.MatMul(n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]}), n.Weights({8, 5}, 1));
   };
-  n.CheckBecomes(n.Concat({layer(false), layer(false), layer(true)}, 0),
-                 "DynamicQuantize DynamicQuantize QuantizedFusedMatMul QuantizedFusedMatMul "
-                 "QuantizedFusedMatMul Concat",
-                 1e-4);
+  n.CheckBecomes(
+      n.Concat({layer(false), layer(false), layer(true)}, 0),
+      "Reshape DynamicQuantize Reshape DynamicQuantize QuantizedFusedMatMul QuantizedFusedMatMul "
+      "QuantizedFusedMatMul Concat",
+      1e-4);
 }
 
 TEST_CASE("A transpose stays behind a DynamicQuantize that has a scale for each row") {

@@ -118,6 +118,7 @@ TEST_CASE("QuantizeLinear and DequantizeLinear take blocks, axes and types") {
 TEST_CASE("A constant scale or zero point that makes no sense is refused by name") {
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(x, sx, zx)", {}, {4}, {4}, 0), "'sx'", "scale 0");
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(x, sw)", {{"axis", 0}}, {4}), "'sw'", "2 scales");
+  CHECK_ERROR(RunQuantized("y = DequantizeLinear(w, sx, w)", {{"axis", 0}}, {4}), "or vectors");
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(w, sx, zx)", {}, {4}), "zero point must be int8");
 }
 

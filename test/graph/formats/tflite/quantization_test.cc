@@ -172,6 +172,20 @@ TEST_CASE("A hybrid layer rounds each row of its input, in the way that its file
   }
 }
 
+TEST_CASE("A hybrid layer that has no integer kernel leaves its input as it is") {
+  const auto check = [](const char* code, OptionsSpec options, std::vector<int> x, const Shape& w) {
+    SubgraphSpec graph;
+    const int weights =
+        graph.Quantize(graph.Constant(Random(1).Values(DType::kInt8, w, -9, 9)), {1, 2}, {0, 0});
+    const int input = graph.Input("x", DType::kFloat32, std::move(x));
+    graph.outputs = {graph.Apply(code, {input, weights}, std::move(options))};
+    const std::string file = ModelSpec{{graph}}.Serialize();
+    CHECK(OpNames(Optimized(Must(LoadBytes(file)))).find("uantize") == std::string::npos);
+  };
+  check("CONV_2D", {"Conv2D", {kValid, 1, 1}}, {2, 3, 3, 2}, {2, 3, 3, 1});
+  check("BATCH_MATMUL", {}, {4, 2}, {2, 3});
+}
+
 TEST_CASE("A hybrid LSTM keeps its weights in bytes") {
   ModelSpec model = ModelOf(RecurrentCases()[0], Feed::kConstants).model;
   SubgraphSpec& graph = model.subgraphs[0];
