@@ -5,14 +5,19 @@ troupe_library(troupe_test_support support/*.cc)
 target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats
   $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
 target_compile_options(troupe_test_support PRIVATE -O1)
-set_source_files_properties(support/main.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(support/main.cc PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 target_compile_definitions(troupe_test_support PUBLIC
   CATCH_CONFIG_DISABLE_MATCHERS)
+
+# Objects, because nothing refers to what they define, and an archive's would be left out.
+add_library(troupe_suppressions OBJECT suppressions.cc)
+troupe_configure(troupe_suppressions)
 
 # troupe_test(<name> <source globs>...): the program <name>_test.
 function(troupe_test name)
   troupe_program(${name}_test ${ARGN})
-  target_link_libraries(${name}_test PRIVATE troupe_test_support)
+  target_link_libraries(${name}_test PRIVATE troupe_test_support troupe_suppressions)
   target_compile_options(${name}_test PRIVATE -O0)
   set_target_properties(${name}_test PROPERTIES UNITY_BUILD ON)
   # The others work on one thread, and would only lengthen the build.
@@ -59,7 +64,7 @@ target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_jso
 troupe_test(allocation executor/allocation/*.cc)
 
 troupe_program(soak soak/*.cc)
-target_link_libraries(soak PRIVATE troupe absl::strings absl::str_format)
+target_link_libraries(soak PRIVATE troupe troupe_suppressions absl::strings absl::str_format)
 target_compile_options(soak PRIVATE -O1)
 if(TROUPE_SANITIZERS)
   target_compile_definitions(soak PRIVATE TROUPE_SANITIZED)
@@ -92,6 +97,7 @@ if(TARGET troupe_cli AND TROUPE_WITH_TFLITE AND TROUPE_WITH_NATIVE AND TROUPE_WI
     target_compile_definitions(tools_test PRIVATE TROUPE_SANITIZED)
   endif()
   add_dependencies(tools_test troupe_cli)
+  set_tests_properties(tools PROPERTIES COST 100)  # The longest starts first.
 endif()
 
 if(NOT TROUPE_SANITIZERS)

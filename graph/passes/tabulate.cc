@@ -29,7 +29,9 @@ Tensor AllBytes(DType dtype) {
   return Tensor::Wrap(dtype, {256}, bytes->data(), bytes);
 }
 
-std::string_view BytesOf(const Tensor& table) { return {table.data<char>(), table.size_bytes()}; }
+std::string_view ContentsOf(const Tensor& table) {
+  return {table.data<char>(), table.size_bytes()};
+}
 
 class Tabulator {
  public:
@@ -109,12 +111,13 @@ class Tabulator {
     const TensorType& root = editor_.value(result.root).type;
     Attributes attributes;
     if (wanted.quantization) StoreQuantization(*wanted.quantization, attributes);
-    if (root.dtype == wanted.dtype && BytesOf(result.table) == BytesOf(AllBytes(root.dtype))) {
+    if (root.dtype == wanted.dtype &&
+        ContentsOf(result.table) == ContentsOf(AllBytes(root.dtype))) {
       if (root.quantization == wanted.quantization) return result.root;
       return editor_.AddNode(node.name, "Relabel", {result.root}, std::move(attributes));
     }
     attributes.Set({"to", wanted.dtype});
-    const ValueId table = editor_.AddConstant(result.table, BytesOf(result.table), {});
+    const ValueId table = editor_.AddConstant(result.table, ContentsOf(result.table), {});
     return editor_.AddNode(node.name, "Lookup", {result.root, table}, std::move(attributes));
   }
 

@@ -10,7 +10,6 @@
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include "hwy/highway.h"
 #include "kernels/simd/byte_scales.h"
@@ -37,7 +36,7 @@ HWY_INLINE hn::Vec<D> LoadSomeBytes(D d, const uint8_t* from, int64_t count) {
   return hn::MaskedLoad(hn::FirstN(d, count), d, from);
 #else
   uint8_t lanes[hn::MaxLanes(D())] = {};
-  std::memcpy(lanes, from, count);
+  std::copy_n(from, count, lanes);
   return hn::LoadU(d, lanes);
 #endif
 }
