@@ -261,12 +261,10 @@ void ShareDynamicQuantizes(Editor& editor) {
     const ValueId x = (is_reshaped ? *reshape : node).inputs[0];
     const auto [first, is_new] = firsts.try_emplace(
         {x, node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
+    if (is_new) continue;
     const Node twin = editor.node(first->second);
-    if (is_new ||
-        !(twin.inputs == node.inputs || SurelySameDims(editor.value(twin.inputs[0]).type.dims,
-                                                       editor.value(node.inputs[0]).type.dims))) {
-      continue;
-    }
+    const auto dims = [&](const Node& of) { return editor.value(of.inputs[0]).type.dims; };
+    if (twin.inputs != node.inputs && !SurelySameDims(dims(twin), dims(node))) continue;
     for (const int i : {0, 1, 2}) editor.Replace(node.outputs[i], twin.outputs[i]);
   }
 }

@@ -135,9 +135,7 @@ Value FedRounded(ByteNetwork& n, const Shape& shape, int batch_axes) {
   for (int64_t i = 0; i < x.size(); ++i) {
     x.mutable_data<float>()[i] += static_cast<float>(i / slice % 4) - 1;
   }
-  const Values bytes = n.Op("DynamicQuantize", {n.Fed(x)},
-                            {{"batch_axes", batch_axes}, {"symmetric", n.random.OneIn(3)}});
-  return n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+  return n.Rounded(n.Fed(x), batch_axes, n.random.OneIn(3));
 }
 
 TEST_CASE("Each row of a product, and each image of a convolution, may have its own scale") {
@@ -165,11 +163,10 @@ TEST_CASE("Each row of a product, and each image of a convolution, may have its 
 TEST_CASE("A row that is rounded to bytes gives the same bits alone and among others") {
   constexpr int64_t kDepth = 8192;
   ByteNetwork n;
-  const Values bytes = n.Op("DynamicQuantize", {n.Input("x", DType::kFloat32, {"rows", kDepth})},
-                            {{"batch_axes", 1}});
+  const Value rows = n.Rounded(n.Input("x", DType::kFloat32, {"rows", kDepth}), 1);
   const Tensor weights = n.random.Values(DType::kInt8, {kDepth, 5}, 0, 127);
   const Value w = n.Op("Dequantize", {n.Constant(weights)}, {{"scales", Attribute::Floats{1e-9f}}});
-  n.Output("y", n.MatMul(n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]}), w));
+  n.Output("y", n.MatMul(rows, w));
   Engine engine;
   const Executor executor = Must(engine.Prepare(Must(n.Finish())));
   const Tensor x = n.random.Floats({2, kDepth}, -1e37, 1e37);
@@ -182,9 +179,7 @@ TEST_CASE("A convolution takes in the padding before a rounding to bytes") {
   ByteNetwork n;
   const Value x =
       n.Op("Pad", {n.Fed(n.random.Floats({2, 6, 4}, 1, 2)), n.Ints({0, 2, 0, 0, 1, 0})});
-  const Values bytes = n.Op("DynamicQuantize", {x}, {{"batch_axes", 1}});
-  const Value rounded = n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
-  n.CheckBecomes(n.Op("Conv", {rounded, n.Weights({5, 3, 4}, 0)}),
+  n.CheckBecomes(n.Op("Conv", {n.Rounded(x, 1), n.Weights({5, 3, 4}, 0)}),
                  "DynamicQuantize QuantizedFusedConv", 1e-4);
 }
 

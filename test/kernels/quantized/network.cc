@@ -63,6 +63,12 @@ Value ByteNetwork::Quantized(Value x, float scale) {
              {"plain", random.OneIn(2)}});
 }
 
+Value ByteNetwork::Rounded(Value x, int batch_axes, bool symmetric) {
+  const Values bytes =
+      Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
+  return Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+}
+
 void ByteNetwork::CheckBecomes(Value output, std::string_view ops, double tolerance) {
   Output("y", output);
   const Graph graph = Must(Finish());

@@ -24,6 +24,8 @@ class ByteNetwork : public GraphBuilder {
   // Dequantised bytes, from a constant with one scale near 0.01, or one for each index of `axis`.
   Value Weights(const Shape& shape, int axis);
   Value Quantized(Value x, float scale);
+  // Through a DynamicQuantize and back.
+  Value Rounded(Value x, int batch_axes, bool symmetric = false);
 
   // The graph must become `ops`, and their kernels agree with the interpreter as in CHECK_CLOSE.
   void CheckBecomes(Value output, std::string_view ops, double tolerance = 1);

@@ -135,10 +135,7 @@ TEST_CASE("Layers that round one value in one way share its bytes") {
   ByteNetwork n;
   const Value fed = n.Fed(n.random.Floats({1, 3, 8}));
   const auto layer = [&](bool symmetric) {
-    const Value x = n.Reshape(fed, {3, 8});
-    const Values bytes =
-        n.Op("DynamicQuantize", {x}, {{"batch_axes", 1}, {"symmetric", symmetric}});
-    return n.MatMul(n.Op("Dequantize", {bytes[0], bytes[1], bytes[2]}), n.Weights({8, 5}, 1));
+    return n.MatMul(n.Rounded(n.Reshape(fed, {3, 8}), 1, symmetric), n.Weights({8, 5}, 1));
   };
   n.CheckBecomes(
       n.Concat({layer(false), layer(false), layer(true)}, 0),

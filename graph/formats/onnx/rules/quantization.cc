@@ -118,19 +118,25 @@ absl::StatusOr<Value> RealBias(Emitter& e, Value bias, const Scaling& x, const S
   return Dequantized(e, bias, units);
 }
 
+// Quantize and Dequantize would take more axes than the standard allows.
+absl::Status CheckScalarsOrVectors(Lowering& n, const Scaling& scaling) {
+  for (const Value values : {scaling.scale, scaling.zero_point}) {
+    if (values.is_left_out() || n.RankOf(values).value_or(0) <= 1) continue;
+    const TensorType type = n.builder().TypeOf(values);
+    if (type.shape() && Product(*type.shape()) == 1) continue;
+    return Invalid("without a block_size, the scale '", scaling.name,
+                   "' and its zero point must be scalars or vectors, not ", type);
+  }
+  return absl::OkStatus();
+}
+
 // Those of QuantizeLinear or DequantizeLinear. Values for blocks are spread over their elements.
 absl::StatusOr<Scaling> LinearScaling(Lowering& n) {
   Scaling scaling = Scaling::At(n, 1, n.Int("axis", 1));
   const int64_t block = n.Int("block_size", 0);
   if (block < 0) return Invalid("block_size ", block, " is negative");
   if (block == 0) {
-    for (const Value values : {scaling.scale, scaling.zero_point}) {
-      if (values.is_left_out() || n.RankOf(values).value_or(0) <= 1) continue;
-      const TensorType type = n.builder().TypeOf(values);
-      if (type.shape() && Product(*type.shape()) == 1) continue;
-      return Invalid("without a block_size, the scale '", scaling.name,
-                     "' and its zero point must be scalars or vectors, not ", type);
-    }
+    TROUPE_RETURN_IF_ERROR(CheckScalarsOrVectors(n, scaling));
     return scaling;
   }
   const Value blocks = n.Div(n.Iota(n.SizeOf(n.Input(0), scaling.axis)), n.Index(block));
