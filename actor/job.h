@@ -6,7 +6,7 @@
 #include <limits>
 
 #include "actor/actor.h"
-#include "actor/intrusive_heap.h"
+#include "actor/base/intrusive_heap.h"
 
 namespace troupe::actor {
 

@@ -8,11 +8,11 @@
 #include <mutex>
 #include <vector>
 
+#include "actor/base/spin.h"
 #include "actor/job.h"
 #include "actor/ready_queue.h"
-#include "actor/scheduler.h"
 #include "actor/shared_loop.h"
-#include "actor/spin.h"
+#include "actor/threads/scheduler.h"
 #include "actor/worker.h"
 
 namespace troupe::actor {

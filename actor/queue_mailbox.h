@@ -2,7 +2,7 @@
 #define TROUPE_ACTOR_QUEUE_MAILBOX_H_
 
 #include "actor/actor.h"
-#include "actor/spin.h"
+#include "actor/base/spin.h"
 
 namespace troupe::actor {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <limits>
 
-#include "actor/intrusive_heap.h"
+#include "actor/base/intrusive_heap.h"
 #include "actor/job.h"
 
 namespace troupe::actor {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "actor/base/spin.h"
 #include "actor/job.h"
-#include "actor/spin.h"
 
 namespace troupe::actor {
 

@@ -5,7 +5,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "actor/actor.h"
-#include "actor/float_mode.h"
+#include "actor/base/float_mode.h"
 
 namespace troupe::actor {
 

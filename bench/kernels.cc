@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "bench/support/measure.h"
-#include "graph/status.h"
-#include "kernels/simd/arithmetic_limit.h"
+#include "graph/base/status.h"
+#include "kernels/simd/peak_flops.h"
 #include "troupe/builder.h"
 #include "troupe/engine.h"
 

@@ -1,4 +1,4 @@
-troupe_library(troupe_kernels *.cc reference/*.cc simd/*.cc)
+troupe_library(troupe_kernels common/*.cc reference/*.cc simd/*.cc simd/*/*.cc)
 target_link_libraries(troupe_kernels PUBLIC troupe_graph PRIVATE hwy::hwy)
 # Each of Highway's targets is a pass over every SIMD source. Better targets have lower bits.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -11,7 +11,7 @@ else()
 endif()
 
 # A source that Highway includes once for each target cannot share a translation unit.
-file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc)
+file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc simd/*/*.cc)
 foreach(source ${simd_sources})
   file(STRINGS ${source} is_per_target REGEX "hwy/foreach_target.h")
   if(is_per_target)

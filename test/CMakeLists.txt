@@ -29,8 +29,8 @@ function(troupe_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT TROUPE_SOURCE_DIR=${PROJECT_SOURCE_DIR})
 endfunction()
 
-troupe_test(actor actor/*.cc)
-troupe_test(graph graph/*.cc)
+troupe_test(actor actor/*.cc actor/*/*.cc)
+troupe_test(graph graph/base/*.cc graph/builder/*.cc)
 
 if(TROUPE_WITH_TFLITE)
   troupe_test(tflite graph/formats/tflite/*.cc)
@@ -58,7 +58,8 @@ troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
 troupe_test(quantized kernels/quantized/*.cc)
-troupe_test(executor executor/*.cc)
+troupe_test(executor executor/actors/*.cc executor/batching/*.cc executor/engine/*.cc
+  executor/memory/*.cc executor/plan/*.cc executor/request/*.cc executor/trace/*.cc)
 target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
 # It replaces malloc and new, and so is a program of its own.
 troupe_test(allocation executor/allocation/*.cc)

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "nlohmann/json.hpp"
 #include "tools/commands.h"
 #include "tools/inputs.h"

@@ -3,8 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "graph/base/status.h"
 #include "graph/formats/native/header.h"
-#include "graph/status.h"
 #include "tools/commands.h"
 #include "troupe/load.h"
 #include "troupe/save.h"

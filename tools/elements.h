@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 
 namespace troupe::tools {
 

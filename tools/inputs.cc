@@ -9,8 +9,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "graph/dtype.h"
-#include "graph/status.h"
+#include "graph/base/dtype.h"
+#include "graph/base/status.h"
 #include "tools/npy.h"
 #include "tools/output.h"
 

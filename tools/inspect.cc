@@ -6,9 +6,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "graph/formats/importer.h"
-#include "graph/ir.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/importer.h"
+#include "graph/ir/ir.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 

@@ -5,9 +5,9 @@
 #include <string>
 #include <utility>
 
-#include "graph/boundary.h"
-#include "graph/dims.h"
-#include "graph/status.h"
+#include "graph/base/dims.h"
+#include "graph/base/status.h"
+#include "graph/builder/port_types.h"
 #include "tools/inputs.h"
 #include "troupe/load.h"
 

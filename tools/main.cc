@@ -6,8 +6,8 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 

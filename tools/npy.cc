@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "graph/dtype.h"
-#include "graph/formats/shared_bytes.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/dtype.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "tools/npy_header.h"
 #include "tools/output.h"
 #include "tools/utf8.h"

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 
 namespace troupe::tools {
 namespace {

@@ -6,7 +6,7 @@
 #include <system_error>
 
 #include "absl/strings/str_format.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "tools/utf8.h"
 
 namespace troupe::tools {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
-#include "graph/status.h"
-#include "kernels/simd/arithmetic_limit.h"
+#include "graph/base/status.h"
+#include "kernels/simd/peak_flops.h"
 #include "tools/output.h"
 
 namespace troupe::tools {

@@ -8,8 +8,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "tools/elements.h"
 #include "tools/inputs.h"
 

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "tools/commands.h"
 #include "tools/elements.h"
 #include "tools/inputs.h"

@@ -5,7 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "executor/nnapi/result.h"
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "executor/nnapi/lowering.h"
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "executor/nnapi/lowering.h"
-#include "graph/dims.h"
-#include "graph/formats/einsum.h"
-#include "graph/formats/quantized_values.h"
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/base/dims.h"
+#include "graph/formats/lowering/einsum.h"
+#include "graph/formats/lowering/quantized_values.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/dtype.h"
-#include "graph/formats/quantized_values.h"
-#include "graph/formats/tensorflow_ops.h"
-#include "graph/size_limits.h"
+#include "graph/base/dtype.h"
+#include "graph/base/size_limits.h"
+#include "graph/formats/lowering/quantized_values.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 
 namespace troupe::nnapi {
 

@@ -10,7 +10,7 @@
 
 #include "android/NeuralNetworksEx.h"
 #include "executor/nnapi/model.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "troupe/builder.h"
 
 // The first two fields of a Lowering.

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "executor/nnapi/operand_type.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/shared_bytes.h"
 
 namespace troupe::nnapi {
 

@@ -6,7 +6,7 @@
 #include "executor/nnapi/lowering.h"
 #include "executor/nnapi/result.h"
 #include "executor/nnapi/translate.h"
-#include "graph/size_limits.h"
+#include "graph/base/size_limits.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "absl/types/span.h"
 #include "executor/nnapi/operand_type.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "troupe/graph.h"
 
 namespace troupe::nnapi {

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "executor/nnapi/result.h"
-#include "graph/dims.h"
-#include "graph/infer.h"
-#include "graph/size_limits.h"
+#include "graph/base/dims.h"
+#include "graph/base/size_limits.h"
+#include "graph/ir/infer.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -5,7 +5,7 @@
 #include <initializer_list>
 
 #include "absl/functional/function_ref.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::nnapi {
 

@@ -7,9 +7,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "executor/nnapi/lowering.h"
-#include "graph/dims.h"
-#include "graph/dtype.h"
-#include "graph/formats/quantized_values.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
+#include "graph/formats/lowering/quantized_values.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -1,9 +1,8 @@
 # What the importers share with NNAPI, which needs no file format.
-troupe_library(troupe_format_support einsum.cc emitter.cc quantized_values.cc shared_bytes.cc
-  tensorflow_ops.cc)
+troupe_library(troupe_format_support common/shared_bytes.cc lowering/*.cc)
 target_link_libraries(troupe_format_support PUBLIC troupe_graph)
 
-troupe_library(troupe_formats default_registry.cc detection.cc folder.cc load.cc save.cc)
+troupe_library(troupe_formats *.cc common/folder.cc)
 target_link_libraries(troupe_formats PUBLIC troupe_format_support)
 
 # troupe_format(<NAME> <source globs>...)
@@ -32,11 +31,11 @@ function(troupe_schema format)
 endfunction()
 
 if(TROUPE_WITH_TFLITE)
-  troupe_format(TFLITE tflite/*.cc)
+  troupe_format(TFLITE tflite/*.cc tflite/model/*.cc)
   troupe_schema(tflite)
   # Only FlatBuffers' headers are needed then; Debian's archive cannot go in a shared library. The
   # setting is for parsing text as numbers, which FlexBuffers can do and is never asked to.
-  set_source_files_properties(tflite/custom_options.cc PROPERTIES
+  set_source_files_properties(tflite/model/custom_options.cc PROPERTIES
     COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
 endif()
 

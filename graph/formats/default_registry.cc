@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/base/status.h"
 #include "graph/formats/detection.h"
-#include "graph/status.h"
 #include "troupe/builder.h"
 #include "troupe/custom_op.h"
 

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "graph/formats/quantized_values.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/formats/lowering/quantized_values.h"
 
 namespace troupe {
 namespace {

@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "graph/formats/importer.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/importer.h"
 #include "graph/formats/native/header.h"
 #include "graph/formats/nnpackage/package.h"
-#include "graph/status.h"
-#include "graph/user_code.h"
+#include "graph/ir/user_code.h"
 
 namespace troupe {
 namespace {

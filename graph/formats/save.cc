@@ -1,7 +1,7 @@
 #include "troupe/save.h"
 
+#include "graph/base/status.h"
 #include "graph/formats/native/writer.h"
-#include "graph/status.h"
 
 namespace troupe {
 

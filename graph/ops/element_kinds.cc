@@ -1,6 +1,6 @@
 #include "graph/ops/element_kinds.h"
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 
 namespace troupe::ops {
 

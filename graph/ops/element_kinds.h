@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "graph/node_view.h"
+#include "graph/ir/node_view.h"
 
 namespace troupe::ops {
 

@@ -3,7 +3,7 @@
 #include <iterator>
 #include <utility>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe {
 

@@ -6,9 +6,9 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "graph/ir.h"
-#include "graph/node_view.h"
-#include "graph/passes/editor.h"
+#include "graph/ir/ir.h"
+#include "graph/ir/node_view.h"
+#include "graph/passes/editing/editor.h"
 
 namespace troupe {
 

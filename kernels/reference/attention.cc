@@ -1,12 +1,12 @@
-#include "graph/ops/attention.h"
+#include "graph/ops/layers/attention.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 
-#include "graph/status.h"
-#include "kernels/reference/families.h"
+#include "graph/base/status.h"
+#include "kernels/reference/registry.h"
 
 namespace troupe::reference {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/broadcast.h"
-#include "kernels/reference/families.h"
+#include "kernels/common/broadcast.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

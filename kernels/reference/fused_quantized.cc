@@ -1,15 +1,15 @@
 // The operators on 8-bit tensors, as what they stand for: dequantise, compute, quantise.
-#include "graph/ops/fused_quantized.h"
+#include "graph/ops/layers/fused_quantized.h"
 
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
 #include <utility>
 
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 #include "kernels/reference/converted_context.h"
-#include "kernels/reference/families.h"
 #include "kernels/reference/quantization.h"
+#include "kernels/reference/registry.h"
 
 namespace troupe::reference {
 namespace {

@@ -2,11 +2,11 @@
 #include <numeric>
 
 #include "absl/functional/function_ref.h"
-#include "graph/dims.h"
-#include "graph/dtype.h"
-#include "kernels/operands.h"
-#include "kernels/reference/families.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
+#include "kernels/common/operands.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

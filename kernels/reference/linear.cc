@@ -1,18 +1,18 @@
 // Convolutions and matrix products, plain and fused. Floats are summed in double precision.
-#include "graph/ops/linear.h"
+#include "graph/ops/layers/linear.h"
 
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <type_traits>
 
-#include "graph/dims.h"
-#include "graph/dtype.h"
-#include "graph/ops/fused_linear.h"
-#include "graph/ops/window.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
+#include "graph/ops/layers/fused_linear.h"
+#include "graph/ops/layers/window.h"
 #include "kernels/reference/activations.h"
-#include "kernels/reference/families.h"
 #include "kernels/reference/linear.h"
+#include "kernels/reference/registry.h"
 
 namespace troupe::reference {
 namespace {

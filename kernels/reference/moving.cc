@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string>
 
-#include "kernels/operands.h"
+#include "kernels/common/operands.h"
 
 namespace troupe::reference {
 namespace {

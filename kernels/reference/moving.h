@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
-#include "kernels/axes.h"
+#include "kernels/common/axes.h"
 #include "troupe/context.h"
 
 namespace troupe::reference {

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/axes.h"
-#include "kernels/reference/families.h"
+#include "kernels/common/axes.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

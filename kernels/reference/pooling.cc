@@ -1,8 +1,8 @@
 #include <functional>
 
 #include "absl/functional/function_ref.h"
-#include "kernels/pool_geometry.h"
-#include "kernels/reference/families.h"
+#include "kernels/common/pool_geometry.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

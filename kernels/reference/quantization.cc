@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/axes.h"
-#include "kernels/byte_range.h"
-#include "kernels/reference/families.h"
+#include "kernels/common/axes.h"
+#include "kernels/common/int8_range.h"
 #include "kernels/reference/linear.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

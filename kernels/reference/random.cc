@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <numbers>
 
-#include "kernels/reference/families.h"
+#include "kernels/reference/registry.h"
 
 namespace troupe::reference {
 namespace {

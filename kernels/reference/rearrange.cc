@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <numeric>
 
-#include "graph/dtype.h"
-#include "graph/ops/regions.h"
-#include "kernels/element_map.h"
-#include "kernels/operands.h"
-#include "kernels/reference/families.h"
+#include "graph/base/dtype.h"
+#include "graph/ops/movement/regions.h"
+#include "kernels/common/element_map.h"
+#include "kernels/common/operands.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

@@ -1,12 +1,12 @@
-#include "graph/ops/recurrent.h"
+#include "graph/ops/layers/recurrent.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/common/sequence_lengths.h"
 #include "kernels/reference/activations.h"
-#include "kernels/reference/families.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
-#include "kernels/sequence_lengths.h"
 
 namespace troupe::reference {
 namespace {

@@ -3,9 +3,9 @@
 #include <functional>
 #include <utility>
 
-#include "kernels/axes.h"
-#include "kernels/reference/families.h"
+#include "kernels/common/axes.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/dtype.h"
-#include "kernels/reference/families.h"
+#include "graph/base/dtype.h"
+#include "kernels/common/resampling.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
-#include "kernels/resampling.h"
 
 namespace troupe::reference {
 namespace {

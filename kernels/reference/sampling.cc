@@ -5,12 +5,12 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/dims.h"
-#include "graph/dtype.h"
-#include "graph/ops/window.h"
-#include "kernels/operands.h"
-#include "kernels/reference/families.h"
-#include "kernels/resampling.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
+#include "graph/ops/layers/window.h"
+#include "kernels/common/operands.h"
+#include "kernels/common/resampling.h"
+#include "kernels/reference/registry.h"
 
 namespace troupe::reference {
 namespace {

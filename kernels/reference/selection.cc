@@ -7,10 +7,10 @@
 #include <string>
 #include <type_traits>
 
-#include "graph/dtype.h"
-#include "kernels/operands.h"
-#include "kernels/reference/families.h"
+#include "graph/base/dtype.h"
+#include "kernels/common/operands.h"
 #include "kernels/reference/moving.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

@@ -3,7 +3,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "kernels/reference/activations.h"
-#include "kernels/reference/families.h"
+#include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {

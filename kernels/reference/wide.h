@@ -13,7 +13,7 @@
 #include <type_traits>
 
 #include "absl/status/status.h"
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "troupe/tensor.h"
 
 namespace troupe::reference {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "kernels/reference/converted_context.h"
 
 namespace troupe::reference {

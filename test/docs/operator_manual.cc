@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 
 namespace troupe {
 namespace {

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "executor/engine_core.h"
-#include "graph/status.h"
+#include "executor/engine/engine_core.h"
+#include "graph/base/status.h"
 #include "test/support/seeded_scheduler.h"
 #include "test/support/tensors.h"
 #include "test/support/threads.h"

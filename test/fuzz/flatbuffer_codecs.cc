@@ -9,7 +9,7 @@
 
 #include "graph/formats/native/file.h"
 #include "graph/formats/native/header.h"
-#include "graph/formats/tflite/model.h"
+#include "graph/formats/tflite/model/model.h"
 #include "test/fuzz/part.h"
 
 namespace troupe::fuzz {

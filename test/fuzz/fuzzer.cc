@@ -11,9 +11,9 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
+#include "graph/base/status.h"
 #include "graph/formats/nnpackage/manifest.h"
 #include "graph/formats/nnpackage/package.h"
-#include "graph/status.h"
 #include "test/fuzz/mutator.h"
 #include "test/fuzz/trial.h"
 #include "tools/npy.h"

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::test {
 

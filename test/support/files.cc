@@ -5,7 +5,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "test/support/check.h"
 
 namespace troupe::test {

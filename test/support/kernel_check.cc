@@ -3,11 +3,11 @@
 #include <cstring>
 #include <utility>
 
-#include "executor/actual_node.h"
-#include "executor/evaluate.h"
-#include "graph/ops/fused_quantized.h"
-#include "graph/size_limits.h"
-#include "kernels/kernel.h"
+#include "executor/interpreter/evaluate.h"
+#include "executor/interpreter/late_node.h"
+#include "graph/base/size_limits.h"
+#include "graph/ops/layers/fused_quantized.h"
+#include "kernels/common/kernel.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "executor/evaluate.h"
-#include "graph/dims.h"
-#include "graph/op_def.h"
+#include "executor/interpreter/evaluate.h"
+#include "graph/base/dims.h"
+#include "graph/ir/op_def.h"
 #include "graph/passes/passes.h"
 #include "test/support/seeds.h"
 #include "troupe/interpreter.h"

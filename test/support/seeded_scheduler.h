@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "actor/scheduler.h"
+#include "actor/threads/scheduler.h"
 
 namespace troupe::actor {
 

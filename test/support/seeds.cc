@@ -11,8 +11,8 @@
 #include <string>
 #include <utility>
 
-#include "graph/ir.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/ir/ir.h"
 #include "test/support/files.h"
 #include "troupe/save.h"
 

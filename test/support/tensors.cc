@@ -7,8 +7,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "graph/dtype.h"
-#include "graph/tensor_access.h"
+#include "graph/base/dtype.h"
+#include "graph/base/tensor_access.h"
 
 namespace troupe::test {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "test/tools/program.h"
 #include "tools/npy.h"
 #include "troupe/engine.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "test/graph/formats/tflite/model_writer.h"
 #include "test/tools/program.h"
 #include "tools/npy.h"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "test/support/files.h"
 #include "test/support/seeds.h"
 #include "test/support/tensors.h"

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::test {
 

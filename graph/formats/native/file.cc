@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "graph/formats/native/header.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
 
 namespace troupe::native {
 namespace {

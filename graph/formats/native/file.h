@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "graph/formats/allowance.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/allowance.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "native_schema_generated.h"
 #include "troupe/tensor.h"
 

@@ -5,11 +5,11 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/importer.h"
+#include "graph/formats/common/importer.h"
 #include "graph/formats/native/file.h"
 #include "graph/formats/native/header.h"
-#include "graph/op_def.h"
-#include "graph/user_code.h"
+#include "graph/ir/op_def.h"
+#include "graph/ir/user_code.h"
 #include "troupe/builder.h"
 
 namespace troupe::native {

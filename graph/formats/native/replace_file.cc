@@ -14,7 +14,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::native {
 namespace {

@@ -13,12 +13,12 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "graph/base/status.h"
 #include "graph/formats/native/header.h"
 #include "graph/formats/native/replace_file.h"
-#include "graph/ir.h"
-#include "graph/op_def.h"
-#include "graph/status.h"
-#include "graph/user_code.h"
+#include "graph/ir/ir.h"
+#include "graph/ir/op_def.h"
+#include "graph/ir/user_code.h"
 #include "native_schema_generated.h"
 
 namespace troupe::native {

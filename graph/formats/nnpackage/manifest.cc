@@ -8,8 +8,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "graph/formats/folder.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/folder.h"
 #include "nlohmann/json.hpp"
 
 namespace troupe::nnpackage {

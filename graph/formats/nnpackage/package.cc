@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
+#include "graph/base/status.h"
 #include "graph/formats/nnpackage/manifest.h"
 #include "graph/formats/nnpackage/wiring.h"
 #include "graph/formats/nnpackage/zip_reader.h"
-#include "graph/ir.h"
-#include "graph/status.h"
+#include "graph/ir/ir.h"
 #include "troupe/builder.h"
 
 namespace troupe::nnpackage {

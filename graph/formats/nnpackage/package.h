@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "graph/formats/importer.h"
+#include "graph/formats/common/importer.h"
 
 namespace troupe::nnpackage {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::nnpackage {
 namespace {

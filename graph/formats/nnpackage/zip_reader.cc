@@ -12,8 +12,8 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "graph/base/status.h"
 #include "graph/formats/nnpackage/manifest.h"
-#include "graph/status.h"
 
 namespace troupe::nnpackage {
 namespace {

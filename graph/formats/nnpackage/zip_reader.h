@@ -2,8 +2,8 @@
 #define TROUPE_GRAPH_FORMATS_NNPACKAGE_ZIP_READER_H_
 
 #include "absl/status/statusor.h"
-#include "graph/formats/folder.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/folder.h"
+#include "graph/formats/common/shared_bytes.h"
 
 namespace troupe::nnpackage {
 

@@ -5,9 +5,9 @@
 #include <string_view>
 
 #include "absl/strings/numbers.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "graph/formats/onnx/tensor_data.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
 
 namespace troupe::onnx {
 namespace {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "graph/formats/allowance.h"
-#include "graph/formats/folder.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/allowance.h"
+#include "graph/formats/common/folder.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "troupe/tensor.h"
 
 namespace troupe::onnx {

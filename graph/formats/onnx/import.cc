@@ -7,11 +7,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
-#include "graph/formats/importer.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/importer.h"
 #include "graph/formats/onnx/reader.h"
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/formats/onnx/scope.h"
-#include "graph/status.h"
 
 namespace troupe::onnx {
 namespace {

@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "graph/formats/emitter.h"
+#include "graph/base/status.h"
+#include "graph/formats/lowering/emitter.h"
 #include "graph/formats/onnx/model.h"
-#include "graph/status.h"
 
 namespace troupe::onnx {
 

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::onnx {
 namespace {

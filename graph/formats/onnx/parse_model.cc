@@ -6,7 +6,7 @@
 #include "absl/functional/function_ref.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/wire_format_lite.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
 
 namespace troupe::onnx {
 namespace {

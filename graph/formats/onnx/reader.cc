@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/allowance.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/allowance.h"
 #include "graph/formats/onnx/external_data.h"
 #include "graph/formats/onnx/parse_model.h"
 #include "graph/formats/onnx/tensor_data.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
 #include "onnx/onnx_pb.h"
 
 namespace troupe::onnx {

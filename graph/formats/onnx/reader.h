@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "graph/formats/folder.h"
+#include "graph/formats/common/folder.h"
 #include "graph/formats/onnx/model.h"
 
 namespace troupe::onnx {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/base/status.h"
 #include "graph/formats/onnx/rules/rules.h"
-#include "graph/status.h"
-#include "graph/user_code.h"
+#include "graph/ir/user_code.h"
 
 namespace troupe::onnx {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 
 namespace troupe::onnx {
 namespace {

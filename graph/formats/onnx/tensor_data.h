@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "graph/formats/shared_bytes.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "troupe/tensor.h"
 
 namespace troupe::onnx {

@@ -1,7 +1,7 @@
 #include <vector>
 
-#include "graph/formats/importer.h"
-#include "graph/formats/tflite/model.h"
+#include "graph/formats/common/importer.h"
+#include "graph/formats/tflite/model/model.h"
 #include "graph/formats/tflite/survey.h"
 #include "graph/formats/tflite/translator.h"
 

@@ -3,9 +3,9 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/quantized_values.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/tflite/translator.h"
-#include "graph/ops/quantization.h"
+#include "graph/ops/layers/quantization.h"
 
 namespace troupe::tflite {
 namespace {

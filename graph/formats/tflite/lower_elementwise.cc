@@ -3,8 +3,8 @@
 #include <cmath>
 #include <vector>
 
-#include "graph/dtype.h"
-#include "graph/formats/quantized_values.h"
+#include "graph/base/dtype.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
 #include "graph/formats/tflite/translator.h"
 

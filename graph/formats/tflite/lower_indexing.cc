@@ -2,8 +2,8 @@
 #include <cfloat>
 #include <string>
 
-#include "graph/dtype.h"
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/base/dtype.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {

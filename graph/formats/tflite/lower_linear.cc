@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/quantized_values.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/ops/fused_quantized.h"
-#include "graph/ops/quantization.h"
+#include "graph/ops/layers/fused_quantized.h"
+#include "graph/ops/layers/quantization.h"
 
 namespace troupe::tflite {
 namespace {

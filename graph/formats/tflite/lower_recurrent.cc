@@ -7,8 +7,8 @@
 
 #include "graph/formats/tflite/integer_lstm.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/op_def.h"
-#include "graph/ops/recurrent.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/layers/recurrent.h"
 
 namespace troupe::tflite {
 namespace {

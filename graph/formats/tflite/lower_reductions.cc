@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "graph/dims.h"
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/base/dims.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {

@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {

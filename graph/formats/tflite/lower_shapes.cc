@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/base/size_limits.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/size_limits.h"
 
 namespace troupe::tflite {
 namespace {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/tensorflow_ops.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
 namespace troupe::tflite {

@@ -3,11 +3,11 @@
 #include <memory>
 #include <utility>
 
-#include "graph/dtype.h"
-#include "graph/formats/quantized_values.h"
-#include "graph/formats/tensorflow_ops.h"
-#include "graph/formats/tflite/tensors.h"
-#include "graph/size_limits.h"
+#include "graph/base/dtype.h"
+#include "graph/base/size_limits.h"
+#include "graph/formats/lowering/quantized_values.h"
+#include "graph/formats/lowering/tensorflow_ops.h"
+#include "graph/formats/tflite/model/tensors.h"
 
 namespace troupe::tflite {
 namespace {

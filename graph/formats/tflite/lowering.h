@@ -11,8 +11,8 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "graph/formats/emitter.h"
-#include "graph/formats/tflite/model.h"
+#include "graph/formats/lowering/emitter.h"
+#include "graph/formats/tflite/model/model.h"
 #include "troupe/builder.h"
 
 namespace troupe::tflite {

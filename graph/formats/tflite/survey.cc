@@ -10,7 +10,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_join.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/formats/tflite/tensors.h"
+#include "graph/formats/tflite/model/tensors.h"
 
 namespace troupe::tflite {
 namespace {

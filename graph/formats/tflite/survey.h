@@ -2,8 +2,8 @@
 #define TROUPE_GRAPH_FORMATS_TFLITE_SURVEY_H_
 
 #include "absl/status/statusor.h"
-#include "graph/formats/importer.h"
-#include "graph/formats/tflite/model.h"
+#include "graph/formats/common/importer.h"
+#include "graph/formats/tflite/model/model.h"
 
 namespace troupe::tflite {
 

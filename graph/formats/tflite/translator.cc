@@ -8,14 +8,14 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_map.h"
-#include "graph/formats/emitter.h"
-#include "graph/formats/quantized_values.h"
-#include "graph/formats/tflite/custom_options.h"
+#include "graph/base/size_limits.h"
+#include "graph/formats/lowering/emitter.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/formats/tflite/tensors.h"
-#include "graph/op_def.h"
-#include "graph/size_limits.h"
-#include "graph/user_code.h"
+#include "graph/formats/tflite/model/custom_options.h"
+#include "graph/formats/tflite/model/tensors.h"
+#include "graph/ir/op_def.h"
+#include "graph/ir/user_code.h"
 
 namespace troupe::tflite {
 namespace {

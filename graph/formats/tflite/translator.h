@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "graph/formats/tflite/model.h"
+#include "graph/formats/tflite/model/model.h"
 #include "graph/formats/tflite/variables.h"
 #include "troupe/builder.h"
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "graph/dtype.h"
-#include "graph/formats/quantized_values.h"
-#include "graph/infer.h"
-#include "graph/status.h"
+#include "graph/base/dtype.h"
+#include "graph/base/status.h"
+#include "graph/formats/lowering/quantized_values.h"
+#include "graph/ir/infer.h"
 
 namespace troupe::tflite {
 namespace {

@@ -7,7 +7,7 @@
 #include <sstream>
 #include <string>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 
 namespace troupe::test {
 namespace {

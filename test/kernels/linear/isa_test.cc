@@ -1,11 +1,11 @@
 // Which kernels run, on this CPU and under TROUPE_MAX_ISA.
-#include "kernels/isa.h"
+#include "kernels/common/isa.h"
 
 #include <cstdlib>
 #include <string>
 #include <vector>
 
-#include "kernels/simd/gemm_tiles.h"
+#include "kernels/simd/gemm/gemm_tiles.h"
 #include "test/support/check.h"
 
 namespace troupe::test {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {

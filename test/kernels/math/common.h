@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/op_def.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/ir/op_def.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 #include "test/kernels/math/common.h"
 
 namespace troupe::test {

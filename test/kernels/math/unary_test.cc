@@ -1,4 +1,4 @@
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "test/kernels/math/common.h"
 
 namespace troupe::test {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 
 namespace troupe::test {
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "graph/dims.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/base/dims.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "test/kernels/movement/examples.h"
 #include "troupe/engine.h"
 

@@ -1,8 +1,8 @@
 // Holds the fast kernels to the reference ones.
 #include <utility>
 
-#include "executor/evaluate.h"
-#include "kernels/simd/movement.h"
+#include "executor/interpreter/evaluate.h"
+#include "kernels/simd/movement/movement.h"
 #include "test/kernels/movement/examples.h"
 
 namespace troupe::test {

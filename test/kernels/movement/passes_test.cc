@@ -2,10 +2,10 @@
 #include <string>
 #include <utility>
 
-#include "graph/dims.h"
-#include "graph/passes/axis_order.h"
-#include "graph/passes/editor.h"
-#include "graph/status.h"
+#include "graph/base/dims.h"
+#include "graph/base/status.h"
+#include "graph/passes/editing/axis_order.h"
+#include "graph/passes/editing/editor.h"
 #include "test/kernels/movement/examples.h"
 
 namespace troupe::test {

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 #include "test/kernels/quantized/network.h"
 #include "troupe/engine.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "graph/ops/quantization.h"
+#include "graph/ops/layers/quantization.h"
 
 namespace troupe::test {
 namespace {

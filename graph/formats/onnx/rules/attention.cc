@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 #include "graph/formats/onnx/rules/closure.h"
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/formats/onnx/scope.h"

@@ -2,7 +2,7 @@
 #include <limits>
 #include <optional>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

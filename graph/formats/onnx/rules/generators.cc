@@ -2,7 +2,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

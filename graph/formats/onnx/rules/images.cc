@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "graph/formats/onnx/rules/rules.h"
-#include "graph/ops/window.h"
+#include "graph/ops/layers/window.h"
 
 namespace troupe::onnx {
 namespace {

@@ -1,7 +1,7 @@
 // Gathers, scatters and selections.
 #include <string>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

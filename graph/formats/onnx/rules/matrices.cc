@@ -1,5 +1,5 @@
 // Operators on matrices.
-#include "graph/formats/einsum.h"
+#include "graph/formats/lowering/einsum.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

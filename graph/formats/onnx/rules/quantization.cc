@@ -1,6 +1,6 @@
 // Quantised operators. ONNX's integer tensors are plain: each node brings its own scales. A QLinear
 // operator becomes its float one between Dequantize and Quantize, which the passes fold again.
-#include "graph/ops/quantization.h"
+#include "graph/ops/layers/quantization.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
-#include "graph/dims.h"
-#include "graph/dtype.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
-#include "graph/infer.h"
+#include "graph/ir/infer.h"
 #include "graph/ops/element_kinds.h"
 
 namespace troupe::onnx {

@@ -3,8 +3,8 @@
 #include <numbers>
 #include <optional>
 
-#include "graph/dims.h"
-#include "graph/dtype.h"
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

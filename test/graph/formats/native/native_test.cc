@@ -10,11 +10,11 @@
 #include <thread>
 #include <vector>
 
-#include "graph/formats/importer.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/importer.h"
 #include "graph/formats/native/header.h"
-#include "graph/op_def.h"
-#include "graph/size_limits.h"
-#include "graph/status.h"
+#include "graph/ir/op_def.h"
 #include "test/support/files.h"
 #include "test/support/ops.h"
 #include "test/support/seeds.h"

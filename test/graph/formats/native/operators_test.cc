@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/strings/str_replace.h"
-#include "graph/formats/importer.h"
-#include "graph/status.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/importer.h"
 #include "test/graph/formats/onnx/writer.h"
 #include "test/graph/formats/tflite/model_writer.h"
 #include "test/support/files.h"

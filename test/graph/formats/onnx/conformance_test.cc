@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/dtype.h"
+#include "graph/base/dtype.h"
+#include "graph/base/status.h"
+#include "graph/formats/common/shared_bytes.h"
 #include "graph/formats/onnx/reader.h"
-#include "graph/formats/shared_bytes.h"
-#include "graph/status.h"
 #include "test/graph/formats/onnx/unmet_cases.h"
 #include "test/graph/formats/onnx/writer.h"
 #include "test/support/ops.h"

@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/status.h"
+#include "graph/base/status.h"
 #include "test/graph/formats/onnx/writer.h"
 
 namespace troupe::test {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/dims.h"
+#include "graph/base/dims.h"
 #include "test/graph/formats/onnx/writer.h"
 
 namespace troupe::test {

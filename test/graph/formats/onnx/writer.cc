@@ -3,9 +3,9 @@
 #include <variant>
 
 #include "absl/strings/str_split.h"
+#include "graph/base/status.h"
 #include "graph/formats/onnx/model.h"
 #include "graph/formats/onnx/tensor_data.h"
-#include "graph/status.h"
 #include "test/support/seeds.h"
 #include "troupe/engine.h"
 

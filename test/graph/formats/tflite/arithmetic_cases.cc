@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 #include "test/graph/formats/tflite/operator_cases.h"
 
 namespace troupe::test {

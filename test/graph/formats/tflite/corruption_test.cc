@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "graph/ir.h"
-#include "graph/size_limits.h"
+#include "graph/base/size_limits.h"
+#include "graph/ir/ir.h"
 #include "test/graph/formats/tflite/operator_cases.h"
 #include "test/support/ops.h"
 

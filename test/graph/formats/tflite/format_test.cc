@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/formats/importer.h"
-#include "graph/ir.h"
+#include "graph/formats/common/importer.h"
+#include "graph/ir/ir.h"
 #include "test/graph/formats/tflite/operator_cases.h"
 #include "test/support/files.h"
 #include "test/support/ops.h"

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-#include "graph/op_def.h"
+#include "graph/ir/op_def.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {

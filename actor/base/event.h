@@ -1,0 +1,27 @@
+#ifndef TROUPE_ACTOR_BASE_EVENT_H_
+#define TROUPE_ACTOR_BASE_EVENT_H_
+
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+
+namespace troupe::actor {
+
+// Wakes one sleeper. A signal is kept until a wait consumes it, and the sleeper may destroy the
+// event as soon as it wakes.
+class Event {
+ public:
+  void Signal();
+
+  // False if the time ran out.
+  bool WaitFor(std::chrono::nanoseconds timeout);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool signalled_ = false;
+};
+
+}  // namespace troupe::actor
+
+#endif  // TROUPE_ACTOR_BASE_EVENT_H_

@@ -1,0 +1,198 @@
+// The actor of an operator: a kernel, or a view.
+#include <algorithm>
+#include <utility>
+
+#include "executor/actors/actors.h"
+#include "executor/actors/custom_outputs.h"
+#include "executor/interpreter/late_node.h"
+#include "executor/run/firing_context.h"
+#include "graph/base/dims.h"
+
+namespace troupe {
+namespace {
+
+// Roughly one core of a current server. Only orders of magnitude matter to the scheduler.
+constexpr double kOperationsPerNs = 100;
+constexpr double kElementsPerNs = 8;
+
+double ElementsTouched(const NodeView& node) {
+  double elements = 0;
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (node.has_input(i) && node.constant(i) == nullptr)
+      elements += static_cast<double>(Product(node.input_shape(i)));
+  }
+  for (int i = 0; i < node.num_outputs(); ++i)
+    elements += static_cast<double>(Product(node.output_shape(i)));
+  return elements;
+}
+
+double OperationsIn(const NodeView& node) {
+  const OpDef& op = *node.node().op;
+  return op.operations != nullptr ? op.operations(node) : 0;
+}
+
+bool HasKnownOutputs(const NodeView& node) {
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    if (!node.output(i).shape()) return false;
+  }
+  return true;
+}
+
+bool CanBindAhead(const NodeView& node) {
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i)) continue;
+    if (!node.input(i).shape()) return false;
+    if (HasOperand(node.node().op->shape_operands, i) && node.constant(i) == nullptr) return false;
+  }
+  return HasKnownOutputs(node);
+}
+
+// A late step's binding, kept for as long as the same shapes arrive.
+struct LateBinding final : FiringState {
+  explicit LateBinding(ActualNode node) : node(std::move(node)) {}
+
+  ActualNode node;
+  std::unique_ptr<BoundKernel> kernel;
+  std::vector<Tensor> blanks;
+};
+
+class KernelActor final : public OpActor {
+ public:
+  KernelActor(const Node& node, std::unique_ptr<Kernel> kernel, absl::Span<const ValueInfo> values)
+      : OpActor(node),
+        is_custom_(node.custom != nullptr),
+        kernel_(std::move(kernel)),
+        values_(values) {}
+
+  bool gives_outputs() const override { return false; }
+
+  absl::Status FillIn(const NodeView& node, Step& step) const override {
+    step.late = !CanBindAhead(node);
+    step.sampled = step.late || is_custom_;
+    if (step.late) return absl::OkStatus();
+    TROUPE_ASSIGN_OR_RETURN(step.kernel, Bind(node));
+    if (!step.kernel) return absl::OkStatus();
+    step.operations = OperationsIn(node);
+    step.cost_ns = static_cast<uint32_t>(
+        std::min(step.operations / kOperationsPerNs + ElementsTouched(node) / kElementsPerNs, 1e9));
+    return absl::OkStatus();
+  }
+
+  double OperationsOf(const Firing& firing) const override {
+    if (!firing.state) return firing.step.operations;
+    const NodeView node = static_cast<const LateBinding&>(*firing.state).node.view();
+    return HasKnownOutputs(node) ? OperationsIn(node) : 0;
+  }
+
+  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
+    auto& firing = static_cast<Firing&>(activation);
+    // The step after this in the plan, of which there always is one, is the likeliest to fire next.
+    const Step& next = (&firing.step)[1];
+    __builtin_prefetch(next.actor);
+    __builtin_prefetch(next.kernel.get());
+    Perform(
+        firing, [&]() __attribute__((always_inline)) {
+          const Step& step = firing.step;
+          if (step.late) [[unlikely]]
+            return RunLate(firing);
+          return RunBound(firing, step.kernel.get(), firing.context.in_arena(step.scratch_offset));
+        });
+    Complete(firing, worker);
+  }
+
+ private:
+  absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const {
+    if (!kernel_ || HasOnlyEmptyOutputs(node)) return nullptr;
+    return BindKernel(*kernel_, node);
+  }
+
+  [[gnu::always_inline]] absl::Status RunBound(Firing& firing, const BoundKernel* kernel,
+                                               std::byte* scratch) const {
+    if (firing.step.allocates) TROUPE_RETURN_IF_ERROR(FillCounted(firing));
+    FiringContext context(firing, scratch);
+    if (kernel != nullptr) [[likely]] {
+      return is_custom_ ? RunCustom(firing, *kernel, context) : kernel->Run(context);
+    }
+    if (!kernel_) TensorAccess::Alias(context.output(0), context.input(0));
+    return absl::OkStatus();
+  }
+
+  [[gnu::always_inline]] static absl::Status RunCustom(Firing& firing, const BoundKernel& kernel,
+                                                       FiringContext& context) {
+    const Tensor& first = context.output(0);
+    const std::pair place(first.data(), first.size());
+    absl::Status status = kernel.Run(context);
+    // The usual case, which needs no look at the plan.
+    const bool is_untouched = context.num_outputs() == 1 && !firing.step.allocates &&
+                              place == std::pair(first.data(), first.size());
+    if (!is_untouched && !OutputsAreInPlace(firing)) [[unlikely]]
+      status = RestoreOutputs(firing);
+    return status;
+  }
+
+  static absl::Status FillCounted(Firing& firing) {
+    const Step& step = firing.step;
+    for (uint32_t id = step.first_cell; id < step.first_cell + step.num_outputs; ++id) {
+      if (firing.context.plan().cells[id].storage == Cell::Storage::kCounted)
+        TROUPE_RETURN_IF_ERROR(firing.context.Fill(id));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunLate(Firing& firing) const {
+    const auto* binding = static_cast<const LateBinding*>(firing.state.get());
+    if (binding == nullptr || !binding->node.Matches(firing.context.inputs(firing.step))) {
+      TROUPE_ASSIGN_OR_RETURN(firing.state, BindLate(firing));
+      binding = static_cast<const LateBinding*>(firing.state.get());
+    }
+    const absl::Span<OpData> outputs = firing.context.outputs(firing.step);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Tensor& blank = binding->blanks[i];
+      if (outputs[i].tensor().dtype() != blank.dtype() ||
+          outputs[i].tensor().shape() != blank.shape())
+        outputs[i].tensor() = blank;
+    }
+    Allocator::Buffer scratch;
+    if (binding->kernel && binding->kernel->scratch_bytes > 0) {
+      TROUPE_ASSIGN_OR_RETURN(scratch,
+                              firing.context.allocator().Allocate(binding->kernel->scratch_bytes));
+    }
+    return RunBound(firing, binding->kernel.get(), scratch.get());
+  }
+
+  absl::StatusOr<std::unique_ptr<LateBinding>> BindLate(Firing& firing) const {
+    absl::StatusOr<ActualNode> actual =
+        ActualNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step),
+                          firing.context.plan().limits);
+    if (!actual.ok()) {
+      firing.context.request().Fail(actual.status());  // As it is, since it names the node already.
+      return actual.status();
+    }
+    auto binding = std::make_unique<LateBinding>(*std::move(actual));
+    for (uint32_t i = 0; i < firing.step.num_outputs; ++i) {
+      const Tensor& planned = firing.context.plan().cells[firing.step.first_cell + i].blank;
+      const Tensor blank = binding->node.BlankOutput(i);
+      // Only a stage that breaks its word on a named dimension can cause this.
+      if (planned.dtype() != DType::kUnknown && binding->node.has_shape(i) &&
+          planned.shape() != blank.shape()) {
+        return Invalid("output ", i, " is ", blank.type(), " but was planned as ", planned.type());
+      }
+      binding->blanks.push_back(planned.dtype() != DType::kUnknown ? planned : blank);
+    }
+    TROUPE_ASSIGN_OR_RETURN(binding->kernel, Bind(binding->node.view()));
+    return binding;
+  }
+
+  const bool is_custom_;  // Copied, so that a firing need not touch the node.
+  const std::unique_ptr<Kernel> kernel_;
+  const absl::Span<const ValueInfo> values_;
+};
+
+}  // namespace
+
+std::unique_ptr<OpActor> MakeKernelActor(const Node& node, std::unique_ptr<Kernel> kernel,
+                                         absl::Span<const ValueInfo> values) {
+  return std::make_unique<KernelActor>(node, std::move(kernel), values);
+}
+
+}  // namespace troupe

@@ -1,0 +1,58 @@
+#ifndef TROUPE_EXECUTOR_BATCHING_BATCH_LAYOUT_H_
+#define TROUPE_EXECUTOR_BATCHING_BATCH_LAYOUT_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "actor/base/spin.h"
+#include "executor/subgraphs/subgraph_values.h"
+
+namespace troupe {
+
+// How the tensors of a Batch node's calls go into one batch, and how each gets its results back.
+// Any thread may use it.
+class BatchLayout {
+ public:
+  // A call's arguments.
+  using Call = std::vector<Tensor>;
+  // Equal for calls that can be joined.
+  using Key = std::vector<int64_t>;
+
+  explicit BatchLayout(const Node& node);
+
+  static int64_t RowsOf(const Call& call) { return call.front().dim(0); }
+  static int64_t TotalRows(absl::Span<const Call> calls);
+  // Nothing if the call has no rows, its tensors disagree on them, or its results could not be told
+  // from those of others or from padding.
+  std::optional<Key> KeyOf(const Call& call) const;
+
+  absl::StatusOr<std::vector<OpData>> Join(absl::Span<const Call> calls,
+                                           AllocateTensor allocate) const;
+
+  // Copies out what belongs to `calls[index]`. Fails if `results` are not made of the calls' rows.
+  absl::Status Split(absl::Span<const OpData> results, absl::Span<const Call> calls, size_t index,
+                     absl::Span<OpData> outputs, AllocateTensor allocate) const;
+
+ private:
+  using Types = std::shared_ptr<const std::vector<TensorType>>;
+
+  Shape PaddedShape(const Call& call, size_t input) const;
+  // What is known of the results that the call would have alone. Null if they cannot be split off.
+  Types OwnResults(const Call& call) const;
+  Types InferOwnResults(const Call& call) const;
+
+  const Graph& body_;
+  const int64_t pad_axis_;
+  const absl::Span<const int64_t> buckets_;
+  const absl::Span<const float> pad_values_;
+
+  mutable actor::BriefMutex mutex_;
+  mutable absl::flat_hash_map<std::vector<Shape>, Types> own_results_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_BATCHING_BATCH_LAYOUT_H_

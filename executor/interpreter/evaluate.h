@@ -1,0 +1,61 @@
+// Running one node plainly, on the caller's thread: for the interpreter and for folding constants.
+#ifndef TROUPE_EXECUTOR_INTERPRETER_EVALUATE_H_
+#define TROUPE_EXECUTOR_INTERPRETER_EVALUATE_H_
+
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/ir/node_view.h"
+#include "troupe/stage.h"
+
+namespace troupe {
+
+class Kernel;
+
+// Tensor::Zeros, within limits.
+absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shape);
+
+// A context with no run behind it: loops are serial and tensors come from the heap.
+class SerialContext : public internal::Call {
+ public:
+  SerialContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
+                std::byte* scratch = nullptr, const Limits& limits = {})
+      : Call(inputs, outputs, scratch), node_(node), limits_(limits) {}
+  virtual ~SerialContext() = default;
+
+  bool stopped() const override { return false; }
+  absl::Time deadline() const override { return absl::InfiniteFuture(); }
+  const Attributes& attributes() const override { return node_.attributes; }
+  absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override;
+  absl::Status AllocateOutput(int index, Shape shape) override;
+  void ParallelFor(int64_t count, double item_ns,
+                   absl::FunctionRef<void(int64_t, int64_t)> body) override;
+  void ParallelForWithScratch(int64_t count, double item_ns, size_t bytes,
+                              absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override;
+  std::shared_ptr<internal::Suspension> Suspend() override;
+
+  // Sleeps until a stage that has suspended is finished.
+  absl::Status AwaitResults();
+
+ private:
+  class Awaited;
+
+  const Node& node_;
+  const Limits limits_;
+  std::shared_ptr<Awaited> awaited_;
+};
+
+// A stage, or an operator on `fast` or else its reference kernel. A view shares its operand's
+// elements. Errors name the node.
+absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
+                                                 absl::Span<OpData* const> inputs,
+                                                 const Limits& limits,
+                                                 const Kernel* fast = nullptr);
+
+// An Evaluator for the passes.
+absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits);
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_INTERPRETER_EVALUATE_H_

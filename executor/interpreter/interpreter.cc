@@ -1,0 +1,157 @@
+#include "troupe/interpreter.h"
+
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "executor/interpreter/evaluate.h"
+#include "executor/io/io_access.h"
+#include "executor/io/port_checks.h"
+#include "executor/io/run_io.h"
+#include "executor/subgraphs/control_flow.h"
+#include "executor/subgraphs/map_items.h"
+#include "graph/base/status.h"
+#include "graph/ir/use_counts.h"
+
+namespace troupe {
+namespace {
+
+// The values of one run. Each is made when its node runs and dropped after its last use. Tensors
+// count references, so views share bytes and the caller's are never freed.
+class Environment {
+ public:
+  Environment(const GraphIr& graph, const Limits& limits, const Interpreter::Inspector& inspect)
+      : graph_(graph),
+        limits_(limits),
+        inspect_(inspect),
+        values_(graph.values.size()),
+        uses_left_(CountUses(graph)) {
+    for (size_t id = 0; id < values_.size(); ++id) {
+      if (graph.values[id].is_constant()) values_[id] = graph.values[id].constant;
+    }
+  }
+
+  absl::StatusOr<std::vector<OpData>> Run(absl::Span<OpData> inputs) {
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const GraphInput& input = graph_.inputs[i];
+      if (const Tensor* tensor = inputs[i].Get<Tensor>())
+        TROUPE_RETURN_IF_ERROR(CheckWithinLimits(input.name, *tensor, limits_));
+      const bool falls_back = inputs[i].empty() && input.has_fallback();
+      values_[input.value] = falls_back ? input.fallback : std::move(inputs[i]);
+    }
+    for (const Node& node : graph_.nodes) TROUPE_RETURN_IF_ERROR(Step(node));
+    std::vector<OpData> outputs;
+    outputs.reserve(graph_.outputs.size());
+    for (const GraphOutput& output : graph_.outputs)
+      outputs.push_back(std::move(values_[output.value]));
+    return outputs;
+  }
+
+ private:
+  absl::Status Step(const Node& node) {
+    OpData left_out;
+    std::vector<OpData*> inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(id == kNoValue ? &left_out : Find(id));
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                            node.HasSubgraphs()
+                                ? RunSubgraphs(node, inputs)
+                                : EvaluateNode(NodeView::In(graph_.values, node), inputs, limits_));
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue && --uses_left_[id] == 0) values_[id].Reset();
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (inspect_) inspect_(graph_.values[id].name, outputs[i]);
+      if (uses_left_[id] > 0) values_[id] = std::move(outputs[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  OpData* Find(ValueId id) {
+    const Lent* const lent = values_[id].Get<Lent>();
+    return lent != nullptr ? lent->value : &values_[id];
+  }
+
+  absl::StatusOr<std::vector<OpData>> RunSubgraphs(const Node& node,
+                                                   absl::Span<OpData* const> inputs) {
+    std::vector<OpData> outputs(node.outputs.size());
+    const auto run = node.Is("Map")     ? &Environment::RunMap
+                     : node.Is("Batch") ? &Environment::RunAlone
+                                        : &Environment::RunControlFlow;
+    TROUPE_RETURN_IF_ERROR(
+        Annotate((this->*run)(node, inputs, absl::MakeSpan(outputs)), node.Describe()));
+    return outputs;
+  }
+
+  absl::Status RunControlFlow(const Node& node, absl::Span<OpData* const> inputs,
+                              absl::Span<OpData> outputs) {
+    ControlFlow flow(node, limits_);
+    TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
+    while (!flow.next().empty()) {
+      TROUPE_RETURN_IF_ERROR(RunSubgraph(node, flow.next(), flow.arguments(), flow.results()));
+      TROUPE_RETURN_IF_ERROR(flow.Accept());
+    }
+    return flow.End(outputs, std::bind_front(ZerosWithin, limits_));
+  }
+
+  absl::Status RunMap(const Node& node, absl::Span<OpData* const> inputs,
+                      absl::Span<OpData> outputs) {
+    Mapping mapping(node, limits_);
+    TROUPE_RETURN_IF_ERROR(mapping.Begin(inputs));
+    std::vector<OpData> arguments;
+    for (size_t item = 0; item < mapping.size(); ++item) {
+      mapping.TakeArguments(item, arguments);
+      TROUPE_RETURN_IF_ERROR(
+          RunSubgraph(node, "body", absl::MakeSpan(arguments), mapping.results(item)));
+    }
+    return mapping.End(outputs, std::bind_front(ZerosWithin, limits_));
+  }
+
+  absl::Status RunAlone(const Node& batch, absl::Span<OpData* const> inputs,
+                        absl::Span<OpData> outputs) {
+    std::vector<OpData> arguments;
+    for (OpData* const input : inputs) arguments.push_back(Lend(*input));
+    return RunSubgraph(batch, "body", absl::MakeSpan(arguments), outputs);
+  }
+
+  absl::Status RunSubgraph(const Node& node, std::string_view name, absl::Span<OpData> arguments,
+                           absl::Span<OpData> results) {
+    const Graph& subgraph = *node.attributes.Find<Graph>(name);
+    TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments));
+    TROUPE_ASSIGN_OR_RETURN(
+        std::vector<OpData> given,
+        Environment(GraphAccess::Ir(subgraph), limits_, inspect_).Run(arguments));
+    std::move(given.begin(), given.end(), results.begin());
+    return absl::OkStatus();
+  }
+
+  const GraphIr& graph_;
+  const Limits& limits_;
+  const Interpreter::Inspector& inspect_;
+  std::vector<OpData> values_;
+  std::vector<int> uses_left_;
+};
+
+}  // namespace
+
+absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect) const {
+  return Guarded([&]() -> absl::StatusOr<Outputs> {
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
+                            IoAccess::Arrange(graph_.inputs(), std::move(inputs)));
+    TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged));
+    const GraphIr& ir = GraphAccess::Ir(graph_);
+    TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
+                            Environment(ir, ir.limits, inspect).Run(absl::MakeSpan(arranged)));
+    // An output may be a view of an input or of a constant.
+    for (OpData& output : outputs) {
+      if (const Tensor* tensor = output.Get<Tensor>()) {
+        TROUPE_ASSIGN_OR_RETURN(output, tensor->Clone());
+      }
+    }
+    const absl::Span<const Port> ports = graph_.outputs();
+    return IoAccess::MakeOutputs(std::make_shared<std::vector<Port>>(ports.begin(), ports.end()),
+                                 std::move(outputs));
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,26 @@
+#ifndef TROUPE_EXECUTOR_IO_IO_ACCESS_H_
+#define TROUPE_EXECUTOR_IO_IO_ACCESS_H_
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "troupe/io.h"
+
+namespace troupe {
+
+// The library's side of Inputs and Outputs.
+struct IoAccess {
+  // The inputs in the order of `ports`, with an empty OpData for each that was left out.
+  static absl::StatusOr<std::vector<OpData>> Arrange(absl::Span<const Port> ports, Inputs&& inputs);
+
+  static Outputs MakeOutputs(std::shared_ptr<const std::vector<Port>> ports,
+                             std::vector<OpData> values) {
+    return {std::move(ports), std::move(values)};
+  }
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_IO_IO_ACCESS_H_

@@ -1,0 +1,60 @@
+#ifndef TROUPE_EXECUTOR_IO_RUN_IO_H_
+#define TROUPE_EXECUTOR_IO_RUN_IO_H_
+
+#include <cstddef>
+
+#include "absl/types/span.h"
+#include "troupe/op_data.h"
+
+namespace troupe {
+
+namespace actor {
+class Worker;
+}
+
+// In place of a subgraph's input: a C++ value of the run around it, which it only reads.
+struct Lent {
+  OpData* value;
+};
+
+// One run of a program, from the side of whoever starts it: a request, or a control-flow actor. All
+// spans go by the positions of the graph's ports, and must last until the run ends.
+class RunIo {
+ public:
+  // Null if the input is not a tensor, or was left out.
+  const Tensor* tensor(size_t input) const {
+    if (!inputs.empty()) return inputs[input].Get<Tensor>();
+    return input < lent_inputs.size() && lent_inputs[input].dtype() != DType::kUnknown
+               ? &lent_inputs[input]
+               : nullptr;
+  }
+  const std::type_info& type(size_t input) const {
+    if (!inputs.empty()) return inputs[input].type();
+    return tensor(input) != nullptr ? typeid(Tensor) : typeid(void);
+  }
+  bool wants(size_t output) const { return unwanted.empty() || unwanted[output] == 0; }
+  const Tensor* buffer(size_t output) const {
+    return !buffers.empty() && buffers[output].dtype() != DType::kUnknown ? &buffers[output]
+                                                                          : nullptr;
+  }
+
+  // Every actor of the run has fired or been skipped, and its context is back in the pool.
+  virtual void OnRunEnd(actor::Worker& worker) = 0;
+
+  // One of these two. The run moves the first out, and copies the second.
+  absl::Span<OpData> inputs;
+  absl::Span<const Tensor> lent_inputs;
+
+  // Each may be empty. An output goes to its buffer, if it has one, and to the last two.
+  absl::Span<const char> unwanted;
+  absl::Span<const Tensor> buffers;
+  absl::Span<Shape> shapes;
+  absl::Span<OpData> outputs;
+
+ protected:
+  ~RunIo() = default;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_IO_RUN_IO_H_

@@ -1,0 +1,72 @@
+#include "executor/run/firing_context.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "executor/engine/engine_core.h"
+#include "graph/base/dims.h"
+#include "graph/base/size_limits.h"
+
+namespace troupe {
+
+absl::StatusOr<Tensor> FiringContext::Allocate(DType dtype, Shape shape) {
+  return firing_.context.AllocateTensor(dtype, std::move(shape));
+}
+
+void FiringContext::ParallelFor(int64_t count, double item_ns,
+                                absl::FunctionRef<void(int64_t, int64_t)> body) {
+  const auto guarded = [this, body](int64_t begin, int64_t end) {
+    try {
+      body(begin, end);
+    } catch (...) {
+      firing_.step.actor->Fail(firing_, CurrentExceptionAsStatus());
+    }
+  };
+  // This may be a helper, in a chunk of an outer loop; or, against the rules, a thread of the
+  // user's.
+  if (actor::Worker* const worker = actor::Worker::Current(firing_.job->pool())) {
+    worker->ParallelFor(count, item_ns, guarded);
+  } else if (count > 0) {
+    guarded(0, count);
+  }
+}
+
+void FiringContext::ParallelForWithScratch(
+    int64_t count, double item_ns, size_t bytes,
+    absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) {
+  // A padded copy can be far larger than its tensor. A low limit must not forbid tiles, though.
+  constexpr int64_t kScratchAlwaysAllowed = int64_t{64} << 20;
+  const int64_t limit =
+      std::max(firing_.context.plan().limits.max_tensor_bytes, kScratchAlwaysAllowed);
+  if (std::cmp_greater(bytes, limit)) {
+    return firing_.step.actor->Fail(
+        firing_,
+        absl::ResourceExhaustedError(Cat("its ", bytes, " bytes of scratch are past the limit of ",
+                                         limit, " (max_tensor_bytes)")));
+  }
+  EngineCore& engine = firing_.context.request().engine();
+  ParallelFor(count, item_ns, [this, &engine, bytes, body](int64_t begin, int64_t end) {
+    const actor::Worker* const worker = actor::Worker::Current(engine.pool);
+    const absl::Status status =
+        engine.scratch.With(worker != nullptr ? worker->permit() : 0, bytes,
+                            [&](std::byte* scratch) { body(begin, end, scratch); });
+    if (!status.ok()) firing_.step.actor->Fail(firing_, status);
+  });
+}
+
+absl::Status FiringContext::AllocateOutput(int index, Shape shape) {
+  if (index < 0 || index >= num_outputs()) return Invalid("there is no output ", index);
+  const uint32_t id = firing_.step.first_cell + index;
+  const Cell& cell = firing_.context.plan().cells[id];
+  Tensor& tensor = output(index);
+  const bool is_planned = cell.blank.dtype() != DType::kUnknown;
+  const TensorType planned = is_planned ? cell.blank.type() : cell.type;
+  TROUPE_RETURN_IF_ERROR(CheckedSize(planned.dtype, shape, firing_.context.plan().limits).status());
+  if (!Merge(planned, {planned.dtype, ToDims(shape)}))
+    return Invalid("output ", index, " is ", planned, ", not of shape ", shape);
+  if (is_planned) return absl::OkStatus();
+  tensor = Tensor::Wrap(planned.dtype, std::move(shape), nullptr);
+  return firing_.context.Fill(id);
+}
+
+}  // namespace troupe

@@ -1,0 +1,118 @@
+#include "executor/subgraphs/control_flow.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/base/dtype.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/tensor_access.h"
+
+namespace troupe {
+namespace {
+
+// Loop's operands and its body's inputs both start with a count and a condition.
+constexpr size_t kLoopControls = 2;
+
+absl::StatusOr<bool> IsTrue(const Tensor& condition) {
+  if (condition.values<bool>().size() != 1)
+    return Invalid("the condition must be one bool, not ", condition.type());
+  return *condition.data<uint8_t>() != 0;
+}
+
+}  // namespace
+
+ControlFlow::ControlFlow(const Node& node, const Limits& limits)
+    : node_(node),
+      limits_(limits),
+      body_(node.attributes.Find<Graph>("body")),
+      num_carried_(node.attributes.Int("carried")) {}
+
+absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
+  operands_ = operands;
+  if (body_ == nullptr) {
+    next_ = "callee";
+    if (node_.Is("If")) {
+      TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(operands[0]->tensor()));
+      next_ = condition ? "then" : "else";
+      operands.remove_prefix(1);
+    }
+    for (OpData* const operand : operands) arguments_.push_back(Lend(*operand));
+    results_.resize(node_.outputs.size());
+    return absl::OkStatus();
+  }
+  const auto control = [&](size_t index) {
+    return index < operands.size() ? operands[index]->Get<Tensor>() : nullptr;
+  };
+  max_trips_ = INT64_MAX;
+  if (const Tensor* trips = control(0)) {
+    if (trips->size() != 1)
+      return Invalid("the trip count must be one integer, not ", trips->type());
+    max_trips_ = ToInt64s(*trips)[0];
+  }
+  iteration_ = 0;
+  results_.resize(body_->outputs().size());
+  results_[0] = control(1) != nullptr ? *control(1) : Tensor::Scalar(true);
+  for (size_t i = 0; i < num_carried_; ++i) results_[1 + i] = operands[kLoopControls + i]->tensor();
+  scanned_.resize(results_.size() - 1 - num_carried_);
+  return Iterate();
+}
+
+absl::Status ControlFlow::Accept() {
+  next_ = {};
+  if (body_ == nullptr) return absl::OkStatus();
+  ++iteration_;
+  for (size_t scan = 0; scan < scanned_.size(); ++scan) {
+    const Tensor& item =
+        scanned_[scan].emplace_back(std::move(results_[1 + num_carried_ + scan].tensor()));
+    if (item.shape() != scanned_[scan].front().shape()) {
+      return Invalid("scanned output ", scan, " changed from ", scanned_[scan].front().type(),
+                     " to ", item.type());
+    }
+    TROUPE_RETURN_IF_ERROR(CheckCollectable(iteration_, sizeof(Tensor), limits_));
+    TROUPE_RETURN_IF_ERROR(CheckedSize(item.dtype(), {iteration_ * item.size()}, limits_).status());
+  }
+  return Iterate();
+}
+
+absl::Status ControlFlow::Iterate() {
+  TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(results_[0].tensor()));
+  next_ = condition && iteration_ < max_trips_ ? "body" : "";
+  if (next_.empty()) return absl::OkStatus();
+  arguments_.clear();
+  arguments_.emplace_back(Tensor::Scalar(iteration_));
+  TROUPE_ASSIGN_OR_RETURN(arguments_.emplace_back(), results_[0].tensor().Reshaped({}));
+  for (size_t i = 0; i < num_carried_; ++i) arguments_.push_back(std::move(results_[1 + i]));
+  for (size_t i = kLoopControls + num_carried_; i < operands_.size(); ++i)
+    arguments_.push_back(Lend(*operands_[i]));
+  return absl::OkStatus();
+}
+
+absl::Status ControlFlow::End(absl::Span<OpData> outputs, AllocateTensor allocate) {
+  const size_t first = body_ != nullptr ? 1 : 0;
+  const size_t passed_on = outputs.size() - scanned_.size();
+  for (size_t i = 0; i < passed_on; ++i) {
+    // After no iteration it is the operand itself, whose bytes are only lent.
+    const Tensor& result = results_[first + i].tensor();
+    Tensor owned = result;
+    if (!result.is_owned()) {
+      TROUPE_ASSIGN_OR_RETURN(owned, allocate(result.dtype(), result.shape()));
+      CopyElements(result, owned);
+    }
+    outputs[i] = std::move(owned);
+  }
+  for (size_t scan = 0; scan < scanned_.size(); ++scan) {
+    const TensorType& declared = body_->outputs()[1 + num_carried_ + scan].type;
+    TROUPE_ASSIGN_OR_RETURN(outputs[passed_on + scan],
+                            StackRows(scanned_[scan], declared, allocate));
+  }
+  Clear();
+  return absl::OkStatus();
+}
+
+void ControlFlow::Clear() {
+  arguments_.clear();
+  results_.clear();
+  scanned_.clear();
+}
+
+}  // namespace troupe

@@ -1,0 +1,138 @@
+// The builder's nodes that have subgraphs.
+#include <utility>
+
+#include "graph/builder/builder_impl.h"
+#include "graph/ir/op_def.h"
+#include "graph/ir/user_code.h"
+
+namespace troupe {
+namespace {
+
+absl::StatusOr<Draft::Ids> AddCapturing(Draft& draft, Node node, Draft::Captures captures) {
+  node.inputs.insert(node.inputs.end(), captures.read.begin(), captures.read.end());
+  node.after = std::move(captures.awaited);
+  return draft.AddOp(std::move(node));
+}
+
+// The stage that turns a std::vector into a list, or back.
+absl::StatusOr<ValueId> AddListing(Draft& draft, const internal::Listing& listing, std::string name,
+                                   ValueId input) {
+  Node node{.name = std::move(name), .inputs = {input}, .stage = std::make_shared<StageDef>()};
+  node.stage->function = listing.make_stage();
+  TROUPE_ASSIGN_OR_RETURN(const Draft::Ids outputs, draft.AddStage(std::move(node), {}));
+  return outputs[0];
+}
+
+ValueInfo RowOf(const ValueInfo& rows) {
+  ValueInfo row{.type = rows.type};
+  if (row.type.dims && !row.type.dims->empty()) row.type.dims->erase(row.type.dims->begin());
+  return row;
+}
+
+}  // namespace
+
+Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch) {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    Node node{.name = draft.NextNodeName(), .op = FindOp("If")};
+    Draft::Captures captures;
+    const auto build = [&](Branch branch) -> absl::StatusOr<Draft::Body> {
+      const Draft::Scope scope = draft.OpenScope();
+      TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, impl_->PresentIdsOf(branch(), node.Describe()));
+      return draft.CloseScope(scope, {}, std::move(results), captures);
+    };
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->PresentIdsOf({condition}, node.Describe()));
+    TROUPE_ASSIGN_OR_RETURN(Draft::Body then_body, build(then_branch));
+    TROUPE_ASSIGN_OR_RETURN(Draft::Body else_body, build(else_branch));
+    TROUPE_ASSIGN_OR_RETURN(const Graph then_graph,
+                            draft.MakeSubgraph(std::move(then_body), captures.read));
+    TROUPE_ASSIGN_OR_RETURN(const Graph else_graph,
+                            draft.MakeSubgraph(std::move(else_body), captures.read));
+    node.attributes = {{"then", then_graph}, {"else", else_graph}};
+    return AddCapturing(draft, std::move(node), std::move(captures));
+  });
+}
+
+Values GraphBuilder::While(absl::Span<const Value> initial,
+                           absl::FunctionRef<Value(const Values&)> condition,
+                           absl::FunctionRef<std::vector<Value>(const Values&)> body) {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    Node node{.name = draft.NextNodeName(), .op = FindOp("Loop")};
+    // The condition, and then the state.
+    const auto tested = [&](std::vector<Value> state) -> absl::StatusOr<Draft::Ids> {
+      if (state.size() != initial.size())
+        return Invalid(node.Describe(), ": the body must give ", initial.size(), " values");
+      state.insert(state.begin(), condition(Values(state)));
+      return impl_->PresentIdsOf(state, node.Describe());
+    };
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, tested({initial.begin(), initial.end()}));
+
+    const Draft::Scope scope = draft.OpenScope();
+    Draft::Ids parameters = {draft.AddParameter({.type = {DType::kInt64, {}}}),
+                             draft.AddParameter({.type = {DType::kBool, {}}})};
+    std::vector<Value> state;
+    for (const Value value : initial) {
+      TensorType type = TypeOf(value);
+      if (type.dims) type.dims = Dims(type.dims->size());
+      state.push_back(
+          impl_->ValueOf(parameters.emplace_back(draft.AddParameter({.type = std::move(type)}))));
+    }
+    TROUPE_ASSIGN_OR_RETURN(Draft::Ids results, tested(body(Values(state))));
+    Draft::Captures captures;
+    Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), captures);
+    TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
+
+    node.attributes = {{"body", graph}, {"carried", initial.size()}};
+    node.inputs.insert(node.inputs.begin(), kNoValue);
+    return AddCapturing(draft, std::move(node), std::move(captures));
+  });
+}
+
+Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Value)> body,
+                            const MapOptions& options, internal::Listing item_listing,
+                            std::vector<internal::Listing> result_listings) {
+  return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
+    const std::string name = options.name.empty() ? draft.NextNodeName() : options.name;
+    Node node{.name = name, .op = FindOp("Map")};
+    const std::string user = node.Describe();
+    TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->PresentIdsOf({items}, user));
+    ValueInfo item = RowOf(draft.value(node.inputs[0]));
+    if (item_listing.item_type != nullptr) {
+      item = {.cpp_type = item_listing.item_type};
+      TROUPE_ASSIGN_OR_RETURN(node.inputs[0],
+                              AddListing(draft, item_listing, Cat(name, "/items"), node.inputs[0]));
+    } else if (const ValueInfo& rows = draft.value(node.inputs[0]); !rows.is_tensor()) {
+      return Invalid(user, ": its items are ", *rows.cpp_type,
+                     ", which must be Map's first template argument");
+    }
+
+    const Draft::Scope scope = draft.OpenScope();
+    const ValueId parameter = draft.AddParameter(std::move(item), /*may_be_narrowed=*/true);
+    TROUPE_ASSIGN_OR_RETURN(Draft::Ids results,
+                            impl_->PresentIdsOf(body(impl_->ValueOf(parameter)), user));
+    if (results.size() < result_listings.size())
+      return Invalid(user, ": the body must give ", result_listings.size(), " values");
+    std::vector<int64_t> listed;
+    for (size_t i = 0; i < result_listings.size(); ++i) {
+      const std::type_info* const wanted = result_listings[i].item_type;
+      if (wanted == nullptr) continue;
+      const std::type_info& given = *draft.value(results[i]).cpp_type;
+      if (given != *wanted) return Invalid(user, ": result ", i, " is ", given, ", not ", *wanted);
+      listed.push_back(static_cast<int64_t>(i));
+    }
+    Draft::Captures captures;
+    Draft::Body cut = draft.CloseScope(scope, {parameter}, std::move(results), captures);
+    TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
+
+    node.attributes = {
+        {"body", graph}, {"max_concurrency", options.max_concurrency}, {"listed", listed}};
+    TROUPE_ASSIGN_OR_RETURN(Draft::Ids outputs,
+                            AddCapturing(draft, std::move(node), std::move(captures)));
+    for (const int64_t i : listed) {
+      TROUPE_ASSIGN_OR_RETURN(
+          outputs[i], AddListing(draft, result_listings[i], Cat(name, "/results"), outputs[i]));
+    }
+    return outputs;
+  });
+}
+
+}  // namespace troupe

@@ -1,0 +1,129 @@
+#ifndef TROUPE_GRAPH_BUILDER_DRAFT_H_
+#define TROUPE_GRAPH_BUILDER_DRAFT_H_
+
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/status/statusor.h"
+#include "graph/ir/ir.h"
+#include "troupe/builder.h"
+
+namespace troupe {
+
+// A graph under construction, with all the rules of building. GraphBuilder adds the handles and the
+// memory of the first error. Value ids given here are in range, or kNoValue where that makes sense.
+class Draft {
+ public:
+  using Ids = std::vector<ValueId>;
+
+  explicit Draft(const Limits& limits) { graph_.limits = limits; }
+
+  const ValueInfo& value(ValueId id) const { return graph_.values[id]; }
+  void NameNodes(std::string name) { node_name_ = std::move(name); }
+
+  absl::StatusOr<ValueId> Declare(ValueInfo value);
+  absl::Status MarkInput(ValueId id);
+  absl::Status MakeOptional(ValueId id, Tensor fallback);
+  absl::Status MarkOutput(std::string name, ValueId id);
+  absl::Status SetConstant(ValueId id, Tensor tensor);
+
+  // `node` has its operator, inputs and attributes. If it has outputs too they are declared values,
+  // and it is inferred when the graph is finished; otherwise now.
+  absl::StatusOr<Ids> AddOp(Node node);
+  absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
+  absl::StatusOr<Ids> Call(const Graph& callee, const Ids& arguments, const CallOptions& options);
+
+  // The value as an input of type `port` takes it. Nodes that convert it get `name`, and serve all
+  // who want the same form. An error names the value and both types.
+  absl::StatusOr<ValueId> Convert(ValueId id, const TensorType& port, const std::string& name);
+
+  using Function = std::unique_ptr<internal::Function>;
+  absl::StatusOr<Ids> AddState(std::string name, TensorType type, Function read, Function update,
+                               Tensor initial = {});
+  absl::Status Update(ValueId state, ValueId next);
+
+  // The nodes that are added while a scope is open become a subgraph.
+  struct Scope {
+    size_t first_node;
+    ValueId outer_first_value;
+    int64_t outer_total_nodes;
+  };
+  // What a node with subgraphs needs of the values around it.
+  struct Captures {
+    Ids read;
+    Ids awaited;
+  };
+  struct Body {
+    std::vector<Node> nodes;
+    Ids parameters;
+    Ids results;
+  };
+  Scope OpenScope();
+  // Each run checks its parameters, so a call in the body may narrow one that stays as it was
+  // given.
+  ValueId AddParameter(ValueInfo parameter, bool may_be_narrowed = false);
+  // Adds the outer values that the body uses to `captures`.
+  Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
+  absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;
+
+  // For a node that has not been given one.
+  std::string NextNodeName() const;
+
+  absl::StatusOr<Graph> Finish();
+
+ private:
+  enum class Source : uint8_t { kNone, kInput, kConstant, kOp, kStage };
+
+  absl::Status SetSource(ValueId id, Source source);
+  ValueId AddValue(ValueInfo value, Source source);
+  Ids AddNode(Node node, std::vector<ValueInfo> outputs);
+  // Counts a node that is about to be added against the limits.
+  absl::Status Count(const Node& node);
+
+  // A value for each of the callee's inputs, in the type that it takes. The calls below take these.
+  absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
+  absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& passed, std::string_view call);
+  absl::StatusOr<Ids> CallAsSubgraph(const GraphIr& callee, const Ids& passed,
+                                     const std::string& call);
+  // `given` are the arguments before they were passed.
+  absl::StatusOr<Ids> CallBatched(const Graph& callee, const Ids& given, Ids passed,
+                                  const std::string& call, const Batching& batching);
+  absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
+                                       ValueId argument, std::string_view call);
+  absl::StatusOr<ValueId> ConvertOneStep(ValueId id, const TensorType& port,
+                                         const std::string& name);
+
+  // AddOp without the rule for quantised tensors, and the steps of that rule.
+  absl::StatusOr<Ids> AddExactOp(Node node);
+  absl::StatusOr<Ids> AddQuantizing(Node node);
+  ValueId DeclareFloatsOf(ValueId quantized);
+  absl::Status PadWithZeroPoint(Node& pad);
+
+  bool IsNamedByInput(const Dim& dim) const;
+  bool IsShapedByStage(ValueId id) const;
+  bool MayBeMissing(ValueId id) const;
+
+  absl::Status CheckSources() const;
+  absl::Status InferDeclared();
+  absl::Status CheckReaders() const;
+
+  GraphIr graph_;
+  std::vector<Source> sources_;
+  absl::flat_hash_set<std::string> input_names_;
+  absl::flat_hash_set<std::string> output_names_;
+  absl::flat_hash_set<ValueId> output_values_;
+  std::map<ValueId, std::shared_ptr<StageDef>> awaited_updates_;  // By state.
+  std::map<ValueId, Ids> conversions_;  // The other forms of a value, each one node away.
+  std::string node_name_;
+  ValueId first_value_in_scope_ = 0;
+  size_t num_cut_nodes_ = 0;
+  bool has_uninferred_nodes_ = false;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_BUILDER_DRAFT_H_

@@ -1,0 +1,239 @@
+// The builder's Call: a graph is copied in, and its arguments are converted to what it takes.
+#include <algorithm>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "graph/base/dims.h"
+#include "graph/base/dtype.h"
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
+#include "graph/builder/draft.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/layers/conversion.h"
+
+namespace troupe {
+namespace {
+
+// Traces show the nodes of subgraphs too, so those get the name as well.
+void NameAfterCall(Node& node, std::string_view call) {
+  node.name = Cat(call, "/", node.name);
+  if (!node.HasSubgraphs()) return;
+  for (const Attribute& attribute : Attributes(node.attributes)) {
+    const auto* subgraph = std::get_if<Graph>(&attribute.value);
+    if (subgraph == nullptr) continue;
+    GraphIr renamed = GraphAccess::Ir(*subgraph);
+    for (Node& inner : renamed.nodes) NameAfterCall(inner, call);
+    node.attributes.Set({attribute.name, GraphAccess::Wrap(std::move(renamed))});
+  }
+}
+
+// A child run costs about as much as a few nodes that are bound as they fire. Room is left under
+// the limits for the subgraphs that the user asks for.
+bool PaysAsSubgraph(const Graph& callee, const Limits& limits) {
+  constexpr size_t kFewNodes = 4;
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  const auto is_typed = [](const Port& port) { return port.type.dtype != DType::kUnknown; };
+  return ir.nodes.size() > kFewNodes && ir.total_nodes <= limits.max_nodes / 2 &&
+         ir.nesting < limits.max_nesting / 2 && !ir.has_effects && !ir.outputs.empty() &&
+         std::ranges::all_of(callee.outputs(), is_typed);
+}
+
+bool HasBatchAxis(const TensorType& type) {
+  return !type.dims || (!type.dims->empty() && !type.dims->front().is_constant());
+}
+
+Attributes BatchAttributes(const Batching& batching) {
+  return {{"max_rows", batching.max_rows},
+          {"max_delay_us", absl::ToInt64Microseconds(batching.max_delay)},
+          {"pad_axis", batching.pad_axis},
+          {"buckets", batching.buckets}};
+}
+
+}  // namespace
+
+absl::StatusOr<Draft::Ids> Draft::Call(const Graph& callee, const Ids& arguments,
+                                       const CallOptions& options) {
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  const std::string call = options.name.empty() ? Cat("call", NextNodeName()) : options.name;
+  // This narrows the arguments' types to what the callee fixes.
+  TROUPE_ASSIGN_OR_RETURN(const Ids passed, PassArguments(ir, arguments, call));
+  if (options.batching) return CallBatched(callee, arguments, passed, call, *options.batching);
+  if (PaysAsSubgraph(callee, graph_.limits) &&
+      std::ranges::any_of(arguments, [&](ValueId id) { return IsShapedByStage(id); }) &&
+      std::ranges::none_of(arguments, [&](ValueId id) { return MayBeMissing(id); })) {
+    return CallAsSubgraph(ir, passed, call);
+  }
+  return Inline(ir, passed, call);
+}
+
+absl::StatusOr<Draft::Ids> Draft::CallAsSubgraph(const GraphIr& callee, const Ids& passed,
+                                                 const std::string& call) {
+  const Scope scope = OpenScope();
+  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(callee, passed, call));
+  Captures captures;
+  Body body = CloseScope(scope, {}, std::move(results), captures);
+  TROUPE_ASSIGN_OR_RETURN(const Graph subgraph, MakeSubgraph(std::move(body), captures.read));
+  return AddOp({call, FindOp("Call"), {{"callee", subgraph}}, std::move(captures.read)});
+}
+
+absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& given, Ids passed,
+                                              const std::string& call, const Batching& batching) {
+  const GraphIr& ir = GraphAccess::Ir(callee);
+  Node node{.name = call, .op = FindOp("Batch"), .attributes = BatchAttributes(batching)};
+  if (batching.pad_values.size() > passed.size())
+    return Invalid(node.Describe(), ": it has more pad values than inputs");
+
+  const Scope scope = OpenScope();
+  Ids parameters;
+  std::vector<float> pad_values;
+  for (size_t i = 0; i < passed.size(); ++i) {
+    const Port& port = callee.inputs()[i];
+    if (passed[i] == kNoValue) continue;
+    if (port.is_tensor() && HasBatchAxis(port.type)) {
+      parameters.push_back(AddParameter({.name = port.name, .type = port.type}));
+      node.inputs.push_back(std::exchange(passed[i], parameters.back()));
+      pad_values.push_back(i < batching.pad_values.size() ? batching.pad_values[i] : 0);
+      continue;
+    }
+    const ValueId unconverted = i < given.size() && given[i] != kNoValue ? given[i] : passed[i];
+    if (!value(unconverted).is_constant()) {
+      return Invalid(node.Describe(), ": input '", port.name,
+                     "' has no free first dimension to join on, and is not given a constant");
+    }
+    // A batch belongs to no one run, so its body converts a copy for itself and captures nothing.
+    const ValueId copy = AddValue(value(unconverted), Source::kConstant);
+    TROUPE_ASSIGN_OR_RETURN(passed[i], PassArgument(ir, ir.inputs[i], copy, call));
+  }
+  TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(ir, passed, call));
+  Captures none;
+  Body cut = CloseScope(scope, std::move(parameters), std::move(results), none);
+  TROUPE_ASSIGN_OR_RETURN(const Graph body, MakeSubgraph(std::move(cut), {}));
+  node.attributes.Set({"body", body});
+  node.attributes.Set({"pad_values", std::move(pad_values)});
+  return AddOp(std::move(node));
+}
+
+// Sizes that are numbers, or that an input names, are known before a run.
+bool Draft::IsShapedByStage(ValueId id) const {
+  if (id == kNoValue || sources_[id] != Source::kStage || !value(id).is_tensor()) return false;
+  const auto is_known = [&](const Dim& dim) { return dim.is_constant() || IsNamedByInput(dim); };
+  const std::optional<Dims>& dims = value(id).type.dims;
+  return !dims || !std::ranges::all_of(*dims, is_known);
+}
+
+bool Draft::MayBeMissing(ValueId id) const {
+  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
+  return input != graph_.inputs.end() && input->may_be_missing();
+}
+
+absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& passed,
+                                         std::string_view call) {
+  for (const ValueInfo& value : callee.values) {
+    if (!value.is_constant()) continue;
+    const absl::Status fits =
+        CheckedSize(value.type.dtype, value.constant.shape(), graph_.limits).status();
+    if (!fits.ok()) return Annotate(fits, Cat("tensor '", value.name, "' of '", call, "'"));
+  }
+  Ids ours(callee.values.size(), kNoValue);
+  for (size_t i = 0; i < passed.size(); ++i) ours[callee.inputs[i].value] = passed[i];
+  const auto translate = [&](ValueId& id) {
+    if (id == kNoValue) return;
+    // Constants keep their identities, so that their packed forms are shared.
+    if (ours[id] == kNoValue && callee.values[id].is_constant()) {
+      ours[id] = AddValue(callee.values[id], Source::kConstant);
+    }
+    id = ours[id];
+  };
+
+  for (const Node& theirs : callee.nodes) {
+    Node node = theirs;
+    NameAfterCall(node, call);
+    node.outputs.clear();
+    std::ranges::for_each(node.inputs, translate);
+    std::ranges::for_each(node.after, translate);
+    std::erase(node.after, kNoValue);
+    std::vector<TensorType> types;
+    if (node.stage) {
+      for (const ValueId id : theirs.outputs) types.push_back(WithoutNames(callee.values[id].type));
+    }
+    TROUPE_ASSIGN_OR_RETURN(const Ids outputs, theirs.stage ? AddStage(std::move(node), types)
+                                                            : AddOp(std::move(node)));
+    for (size_t i = 0; i < outputs.size(); ++i) ours[theirs.outputs[i]] = outputs[i];
+  }
+
+  Ids results;
+  for (const GraphOutput& output : callee.outputs) translate(results.emplace_back(output.value));
+  return results;
+}
+
+absl::StatusOr<Draft::Ids> Draft::PassArguments(const GraphIr& callee, Ids arguments,
+                                                std::string_view call) {
+  if (arguments.size() > callee.inputs.size()) {
+    return Invalid("'", call, "' takes ", callee.inputs.size(), " inputs, not ", arguments.size());
+  }
+  arguments.resize(callee.inputs.size(), kNoValue);
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const GraphInput& input = callee.inputs[i];
+    const auto argument = PassArgument(callee, input, arguments[i], call);
+    if (!argument.ok())
+      return Annotate(argument.status(), Cat("input '", input.name, "' of '", call, "'"));
+    arguments[i] = *argument;
+  }
+  return arguments;
+}
+
+absl::StatusOr<ValueId> Draft::PassArgument(const GraphIr& callee, const GraphInput& input,
+                                            ValueId argument, std::string_view call) {
+  const ValueInfo& wanted = callee.values[input.value];
+  if (argument == kNoValue) {
+    if (!input.optional) return Invalid("it is required");
+    if (!input.has_fallback()) return kNoValue;
+    ValueInfo fallback = ValueInfo::OfConstant(input.fallback);
+    fallback.type.quantization = wanted.type.quantization;
+    return AddValue(std::move(fallback), Source::kConstant);
+  }
+  if (const ValueInfo& given = value(argument); *given.cpp_type != *wanted.cpp_type) {
+    return Invalid("it takes ", *wanted.cpp_type, " but '", given.name, "' is ", *given.cpp_type);
+  }
+  return Convert(argument, wanted.type, Cat(call, "/", input.name));
+}
+
+absl::StatusOr<ValueId> Draft::Convert(ValueId id, const TensorType& port,
+                                       const std::string& name) {
+  ValueInfo& given = graph_.values[id];
+  const bool is_untyped = given.type.dtype == DType::kUnknown;
+  TensorType needed = is_untyped ? port : given.type;
+  needed.dims = WithoutNames(port).dims;
+  std::optional<TensorType> both = Merge(given.type, needed);
+  if (!both || !CanConvert(*both, port)) {
+    const bool lacks_scale = both && IsNumber(both->dtype) && IsNumber(port.dtype);
+    return Invalid("it takes ", port, " but '", given.name, "' is ", given.type,
+                   lacks_scale ? "; integers without a scale are not converted" : "");
+  }
+  // Each run checks what stages and callers give, so their types can be narrowed; but not from
+  // inside a subgraph, which need not run.
+  const bool is_checked = sources_[id] == Source::kStage || sources_[id] == Source::kInput;
+  if (is_untyped || (is_checked && id >= first_value_in_scope_)) given.type = *std::move(both);
+
+  while (!SameElements(value(id).type, port)) {
+    TROUPE_ASSIGN_OR_RETURN(id, ConvertOneStep(id, port, name));
+  }
+  return id;
+}
+
+absl::StatusOr<ValueId> Draft::ConvertOneStep(ValueId id, const TensorType& port,
+                                              const std::string& name) {
+  ConversionStep step = FirstConversionStep(value(id).type, port);
+  Ids& forms = conversions_[id];
+  // Those made inside a subgraph lost their sources when it was closed.
+  std::erase_if(forms, [&](ValueId form) { return sources_[form] == Source::kNone; });
+  for (const ValueId form : forms) {
+    if (SameElements(value(form).type, step.result)) return form;
+  }
+  TROUPE_ASSIGN_OR_RETURN(const Ids converted,
+                          AddExactOp({name, FindOp(step.op), std::move(step.attributes), {id}}));
+  return forms.emplace_back(converted[0]);
+}
+
+}  // namespace troupe

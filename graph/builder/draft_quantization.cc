@@ -1,0 +1,127 @@
+// The rule for quantised tensors: an operator on them means dequantise, compute, quantise. The
+// draft spells that out, so that only the operators of graph/ops/layers/quantization.cc and those
+// that move data ever meet such a tensor.
+#include <algorithm>
+#include <string_view>
+#include <utility>
+#include <variant>
+
+#include "graph/base/dtype.h"
+#include "graph/builder/draft.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/layers/quantization.h"
+#include "graph/ops/movement/movement.h"
+
+namespace troupe {
+namespace {
+
+constexpr int kPadValue = 2;
+
+// Whether the node takes and gives tensors as they are stored, whatever they stand for.
+bool TakesStoredValues(const Node& node) {
+  const auto is_graph = [](const Attribute& attribute) {
+    return std::holds_alternative<Graph>(attribute.value);
+  };
+  return node.custom || node.op->reads_shape_only || node.Is("Relabel") ||
+         std::ranges::any_of(node.attributes, is_graph);
+}
+
+bool StatesQuantization(const Node& node) {
+  return node.input(1) != kNoValue || !node.attributes.Floats("scales").empty();
+}
+
+// Whether the node can move quantised integers as they are.
+bool PassesThrough(const NodeView& node) {
+  if (!node.has_input(0) || !node.input(0).quantization) return false;
+  const TensorType& x = node.input(0);
+  const auto differs = [&](const TensorType& type) {
+    return type.quantization && (type.quantization != x.quantization || type.dtype != x.dtype);
+  };
+  for (int i = 1; i < node.num_inputs(); ++i) {
+    if (node.has_input(i) && differs(node.input(i))) return false;
+  }
+  for (int i = 0; i < node.num_outputs(); ++i) {
+    if (differs(node.output(i)) || IsFloat(node.output(i).dtype)) return false;
+  }
+  const Node& source = node.node();
+  if (IsQuantizedAlongAxis(x)) return source.Is("Identity") || source.Is("Transpose");
+  return ops::OnlyMovesData(source) || source.Is("Resize");
+}
+
+Attributes QuantizeAttributes(const TensorType& type, Attributes attributes = {}) {
+  attributes.Set({"to", type.dtype});
+  StoreQuantization(*type.quantization, attributes);
+  return attributes;
+}
+
+}  // namespace
+
+absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
+  const auto is_quantized = [&](ValueId id) {
+    return id != kNoValue && value(id).type.quantization.has_value();
+  };
+  if (TakesStoredValues(node) || (std::ranges::none_of(node.inputs, is_quantized) &&
+                                  std::ranges::none_of(node.outputs, is_quantized))) {
+    return AddExactOp(std::move(node));
+  }
+  if (PassesThrough(NodeView::In(graph_.values, node))) {
+    if (node.Is("Pad")) TROUPE_RETURN_IF_ERROR(PadWithZeroPoint(node));
+    return AddExactOp(std::move(node));
+  }
+  if (node.Is("Dequantize")) {
+    if (is_quantized(node.input(0)) && !StatesQuantization(node)) {
+      StoreQuantization(*value(node.inputs[0]).type.quantization, node.attributes);
+    }
+    return AddExactOp(std::move(node));
+  }
+  for (ValueId& input : node.inputs) {
+    if (!is_quantized(input)) continue;
+    // Declared operands may have no producer yet, so inference must wait if the node's does.
+    Ids floats(node.outputs.empty() ? 0 : 1);
+    for (ValueId& id : floats) id = DeclareFloatsOf(input);
+    TROUPE_ASSIGN_OR_RETURN(floats, AddOp({node.name, FindOp("Dequantize"), {}, {input}, floats}));
+    input = floats[0];
+  }
+  return AddQuantizing(std::move(node));
+}
+
+absl::StatusOr<Draft::Ids> Draft::AddQuantizing(Node node) {
+  const Ids declared = node.outputs;
+  if (node.Is("Quantize")) {
+    if (!declared.empty() && value(declared[0]).type.quantization && !StatesQuantization(node)) {
+      node.attributes = QuantizeAttributes(value(declared[0]).type, std::move(node.attributes));
+    }
+    return AddExactOp(std::move(node));
+  }
+  for (ValueId& output : node.outputs) {
+    if (!value(output).type.quantization) continue;
+    const ValueId floats = DeclareFloatsOf(output);
+    Node quantize{node.name,
+                  FindOp("Quantize"),
+                  QuantizeAttributes(value(output).type),
+                  {floats},
+                  {std::exchange(output, floats)}};
+    TROUPE_RETURN_IF_ERROR(AddExactOp(std::move(quantize)).status());
+  }
+  TROUPE_ASSIGN_OR_RETURN(const Ids outputs, AddExactOp(std::move(node)));
+  return declared.empty() ? outputs : declared;
+}
+
+ValueId Draft::DeclareFloatsOf(ValueId quantized) {
+  return AddValue({.name = value(quantized).name}, Source::kNone);
+}
+
+absl::Status Draft::PadWithZeroPoint(Node& pad) {
+  if (pad.input(kPadValue) != kNoValue) return absl::OkStatus();
+  const TensorType& x = value(pad.inputs[0]).type;
+  Tensor zero;
+  TROUPE_RETURN_IF_ERROR(VisitInteger(x.dtype, [&]<class T>(T) {
+    zero = Tensor::Scalar(static_cast<T>(x.quantization->zero_points[0]));
+    return absl::OkStatus();
+  }));
+  if (pad.inputs.size() <= kPadValue) pad.inputs.resize(kPadValue + 1, kNoValue);
+  pad.inputs[kPadValue] = AddValue(ValueInfo::OfConstant(std::move(zero)), Source::kConstant);
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

@@ -1,0 +1,41 @@
+#ifndef TROUPE_GRAPH_FORMATS_COMMON_SHARED_BYTES_H_
+#define TROUPE_GRAPH_FORMATS_COMMON_SHARED_BYTES_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "troupe/tensor.h"
+
+namespace troupe {
+
+// Read-only bytes, and what keeps them alive. Copies share both.
+struct SharedBytes {
+  // A whole regular file, which may be empty. Errors do not repeat the path.
+  static absl::StatusOr<SharedBytes> MapFile(const std::string& path);
+
+  std::string_view text() const {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+
+  // The same bytes where tables can be read in place: a copy, if the caller's memory is misaligned.
+  SharedBytes Aligned() const;
+
+  // Fails unless the range lies within the bytes.
+  absl::StatusOr<SharedBytes> Slice(uint64_t offset, uint64_t size) const;
+
+  // The first bytes as a tensor of numbers or bools; fails if there are too few. It points at them
+  // where it can, and is a copy if they are misaligned or are bools other than 0 and 1.
+  absl::StatusOr<Tensor> AsTensor(DType dtype, Shape shape) const;
+
+  absl::Span<const std::byte> bytes;
+  std::shared_ptr<const void> owner;  // Null if the memory is the caller's.
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_FORMATS_COMMON_SHARED_BYTES_H_

@@ -1,0 +1,100 @@
+// Short words for the nodes that lowerings add most often.
+#ifndef TROUPE_GRAPH_FORMATS_LOWERING_EMITTER_H_
+#define TROUPE_GRAPH_FORMATS_LOWERING_EMITTER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/types/span.h"
+#include "troupe/builder.h"
+
+namespace troupe {
+
+using IntList = std::vector<int64_t>;
+
+// Errors stay in the builder. A *size* below is an int64 vector of one element, which is what
+// joins into shapes; sizes that are not known yet cost nothing in a run, because the executor works
+// them out once for each input shape.
+class Emitter {
+ public:
+  explicit Emitter(GraphBuilder& builder) : builder_(builder) {}
+
+  GraphBuilder& builder() const { return builder_; }
+
+  DType DTypeOf(Value x) const;
+  std::vector<TensorType> TypesOf(absl::Span<const Value> values) const;
+  std::optional<int> RankOf(Value x) const;
+  std::optional<int64_t> KnownDim(Value x, int64_t axis) const;
+  // The value of a constant that has one floating-point element.
+  std::optional<double> KnownFloat(Value x) const;
+  // Leaves `x` out if it is sure to have no elements.
+  Value UnlessEmpty(Value x) const;
+
+  // A subgraph's, which go by position.
+  std::vector<Value> Inputs(absl::Span<const TensorType> types);
+  Value Constant(Tensor tensor);
+  Value Ints(IntList values);
+  // Scalars. A number that `dtype` cannot hold is converted as Cast would.
+  Value Index(int64_t value);
+  Value Number(double value, DType dtype);
+  Value Like(Value x, double value) { return Number(value, DTypeOf(x)); }
+
+  Values Op(std::string_view op, absl::Span<const Value> inputs);
+  Values Op(std::string_view op, absl::Span<const Value> inputs, Attributes attributes);
+  Value Add(Value a, Value b) { return Op("Add", {a, b}); }
+  Value Sub(Value a, Value b) { return Op("Sub", {a, b}); }
+  Value Mul(Value a, Value b) { return Op("Mul", {a, b}); }
+  Value Div(Value a, Value b) { return Op("Div", {a, b}); }
+  Value Select(Value condition, Value a, Value b) { return Op("Select", {condition, a, b}); }
+  Value Reduce(std::string_view op, Value x, Value axes, bool keep_dims = true);
+
+  // These add no node if it would change nothing.
+  Value Scale(Value x, double factor);
+  Value Cast(Value x, DType to);
+  // For the steps of a longer formula: halves become float32, and integers float64.
+  Value AsFloat(Value x);
+  Value Transpose(Value x, IntList perm);
+  Value AsScalar(Value x);
+
+  // Makes the rank known. A run in which it is another fails.
+  Value OfRank(Value x, int rank);
+  Value Reshape(Value x, Value shape) { return Op("Reshape", {x, shape}); }
+  // A zero in `shape` keeps that dimension, and -1 takes the rest.
+  Value Regroup(Value x, IntList shape);
+  Value Squeeze(Value x, IntList axes);
+  Value Unsqueeze(Value x, IntList axes);
+  // A vector as a tensor of rank `rank` that extends along `axis` only.
+  Value AlongAxis(Value vector, int rank, int axis);
+  Value Concat(absl::Span<const Value> parts, int64_t axis = 0);
+  Value Gather(Value x, Value indices, int64_t axis);
+  Value Slice(Value x, int64_t axis, Value begin, Value end);
+  Value Reverse(Value x, int64_t axis);
+  // Both axes are in [0, rank).
+  Value MoveAxis(Value x, int rank, int from, int to);
+  Value ChannelsLast(Value x, int rank) { return MoveAxis(x, rank, 1, rank - 1); }
+  Value ChannelsFirst(Value x, int rank) { return MoveAxis(x, rank, rank - 1, 1); }
+
+  Value ShapeOf(Value x) { return Op("Shape", {x}); }
+  // The dimensions in [begin, end), counted as in Python.
+  Value ShapeOf(Value x, int64_t begin, int64_t end);
+  Value SizeOf(Value x, int64_t axis);
+  // An integer tensor of one element as a size.
+  Value AsSize(Value x);
+  // 0, 1, ... up to a size or an int64 scalar.
+  Value Iota(Value count);
+  // The axes of `x` from `first` on, which may be negative.
+  Value AxesFrom(Value x, int64_t first);
+
+  // Unlike the builder, ONNX lets a tensor be several outputs. Those past `names` are numbered.
+  void MarkOutputs(absl::Span<const Value> outputs, absl::Span<const std::string> names = {});
+
+ private:
+  GraphBuilder& builder_;
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_FORMATS_LOWERING_EMITTER_H_

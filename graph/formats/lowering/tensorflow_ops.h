@@ -1,0 +1,67 @@
+// The operators that TFLite and NNAPI both have from TensorFlow, in terms of Troupe's. Errors stay
+// in the builder. Axes, bounds and sizes that are Values are int64 vectors, which the model may
+// compute; inference follows the arithmetic on them wherever they are known.
+#ifndef TROUPE_GRAPH_FORMATS_LOWERING_TENSORFLOW_OPS_H_
+#define TROUPE_GRAPH_FORMATS_LOWERING_TENSORFLOW_OPS_H_
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "troupe/builder.h"
+
+namespace troupe::tensorflow {
+
+// `parts` along a new axis, and its inverse.
+Value Stack(GraphBuilder& b, absl::Span<const Value> parts, int64_t axis);
+Values Unstack(GraphBuilder& b, Value x, int64_t axis, int64_t count);
+
+Value Reverse(GraphBuilder& b, Value x, Value axes);
+
+// A size of -1 takes the rest of its axis.
+Value Slice(GraphBuilder& b, Value x, Value starts, Value sizes);
+
+// A NumPy subscript. Each mask has a bit for each of its entries.
+struct Subscript {
+  Value starts;
+  Value ends;
+  std::vector<int64_t> steps;
+  int32_t open_start_mask = 0;
+  int32_t open_end_mask = 0;
+  int32_t index_mask = 0;  // Takes the element at the start, and drops the axis.
+  int32_t new_axis_mask = 0;
+  int32_t ellipsis_mask = 0;
+  bool ends_are_lengths = false;
+};
+absl::StatusOr<Value> StridedSlice(GraphBuilder& b, Value x, const Subscript& subscript);
+
+// Moves blocks between the batch and the `count` axes after it. `x` has rank `rank`, and the
+// sizes of the blocks divide those of its axes.
+struct Blocks {
+  Value sizes;
+  int64_t count;
+  int64_t rank;
+};
+Value SpaceToBatch(GraphBuilder& b, Value x, const Blocks& blocks);
+Value BatchToSpace(GraphBuilder& b, Value x, const Blocks& blocks);
+
+// Those of Resize, for a channels-last image. `mode` is "linear" or "nearest".
+absl::StatusOr<Attributes> ResizeAttributes(std::string_view mode, bool align_corners,
+                                            bool half_pixel_centers);
+
+// Those of Lrn.
+Attributes LrnAttributes(int64_t radius, float bias, float alpha, float beta);
+
+Value L2Normalize(GraphBuilder& b, Value x, int64_t axis);
+
+// `on` and `off` each have one element, in any rank.
+Value OneHot(GraphBuilder& b, Value indices, Value depth, Value on, Value off, int64_t axis);
+
+// If the layer is quantised, plain integers as its bias are in the units of its products. Any
+// other bias stays as it is.
+Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights);
+
+}  // namespace troupe::tensorflow
+
+#endif  // TROUPE_GRAPH_FORMATS_LOWERING_TENSORFLOW_OPS_H_

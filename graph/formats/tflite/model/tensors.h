@@ -1,0 +1,31 @@
+// A file's tensors as Troupe's types and constants.
+#ifndef TROUPE_GRAPH_FORMATS_TFLITE_MODEL_TENSORS_H_
+#define TROUPE_GRAPH_FORMATS_TFLITE_MODEL_TENSORS_H_
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "graph/formats/tflite/model/model.h"
+#include "troupe/tensor.h"
+
+namespace troupe::tflite {
+
+inline bool IsComplex(const schema::Tensor& tensor) {
+  return tensor.type() == schema::ElementType::COMPLEX64;
+}
+
+// kUnknown if Troupe has no such type.
+DType DTypeOf(const schema::Tensor& tensor);
+
+// What the file states. An empty shape gives a scalar, though it may also mean an unknown rank.
+TensorType StatedType(const schema::Tensor& tensor);
+
+// The feature, such as "VARIANT tensors", for which `tensor` cannot be imported; else empty.
+std::string UnsupportedFeatureOf(const schema::Tensor& tensor);
+
+// The value of a constant, made dense. An error if the file has no data for it.
+absl::StatusOr<Tensor> ReadConstant(Model& model, const schema::Tensor& tensor);
+
+}  // namespace troupe::tflite
+
+#endif  // TROUPE_GRAPH_FORMATS_TFLITE_MODEL_TENSORS_H_

@@ -1,0 +1,35 @@
+// Holding a node to its operator's definition. Errors name the node.
+#ifndef TROUPE_GRAPH_IR_INFER_H_
+#define TROUPE_GRAPH_IR_INFER_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "graph/base/size_limits.h"
+#include "graph/ir/ir.h"
+#include "graph/ir/node_view.h"
+
+namespace troupe {
+
+// Checks the node's attributes and fills in the defaults.
+absl::Status CompleteAttributes(Node& node);
+
+// Checks the operands of a node that is not a stage, and gives its outputs, without names.
+absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits);
+
+// Infers the outputs of `node` again and stores them in `values`.
+absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values, const Limits& limits);
+
+// Refuses a type that is past a limit, or whose quantisation makes no sense.
+absl::Status ValidateType(const TensorType& type, const Limits& limits = kHighestLimits);
+
+// Refuses a tensor from outside whose shape, dtype or pointer makes no sense.
+absl::Status ValidateTensor(const Tensor& tensor);
+
+// The value as a tensor, if inference knows all of its elements.
+std::optional<Tensor> KnownElements(const ValueInfo& value);
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_IR_INFER_H_

@@ -1,0 +1,124 @@
+// The graph as the builder, the passes and the executor see it.
+#ifndef TROUPE_GRAPH_IR_IR_H_
+#define TROUPE_GRAPH_IR_IR_H_
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <typeinfo>
+#include <vector>
+
+#include "troupe/attributes.h"
+#include "troupe/graph.h"
+#include "troupe/limits.h"
+#include "troupe/tensor.h"
+
+namespace troupe {
+
+struct CustomDef;
+struct OpDef;
+struct StageDef;
+
+// An index into GraphIr::values.
+using ValueId = int32_t;
+// An operand that was left out.
+inline constexpr ValueId kNoValue = -1;
+
+// Equal identities mean equal contents, across graphs. Packed weights are cached by them.
+using ConstantId = uint64_t;
+ConstantId NewConstantId();
+
+// One element of a small integer tensor: a number of either sign, or the size of a dimension that
+// is not known yet.
+struct Element {
+  static Element Of(const Dim& dim);
+  // Unknown if the number is negative.
+  Dim AsDim() const { return number ? Dim(*number) : Dim(name); }
+
+  std::optional<int64_t> number;
+  std::string name;  // Of the dimension, if it has one.
+};
+using Elements = std::vector<Element>;
+
+struct ValueInfo {
+  static ValueInfo OfConstant(Tensor tensor, ConstantId id = NewConstantId());
+
+  bool is_tensor() const { return *cpp_type == typeid(Tensor); }
+  bool is_constant() const { return constant.dtype() != DType::kUnknown; }
+
+  std::string name;
+  const std::type_info* cpp_type = &typeid(Tensor);  // typeid(void) if it only orders.
+  TensorType type;
+  Tensor constant;
+  ConstantId constant_id = 0;
+  // What inference knows of the elements of a small integer tensor that is not a constant.
+  std::optional<Elements> elements;
+};
+
+struct Node {
+  // "node 'conv1' (Conv)", for errors.
+  std::string Describe() const;
+  std::string_view op_name() const;
+  bool Is(std::string_view op) const { return op_name() == op; }
+  // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
+  bool HasEffects() const;
+  bool HasSubgraphs() const;
+  // How deep its subgraphs go, and its number of nodes with theirs.
+  int Nesting() const;
+  int64_t TotalNodes() const;
+  ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
+
+  std::string name;
+  const OpDef* op = nullptr;  // Null for a stage.
+  Attributes attributes;      // Complete: defaults are filled in.
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  std::vector<ValueId> after;  // Values that it waits for and does not read.
+
+  // Users' code.
+  std::shared_ptr<const CustomDef> custom;  // Owns `op`.
+  std::shared_ptr<StageDef> stage;
+};
+
+struct GraphInput {
+  bool has_fallback() const { return fallback.dtype() != DType::kUnknown; }
+  bool may_be_missing() const { return optional && !has_fallback(); }
+
+  std::string name;
+  ValueId value;
+  bool optional = false;
+  Tensor fallback;
+};
+
+struct GraphOutput {
+  std::string name;
+  ValueId value;
+};
+
+// Every value is an input, a constant or the output of one node. Nodes are in dependency order.
+struct GraphIr {
+  ValueId AddValue(ValueInfo value);
+
+  std::vector<ValueInfo> values;
+  std::vector<Node> nodes;
+  std::vector<GraphInput> inputs;
+  std::vector<GraphOutput> outputs;
+  Limits limits;
+
+  // Set by GraphAccess::Wrap; until then a Draft keeps its running count in `total_nodes`. They
+  // cover subgraphs too.
+  int nesting = 0;
+  int64_t total_nodes = 0;
+  bool has_effects = false;
+};
+
+// The way between the public handle and what it holds.
+struct GraphAccess {
+  static Graph Wrap(GraphIr ir);
+  static const GraphIr& Ir(const Graph& graph);
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_IR_IR_H_

@@ -1,0 +1,125 @@
+// What an operator is, apart from its kernels. Definitions live in graph/ops/, a family to a file.
+#ifndef TROUPE_GRAPH_IR_OP_DEF_H_
+#define TROUPE_GRAPH_IR_OP_DEF_H_
+
+#include <climits>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "graph/base/status.h"
+#include "graph/ir/node_view.h"
+
+namespace troupe {
+
+// In the order of Attribute::Value.
+enum class AttributeKind : uint8_t {
+  kInt,
+  kFloat,
+  kString,
+  kInts,
+  kFloats,
+  kStrings,
+  kDType,
+  kTensor,
+  kGraph
+};
+
+// A literal type, so that operator tables need no constructors to run. Use the functions below.
+struct AttributeDef {
+  std::string_view name;  // Empty in the unused entries of OpDef::attributes.
+  AttributeKind kind = AttributeKind::kInt;
+  bool required = false;
+  double number = 0;         // The default of an int or a float. Lists default to empty.
+  std::string_view choices;  // Of a string, as "first|second"; the first is the default.
+};
+
+constexpr AttributeDef IntAttribute(std::string_view name, int fallback = 0) {
+  return {name, AttributeKind::kInt, false, static_cast<double>(fallback)};
+}
+constexpr AttributeDef FloatAttribute(std::string_view name, double fallback) {
+  return {name, AttributeKind::kFloat, false, fallback};
+}
+constexpr AttributeDef ChoiceAttribute(std::string_view name, std::string_view choices) {
+  return {name, AttributeKind::kString, false, 0, choices};
+}
+constexpr AttributeDef OptionalAttribute(std::string_view name, AttributeKind kind) {
+  return {name, kind};
+}
+constexpr AttributeDef RequiredAttribute(std::string_view name, AttributeKind kind) {
+  return {name, kind, true};
+}
+
+// A node under inference. Its operand count and attributes have been checked against the
+// definition.
+class Inference : public NodeView {
+ public:
+  explicit Inference(NodeView view) : NodeView(std::move(view)) {}
+
+  // Called once for each output, in order.
+  void AddOutput(TensorType type, std::optional<Elements> elements = std::nullopt);
+  // One that is not a tensor.
+  void AddOutput(const std::type_info& type) { results_.push_back({.cpp_type = &type}); }
+
+  std::vector<ValueInfo> TakeOutputs() && { return std::move(results_); }
+
+ private:
+  std::vector<ValueInfo> results_;
+};
+
+// A set of operand positions.
+template <class... Index>
+constexpr uint32_t Operands(Index... index) {
+  return (0u | ... | (1u << index));
+}
+constexpr bool HasOperand(uint32_t operands, size_t index) {
+  return index < 32 && (operands >> index & 1) != 0;
+}
+
+inline constexpr int kVariadic = INT_MAX;
+
+struct OpDef {
+  std::string_view name;
+  // For the manual: the operands, then what it computes. "x, w, [bias]: Convolution over ...".
+  std::string_view summary;
+
+  // The first `min_inputs` operands are required, and so are all of a variadic operator's.
+  int min_inputs = 1;
+  int max_inputs = min_inputs;
+  AttributeDef attributes[12] = {};
+
+  // Validates the node and adds its outputs. It must cope with unknown dimensions and ranks. It
+  // runs again on actual shapes and on the values of `shape_operands`, and must then refuse
+  // everything that a kernel could not take: kernels check only the data itself, such as indices.
+  absl::Status (*infer)(Inference&) = nullptr;
+
+  // Operands whose values, not just shapes, inference needs for the outputs' shapes.
+  uint32_t shape_operands = 0;
+  // The outputs' shapes depend on the data even so; the kernel calls AllocateOutput.
+  bool data_dependent = false;
+  // The work depends on the data, and can far outgrow the operands.
+  bool unbounded_work = false;
+  // Reads only the shape of its operand.
+  bool reads_shape_only = false;
+  // The output is the first operand's elements in another shape. Such an operator has no kernel.
+  bool view = false;
+  // Each output element depends only on the elements at its place in the broadcast operands.
+  bool elementwise = false;
+  // Made by passes only; the builder does not know it.
+  bool fused = false;
+
+  // Arithmetic operations at known shapes. Null means about one for each element read or written.
+  double (*operations)(const NodeView&) = nullptr;
+};
+
+// Null if there is no such built-in operator.
+const OpDef* FindOp(std::string_view name);
+std::vector<const OpDef*> AllOps();
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_IR_OP_DEF_H_

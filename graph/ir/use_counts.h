@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "graph/ir/ir.h"
+
+namespace troupe {
+
+// By value: how many operands of nodes, and outputs of the graph, it is.
+inline std::vector<int> CountUses(const GraphIr& graph) {
+  std::vector<int> uses(graph.values.size());
+  for (const GraphOutput& output : graph.outputs) ++uses[output.value];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId id : node.inputs) {
+      if (id != kNoValue) ++uses[id];
+    }
+  }
+  return uses;
+}
+
+}  // namespace troupe

@@ -1,0 +1,135 @@
+// Map, which spreads one run over many of a subgraph, and Batch, which gathers many into one.
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include "graph/base/dtype.h"
+#include "graph/ops/control/subgraphs.h"
+#include "graph/ops/registry.h"
+#include "troupe/internal/listing.h"
+
+namespace troupe::ops {
+namespace {
+
+constexpr int64_t kMaxDelayUs = int64_t{3600} * 1'000'000;
+
+// Rows that are quantised one by one would each need a body of their own.
+absl::Status CheckHasRows(const TensorType& type, std::string_view role) {
+  if (type.dims && type.dims->empty()) return Invalid(role, " has no rows: it is ", type);
+  if (type.quantization && type.quantization->scales.size() > 1)
+    return Unsupported(role, " is quantised per channel");
+  return absl::OkStatus();
+}
+
+absl::Status InferMap(Inference& node) {
+  const Graph& body = *node.attributes().Find<Graph>("body");
+  if (node.attributes().Int("max_concurrency") < 0) return Invalid("max_concurrency is negative");
+  std::vector<ValueInfo> arguments(1);
+  Dim count;
+  if (node.input_info(0).is_tensor()) {
+    TensorType& row = arguments[0].type = node.input(0);
+    TROUPE_RETURN_IF_ERROR(CheckHasRows(row, "the tensor of items"));
+    if (row.dims) {
+      count = row.dims->front();
+      row.dims->erase(row.dims->begin());
+    }
+  } else if (*node.input_info(0).cpp_type != typeid(internal::List)) {
+    return Invalid("its items are ", *node.input_info(0).cpp_type);
+  } else if (!body.inputs().empty()) {
+    arguments[0].cpp_type = body.inputs()[0].cpp_type;
+  }
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments, /*first_lent=*/1));
+
+  Types results = BestKnownResults(body, arguments);
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    const Port& port = body.outputs()[i];
+    if (std::ranges::count(node.attributes().Ints("listed"), i) > 0) {
+      node.AddOutput(typeid(internal::List));
+    } else if (*port.cpp_type == typeid(void)) {
+      node.AddOutput(typeid(void));
+    } else if (port.type.dtype == DType::kUnknown || !results[i].dims) {
+      // Without items, nothing else would tell the rank.
+      return Invalid(
+          "result ", i,
+          " is not a tensor of known dtype and rank; give its type in the stage's output_types, or "
+          "a std::vector of it in Map's template arguments");
+    } else {
+      results[i].dims->insert(results[i].dims->begin(), count);
+      TROUPE_RETURN_IF_ERROR(CheckHasRows(results[i], Cat("result ", i)));
+      node.AddOutput(std::move(results[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBatchSettings(const Inference& node) {
+  const Attributes& settings = node.attributes();
+  if (settings.Int("max_rows") < 1) return Invalid("max_rows must be at least 1");
+  if (settings.Int("max_delay_us") < 0 || settings.Int("max_delay_us") > kMaxDelayUs)
+    return Invalid("max_delay must be between zero and an hour");
+  if (settings.Int("pad_axis") < 1) return Invalid("pad_axis must be at least 1");
+  const absl::Span<const int64_t> buckets = settings.Ints("buckets");
+  if (std::ranges::adjacent_find(buckets, std::greater_equal()) != buckets.end())
+    return Invalid("the buckets must rise: ", buckets);
+  const absl::Span<const float> pad_values = settings.Floats("pad_values");
+  if (std::ssize(pad_values) != node.num_inputs()) return Invalid("each operand needs a pad value");
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    const DType dtype = node.input(i).dtype;
+    if (pad_values[i] != 0 && !IsInteger(dtype) && dtype != DType::kBool &&
+        dtype != DType::kFloat32)
+      return Unsupported("an input of ", dtype, " can be padded only with 0");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status InferBatch(Inference& node) {
+  TROUPE_RETURN_IF_ERROR(CheckBatchSettings(node));
+  const Graph& body = *node.attributes().Find<Graph>("body");
+  std::vector<ValueInfo> arguments;
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 0, arguments));
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments));
+  for (const Port& port : body.inputs()) {
+    if (port.type.dtype == DType::kUnknown)
+      return Invalid("input '", port.name, "' must be a tensor with a dtype");
+    TROUPE_RETURN_IF_ERROR(CheckHasRows(port.type, Cat("input '", port.name, "'")));
+  }
+  for (size_t i = 0; i < body.outputs().size(); ++i) {
+    const TensorType& type = body.outputs()[i].type;
+    TROUPE_RETURN_IF_ERROR(CheckIsTensor(body.outputs()[i], "body"));
+    if (type.dims && (type.dims->empty() || type.dims->front().is_constant()))
+      return Invalid("output ", i, " has no free first dimension to split on: it is ", type);
+  }
+  for (TensorType& type : BestKnownResults(body, arguments)) node.AddOutput(std::move(type));
+  return absl::OkStatus();
+}
+
+constexpr OpDef kFanOutOps[] = {
+    {.name = "Map",
+     .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
+                "`max_concurrency` at once unless that is 0, and stacks its outputs on a new first "
+                "axis. `listed` is for "
+                "the builder's vectors.",
+     .max_inputs = kVariadic,
+     .attributes = {RequiredAttribute("body", AttributeKind::kGraph),
+                    IntAttribute("max_concurrency", 16),
+                    OptionalAttribute("listed", AttributeKind::kInts)},
+     .infer = InferMap,
+     .data_dependent = true},
+    {.name = "Batch",
+     .summary = "arguments...: The outputs of `body`, in a run that concurrent firings share. See "
+                "`troupe/node_options.h`.",
+     .max_inputs = kVariadic,
+     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("max_rows", 8),
+                    IntAttribute("max_delay_us", 1000), IntAttribute("pad_axis", 1),
+                    OptionalAttribute("buckets", AttributeKind::kInts),
+                    RequiredAttribute("pad_values", AttributeKind::kFloats)},
+     .infer = InferBatch,
+     .data_dependent = true},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> FanOutOps() { return kFanOutOps; }
+
+}  // namespace troupe::ops

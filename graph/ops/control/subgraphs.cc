@@ -1,0 +1,100 @@
+#include "graph/ops/control/subgraphs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "graph/base/dims.h"
+#include "graph/ir/infer.h"
+#include "graph/ir/user_code.h"
+#include "graph/ops/layers/conversion.h"
+
+namespace troupe::ops {
+namespace {
+
+bool GivesAway(const GraphIr& graph, ValueId id) {
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; node.stage && i < node.inputs.size(); ++i) {
+      if (node.inputs[i] == id && node.stage->function->parameters[i].takes) return true;
+    }
+  }
+  return std::ranges::count(graph.outputs, id, &GraphOutput::value) > 0;
+}
+
+}  // namespace
+
+absl::Status AddArguments(const Inference& node, int first, std::vector<ValueInfo>& arguments) {
+  for (int i = first; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i)) return Invalid("operand ", i, " is required");
+    arguments.push_back({.cpp_type = node.input_info(i).cpp_type,
+                         .type = node.input(i),
+                         .elements = node.elements(i)});
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
+                           absl::Span<const ValueInfo> arguments, size_t first_lent) {
+  const GraphIr& ir = GraphAccess::Ir(graph);
+  for (const Node& node : ir.nodes) {
+    if (node.stage && node.stage->role != StageDef::Role::kPlain)
+      return Unsupported("the state '", node.name, "' is inside a subgraph");
+  }
+  if (graph.inputs().size() != arguments.size()) {
+    return Invalid("'", name, "' takes ", graph.inputs().size(), " inputs, not ", arguments.size());
+  }
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Port& port = graph.inputs()[i];
+    const ValueInfo& given = arguments[i];
+    if (*port.cpp_type != *given.cpp_type)
+      return Invalid("input ", i, " of '", name, "' is ", *port.cpp_type, " but is given ",
+                     *given.cpp_type);
+    // Where one side has no dtype, as a stage's result may not, each run checks the tensor.
+    if (port.type.dtype != DType::kUnknown && given.type.dtype != DType::kUnknown &&
+        !SameElements(port.type, given.type))
+      return Invalid("input ", i, " of '", name, "' is ", port.type, " but is given ", given.type);
+    if (i >= first_lent && !port.is_tensor() && GivesAway(ir, ir.inputs[i].value)) {
+      return Invalid("'", name, "' takes or returns '", port.name,
+                     "', which is from outside; read it through a const reference instead");
+    }
+  }
+  return graph.outputs().empty() ? Invalid("'", name, "' has no outputs") : absl::OkStatus();
+}
+
+absl::Status CheckIsTensor(const Port& output, std::string_view subgraph_name) {
+  if (output.type.dtype != DType::kUnknown) return absl::OkStatus();
+  return Invalid("output '", output.name, "' of '", subgraph_name,
+                 "' must be a tensor with a dtype");
+}
+
+Types DeclaredResults(const Graph& graph) {
+  Types types;
+  for (const Port& port : graph.outputs()) types.push_back(WithoutNames(port.type));
+  return types;
+}
+
+std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> arguments) {
+  const GraphIr& ir = GraphAccess::Ir(graph);
+  std::vector<ValueInfo> values = ir.values;
+  for (ValueInfo& value : values) value.type = WithoutNames(std::move(value.type));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    ValueInfo& input = values[ir.inputs[i].value];
+    std::optional<TensorType> both = Merge(arguments[i].type, input.type);
+    if (!both) return std::nullopt;
+    input.type = *std::move(both);
+    input.constant = arguments[i].constant;
+    input.elements = arguments[i].elements;
+  }
+  for (const Node& node : ir.nodes) {
+    if (!Reinfer(node, values, ir.limits).ok()) return std::nullopt;
+  }
+  Types types;
+  for (const GraphOutput& output : ir.outputs) types.push_back(values[output.value].type);
+  return types;
+}
+
+Types BestKnownResults(const Graph& graph, absl::Span<const ValueInfo> arguments) {
+  std::optional<Types> inferred = ResultsFor(graph, arguments);
+  return inferred ? *std::move(inferred) : DeclaredResults(graph);
+}
+
+}  // namespace troupe::ops

@@ -1,0 +1,134 @@
+// Convolutions and matrix products together with what usually follows them.
+#include "graph/ops/layers/fused_linear.h"
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "graph/base/dims.h"
+#include "graph/ops/layers/linear.h"
+#include "graph/ops/registry.h"
+
+namespace troupe {
+namespace {
+
+struct ActivationKeys {
+  std::string_view kind;
+  std::string_view alpha;
+  std::string_view beta;
+};
+constexpr ActivationKeys kLastActivation = {"activation", "alpha", "beta"};
+constexpr ActivationKeys kInnerActivation = {"inner_activation", "inner_alpha", "inner_beta"};
+
+Activation ReadActivation(const Attributes& attributes, const ActivationKeys& keys) {
+  return {static_cast<Activation::Kind>(attributes.Int(keys.kind)), attributes.Float(keys.alpha),
+          attributes.Float(keys.beta)};
+}
+
+void WriteActivation(const Activation& activation, const ActivationKeys& keys,
+                     Attributes& attributes) {
+  attributes.Set({std::string(keys.kind), static_cast<int>(activation.kind)});
+  attributes.Set({std::string(keys.alpha), activation.alpha});
+  attributes.Set({std::string(keys.beta), activation.beta});
+}
+
+}  // namespace
+
+Activation Activation::Of(const Attributes& attributes) {
+  return ReadActivation(attributes, kLastActivation);
+}
+Activation Activation::Inner(const Attributes& attributes) {
+  return ReadActivation(attributes, kInnerActivation);
+}
+void Activation::Store(Attributes& attributes) const {
+  WriteActivation(*this, kLastActivation, attributes);
+}
+void Activation::StoreAsInner(Attributes& attributes) const {
+  WriteActivation(*this, kInnerActivation, attributes);
+}
+
+namespace ops {
+namespace {
+
+bool ResidualFits(const Dims& residual, const Dims& output) {
+  if (residual.size() != output.size() || output.empty()) return false;
+  for (size_t axis = 0; axis + 1 < output.size(); ++axis) {
+    if (!MaybeEqual(residual[axis], output[axis])) return false;
+  }
+  return !output.back().is_constant() || residual.back().size() <= output.back().size();
+}
+
+absl::Status AddLayerOutput(Inference& node, absl::StatusOr<TensorType> type) {
+  if (!type.ok()) return type.status();
+  if (node.has_input(kLayerResidual)) {
+    const TensorType& residual = node.input(kLayerResidual);
+    if (residual.dims && type->dims && !ResidualFits(*residual.dims, *type->dims)) {
+      return Invalid("cannot add ", residual, " to ", *type);
+    }
+  }
+  node.AddOutput(*std::move(type));
+  return absl::OkStatus();
+}
+
+absl::Status InferFusedConv(Inference& node) { return AddLayerOutput(node, ConvType(node)); }
+
+absl::Status InferFusedMatMul(Inference& node) { return AddLayerOutput(node, MatMulType(node)); }
+
+absl::Status InferSeparableConv(Inference& node) {
+  TROUPE_ASSIGN_OR_RETURN(TensorType type, ConvType(node));
+  type.dims->back() = node.input_shape(kPointwiseWeights)[0];
+  return AddLayerOutput(node, std::move(type));
+}
+
+double SeparableConvOperations(const NodeView& node) {
+  const Shape output = node.output_shape(0);
+  const int64_t weights =
+      Product(node.input_shape(kLayerWeights)) + Product(node.input_shape(kPointwiseWeights));
+  return 2.0 * static_cast<double>(Product({output.data(), output.size() - 1})) *
+         static_cast<double>(weights);
+}
+
+constexpr AttributeDef kActivationKind = IntAttribute(kLastActivation.kind);
+constexpr AttributeDef kActivationAlpha = FloatAttribute(kLastActivation.alpha, 0);
+constexpr AttributeDef kActivationBeta = FloatAttribute(kLastActivation.beta, 0);
+
+constexpr OpDef kFusedLinearOps[] = {
+    {.name = "FusedConv",
+     .summary = "x, w, [bias], [residual], [slopes]: activation(Conv + residual).",
+     .min_inputs = 2,
+     .max_inputs = 5,
+     .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups,
+                    kActivationKind, kActivationAlpha, kActivationBeta},
+     .infer = InferFusedConv,
+     .fused = true,
+     .operations = ConvOperations},
+    {.name = "FusedMatMul",
+     .summary = "a, b, [bias], [residual], [slopes]: activation(MatMul + bias + residual), where b "
+                "is no vector.",
+     .min_inputs = 2,
+     .max_inputs = 5,
+     .attributes = {IntAttribute("transpose_a"), IntAttribute("transpose_b"), kActivationKind,
+                    kActivationAlpha, kActivationBeta},
+     .infer = InferFusedMatMul,
+     .fused = true,
+     .operations = MatMulOperations},
+    {.name = "SeparableConv",
+     .summary = "x, w, [bias], [residual], [slopes], pointwise w, [pointwise bias]: A depthwise "
+                "Conv, the inner activation, and a 1x1 FusedConv. The weights are constants.",
+     .min_inputs = 2,
+     .max_inputs = 7,
+     .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups,
+                    kActivationKind, kActivationAlpha, kActivationBeta,
+                    IntAttribute(kInnerActivation.kind), FloatAttribute(kInnerActivation.alpha, 0),
+                    FloatAttribute(kInnerActivation.beta, 0)},
+     .infer = InferSeparableConv,
+     .fused = true,
+     .operations = SeparableConvOperations},
+};
+
+}  // namespace
+
+absl::Span<const OpDef> FusedLinearOps() { return kFusedLinearOps; }
+
+}  // namespace ops
+}  // namespace troupe

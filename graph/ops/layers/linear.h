@@ -1,0 +1,63 @@
+// The shapes of matrix products, and inference that the fused operators share with the plain ones.
+#ifndef TROUPE_GRAPH_OPS_LAYERS_LINEAR_H_
+#define TROUPE_GRAPH_OPS_LAYERS_LINEAR_H_
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "graph/ir/op_def.h"
+
+namespace troupe {
+
+// A MatMul at known shapes: for each index of `batch`, [rows, depth] times [depth, columns].
+struct MatMulShape {
+  // For shapes that inference accepts.
+  MatMulShape(const Attributes& attributes, const Shape& a, const Shape& b);
+
+  // Which of an operand's matrices goes into the output's matrix `index`.
+  int64_t MatrixOfA(int64_t index) const { return MatrixOf(a_batch, index); }
+  int64_t MatrixOfB(int64_t index) const { return MatrixOf(b_batch, index); }
+
+  int64_t rows = 1;
+  int64_t depth = 1;
+  int64_t columns = 1;
+  // False for a vector.
+  bool transpose_a;
+  bool transpose_b;
+  // All of one rank.
+  Shape batch;
+  Shape a_batch;
+  Shape b_batch;
+
+ private:
+  int64_t MatrixOf(const Shape& operand_batch, int64_t index) const;
+};
+
+// Also true of an empty list, as attributes are by default.
+bool AllEqual(absl::Span<const int64_t> list, int64_t value);
+
+// Whether a Conv with weights of this shape is a dense layer applied to each pixel.
+bool IsPointwiseConv(const Attributes& attributes, const Shape& weights);
+// Whether it filters each of several channels on its own, over at most two axes.
+bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights);
+
+namespace ops {
+
+inline constexpr AttributeDef kWindowStrides = OptionalAttribute("strides", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowDilations =
+    OptionalAttribute("dilations", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowPads = OptionalAttribute("pads", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowPadding =
+    ChoiceAttribute("padding", "explicit|same|same_lower");
+inline constexpr AttributeDef kConvGroups = IntAttribute("groups", 1);
+
+// These read operands 0 and 1, and a convolution's bias as operand 2.
+absl::StatusOr<TensorType> ConvType(const NodeView& node);
+absl::StatusOr<TensorType> MatMulType(const NodeView& node);
+double ConvOperations(const NodeView& node);
+double MatMulOperations(const NodeView& node);
+
+}  // namespace ops
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_OPS_LAYERS_LINEAR_H_

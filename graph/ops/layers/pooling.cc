@@ -1,0 +1,75 @@
+// Operators that fold each channel over a sliding window.
+#include <algorithm>
+#include <utility>
+
+#include "graph/base/dims.h"
+#include "graph/ops/element_kinds.h"
+#include "graph/ops/layers/window.h"
+#include "graph/ops/registry.h"
+
+namespace troupe::ops {
+namespace {
+
+absl::Status AddPooled(Inference& node, Takes takes, DType result) {
+  TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, takes));
+  const absl::Span<const int64_t> window = node.attributes().Ints("window");
+  if (window.empty() || window.size() > kMaxSpatialAxes || *std::ranges::min_element(window) < 1) {
+    return Invalid("window must have 1 to ", kMaxSpatialAxes, " positive sizes, not ", window);
+  }
+  TROUPE_ASSIGN_OR_RETURN(const Dims x, DimsOfRank(node.input(0), window.size() + 2, "x"));
+  TROUPE_ASSIGN_OR_RETURN(Dims dims, InferWindow(node.attributes(), Spatial(x), ToDims(window)));
+  dims.insert(dims.begin(), x.front());
+  dims.push_back(x.back());
+  node.AddOutput({result, std::move(dims)});
+  return absl::OkStatus();
+}
+
+template <Takes takes>
+absl::Status InferPool(Inference& node) {
+  return AddPooled(node, takes, node.input(0).dtype);
+}
+
+absl::Status InferPoolIndices(Inference& node) {
+  return AddPooled(node, Takes::kNumbers, DType::kInt64);
+}
+
+double PoolOperations(const NodeView& node) {
+  double operations = Product(node.output_shape(0));
+  for (const int64_t size : node.attributes().Ints("window")) operations *= size;
+  return operations;
+}
+
+constexpr OpDef Pooling(std::string_view name, std::string_view summary,
+                        absl::Status (*infer)(Inference&), AttributeDef extra = {}) {
+  return {.name = name,
+          .summary = summary,
+          .attributes = {RequiredAttribute("window", AttributeKind::kInts),
+                         OptionalAttribute("strides", AttributeKind::kInts),
+                         OptionalAttribute("dilations", AttributeKind::kInts),
+                         OptionalAttribute("pads", AttributeKind::kInts),
+                         ChoiceAttribute("padding", "explicit|same|same_lower"),
+                         IntAttribute("ceil_mode"), extra},
+          .infer = infer,
+          .operations = PoolOperations};
+}
+
+constexpr OpDef kPoolingOps[] = {
+    Pooling("MaxPool",
+            "x[N,spatial...,C]: The greatest number in each window, padding left out; NaN if any "
+            "is. The window moves as Conv's does; ceil_mode rounds the output's sizes up.",
+            InferPool<Takes::kNumbers>),
+    Pooling("AveragePool",
+            "x[N,spatial...,C]: The mean of each window, placed as in MaxPool. Padding is left "
+            "out, or counts as zeros with count_pads.",
+            InferPool<Takes::kFloats>, IntAttribute("count_pads")),
+    Pooling("MaxPoolIndices",
+            "x[N,spatial...,C]: Where MaxPool finds its first maximum, as ONNX counts: an int64 "
+            "index into x flattened in the order N, C, spatial axes (reversed if column_major).",
+            InferPoolIndices, IntAttribute("column_major")),
+};
+
+}  // namespace
+
+absl::Span<const OpDef> PoolingOps() { return kPoolingOps; }
+
+}  // namespace troupe::ops

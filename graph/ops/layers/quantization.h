@@ -1,0 +1,47 @@
+// How operators carry a Quantization, since reference kernels see attributes but no types.
+#ifndef TROUPE_GRAPH_OPS_LAYERS_QUANTIZATION_H_
+#define TROUPE_GRAPH_OPS_LAYERS_QUANTIZATION_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "graph/ir/op_def.h"
+
+namespace troupe {
+
+constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+
+inline bool IsQuantizedAlongAxis(const TensorType& type) {
+  return type.quantization && type.quantization->scales.size() > 1;
+}
+
+// From the attributes `scales`, `zero_points` (by default zeros) and `axis`. Nothing if there are
+// no scales.
+std::optional<Quantization> QuantizationIn(const Attributes& attributes);
+void StoreQuantization(const Quantization& quantization, Attributes& attributes);
+
+namespace ops {
+
+inline constexpr AttributeDef kQuantizationScales =
+    OptionalAttribute("scales", AttributeKind::kFloats);
+inline constexpr AttributeDef kQuantizationZeroPoints =
+    OptionalAttribute("zero_points", AttributeKind::kInts);
+
+// The first `count` operands of a node, with float32 in place of bytes, for the inference of the
+// float operator that an integer one stands for.
+class FloatOperands {
+ public:
+  FloatOperands(const NodeView& node, int count);
+
+  NodeView view() const;
+
+ private:
+  const Node& node_;
+  std::vector<std::optional<ValueInfo>> operands_;
+};
+
+}  // namespace ops
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_OPS_LAYERS_QUANTIZATION_H_

@@ -1,0 +1,130 @@
+#include "graph/ops/math/shape_arithmetic.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/base/dims.h"
+#include "graph/base/size_limits.h"
+
+namespace troupe::ops {
+namespace {
+
+constexpr bool HoldsSizes(DType dtype) { return dtype == DType::kInt32 || dtype == DType::kInt64; }
+
+// Arithmetic is followed only on numbers that fit int32, so that none can overflow int64.
+bool IsSmallNumber(const Element& element) {
+  return element.number && std::in_range<int32_t>(*element.number);
+}
+
+// Unknown if the kernel would wrap it.
+Element FittedTo(DType dtype, Element element) {
+  const bool wraps = dtype == DType::kInt32 && element.number && !IsSmallNumber(element);
+  return wraps ? Element{} : std::move(element);
+}
+
+std::optional<int64_t> CombineNumbers(std::string_view op, int64_t a, int64_t b) {
+  if (op == "Add") return a + b;
+  if (op == "Sub") return a - b;
+  if (op == "Mul") return a * b;
+  if (op == "Min") return std::min(a, b);
+  if (op == "Max") return std::max(a, b);
+  if (op == "Equal") return a == b;
+  if (op == "NotEqual") return a != b;
+  if (op == "Less") return a < b;
+  if (op == "LessEqual") return a <= b;
+  if (op == "Greater") return a > b;
+  if (op == "GreaterEqual") return a >= b;
+  if (op == "Div" && b != 0) return a / b;
+  // The ways of rounding a quotient agree on these.
+  if (op == "FloorDiv" && a >= 0 && b > 0) return a / b;
+  if (op == "Mod" && a >= 0 && b > 0) return a % b;
+  return std::nullopt;
+}
+
+// `size` is a named dimension, so it is not negative.
+Element CombineWithSize(std::string_view op, const Element& size, const Element& other) {
+  const bool same = size.name == other.name;
+  const bool negative = other.number && *other.number < 0;
+  if (op == "Equal" && (same || negative)) return {.number = same};
+  if (op == "NotEqual" && (same || negative)) return {.number = negative};
+  if (op == "Sub" && same) return {.number = 0};
+  if (op == "Mul" && other.number == 0) return other;
+  if (op == "Min" && (same || negative)) return other;
+  const bool keeps_size = ((op == "Add" || op == "Sub") && other.number == 0) ||
+                          ((op == "Mul" || op == "Div" || op == "FloorDiv") && other.number == 1) ||
+                          (op == "Max" && (same || negative || other.number == 0));
+  return keeps_size ? size : Element{};
+}
+
+Element CombineElements(std::string_view op, const Element& a, const Element& b) {
+  if (IsSmallNumber(a) && IsSmallNumber(b)) {
+    return {.number = CombineNumbers(op, *a.number, *b.number)};
+  }
+  if (!a.name.empty()) return CombineWithSize(op, a, b);
+  const bool commutes =
+      op == "Add" || op == "Mul" || op == "Min" || op == "Max" || op == "Equal" || op == "NotEqual";
+  return commutes && !b.name.empty() ? CombineWithSize(op, b, a) : Element{};
+}
+
+Element MapElement(std::string_view op, const Element& x) {
+  if (op == "Cast" || (op == "Abs" && !x.name.empty())) return x;
+  if (!IsSmallNumber(x)) return {};
+  if (op == "Abs") return {.number = std::abs(*x.number)};
+  if (op == "Neg") return {.number = -*x.number};
+  if (op == "Not") return {.number = *x.number == 0};
+  return {};
+}
+
+Element SelectElement(const Element& condition, const Element& a, const Element& b) {
+  if (!condition.number) return {};
+  return *condition.number != 0 ? a : b;
+}
+
+// The operand's elements, broadcast to `count`.
+std::optional<Elements> BroadcastElements(const NodeView& node, int operand, size_t count) {
+  const DType dtype = node.input(operand).dtype;
+  if (!HoldsSizes(dtype) && dtype != DType::kBool) return std::nullopt;
+  std::optional<Elements> elements = node.elements(operand);
+  if (elements && elements->size() == 1) return Elements(count, elements->front());
+  return elements && elements->size() == count ? elements : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Elements> FollowElementwise(const NodeView& node, const TensorType& output) {
+  const std::string_view op = node.node().op_name();
+  if (!HoldsSizes(output.dtype) && (output.dtype != DType::kBool || op == "Cast")) return {};
+  const std::optional<Shape> shape = output.shape();
+  if (!shape) return std::nullopt;
+  const absl::StatusOr<int64_t> count = CheckedSize(output.dtype, *shape);
+  if (!count.ok() || *count > kMaxTrackedElements) return std::nullopt;
+
+  std::vector<Elements> operands;
+  for (int operand = 0; operand < node.num_inputs(); ++operand) {
+    std::optional<Elements> elements = BroadcastElements(node, operand, *count);
+    if (!elements) return std::nullopt;
+    operands.push_back(*std::move(elements));
+  }
+  const auto element_at = [&](int64_t i) {
+    if (operands.size() == 1) return MapElement(op, operands[0][i]);
+    if (operands.size() == 2) return CombineElements(op, operands[0][i], operands[1][i]);
+    return SelectElement(operands[0][i], operands[1][i], operands[2][i]);
+  };
+  Elements result;
+  for (int64_t i = 0; i < *count; ++i) result.push_back(FittedTo(output.dtype, element_at(i)));
+  return result;
+}
+
+std::optional<Elements> FollowProduct(const NodeView& node) {
+  const DType dtype = node.input(0).dtype;
+  const std::optional<Elements> factors = node.elements(0);
+  if (!HoldsSizes(dtype) || !factors) return std::nullopt;
+  Element product = {.number = 1};
+  for (const Element& factor : *factors) product = CombineElements("Mul", product, factor);
+  return Elements{FittedTo(dtype, product)};
+}
+
+}  // namespace troupe::ops

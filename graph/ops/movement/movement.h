@@ -1,0 +1,51 @@
+// What the definitions of the operators that only move data have in common.
+#ifndef TROUPE_GRAPH_OPS_MOVEMENT_MOVEMENT_H_
+#define TROUPE_GRAPH_OPS_MOVEMENT_MOVEMENT_H_
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "graph/ir/op_def.h"
+
+namespace troupe::ops {
+
+// Whether every element that the node gives is a copy of one in its first operand, in another part
+// of a Concat, or of Pad's value.
+bool OnlyMovesData(const Node& node);
+
+// Refuses operand `index`, which `role` names, unless it is int32 or int64 or was left out.
+absl::Status CheckIndexOperand(const NodeView& node, int index, std::string_view role);
+
+// Refuses operand `index` if it is there and cannot have exactly one element.
+absl::Status CheckSingleElement(const NodeView& node, int index, std::string_view role);
+
+// Refuses operand `index` if it is there and its elements are not of the first operand's kind.
+absl::Status CheckSameElements(const NodeView& node, int index, std::string_view role);
+
+// What is known of an int32 or int64 list: nothing if it was left out or its length is unknown. A
+// scalar is a list of one.
+absl::StatusOr<std::optional<Elements>> IndexList(const NodeView& node, int index,
+                                                  std::string_view role);
+
+// The axes, out of `rank`, that operand `index` lists, or the first `fallback` axes if it was left
+// out. Nothing if they are not known.
+absl::StatusOr<std::optional<std::vector<int>>> ListedAxes(const NodeView& node, int index,
+                                                           int rank, int fallback);
+
+// The elements of an integer operand of rank 1, as far as inference follows them.
+std::optional<Elements> VectorElements(const NodeView& node, int index);
+
+// Adds an output that holds elements of the first operand, and so keeps its dtype and quantisation.
+absl::Status AddMoved(Inference& node, std::optional<Dims> dims,
+                      std::optional<Elements> elements = std::nullopt);
+
+// These saturate, which leaves it to the size limits to refuse the result.
+Dim DimSum(const Dim& a, const Dim& b);
+Dim DimProduct(const Dim& a, const Dim& b);
+Dim DimProduct(absl::Span<const Dim> dims);
+
+}  // namespace troupe::ops
+
+#endif  // TROUPE_GRAPH_OPS_MOVEMENT_MOVEMENT_H_

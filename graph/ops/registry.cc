@@ -1,0 +1,52 @@
+#include "graph/ops/registry.h"
+
+#include <string_view>
+#include <vector>
+
+namespace troupe {
+namespace {
+
+constexpr absl::Span<const OpDef> (*kFamilies[])() = {
+    ops::UnaryOps,           //
+    ops::BinaryOps,          //
+    ops::ReductionOps,       //
+    ops::NormalizationOps,   //
+    ops::PoolingOps,         //
+    ops::RecurrentOps,       //
+    ops::LinearOps,          //
+    ops::FusedLinearOps,     //
+    ops::AttentionOps,       //
+    ops::ControlFlowOps,     //
+    ops::FanOutOps,          //
+    ops::ViewOps,            //
+    ops::RearrangeOps,       //
+    ops::RegionOps,          //
+    ops::IndexingOps,        //
+    ops::SelectionOps,       //
+    ops::ResizeOps,          //
+    ops::SamplingOps,        //
+    ops::QuantizationOps,    //
+    ops::FusedQuantizedOps,  //
+    ops::RandomOps,          //
+};
+
+}  // namespace
+
+const OpDef* FindOp(std::string_view name) {
+  for (const auto family : kFamilies) {
+    for (const OpDef& op : family()) {
+      if (op.name == name) return &op;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<const OpDef*> AllOps() {
+  std::vector<const OpDef*> all;
+  for (const auto family : kFamilies) {
+    for (const OpDef& op : family()) all.push_back(&op);
+  }
+  return all;
+}
+
+}  // namespace troupe

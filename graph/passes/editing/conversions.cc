@@ -1,0 +1,45 @@
+#include "graph/passes/editing/conversions.h"
+
+#include <utility>
+
+#include "graph/ops/layers/quantization.h"
+
+namespace troupe {
+
+std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id) {
+  if (id == kNoNode) return std::nullopt;
+  const Node& node = editor.node(id);
+  if (!node.Is("Quantize") && !node.Is("Dequantize")) return std::nullopt;
+  const TensorType* floats = &editor.value(node.inputs[0]).type;
+  const TensorType* bytes = &editor.value(node.outputs[0]).type;
+  if (node.Is("Dequantize")) std::swap(floats, bytes);
+  std::optional<Quantization> quantization = QuantizationIn(node.attributes);
+  if (!quantization || floats->dtype != DType::kFloat32 || !IsByte(bytes->dtype)) {
+    return std::nullopt;
+  }
+  if (quantization->axis < 0) {
+    if (!bytes->dims) return std::nullopt;
+    quantization->axis += static_cast<int>(bytes->dims->size());
+  }
+  return ByteConversion{node, *std::move(quantization)};
+}
+
+std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId value) {
+  if (editor.ProducedBy(value, "Dequantize") == nullptr) return std::nullopt;
+  return AsByteConversion(editor, editor.producer(value));
+}
+
+std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value) {
+  std::optional<ByteConversion> reader = AsByteConversion(editor, editor.SoleReader(value));
+  if (!reader || !reader->node.Is("Quantize") || !reader->per_tensor()) return std::nullopt;
+  return reader;
+}
+
+const Node* RoundingBefore(const Editor& editor, ValueId value) {
+  const Node* back = editor.ProducedBy(value, "Dequantize");
+  if (back == nullptr || back->attributes.Int("axis") != 0) return nullptr;
+  const Node* rounding = editor.ProducedBy(back->inputs[0], "DynamicQuantize");
+  return rounding != nullptr && rounding->outputs == back->inputs ? rounding : nullptr;
+}
+
+}  // namespace troupe

@@ -1,0 +1,32 @@
+// Finding the Quantize and Dequantize nodes that the passes on 8-bit tensors fold.
+#ifndef TROUPE_GRAPH_PASSES_EDITING_CONVERSIONS_H_
+#define TROUPE_GRAPH_PASSES_EDITING_CONVERSIONS_H_
+
+#include <optional>
+
+#include "graph/passes/editing/editor.h"
+
+namespace troupe {
+
+// A Quantize or a Dequantize between float32 and 8 bits, whose scales are attributes.
+struct ByteConversion {
+  bool per_tensor() const { return quantization.scales.size() == 1; }
+
+  Node node;
+  Quantization quantization;  // Its axis is not negative.
+};
+
+std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id);
+
+// The Dequantize that gives `value`, which may be kNoValue.
+std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId value);
+
+// The Quantize with one scale that has the only use of `value`.
+std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value);
+
+// The DynamicQuantize whose three outputs a Dequantize turns back into `value`, or null.
+const Node* RoundingBefore(const Editor& editor, ValueId value);
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_PASSES_EDITING_CONVERSIONS_H_

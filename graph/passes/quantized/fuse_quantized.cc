@@ -1,0 +1,291 @@
+// Folds Dequantize and Quantize nodes into the arithmetic between them.
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/base/dims.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/layers/fused_quantized.h"
+#include "graph/ops/layers/quantization.h"
+#include "graph/passes/editing/conversions.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+// A float node while it takes in the conversions around it. The graph changes in Commit.
+class QuantizedNode {
+ public:
+  QuantizedNode(Editor& editor, NodeId id)
+      : editor_(editor), node_(editor.node(id)), output_(node_.outputs[0]) {
+    node_.inputs.resize(kQuantizedOperands, kNoValue);
+  }
+
+  // Each of these returns whether it could.
+
+  // `operand` is 0 or 1.
+  bool TakeBytes(int operand) {
+    const auto before = DequantizeBefore(editor_, node_.inputs[operand]);
+    if (!before || !before->per_tensor()) return false;
+    SetBytes(operand, kFirstScale + 2 * operand, *before, 1);
+    return true;
+  }
+
+  // The same where a run gives the scale and the zero point: one of each, or a DynamicQuantize's
+  // for each index of the first `batch_axes` axes.
+  bool TakeDynamicBytes(int64_t batch_axes) {
+    if (editor_.ProducedBy(node_.inputs[0], "Dequantize") == nullptr) return false;
+    const NodeView before = editor_.view(editor_.producer(node_.inputs[0]));
+    const auto is_scalar = [&](int operand) {
+      const auto shape = before.has_input(operand) ? before.input(operand).shape() : std::nullopt;
+      return shape && Product(*shape) == 1;
+    };
+    const bool has_one = is_scalar(1) && (!before.has_input(2) || is_scalar(2));
+    const Node* rounding = RoundingBefore(editor_, node_.inputs[0]);
+    const bool has_one_each = rounding && rounding->attributes.Int("batch_axes") == batch_axes;
+    if (!IsByte(before.input(0).dtype) || !(has_one || has_one_each) ||
+        before.input(1).dtype != DType::kFloat32) {
+      return false;
+    }
+    node_.inputs[0] = before.node().inputs[0];
+    node_.inputs[kFirstScale] = before.node().inputs[1];
+    node_.inputs[kFirstZeroPoint] =
+        before.has_input(2) ? before.node().inputs[2] : AddList<int32_t>({0}, 1);
+    return true;
+  }
+
+  // `axis` has the output channels.
+  bool TakeWeights(int operand, QuantizedOperand scale, int axis) {
+    const auto before = DequantizeBefore(editor_, node_.inputs[operand]);
+    const Tensor* weights = before ? editor_.constant(before->node.inputs[0]) : nullptr;
+    if (weights == nullptr || (!before->per_tensor() && before->quantization.axis != axis)) {
+      return false;
+    }
+    SetBytes(operand, scale, *before, weights->dim(axis));
+    return true;
+  }
+
+  // Of a layer that has taken its weights: a Mul after it by a constant for each channel.
+  void TakeFactorsIfAny() {
+    const NodeId id = editor_.SoleReader(output_);
+    if (id == kNoNode || !editor_.node(id).Is("Mul") || node_.inputs[kLayerResidual] != kNoValue ||
+        Activation::Of(node_.attributes).kind != Activation::Kind::kNone || !HasConstantBias()) {
+      return;
+    }
+    const Node mul = editor_.node(id);
+    const Tensor* constant = editor_.constant(mul.inputs[mul.inputs[0] == output_ ? 1 : 0]);
+    const std::optional<Dims>& dims = editor_.value(output_).type.dims;
+    if (constant == nullptr || !dims || constant->rank() > std::ssize(*dims)) return;
+    const Tensor factors = *constant;
+    const int64_t channels = editor_.constant(node_.inputs[kSecondScale])->size();
+    if ((factors.size() != 1 &&
+         (factors.size() != channels || factors.shape().back() != channels)) ||
+        !std::ranges::all_of(factors.values<float>(), [](float x) { return std::isnormal(x); })) {
+      return;
+    }
+    for (const int operand : {int{kLayerBias}, int{kSecondScale}}) {
+      if (node_.inputs[operand] == kNoValue) continue;
+      const float* old = editor_.constant(node_.inputs[operand])->data<float>();
+      std::vector<float> scaled(channels);
+      for (int64_t i = 0; i < channels; ++i) {
+        scaled[i] = old[i] * factors.data<float>()[i % factors.size()];
+      }
+      node_.inputs[operand] = AddList(std::move(scaled), channels);
+    }
+    output_ = mul.outputs[0];
+  }
+
+  bool HasConstantBias() const {
+    const ValueId bias = node_.inputs[kLayerBias];
+    return bias == kNoValue || editor_.constant(bias) != nullptr;
+  }
+
+  void TakeClampIfAny() {
+    const NodeId id = editor_.SoleReader(output_);
+    if (id == kNoNode) return;
+    const Node& reader = editor_.node(id);
+    Activation clamp = {Activation::Kind::kClamp, 0, std::numeric_limits<float>::infinity()};
+    if (reader.Is("Clamp")) {
+      clamp = {clamp.kind, reader.attributes.Float("min"), reader.attributes.Float("max")};
+    } else if (!reader.Is("Relu")) {
+      return;
+    }
+    clamp.Store(node_.attributes);
+    output_ = reader.outputs[0];
+  }
+
+  bool TakeQuantize() {
+    const std::optional<ByteConversion> after = QuantizeAfter(editor_, output_);
+    if (!after) return false;
+    StoreQuantization(after->quantization, node_.attributes);
+    node_.attributes.Set({"to", after->node.attributes.Type("to")});
+    node_.attributes.Set({"plain", after->node.attributes.Int("plain")});
+    output_ = after->node.outputs[0];
+    return true;
+  }
+
+  absl::Status Commit(std::string_view float_op) {
+    while (node_.inputs.back() == kNoValue) node_.inputs.pop_back();
+    TROUPE_ASSIGN_OR_RETURN(const ValueId fused,
+                            editor_.AddNode(node_.name, Cat(kQuantizedPrefix, float_op),
+                                            node_.inputs, node_.attributes));
+    const std::vector<ValueId> results = editor_.node(editor_.producer(fused)).outputs;
+    node_.outputs[0] = output_;
+    for (size_t i = 0; i < results.size(); ++i) editor_.Replace(node_.outputs[i], results[i]);
+    return absl::OkStatus();
+  }
+
+ private:
+  void SetBytes(int operand, int scale, const ByteConversion& before, int64_t channels) {
+    node_.inputs[operand] = before.node.inputs[0];
+    node_.inputs[scale] = AddList(before.quantization.scales, channels);
+    node_.inputs[scale + 1] = AddList(before.quantization.zero_points, channels);
+  }
+
+  template <class T>
+  ValueId AddList(std::vector<T> list, int64_t size) {
+    const std::string contents(reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T));
+    list.resize(size, T{list[0]});
+    return editor_.AddConstant(Tensor::FromVector(std::move(list)), contents, {});
+  }
+
+  Editor& editor_;
+  Node node_;
+  // The last value that the node stands in for.
+  ValueId output_;
+};
+
+// The weights stay bytes even if the activations are floats.
+absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
+  const Node layer = editor.node(id);
+  const std::optional<Shape> weights = editor.value(layer.inputs[kLayerWeights]).type.shape();
+  if (!weights || Product(*weights) == 0) return absl::OkStatus();
+  if (!is_conv && (weights->size() != 2 || layer.attributes.Bool("transpose_a"))) {
+    return absl::OkStatus();
+  }
+  const int axis = is_conv || layer.attributes.Bool("transpose_b") ? 0 : 1;
+  QuantizedNode node(editor, id);
+  if (!node.TakeWeights(kLayerWeights, kSecondScale, axis)) return absl::OkStatus();
+  node.TakeFactorsIfAny();
+  const bool is_shallow = Product(*weights) / (*weights)[axis] <= kMaxIntegerDepth;
+  const bool takes_fixed_bytes = is_shallow && node.TakeBytes(kLayerInput);
+  const std::optional<Dims>& x = editor.value(layer.inputs[kLayerInput]).type.dims;
+  const int64_t batch_axes = is_conv ? 1 : x ? std::ssize(*x) - 1 : 0;
+  if (is_shallow && !takes_fixed_bytes) node.TakeDynamicBytes(batch_axes);
+  const bool gives_bytes =
+      takes_fixed_bytes && node.HasConstantBias() && layer.input(kLayerResidual) == kNoValue &&
+      Activation::Of(layer.attributes).kind <= Activation::Kind::kClamp && node.TakeQuantize();
+  // A depthwise layer has few weights, and an integer kernel only from bytes to bytes.
+  if (layer.attributes.Int("groups") > 1 && weights->back() == 1 && !gives_bytes) {
+    return absl::OkStatus();
+  }
+  return node.Commit(is_conv ? "FusedConv" : "FusedMatMul");
+}
+
+// Its kernel takes what TFLite's hybrid layers have: one direction, and symmetric int8.
+absl::Status FuseQuantizedRecurrent(Editor& editor, NodeId id) {
+  for (const int operand : {RecurrentOperand::kW, RecurrentOperand::kR}) {
+    const auto before = DequantizeBefore(editor, editor.node(id).inputs[operand]);
+    const Tensor* weights = before ? editor.constant(before->node.inputs[0]) : nullptr;
+    if (weights == nullptr || weights->dtype() != DType::kInt8 || weights->size() == 0 ||
+        weights->dim(0) != 1 ||
+        !std::ranges::all_of(before->quantization.zero_points, std::logical_not())) {
+      return absl::OkStatus();
+    }
+  }
+  QuantizedNode node(editor, id);
+  const bool fits = node.TakeWeights(RecurrentOperand::kW, kFirstScale, 1) &&
+                    node.TakeWeights(RecurrentOperand::kR, kSecondScale, 1);
+  return fits ? node.Commit(editor.node(id).op_name()) : absl::OkStatus();
+}
+
+bool AreNeighbours(std::vector<int64_t> axes, int64_t rank) {
+  for (int64_t& axis : axes) axis += axis < 0 ? rank : 0;
+  return !axes.empty() && std::ranges::max(axes) - std::ranges::min(axes) < std::ssize(axes);
+}
+
+// As a segmentation's classes are. Softmax on bytes takes a row at a time, and on floats many.
+bool HasManyShortRows(const TensorType& type) {
+  constexpr int64_t kShortRow = 16;
+  constexpr int64_t kManyRows = 1024;
+  const std::optional<Shape> shape = type.shape();
+  return shape && shape->back() < kShortRow && Product(*shape) >= kManyRows * shape->back();
+}
+
+// Whether the node is of one operand and has a kernel on bytes.
+bool FoldsBytes(const NodeView& node) {
+  if (node.node().Is("AveragePool")) return true;
+  if (!node.node().Is("Softmax") && !node.node().Is("ReduceMean")) return false;
+  if (!node.input(0).dims) return false;
+  const int64_t rank = std::ssize(*node.input(0).dims);
+  if (node.node().Is("Softmax")) {
+    return (node.attributes().Int("axis") + rank) % rank == rank - 1 &&
+           !HasManyShortRows(node.input(0));
+  }
+  // Channels lie across the lanes, so the kernel needs some after the axes.
+  const std::optional<std::vector<int64_t>> axes = node.ints(1);
+  return axes && AreNeighbours(*axes, rank) && std::ranges::count(*axes, -1) == 0 &&
+         std::ranges::count(*axes, rank - 1) == 0;
+}
+
+absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
+  const std::string_view op = editor.node(id).op_name();
+  const bool binary = op == "Add" || op == "Sub" || op == "Mul";
+  if (!DequantizeBefore(editor, editor.node(id).input(0)) ||
+      !(binary || FoldsBytes(editor.view(id)))) {
+    return absl::OkStatus();
+  }
+  QuantizedNode node(editor, id);
+  if (binary) node.TakeClampIfAny();
+  const bool fits = node.TakeQuantize() && node.TakeBytes(0) && (!binary || node.TakeBytes(1));
+  return fits ? node.Commit(op) : absl::OkStatus();
+}
+
+// Layers that read one value, as a transformer's query, key and value do, need to round it once.
+void ShareDynamicQuantizes(Editor& editor) {
+  absl::flat_hash_map<std::tuple<ValueId, int64_t, bool>, NodeId> firsts;
+  for (NodeId id = 0; id < editor.num_nodes(); ++id) {
+    if (!editor.is_live(id) || !editor.node(id).Is("DynamicQuantize")) continue;
+    const Node node = editor.node(id);
+    const Node* reshape = editor.ProducedBy(node.inputs[0], "Reshape");
+    const bool is_reshaped = reshape != nullptr && editor.constant(reshape->input(1)) != nullptr;
+    const ValueId x = (is_reshaped ? *reshape : node).inputs[0];
+    const auto [first, is_new] = firsts.try_emplace(
+        {x, node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
+    if (is_new) continue;
+    const Node twin = editor.node(first->second);
+    const auto dims = [&](const Node& of) { return editor.value(of.inputs[0]).type.dims; };
+    if (twin.inputs != node.inputs && !SurelySameDims(dims(twin), dims(node))) continue;
+    for (const int i : {0, 1, 2}) editor.Replace(node.outputs[i], twin.outputs[i]);
+  }
+}
+
+}  // namespace
+
+absl::Status FuseQuantized(Editor& editor) {
+  ShareDynamicQuantizes(editor);
+  for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
+    const Node& node = editor.node(id);
+    if (!editor.is_live(id) || node.op == nullptr) continue;
+    const bool is_conv = node.Is("Conv") || node.Is("FusedConv");
+    if (is_conv || node.Is("MatMul") || node.Is("FusedMatMul")) {
+      TROUPE_RETURN_IF_ERROR(FuseQuantizedLayer(editor, id, is_conv));
+    } else if (node.Is("Lstm") || node.Is("Rnn")) {
+      TROUPE_RETURN_IF_ERROR(FuseQuantizedRecurrent(editor, id));
+    } else {
+      TROUPE_RETURN_IF_ERROR(FuseQuantizedArithmetic(editor, id));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

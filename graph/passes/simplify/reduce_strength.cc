@@ -1,0 +1,128 @@
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "graph/base/dtype.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/layers/linear.h"
+#include "graph/passes/editing/axis_order.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+// Each of these gives what can stand for the node's output, or kNoValue. `node` must be a copy,
+// since adding a node moves the others.
+
+// Whether the value is the constant [0, 1, ..., count) along its last axis.
+bool CountsUpTo(const Editor& editor, ValueId id, int64_t count) {
+  const Tensor* numbers = editor.constant(id);
+  return numbers != nullptr && numbers->size() == count && numbers->rank() > 0 &&
+         numbers->shape().back() == count && ToInt64s(*numbers) == NaturalOrder(count);
+}
+
+// JAX writes an embedding as the product of one-hot rows with the table.
+absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
+  const Tensor* table = editor.constant(node.input(1));
+  const Node* cast = editor.ProducedBy(node.input(0), "Cast");
+  const Node* equal = cast != nullptr ? editor.ProducedBy(cast->input(0), "Equal") : nullptr;
+  if (equal == nullptr || table == nullptr || table->rank() != 2 ||
+      node.attributes.Bool("transpose_a") || node.attributes.Bool("transpose_b")) {
+    return kNoValue;
+  }
+  const ValueId ids = equal->input(0);
+  const TensorType& type = editor.value(ids).type;
+  const int64_t rows = table->dim(0);
+  const absl::Span<const float> values = table->values<float>();
+  if ((type.dtype != DType::kInt32 && type.dtype != DType::kInt64) || type.quantization ||
+      !type.dims || type.dims->empty() || type.dims->back().size() != 1 || rows > (1 << 24) ||
+      !CountsUpTo(editor, equal->input(1), rows) ||
+      editor.constant(equal->input(1))->rank() > std::ssize(*type.dims) ||
+      !std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
+    return kNoValue;
+  }
+  // An id that is out of range matches nothing. Both -1 and `rows` then find a last row of zeros.
+  std::vector<float> padded(values.begin(), values.end());
+  padded.resize(values.size() + table->dim(1));
+  const ValueId longer =
+      editor.AddConstant(*Tensor::FromVector({rows + 1, table->dim(1)}, std::move(padded)),
+                         "with a row of zeros", {node.input(1)});
+  TROUPE_ASSIGN_OR_RETURN(ValueId index,
+                          editor.AddNode(node.name, "Squeeze", {ids, editor.AddInts({-1})}));
+  TROUPE_ASSIGN_OR_RETURN(index,
+                          editor.AddNode(node.name, "Clamp", {index},
+                                         {{"min", -1.0}, {"max", static_cast<float>(rows)}}));
+  return editor.AddNode(node.name, "Gather", {longer, index});
+}
+
+// With several filters for each channel, a convolution is depthwise once the channels are repeated.
+absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
+  constexpr int64_t kMostRepeats = 8;  // From here on, a group's filters fill a vector.
+  const std::optional<Shape> weights = editor.value(node.input(1)).type.shape();
+  const int64_t groups = node.attributes.Int("groups");
+  const std::optional<Dims>& input = editor.value(node.input(0)).type.dims;
+  if (!weights || weights->size() > 4 || weights->back() != 1 || groups == 1 || !input ||
+      input->back().size() != groups) {
+    return kNoValue;
+  }
+  // It would come between the bytes and their integer kernel.
+  if (editor.ProducedBy(node.input(0), "Dequantize") != nullptr) return kNoValue;
+  const int64_t repeats = weights->front() / groups;
+  if (repeats < 2 || repeats >= kMostRepeats) return kNoValue;
+  std::vector<int64_t> sources = NaturalOrder(weights->front());
+  for (int64_t& source : sources) source /= repeats;
+  std::vector<ValueId> inputs = node.inputs;
+  TROUPE_ASSIGN_OR_RETURN(
+      inputs[0], editor.AddNode(node.name, "Gather",
+                                {inputs[0], editor.AddInts(std::move(sources))}, {{"axis", -1}}));
+  Attributes attributes = node.attributes;
+  attributes.Set({"groups", weights->front()});
+  return editor.AddNode(node.name, "Conv", std::move(inputs), std::move(attributes));
+}
+
+// The maximum of a large window is that of its columns' maxima.
+absl::StatusOr<ValueId> PoolAxisByAxis(Editor& editor, const Node& node) {
+  const absl::Span<const int64_t> window = node.attributes.Ints("window");
+  if (window.size() != 2 || std::min(window[0], window[1]) < 4 ||
+      !AllEqual(node.attributes.Ints("strides"), 1)) {
+    return kNoValue;
+  }
+  ValueId pooled = node.input(0);
+  for (const int other : {1, 0}) {
+    Attributes attributes = node.attributes;
+    std::vector<int64_t> line(window.begin(), window.end());
+    line[other] = 1;
+    attributes.Set({"window", std::move(line)});
+    if (const absl::Span<const int64_t> own = attributes.Ints("pads"); !own.empty()) {
+      std::vector<int64_t> pads(own.begin(), own.end());
+      pads[other] = pads[2 + other] = 0;
+      attributes.Set({"pads", std::move(pads)});
+    }
+    TROUPE_ASSIGN_OR_RETURN(pooled, editor.AddNode(node.name, "MaxPool", {pooled}, attributes));
+  }
+  return pooled;
+}
+
+constexpr std::pair<std::string_view, absl::StatusOr<ValueId> (*)(Editor&, const Node&)>
+    kCheaperForms[] = {
+        {"MatMul", LookUpOneHotRows}, {"Conv", RepeatChannels}, {"MaxPool", PoolAxisByAxis}};
+
+}  // namespace
+
+absl::Status ReduceStrength(Editor& editor) {
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    for (const auto& [op, rewrite] : kCheaperForms) {
+      if (!editor.is_live(id) || !editor.node(id).Is(op)) continue;
+      const Node node = editor.node(id);
+      if (editor.value(node.outputs[0]).type.dtype != DType::kFloat32) continue;
+      TROUPE_ASSIGN_OR_RETURN(const ValueId cheaper, rewrite(editor, node));
+      if (cheaper != kNoValue) editor.Replace(node.outputs[0], cheaper);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

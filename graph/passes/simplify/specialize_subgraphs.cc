@@ -1,0 +1,72 @@
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "graph/base/dims.h"
+#include "graph/base/status.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+// How a node's operands become the inputs of its subgraphs.
+struct Passing {
+  size_t first_fixed;  // Operands from here on are the same in each run of a subgraph.
+  size_t skipped;      // Operand `i` is input `i - skipped`.
+};
+
+Passing PassingOf(const Node& node) {
+  if (node.Is("Call")) return {0, 0};
+  if (node.Is("If")) return {1, 1};
+  if (node.Is("Map")) return {1, 0};
+  return {2 + static_cast<size_t>(node.attributes.Int("carried")), 0};
+}
+
+Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& subgraph) {
+  const auto [first_fixed, skipped] = PassingOf(node);
+  GraphIr ir = GraphAccess::Ir(subgraph);
+  // Its own names for dimensions may be those of another graph, which Call has since inlined.
+  for (ValueInfo& value : ir.values) {
+    value.type = WithoutNames(std::move(value.type));
+    value.elements.reset();
+  }
+  std::vector<GraphInput> inputs(ir.inputs.begin(), ir.inputs.begin() + (first_fixed - skipped));
+  for (size_t i = first_fixed; i < node.inputs.size(); ++i) {
+    const GraphInput& input = ir.inputs[i - skipped];
+    const ValueInfo& argument = editor.value(node.inputs[i]);
+    ValueInfo& parameter = ir.values[input.value];
+    if (argument.is_constant()) {
+      parameter = argument;
+      continue;
+    }
+    parameter.type = Merge(argument.type, parameter.type).value_or(parameter.type);
+    inputs.push_back(input);
+  }
+  ir.inputs = std::move(inputs);
+  return GraphAccess::Wrap(std::move(ir));
+}
+
+}  // namespace
+
+absl::Status SpecializeSubgraphs(Editor& editor) {
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (!editor.is_live(id) || !editor.node(id).HasSubgraphs()) continue;
+    const Node& node = editor.node(id);
+    if (node.Is("Batch")) continue;  // Its body runs on other shapes than its operands have.
+    Attributes attributes = node.attributes;
+    for (const Attribute& attribute : node.attributes) {
+      if (const auto* subgraph = std::get_if<Graph>(&attribute.value)) {
+        attributes.Set({attribute.name, WithKnownArguments(editor, node, *subgraph)});
+      }
+    }
+    std::vector<ValueId> operands;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (i < PassingOf(node).first_fixed || editor.constant(node.inputs[i]) == nullptr)
+        operands.push_back(node.inputs[i]);
+    }
+    editor.Rewire(id, std::move(operands), std::move(attributes));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace troupe

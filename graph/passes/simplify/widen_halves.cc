@@ -1,0 +1,89 @@
+// Arithmetic on float16 and bfloat16 has no fast kernels, so it is done in float32. Results pass
+// from node to node unrounded, until something needs the half itself: an output, a stage, a
+// subgraph or a custom operator. A Cast that the graph asks for still rounds.
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "graph/base/dtype.h"
+#include "graph/base/status.h"
+#include "graph/ir/op_def.h"
+#include "graph/ops/movement/movement.h"
+#include "graph/passes/passes.h"
+
+namespace troupe {
+namespace {
+
+class HalfWidener {
+ public:
+  explicit HalfWidener(Editor& editor) : editor_(editor) {}
+
+  absl::Status Run() {
+    for (NodeId id = 0, end = editor_.num_nodes(); id < end; ++id) {
+      if (editor_.is_live(id) && Gains(editor_.node(id)))
+        TROUPE_RETURN_IF_ERROR(Widen(editor_.node(id)));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  DType DTypeOf(ValueId id) const { return editor_.value(id).type.dtype; }
+  bool IsHalfValue(ValueId id) const { return id != kNoValue && IsHalf(DTypeOf(id)); }
+
+  // Halves that are only moved stay halves, so a table of embeddings keeps its size.
+  bool Gains(const Node& node) const {
+    if (std::ranges::none_of(node.inputs, [&](ValueId id) { return IsHalfValue(id); }))
+      return false;
+    if (node.stage || node.custom || node.HasSubgraphs()) return false;
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) { return editor_.MayBeMissing(id); }))
+      return false;
+    const bool computes =
+        !ops::OnlyMovesData(node) && !node.op->reads_shape_only && !node.Is("Cast");
+    return computes ||
+           std::ranges::any_of(node.inputs, [&](ValueId id) { return unrounded_.contains(id); });
+  }
+
+  // It takes a copy, since adding nodes moves the original.
+  absl::Status Widen(Node node) {
+    for (ValueId& input : node.inputs) {
+      TROUPE_ASSIGN_OR_RETURN(input, WideFormOf(input));
+    }
+    TROUPE_ASSIGN_OR_RETURN(const ValueId first, editor_.AddNode(node.name, node.op_name(),
+                                                                 node.inputs, node.attributes));
+    const std::vector<ValueId> results = editor_.node(editor_.producer(first)).outputs;
+    for (size_t i = 0; i < results.size(); ++i) {
+      ValueId result = results[i];
+      if (DTypeOf(result) != DTypeOf(node.outputs[i])) {
+        TROUPE_ASSIGN_OR_RETURN(result, AddCast(result, DTypeOf(node.outputs[i])));
+        unrounded_[result] = results[i];
+      }
+      editor_.Replace(node.outputs[i], result);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<ValueId> WideFormOf(ValueId id) {
+    if (!IsHalfValue(id)) return id;
+    if (const auto found = unrounded_.find(id); found != unrounded_.end()) return found->second;
+    if (!widened_.contains(id)) {
+      TROUPE_ASSIGN_OR_RETURN(widened_[id], AddCast(id, DType::kFloat32));
+    }
+    return widened_[id];
+  }
+
+  absl::StatusOr<ValueId> AddCast(ValueId id, DType to) {
+    return editor_.AddNode(editor_.value(id).name, "Cast", {id}, {{"to", to}});
+  }
+
+  Editor& editor_;
+  // By half: the float32 that this pass rounded it from, or else made from it.
+  absl::flat_hash_map<ValueId, ValueId> unrounded_;
+  absl::flat_hash_map<ValueId, ValueId> widened_;
+};
+
+}  // namespace
+
+absl::Status WidenHalves(Editor& editor) { return HalfWidener(editor).Run(); }
+
+}  // namespace troupe

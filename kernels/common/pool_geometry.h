@@ -1,0 +1,86 @@
+#ifndef TROUPE_KERNELS_COMMON_POOL_GEOMETRY_H_
+#define TROUPE_KERNELS_COMMON_POOL_GEOMETRY_H_
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "graph/ops/layers/window.h"
+#include "troupe/attributes.h"
+
+namespace troupe {
+
+// Which input pixels a pooling operator folds into each output pixel. Pixels are counted over the
+// whole batch, and a row is a line of them along the last spatial axis.
+struct PoolGeometry {
+  // The part of one output pixel's window that lies on the input.
+  struct Patch {
+    int64_t size() const { return taps[0] * taps[1] * taps[2]; }
+
+    int64_t first_pixel = 0;
+    std::array<int64_t, kMaxSpatialAxes> taps = {};
+    double divisor = 1;  // Of an average. At least 1.
+  };
+
+  PoolGeometry(const Attributes& attributes, const Shape& x)
+      : window(ResolveWindow(attributes, Spatial(x), attributes.Ints("window"))),
+        batch(x.front()),
+        channels(x.back()),
+        count_pads(attributes.Bool("count_pads")) {}
+
+  int64_t output_rows() const { return batch * window[0].output * window[1].output; }
+  int64_t output_width() const { return window[2].output; }
+  int64_t image_pixels() const { return window[0].input * window[1].input * window[2].input; }
+  // The most that a patch can have.
+  int64_t max_taps() const {
+    int64_t taps = 1;
+    for (const WindowAxis& axis : window) taps *= std::min(axis.size, axis.input);
+    return taps;
+  }
+
+  Patch PatchAt(int64_t row, int64_t column) const {
+    const int64_t plane = row / window[1].output;
+    const int64_t position[] = {plane % window[0].output, row % window[1].output, column};
+    Patch patch = {.first_pixel = plane / window[0].output};
+    for (int i = 0; i < kMaxSpatialAxes; ++i) {
+      const WindowAxis& axis = window[i];
+      const WindowAxis::Range taps = axis.TapsInside(position[i]);
+      patch.taps[i] = taps.size();
+      patch.first_pixel *= axis.input;
+      if (taps.size() > 0) patch.first_pixel += axis.Source(position[i], taps.begin);
+      patch.divisor *=
+          std::max<int64_t>(1, count_pads ? PaddedTaps(axis, position[i]) : taps.size());
+    }
+    return patch;
+  }
+
+  // Calls `visit` with the distance from the patch's first pixel to each of them, in order.
+  template <class Visit>
+  void ForEachTap(const Patch& patch, Visit&& visit) const {
+    if (patch.size() == 0) return;
+    for (int64_t z = 0; z < patch.taps[0]; ++z) {
+      for (int64_t y = 0; y < patch.taps[1]; ++y) {
+        const int64_t row = z * window[0].dilation * window[1].input + y * window[1].dilation;
+        for (int64_t x = 0; x < patch.taps[2]; ++x) {
+          visit(row * window[2].input + x * window[2].dilation);
+        }
+      }
+    }
+  }
+
+  Window window;
+  int64_t batch;
+  int64_t channels;
+  bool count_pads;
+
+ private:
+  // Taps on the input or its padding; with ceil_mode some may lie beyond both.
+  static int64_t PaddedTaps(const WindowAxis& axis, int64_t position) {
+    const int64_t room = axis.input + axis.pad_end - axis.Source(position, 0);
+    return std::min(axis.size, (room + axis.dilation - 1) / axis.dilation);
+  }
+};
+
+}  // namespace troupe
+
+#endif  // TROUPE_KERNELS_COMMON_POOL_GEOMETRY_H_

@@ -1,0 +1,36 @@
+#include "kernels/reference/registry.h"
+
+namespace troupe::reference {
+namespace {
+
+constexpr absl::Span<const Entry> (*kFamilies[])() = {
+    UnaryKernels,           //
+    BinaryKernels,          //
+    ReductionKernels,       //
+    NormalizationKernels,   //
+    PoolingKernels,         //
+    RecurrentKernels,       //
+    LinearKernels,          //
+    AttentionKernels,       //
+    RearrangeKernels,       //
+    IndexingKernels,        //
+    SelectionKernels,       //
+    ResizeKernels,          //
+    SamplingKernels,        //
+    QuantizationKernels,    //
+    FusedQuantizedKernels,  //
+    RandomKernels,          //
+};
+
+}  // namespace
+
+const Entry* Find(std::string_view op) {
+  for (const auto family : kFamilies) {
+    for (const Entry& entry : family()) {
+      if (entry.op == op) return &entry;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace troupe::reference

@@ -1,0 +1,40 @@
+// Rough times, by which a convolution's method is chosen when it is packed.
+#ifndef TROUPE_KERNELS_SIMD_CONV_CONV_COSTS_H_
+#define TROUPE_KERNELS_SIMD_CONV_CONV_COSTS_H_
+
+#include <algorithm>
+#include <cstdint>
+
+#include "graph/base/dims.h"
+#include "graph/ir/node_view.h"
+#include "graph/ops/layers/fused_linear.h"
+#include "kernels/simd/gemm/gemm.h"
+
+namespace troupe::simd {
+
+inline constexpr double kWinogradTransformNs = 0.06;  // For one value.
+
+// Weights come from beyond the core's own caches, mostly while it computes. Winograd's algorithm
+// trades arithmetic for more of them.
+inline double WithFetching(double arithmetic_ns, int64_t weights) {
+  const double fetch_ns = 0.3 * static_cast<double>(weights);
+  return std::max(arithmetic_ns, fetch_ns) + fetch_ns / 6;
+}
+
+inline double DirectConvNs(Isa isa, const Shape& weights, double pixels) {
+  const Gemm direct(isa, Product(weights) / weights.front(), weights.front());
+  return WithFetching(direct.row_ns() * pixels, direct.packed_size());
+}
+
+// Where the size is not known yet: deeper layers have more filters, and smaller images.
+inline int64_t LikelyOutputSize(const NodeView& node, int axis) {
+  const Dims& dims = *node.output(0).dims;
+  if (dims[axis].is_constant()) return dims[axis].size();
+  const auto is_free = [](const Dim& dim) { return !dim.is_constant(); };
+  const bool is_line = std::count_if(dims.begin() + 1, dims.end(), is_free) == 1;
+  return std::max<int64_t>((is_line ? 8192 : 4096) / node.input_shape(kLayerWeights).front(), 4);
+}
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_CONV_CONV_COSTS_H_

@@ -1,0 +1,174 @@
+// MatMul: by one constant matrix, which is packed ahead, or by any others, packed as they are used.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/base/dims.h"
+#include "graph/ops/layers/linear.h"
+#include "kernels/simd/conv/layer.h"
+#include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/vector/sizes.h"
+
+namespace troupe::simd {
+namespace {
+
+class BoundDense final : public BoundMethod {
+ public:
+  BoundDense(const Gemm& gemm, const NodeView& node)
+      : gemm_(gemm),
+        rows_(Product(node.input_shape(kLayerInput)) / gemm.depth()),
+        activation_(Activation::Of(node.attributes())) {
+    may_overwrite_residual = true;
+  }
+
+  void Run(KernelContext& context, const float* packed) const override {
+    gemm_.Multiply(context, {context.input(kLayerInput).data<float>(), rows_, gemm_.depth()},
+                   packed, Epilogue::OfLayer(context, activation_));
+  }
+
+ private:
+  Gemm gemm_;
+  int64_t rows_;
+  Activation activation_;
+};
+
+class Dense final : public Method {
+ public:
+  Dense(const Gemm& gemm, bool by_columns) : gemm_(gemm), by_columns_(by_columns) {}
+
+  std::string layout() const override {
+    return Cat(by_columns_ ? "columns" : "rows", " in ", gemm_.layout());
+  }
+  int64_t packed_size() const override { return gemm_.packed_size(); }
+
+  void Pack(WeightsOf weights, float* packed) const override {
+    gemm_.Pack({weights(kLayerWeights), by_columns_ ? gemm_.depth() : gemm_.columns(), by_columns_},
+               packed);
+  }
+
+  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+    return std::make_unique<BoundDense>(gemm_, node);
+  }
+
+ private:
+  Gemm gemm_;
+  bool by_columns_;
+};
+
+// An item of work is a block of rows times a strip of columns. Each thread packs the strips that it
+// needs, so they are in its own cache.
+class BoundBatchedMatMul final : public BoundKernel {
+ public:
+  BoundBatchedMatMul(Isa isa, MatMulShape shape, const Activation& activation)
+      : shape_(Flattened(std::move(shape))),
+        activation_(activation),
+        strips_(isa, shape_.transpose_a ? 1 : shape_.depth, shape_.columns,
+                ReadsUnpacked(shape_) ? kUnpackedStripColumns : kStripFloats / shape_.depth,
+                shape_.transpose_a ? shape_.depth : 1),
+        block_rows_(EvenPiece(shape_.rows, 4 * Gemm::kRowGrain, Gemm::kRowGrain)),
+        blocks_(DivideUp(shape_.rows, block_rows_)) {
+    // A transposed row is as many runs as it has elements.
+    for (int64_t k = 0; shape_.transpose_a && k < shape_.depth; ++k) {
+      run_offsets_.push_back(k * shape_.rows);
+    }
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    Epilogue out = Epilogue::OfLayer(context, activation_);
+    out.stride = shape_.columns;
+    const auto rows = static_cast<double>(std::min(block_rows_, shape_.rows) + kRowsToPack);
+    const int64_t packed_floats =
+        std::max(strips_.gemm(0).packed_size(), strips_.gemm(strips_.count() - 1).packed_size());
+    context.ParallelForWithScratch(
+        Product(shape_.batch) * strips_.count() * blocks_, strips_.gemm(0).row_ns() * rows,
+        ReadsUnpacked(shape_) ? 0 : packed_floats * sizeof(float),
+        [&](int64_t begin, int64_t end, std::byte* scratch) {
+          while (begin < end) {
+            const int64_t first = begin % blocks_;
+            const int64_t count = std::min(blocks_ - first, end - begin);
+            MultiplyStrip(context, begin / blocks_, first * block_rows_,
+                          std::min((first + count) * block_rows_, shape_.rows), out,
+                          reinterpret_cast<float*>(scratch));
+            begin += count;
+          }
+        });
+    return absl::OkStatus();
+  }
+
+ private:
+  // Packing costs about as much as multiplying so many rows.
+  static constexpr int64_t kRowsToPack = 8;
+  static constexpr int64_t kStripFloats = 8 * 1024;
+  static constexpr int64_t kUnpackedStripColumns = 256;
+
+  static bool ReadsUnpacked(const MatMulShape& shape) {
+    return shape.rows <= Gemm::kMaxRowsUnpacked && !shape.transpose_a;
+  }
+
+  // Matrices that meet the same right operand are one tall matrix.
+  static MatMulShape Flattened(MatMulShape shape) {
+    if (Product(shape.b_batch) == 1 && !shape.transpose_a) {
+      shape.rows *= Product(shape.batch);
+      shape.batch = shape.a_batch = shape.b_batch = {};
+    }
+    return shape;
+  }
+
+  // `strip` counts through all matrices.
+  void MultiplyStrip(const KernelContext& context, int64_t strip, int64_t first_row,
+                     int64_t end_row, const Epilogue& out, float* packed) const {
+    const int64_t matrix = strip / strips_.count();
+    const int64_t column = strip % strips_.count() * strips_.width();
+    const Gemm& gemm = strips_.gemm(strip % strips_.count());
+    const float* a =
+        context.input(0).data<float>() + shape_.MatrixOfA(matrix) * shape_.rows * shape_.depth;
+    const float* b =
+        context.input(1).data<float>() + shape_.MatrixOfB(matrix) * shape_.depth * shape_.columns;
+    const GemmMatrix right = shape_.transpose_b
+                                 ? GemmMatrix{b + column * shape_.depth, shape_.depth, true}
+                                 : GemmMatrix{b + column, shape_.columns, false};
+    const int64_t stride = shape_.transpose_a ? 1 : shape_.depth;
+    const GemmRows left = {.data = a + first_row * stride,
+                           .count = end_row - first_row,
+                           .stride = stride,
+                           .run_offsets = shape_.transpose_a ? run_offsets_.data() : nullptr};
+    const Epilogue result = out.At(matrix * shape_.rows + first_row, column);
+    if (ReadsUnpacked(shape_)) return gemm.MultiplyUnpacked(left, right, result);
+    gemm.Pack(right, packed);
+    gemm.Multiply(left, packed, result);
+  }
+
+  MatMulShape shape_;
+  Activation activation_;
+  GemmStrips strips_;
+  int64_t block_rows_;
+  int64_t blocks_;
+  std::vector<int64_t> run_offsets_;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node) {
+  const Shape weights = node.input_shape(kLayerWeights);
+  const bool by_columns =
+      !node.node().op_name().ends_with("MatMul") || node.attributes().Bool("transpose_b");
+  const int64_t columns = by_columns ? weights.front() : weights.back();
+  return std::make_unique<Dense>(SuitedToRows(Gemm(isa, Product(weights) / columns, columns), node),
+                                 by_columns);
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackBatchedMatMul(PackContext& context) {
+  if (context.input(0).dtype != DType::kFloat32) return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const Shape a = node.input_shape(0);
+    const Shape b = node.input_shape(1);
+    if (Product(a) == 0 || Product(b) == 0) return nullptr;
+    return std::make_unique<BoundBatchedMatMul>(isa, MatMulShape(node.attributes(), a, b),
+                                                Activation::Of(node.attributes()));
+  });
+}
+
+}  // namespace troupe::simd

@@ -1,0 +1,189 @@
+// Transposed convolution, a piece of an output line at a time. Each input line that reaches it is
+// multiplied by a line of the window, and the products add up in scratch.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/base/dims.h"
+#include "graph/ops/layers/linear.h"
+#include "kernels/common/operands.h"
+#include "kernels/simd/conv/layer.h"
+#include "kernels/simd/conv/pixel_blocks.h"
+#include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/vector/sizes.h"
+
+namespace troupe::simd {
+namespace {
+
+// Neighbouring taps of one group, no more than the stride. One input pixel sends them to
+// neighbouring outputs, which no other pixel does, so they are the columns of one product.
+struct TapRun {
+  Gemm gemm;
+  int64_t group;
+  int64_t first_tap;
+  int64_t taps;
+  int64_t offset;  // Among the packed weights of its line of the window.
+};
+
+class TransposedConv final : public Method {
+ public:
+  TransposedConv(Isa isa, const Shape& weights, int64_t groups, int64_t run_taps)
+      : weights_(weights), groups_(groups), run_taps_(run_taps) {
+    const int64_t width = Spatial(weights).back();
+    for (int64_t group = 0; group < groups; ++group) {
+      for (int64_t tap = 0; tap < width; tap += run_taps) {
+        const int64_t taps = std::min(run_taps, width - tap);
+        runs_.push_back(
+            {Gemm(isa, weights.back(), taps * filters()), group, tap, taps, line_size_});
+        line_size_ += runs_.back().gemm.packed_size();
+      }
+    }
+  }
+
+  std::string layout() const override {
+    return Cat(groups_, " transposed groups in runs of ", run_taps_);
+  }
+  int64_t packed_size() const override {
+    return Product(Spatial(weights_)) / Spatial(weights_).back() * line_size_;
+  }
+
+  void Pack(WeightsOf weights, float* packed) const override {
+    const float* first = weights(kLayerWeights);
+    const int64_t taps = Product(Spatial(weights_));
+    for (int64_t line = 0; line < taps; line += Spatial(weights_).back(), packed += line_size_) {
+      for (const TapRun& run : runs_) {
+        const auto column = [&](int64_t index) {
+          const int64_t filter = run.group * filters() + index % filters();
+          const int64_t tap = line + run.first_tap + index / filters();
+          return first + (filter * taps + tap) * weights_.back();
+        };
+        run.gemm.PackColumns(column, packed + run.offset);
+      }
+    }
+  }
+
+  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+    return std::make_unique<Bound>(*this, node);
+  }
+
+ private:
+  // The window is that of the convolution being reversed: its inputs are the outputs here.
+  class Bound final : public BoundMethod {
+   public:
+    Bound(const TransposedConv& method, const NodeView& node)
+        : method_(method),
+          window_(ResolveTransposedWindow(node.attributes(), Spatial(node.input_shape(kLayerInput)),
+                                          Spatial(method.weights_), Spatial(node.output_shape(0)))),
+          inputs_(node.input_shape(kLayerInput).back()),
+          outputs_(method.weights_.front()),
+          blocks_(node.output_shape(0).front(), window_,
+                  4 * Gemm::kRowGrain * std::max(method.run_taps_, 256 / outputs_),
+                  &WindowAxis::input) {
+      for (const TapRun& run : method.runs_) pixel_ns_ += run.gemm.row_ns();
+      for (const WindowAxis& axis : window_) pixel_ns_ /= static_cast<double>(axis.stride);
+      pixel_ns_ *= static_cast<double>(window_[0].size * window_[1].size);
+    }
+
+    void Run(KernelContext& context, const float* packed) const override {
+      // A run may stick out at either end of the piece.
+      const int64_t margin = (method_.run_taps_ - 1) * outputs_;
+      const int64_t floats = blocks_.max_columns() * outputs_ + 2 * margin;
+      const float* input = context.input(kLayerInput).data<float>();
+      const float* bias = FloatsOrNull(context, kLayerBias);
+      context.ParallelForWithScratch(
+          blocks_.items(), blocks_.pixels_per_item() * pixel_ns_, floats * sizeof(float),
+          [&](int64_t begin, int64_t end, std::byte* scratch) {
+            auto* sums = reinterpret_cast<float*>(scratch);
+            blocks_.ForEach(begin, end, [&](const PixelBlock& block) {
+              float* output =
+                  context.output(0).mutable_data<float>() + block.first_pixel * outputs_;
+              for (int64_t y = block.lines.begin; y < block.lines.end; ++y) {
+                FillWithBias(bias, floats, sums);
+                AddLines(block, y, input, packed, sums + margin);
+                output = std::copy_n(sums + margin, block.columns.size() * outputs_, output);
+              }
+            });
+          });
+    }
+
+   private:
+    void FillWithBias(const float* bias, int64_t floats, float* sums) const {
+      if (bias == nullptr) return std::fill(sums, sums + floats, 0.f);
+      std::copy_n(bias, outputs_, sums);
+      for (int64_t done = outputs_; done < floats; done *= 2) {
+        std::copy_n(sums, std::min(done, floats - done), sums + done);
+      }
+    }
+
+    void AddLines(const PixelBlock& block, int64_t line, const float* input, const float* packed,
+                  float* sums) const {
+      const auto& [depth, height, width] = window_;
+      for (int64_t i = 0; i < depth.size; ++i) {
+        const int64_t z = depth.OutputOver(block.plane, i);
+        for (int64_t j = 0; z >= 0 && j < height.size; ++j) {
+          const int64_t y = height.OutputOver(line, j);
+          if (y < 0) continue;
+          const int64_t pixel =
+              ((block.image * depth.output + z) * height.output + y) * width.output;
+          AddLine(block.columns, input + pixel * inputs_,
+                  packed + (i * height.size + j) * method_.line_size_, sums);
+        }
+      }
+    }
+
+    void AddLine(WindowAxis::Range columns, const float* input, const float* packed,
+                 float* sums) const {
+      const WindowAxis& width = window_[2];
+      // How many input pixels take `tap` to somewhere before `column`.
+      const auto before = [&](int64_t column, int64_t tap) {
+        return std::clamp<int64_t>(DivideUp(column - width.Source(0, tap), width.stride), 0,
+                                   width.output);
+      };
+      for (const TapRun& run : method_.runs_) {
+        const int64_t begin = before(columns.begin, run.first_tap + run.taps - 1);
+        const int64_t end = before(columns.end, run.first_tap);
+        if (begin >= end) continue;
+        const int64_t column = width.Source(begin, run.first_tap) - columns.begin;
+        Epilogue out = {.output = sums + column * outputs_ + run.group * method_.filters(),
+                        .stride = width.stride * outputs_};
+        out.AddToOutput(run.gemm.columns());
+        run.gemm.Multiply(
+            {input + begin * inputs_ + run.group * run.gemm.depth(), end - begin, inputs_},
+            packed + run.offset, out);
+      }
+    }
+
+    const TransposedConv& method_;
+    Window window_;
+    int64_t inputs_;  // Channels.
+    int64_t outputs_;
+    PixelBlocks blocks_;
+    double pixel_ns_ = 0;
+  };
+
+  // In each group.
+  int64_t filters() const { return weights_.front() / groups_; }
+
+  Shape weights_;
+  int64_t groups_;
+  int64_t run_taps_;
+  std::vector<TapRun> runs_;
+  int64_t line_size_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Method> TransposedConvMethod(Isa isa, const NodeView& node) {
+  const Attributes& attributes = node.attributes();
+  const Shape weights = node.input_shape(kLayerWeights);
+  const int64_t groups = attributes.Int("groups");
+  const absl::Span<const int64_t> strides = attributes.Ints("strides");
+  const bool contiguous =
+      groups == 1 && !strides.empty() && AllEqual(attributes.Ints("dilations"), 1);
+  return std::make_unique<TransposedConv>(
+      isa, weights, groups, contiguous ? std::min(strides.back(), Spatial(weights).back()) : 1);
+}
+
+}  // namespace troupe::simd

@@ -1,0 +1,188 @@
+#include "kernels/simd/elementwise/elementwise.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <numeric>
+
+#include "graph/base/dims.h"
+#include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/registry.h"
+
+namespace troupe::simd {
+namespace {
+
+// Rows shorter than this are joined, since their tails and loop overhead would dominate.
+constexpr int64_t kShortRow = 64;
+constexpr int64_t kWidestVector = 16;
+constexpr int64_t kMaxJoinedRow = kShortRow * kWidestVector;
+// Rows shorter than this are joined even if that takes a copy of an operand for each of them.
+constexpr int64_t kVeryShortRow = 8;
+
+struct alignas(64) OperandTile {
+  std::byte bytes[kMaxJoinedRow * sizeof(float)];
+};
+
+// Writes out some rows of an operand, as broadcasting sees them.
+template <size_t element_size>
+void CopyBroadcastRows(MapBlock::Operand operand, int64_t rows, int64_t columns, std::byte* to) {
+  const auto* from = static_cast<const std::byte*>(operand.data);
+  for (int64_t column = 0; column < columns; ++column) {
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(to + (row * columns + column) * element_size,
+                  from + (row * operand.row_stride + column * operand.step) * element_size,
+                  element_size);
+    }
+  }
+}
+
+class BoundMap final : public BoundKernel {
+ public:
+  BoundMap(const MapFunction& function, const NodeView& node, const Shape& output,
+           absl::Span<const Shape* const> inputs)
+      : run_(function.run),
+        element_ns_(function.element_ns),
+        broadcasting_(output, inputs),
+        num_inputs_(node.num_inputs()),
+        output_size_(SizeOf(function.output)) {
+    for (int i = 0; i < num_inputs_; ++i) {
+      input_sizes_[i] = SizeOf(function.inputs[i]);
+      if (function.inputs[i] == function.output && Product(*inputs[i]) == Product(output)) {
+        in_place_operands |= Operands(i);
+      }
+    }
+    for (int i = 0; i < 2; ++i) parameters_[i] = node.attributes().Float(function.parameters[i]);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    broadcasting_.ForEachBlock(context, element_ns_, [&](const BroadcastBlock& place) {
+      MapBlock block = {
+          .output = context.output(0).mutable_data<std::byte>() + place.offset * output_size_,
+          .rows = place.rows,
+          .columns = place.columns,
+          .parameters = parameters_};
+      for (int i = 0; i < num_inputs_; ++i) {
+        const auto [offset, row_stride, step] = place.operands[i];
+        block.operands[i] = {context.input(i).data<std::byte>() + offset * input_sizes_[i],
+                             row_stride, step};
+      }
+      if (block.columns < kShortRow && block.rows > 1) {
+        if (CanTile(block)) {
+          RunTiled(block);
+        } else if (block.columns < kVeryShortRow) {
+          RunCopied(block);
+        }
+      }
+      if (block.rows > 0) run_(block);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  // Whether a block's rows can be read from the operand as if they were one.
+  static bool IsFlat(const MapBlock::Operand& operand, int64_t columns) {
+    return operand.row_stride == operand.step * columns;
+  }
+
+  static bool CanTile(const MapBlock& block) {
+    return std::ranges::all_of(block.operands, [&](const MapBlock::Operand& operand) {
+      return operand.row_stride == 0 || IsFlat(operand, block.columns);
+    });
+  }
+
+  // Joins rows until they fill whole vectors, by tiling any operand that is the same for each row,
+  // such as a bias. Leaves the rows that remain in `block`.
+  void RunTiled(MapBlock& block) const {
+    int64_t count = kWidestVector / std::gcd(block.columns, kWidestVector);
+    while (count * block.columns < 2 * kShortRow) count *= 2;
+    if (block.rows < 4 * count) return;
+
+    OperandTile tiles[kMaxElementwiseOperands];
+    MapBlock joined = block;
+    joined.rows /= count;
+    joined.columns *= count;
+    for (int i = 0; i < num_inputs_; ++i) {
+      joined.operands[i].row_stride *= count;
+      if (IsFlat(block.operands[i], block.columns)) continue;
+      const size_t bytes = block.columns * input_sizes_[i];
+      for (int64_t j = 0; j < count; ++j) {
+        std::memcpy(tiles[i].bytes + j * bytes, block.operands[i].data, bytes);
+      }
+      joined.operands[i].data = tiles[i].bytes;
+    }
+    run_(joined);
+    DropRows(joined.rows * count, block);
+  }
+
+  // Runs all of `block` as long rows, by copying the operands that are not flat.
+  void RunCopied(MapBlock& block) const {
+    OperandTile tiles[kMaxElementwiseOperands];
+    while (const int64_t rows = std::min(block.rows, kMaxJoinedRow / block.columns)) {
+      MapBlock joined = block;
+      joined.rows = 1;
+      joined.columns *= rows;
+      for (int i = 0; i < num_inputs_; ++i) {
+        if (IsFlat(block.operands[i], block.columns)) continue;
+        const auto copy = input_sizes_[i] == 1 ? CopyBroadcastRows<1> : CopyBroadcastRows<4>;
+        copy(block.operands[i], rows, block.columns, tiles[i].bytes);
+        joined.operands[i] = {.data = tiles[i].bytes, .step = 1};
+      }
+      run_(joined);
+      DropRows(rows, block);
+    }
+  }
+
+  void DropRows(int64_t rows, MapBlock& block) const {
+    block.rows -= rows;
+    block.output = static_cast<std::byte*>(block.output) + rows * block.columns * output_size_;
+    for (int i = 0; i < num_inputs_; ++i) {
+      MapBlock::Operand& operand = block.operands[i];
+      operand.data =
+          static_cast<const std::byte*>(operand.data) + rows * operand.row_stride * input_sizes_[i];
+    }
+  }
+
+  void (*run_)(const MapBlock&);
+  double element_ns_;
+  Broadcasting broadcasting_;
+  int num_inputs_;
+  size_t output_size_;
+  std::array<size_t, kMaxElementwiseOperands> input_sizes_ = {};
+  std::array<float, 2> parameters_ = {};
+};
+
+const MapFunction* FindMap(const PackContext& node) {
+  if (node.num_inputs() > kMaxElementwiseOperands) return nullptr;
+  std::array<DType, kMaxElementwiseOperands> inputs = {};
+  for (int i = 0; i < node.num_inputs(); ++i) {
+    if (!node.has_input(i) || node.input(i).quantization) return nullptr;
+    inputs[i] = node.input(i).dtype;
+  }
+  const bool is_tanh_gelu = node.attributes().String("approximate") == "tanh";
+  const std::string_view op = is_tanh_gelu ? kTanhGeluMap : node.node().op_name();
+  for (const MapFunction& map : (node.num_inputs() == 1 ? UnaryMaps : BinaryMaps)(node.isa())) {
+    if (map.op == op && map.inputs == inputs && map.output == node.output(0).dtype) return &map;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackMap(PackContext& context) {
+  const MapFunction* function = context.node().op->elementwise ? FindMap(context) : nullptr;
+  if (function == nullptr) return nullptr;
+  return KernelBoundBy([function](const NodeView& node) {
+    std::array<Shape, kMaxElementwiseOperands> shapes;
+    for (int i = 0; i < node.num_inputs(); ++i) shapes[i] = node.input_shape(i);
+    const Shape* inputs[] = {&shapes[0], &shapes[1], &shapes[2]};
+    return std::make_unique<BoundMap>(*function, node, node.output_shape(0),
+                                      absl::MakeSpan(inputs, node.num_inputs()));
+  });
+}
+
+constexpr Entry kElementwiseKernels[] = {{kAnyOp, PackMap}};
+
+}  // namespace
+
+absl::Span<const Entry> ElementwiseKernels() { return kElementwiseKernels; }
+
+}  // namespace troupe::simd

@@ -1,0 +1,48 @@
+// One kernel serves all elementwise operators. Each gives it a function that computes a block.
+#ifndef TROUPE_KERNELS_SIMD_ELEMENTWISE_ELEMENTWISE_H_
+#define TROUPE_KERNELS_SIMD_ELEMENTWISE_ELEMENTWISE_H_
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "absl/types/span.h"
+#include "kernels/common/broadcast.h"
+#include "kernels/common/isa.h"
+
+namespace troupe::simd {
+
+// A BroadcastBlock with addresses.
+struct MapBlock {
+  struct Operand {
+    const void* data = nullptr;
+    int64_t row_stride = 0;
+    int64_t step = 0;
+  };
+
+  void* output = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::array<Operand, kMaxElementwiseOperands> operands;
+  std::array<float, 2> parameters = {};
+};
+
+struct MapFunction {
+  std::string_view op;
+  DType output;
+  std::array<DType, kMaxElementwiseOperands> inputs;
+  void (*run)(const MapBlock&);
+  double element_ns;
+  // The float attributes that become the block's parameters.
+  std::array<std::string_view, 2> parameters;
+};
+
+absl::Span<const MapFunction> UnaryMaps(Isa isa);
+absl::Span<const MapFunction> BinaryMaps(Isa isa);
+
+// The name under which UnaryMaps lists Gelu's approximation by tanh.
+inline constexpr std::string_view kTanhGeluMap = "Gelu(tanh)";
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_ELEMENTWISE_ELEMENTWISE_H_

@@ -1,0 +1,245 @@
+#include "kernels/simd/gemm/gemm.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "graph/base/status.h"
+#include "kernels/simd/gemm/gemm_tiles.h"
+#include "kernels/simd/vector/sizes.h"
+
+namespace troupe::simd {
+namespace {
+
+// A block of a panel, and a block of rows, stay in the second-level cache together.
+constexpr int64_t kMaxBlockDepth = 768;
+constexpr int64_t kRowBlockFloats = 64 * 1024;
+constexpr int64_t kMaxPanelWidth = 128;
+
+constexpr double kMultiplyAddNs = 0.17;  // Of a vector.
+constexpr double kStoreNs = 0.06;        // Of a float.
+
+int64_t StripWidth(const Gemm& whole, int64_t max_columns) {
+  if (whole.columns() <= max_columns) return whole.columns();
+  const int64_t panels = std::max<int64_t>(max_columns / whole.panel_width(), 1);
+  return std::min(panels * whole.panel_width(), whole.columns());
+}
+
+}  // namespace
+
+GemmStrips::GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_columns,
+                       int64_t runs)
+    : full_(isa, run_size, StripWidth(Gemm(isa, run_size, columns, runs), max_columns), runs),
+      count_(DivideUp(columns, width())),
+      last_(isa, run_size, columns - (count_ - 1) * width(), runs) {}
+
+Gemm::Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs)
+    : isa_(isa), tiles_(&GemmTiles::For(isa)), runs_(runs), run_size_(run_size), columns_(columns) {
+  const auto cost = [&](const GemmTiling& tiling) { return tiling.cost(runs, run_size, columns); };
+  Use(*std::min_element(
+      tiles_->tilings.begin(), tiles_->tilings.end(),
+      [&](const GemmTiling& a, const GemmTiling& b) { return cost(a) < cost(b); }));
+}
+
+Gemm Gemm::ForOneRow() const {
+  Gemm gemm = *this;
+  if (tiling_->group == 1) gemm.Use(tiles_->for_one_row);
+  return gemm;
+}
+
+Gemm Gemm::ForSlidingRows() const {
+  Gemm gemm = *this;
+  gemm.Use(tiles_->for_sliding_rows);
+  return gemm;
+}
+
+void Gemm::Use(const GemmTiling& tiling) {
+  tiling_ = &tiling;
+  packed_run_size_ = RoundUp(run_size_, tiling.group);
+  const int64_t vectors = DivideUp(columns_, tiling.vector_columns);
+  panel_width_ = EvenPiece(vectors, tiling.max_vectors) * tiling.vector_columns;
+  panels_ = DivideUp(columns_, panel_width_);
+  row_ns_ = kMultiplyAddNs * tiling.cost(runs_, run_size_, columns_) +
+            kStoreNs * static_cast<double>(columns_);
+}
+
+int64_t Gemm::ColumnsOf(int64_t panel) const {
+  return std::min(panel_width_, columns_ - panel * panel_width_);
+}
+
+int64_t Gemm::PackedWidth(int64_t columns) const {
+  return RoundUp(columns, tiling_->vector_columns);
+}
+
+int64_t Gemm::PanelOffset(int64_t panel) const {
+  return panel * panel_width_ * runs_ * packed_run_size_;
+}
+
+std::string Gemm::layout() const { return Cat("panels of ", panel_width_, " by ", tiling_->group); }
+
+int64_t Gemm::packed_size() const {
+  return RoundUp(PackedWidth(columns_) * runs_ * packed_run_size_, 16);
+}
+
+void Gemm::Pack(const GemmMatrix& b, float* packed) const {
+  if (b.by_columns) return PackColumns(b.data, b.stride, packed);
+  if (tiling_->group > 1) {
+    return PackInGroups([&](int64_t column) { return b.data + column; }, b.stride, packed);
+  }
+  // A band at a time, so that each cache line and page of the source is fetched once.
+  constexpr int64_t kBandRows = 32;
+  for (int64_t k = 0; k < depth(); k += kBandRows) {
+    for (int64_t panel = 0; panel < panels(); ++panel) {
+      tiles_->copy_rows(b.data + k * b.stride + panel * panel_width_, b.stride,
+                        std::min(kBandRows, depth() - k), ColumnsOf(panel),
+                        packed + PanelOffset(panel) + k * PackedWidth(ColumnsOf(panel)));
+    }
+  }
+}
+
+void Gemm::PackColumns(const float* b, int64_t stride, float* packed) const {
+  PackColumns([&](int64_t column) { return b + column * stride; }, packed);
+}
+
+void Gemm::PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const {
+  if (tiling_->group > 1) return PackInGroups(column, 1, packed);
+  for (int64_t panel = 0; panel < panels(); ++panel) {
+    const int64_t count = ColumnsOf(panel);
+    const int64_t width = PackedWidth(count);
+    const float* columns[kMaxPanelWidth];
+    for (int64_t c = 0; c < count; ++c) columns[c] = column(panel * panel_width_ + c);
+    if (count < width) std::fill_n(packed + PanelOffset(panel), depth() * width, 0.f);
+    tiles_->interleave(columns, count, depth(), width, packed + PanelOffset(panel));
+  }
+}
+
+void Gemm::PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t stride,
+                        float* packed) const {
+  const int64_t group = tiling_->group;
+  std::fill_n(packed, packed_size(), 0.f);
+  for (int64_t c = 0; c < columns_; ++c) {
+    const int64_t panel = c / panel_width_;
+    const int64_t group_stride = PackedWidth(ColumnsOf(panel)) * group;
+    const int64_t run_stride = packed_run_size_ / group * group_stride;
+    const float* const from = column(c);
+    float* const to = packed + PanelOffset(panel) + c % panel_width_ * group;
+    for (int64_t run = 0; run < runs_; ++run) {
+      for (int64_t i = 0; i < group; ++i) {
+        int64_t place = run * run_stride + i;
+        for (int64_t k = run * run_size_ + i; k < (run + 1) * run_size_; k += group) {
+          to[place] = from[k * stride];
+          place += group_stride;
+        }
+      }
+    }
+  }
+}
+
+void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, const float* packed,
+                         const Epilogue& out, int64_t panel) const {
+  static constexpr int64_t kOneRun[] = {0};
+  const int64_t* run_offsets = a.run_offsets != nullptr ? a.run_offsets : kOneRun;
+  const Epilogue whole = out.At(first_row, panel * panel_width_);
+  PanelProduct product = {
+      a, first_row, rows, runs_, run_size_, packed + PanelOffset(panel), ColumnsOf(panel), whole};
+  product.a.run_offsets = run_offsets;
+  if (tiling_->group > 1 || (depth() <= kMaxBlockDepth && a.skipped_runs == 0)) {
+    tiling_->multiply(product);
+    return FinishActivation(isa_, whole, rows, product.columns);
+  }
+
+  // A block is part of a long run, or several short ones. Sums pass on through the output.
+  const int64_t block_size = EvenPiece(run_size_, kMaxBlockDepth);
+  const int64_t block_runs =
+      EvenPiece(runs_, block_size < run_size_ ? 1 : kMaxBlockDepth / run_size_);
+  const float* const panel_start = product.panel;
+  const auto is_skipped = [&](int64_t run) { return run < 64 && (a.skipped_runs >> run & 1) != 0; };
+  int64_t end_run = runs_;
+  while (is_skipped(end_run - 1)) --end_run;
+  for (int64_t run = 0; run < end_run; run += product.runs) {
+    while (is_skipped(run)) ++run;
+    product.runs = 1;
+    while (product.runs < std::min(block_runs, end_run - run) && !is_skipped(run + product.runs))
+      ++product.runs;
+    for (int64_t k = 0; k < run_size_; k += block_size) {
+      product.a.data = a.data + k;
+      product.a.run_offsets = run_offsets + run;
+      product.run_size = std::min(block_size, run_size_ - k);
+      product.panel = panel_start + (run * run_size_ + k) * PackedWidth(product.columns);
+      const bool last = run + product.runs == end_run && k + block_size >= run_size_;
+      product.out.activation = last ? whole.activation : Activation();
+      tiling_->multiply(product);
+      product.out.bias = nullptr;
+      product.out.AddToOutput(product.columns);
+    }
+  }
+  FinishActivation(isa_, whole, rows, product.columns);
+}
+
+void Gemm::MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, const float* packed,
+                        const Epilogue& out, int64_t first_panel, int64_t end_panel) const {
+  const int64_t count = end_row - first_row;
+  const int64_t block =
+      count <= 2 * kRowGrain || tiling_ == &tiles_->for_sliding_rows
+          ? count
+          : EvenPiece(count, std::clamp(kRowBlockFloats / depth(), 2 * kRowGrain, 8 * kRowGrain),
+                      kRowGrain);
+  for (int64_t row = first_row; row < end_row; row += block) {
+    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
+      MultiplyBlock(a, row, std::min(block, end_row - row), packed, out, panel);
+    }
+  }
+}
+
+void Gemm::MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out,
+                          int64_t begin, int64_t end) const {
+  MultiplyRows(a, 0, a.count, packed, out, begin, end);
+}
+
+void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out) const {
+  MultiplyPanels(a, packed, out, 0, panels());
+}
+
+void Gemm::MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const {
+  for (int64_t row = 0; row < a.count; ++row) {
+    tiles_->multiply_unpacked(a.data + row * a.stride, b, depth(), columns_, out.At(row, 0));
+  }
+  FinishActivation(isa_, out, a.count, columns_);
+}
+
+// An operand that overflows the second-level cache has to be fetched again for each pass.
+int64_t Gemm::RowsPerPass(int64_t rows) const {
+  constexpr int64_t kEnoughPieces = 8;
+  if (packed_size() < 2 * kRowBlockFloats) return kRowGrain;
+  return std::clamp<int64_t>(rows / kEnoughPieces / kRowGrain, 1, 4) * kRowGrain;
+}
+
+// Sums must be able to pass on through the output.
+bool Gemm::CanSkipRuns() const {
+  return runs_ <= 64 && tiling_->group == 1 && tiling_ != &tiles_->for_sliding_rows;
+}
+
+// Each thread reads all of the operand that is not shared out, so that should be the smaller one.
+bool Gemm::PrefersPanels(int64_t rows) const {
+  return tiling_->group == 1 && panels() > 1 && rows < columns_ &&
+         (panels() >= 4 || rows <= kRowGrain);
+}
+
+void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,
+                    const Epilogue& out) const {
+  if (PrefersPanels(a.count)) {
+    // With fewer rows the time goes to reading the weights.
+    const auto rows = static_cast<double>(std::max<int64_t>(a.count, 4));
+    context.ParallelFor(
+        panels(), row_ns() * rows / static_cast<double>(panels()),
+        [&](int64_t begin, int64_t end) { MultiplyPanels(a, packed, out, begin, end); });
+    return;
+  }
+  const int64_t grain = RowsPerPass(a.count);
+  context.ParallelFor(DivideUp(a.count, grain), row_ns() * static_cast<double>(grain),
+                      [&](int64_t begin, int64_t end) {
+                        MultiplyRows(a, begin * grain, std::min(end * grain, a.count), packed, out,
+                                     0, panels());
+                      });
+}
+
+}  // namespace troupe::simd

@@ -1,0 +1,256 @@
+// Depthwise convolution from bytes to bytes. Lines of the input are staged with their padding, and
+// split by the phase of the stride, so that under each tap the pixels of a line lie side by side.
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "graph/ops/layers/linear.h"
+#include "kernels/simd/conv/pixel_blocks.h"
+#include "kernels/simd/int8/depthwise_tiles.h"
+#include "kernels/simd/int8/scales.h"
+#include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/registry.h"
+#include "kernels/simd/vector/sizes.h"
+
+namespace troupe::simd {
+namespace {
+
+// These bound the staged lines.
+constexpr int64_t kMaxStagedStride = 8;
+constexpr int64_t kMaxStagedExtent = 128;
+
+// The weights less their zero points, as [channels, taps].
+std::vector<int16_t> CenteredWeights(const NodeView& node) {
+  const Tensor& weights = *node.constant(kLayerWeights);
+  const uint8_t flip = SignFlip(weights.dtype());
+  const int64_t taps = weights.size() / weights.dim(0);
+  std::vector<int16_t> centered;
+  centered.reserve(weights.size());
+  const auto* next = weights.data<uint8_t>();
+  for (const int32_t zero : node.constant(kSecondZeroPoint)->values<int32_t>()) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      centered.push_back(static_cast<int16_t>((*next++ ^ flip) - flip - zero));
+    }
+  }
+  return centered;
+}
+
+// The packed form of a layer, without the weights themselves.
+struct ByteFilters {
+  ByteFilters(const ByteDepthwiseTiles& tiles, const NodeView& node)
+      : tiles(&tiles),
+        input(node, kLayerInput),
+        output(ByteOutput::Of(node.attributes())),
+        channels(node.constant(kLayerWeights)->dim(0)),
+        taps(node.constant(kLayerWeights)->size() / channels),
+        steps(DivideUp(taps, tiles.group)),
+        segment(std::lcm(channels, tiles.block)) {
+    // Rather a part of a block now and then than many copies of the weights.
+    if (segment > 16 * tiles.block) segment = RoundUp(8 * tiles.block, channels);
+  }
+
+  int64_t block_bytes() const { return (kLaneHeaders + steps) * 4 * tiles->block; }
+  int64_t packed_bytes() const { return DivideUp(segment, tiles->block) * block_bytes(); }
+
+  void Pack(const NodeView& node, const std::vector<int16_t>& weights, std::byte* packed) const {
+    std::fill_n(packed, packed_bytes(), std::byte{0});
+    for (int64_t i = 0; i < segment; ++i) {
+      const int64_t index = i % tiles->block;
+      PackLane(node, i % channels, weights.data() + i % channels * taps,
+               packed + i / tiles->block * block_bytes() + VectorOfByte(index) * tiles->block +
+                   4 * LaneOfByte(index));
+    }
+  }
+
+  void PackLane(const NodeView& node, int64_t channel, const int16_t* weights,
+                std::byte* lane) const {
+    const int64_t step_bytes = 4 * tiles->block;
+    const ChannelScaling scaling(node, channel, taps, output.scale);
+    const auto start = static_cast<int32_t>(
+        scaling.bias - std::accumulate(weights, weights + taps, int64_t{0}) * input.zero);
+    std::memcpy(lane + kLaneStarts * step_bytes, &start, 4);
+    std::memcpy(lane + kLaneScales * step_bytes, &scaling.scale, 4);
+    std::memcpy(lane + kLaneShifts * step_bytes, &scaling.shift, 4);
+    lane += kLaneHeaders * step_bytes;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (tiles->group == 4) {
+        lane[tap / 4 * step_bytes + tap % 4] = static_cast<std::byte>(weights[tap]);
+      } else {
+        std::memcpy(lane + tap / 2 * step_bytes + tap % 2 * 2, weights + tap, 2);
+      }
+    }
+  }
+
+  const ByteDepthwiseTiles* tiles;
+  ByteInput input;
+  ByteOutput output;
+  int64_t channels;
+  int64_t taps;
+  int64_t steps;
+  int64_t segment;
+};
+
+class BoundByteDepthwise final : public BoundKernel {
+ public:
+  BoundByteDepthwise(const ByteFilters& filters, const std::byte* packed, const NodeView& node)
+      : filters_(filters),
+        packed_(packed),
+        images_(node.input_shape(kLayerInput)[0]),
+        height_(LinewiseWindowOf(node)[1]),
+        width_(LinewiseWindowOf(node)[2]),
+        pairs_(DivideUp(height_.output, 2)),
+        phase_pixels_(width_.output + (width_.extent() - 1) / width_.stride),
+        phase_bytes_(RoundUp(phase_pixels_ * filters.channels, 64) + 64),
+        slots_(height_.extent() + height_.stride),
+        table_size_(filters.steps * filters.tiles->group) {
+    for (int64_t tap = 0; tap < width_.size; ++tap) {
+      const int64_t distance = tap * width_.dilation;
+      tap_offsets_.push_back(distance % width_.stride * phase_bytes_ +
+                             distance / width_.stride * filters.channels);
+    }
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    const int64_t blocks = DivideUp(width_.output * filters_.channels, filters_.tiles->block);
+    const size_t bytes =
+        slots_ * (line_bytes() + sizeof(int64_t)) + 2 * table_size_ * sizeof(uint8_t*);
+    context.ParallelForWithScratch(images_ * pairs_,
+                                   kStepNs * static_cast<double>(2 * blocks * (filters_.steps + 3)),
+                                   bytes, [&](int64_t begin, int64_t end, std::byte* scratch) {
+                                     ConvolvePairs(context.input(kLayerInput), begin, end, scratch,
+                                                   context.output(0).mutable_data<uint8_t>());
+                                   });
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr double kStepNs = 0.8;  // Of one block.
+
+  // The staged lines, in the slot of their number, and which line each slot holds.
+  struct Ring {
+    uint8_t* lines;
+    int64_t* held;
+  };
+
+  int64_t line_bytes() const { return width_.stride * phase_bytes_; }
+
+  void ConvolvePairs(const Tensor& x, int64_t begin, int64_t end, std::byte* scratch,
+                     uint8_t* y) const {
+    const Ring ring = {reinterpret_cast<uint8_t*>(scratch),
+                       reinterpret_cast<int64_t*>(scratch + slots_ * line_bytes())};
+    auto* const tables = reinterpret_cast<const uint8_t**>(ring.held + slots_);
+    // Taps that only fill a group have no weights, but are read.
+    std::fill_n(tables, 2 * table_size_, ring.lines);
+    ByteDepthwiseLines lines = {.taps = {tables, tables + table_size_},
+                                .steps = filters_.steps,
+                                .weights = packed_,
+                                .segment = filters_.segment,
+                                .length = width_.output * filters_.channels,
+                                .quantization = filters_.output};
+    for (int64_t pair = begin; pair < end; ++pair) {
+      const int64_t image = pair / pairs_;
+      const int64_t line = pair % pairs_ * 2;
+      if (pair == begin || line == 0) std::fill_n(ring.held, slots_, -1);
+      lines.count = std::min<int64_t>(2, height_.output - line);
+      for (int64_t i = 0; i < lines.count; ++i) {
+        FindTaps(x, image, line + i, ring, tables + i * table_size_);
+      }
+      lines.output = y + (image * height_.output + line) * lines.length;
+      filters_.tiles->convolve(lines);
+    }
+  }
+
+  void FindTaps(const Tensor& x, int64_t image, int64_t line, const Ring& ring,
+                const uint8_t** table) const {
+    for (int64_t tap = 0; tap < height_.size; ++tap) {
+      const int64_t padded = height_.Source(line, tap) + height_.pad_begin;
+      const int64_t slot = padded % slots_;
+      uint8_t* staged = ring.lines + slot * line_bytes();
+      if (std::exchange(ring.held[slot], padded) != padded) {
+        StageLine(x, image, padded - height_.pad_begin, staged);
+      }
+      for (const int64_t offset : tap_offsets_) *table++ = staged + offset;
+    }
+  }
+
+  void StageLine(const Tensor& x, int64_t image, int64_t line, uint8_t* to) const {
+    const int64_t channels = filters_.channels;
+    const auto zero = static_cast<uint8_t>(filters_.input.zero);
+    if (line < 0 || line >= height_.input) return void(std::memset(to, zero, line_bytes()));
+    const int64_t stride = width_.stride;
+    for (int64_t phase = 0; phase < stride; ++phase, to += phase_bytes_) {
+      const auto pixels_before = [&](int64_t column) {
+        return std::min(DivideUp(column + width_.pad_begin - phase, stride), phase_pixels_);
+      };
+      const int64_t first = pixels_before(0);
+      const int64_t last = pixels_before(width_.input);
+      if (first > 0) std::memset(to, zero, first * channels);
+      if (first < last) {
+        const int64_t pixel = (image * height_.input + line) * width_.input + first * stride +
+                              phase - width_.pad_begin;
+        const int64_t joined = stride == 1 ? last - first : 1;
+        filters_.tiles->stage(x.data<uint8_t>() + pixel * channels, x.data<uint8_t>() + x.size(),
+                              stride * channels, stride == 1 ? 1 : last - first, joined * channels,
+                              filters_.input.flip, to + first * channels);
+      }
+      std::memset(to + last * channels, zero, (phase_pixels_ - last) * channels);
+    }
+  }
+
+  const ByteFilters& filters_;
+  const std::byte* packed_;
+  int64_t images_;
+  WindowAxis height_;
+  WindowAxis width_;
+  int64_t pairs_;  // Of lines, in each image.
+  int64_t phase_pixels_;
+  int64_t phase_bytes_;
+  int64_t slots_;
+  int64_t table_size_;
+  std::vector<int64_t> tap_offsets_;  // Within a staged line.
+};
+
+bool SuitsByteDepthwise(const NodeView& node) {
+  const Shape weights = node.input_shape(kLayerWeights);
+  const auto largest = [](absl::Span<const int64_t> list) {
+    return list.empty() ? 1 : std::ranges::max(list);
+  };
+  return node.output(0).dtype != DType::kFloat32 && IsDepthwiseConv(node.attributes(), weights) &&
+         largest(node.attributes().Ints("strides")) <= kMaxStagedStride &&
+         largest(Spatial(weights)) - 1 <
+             kMaxStagedExtent / largest(node.attributes().Ints("dilations"));
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackByteDepthwise(PackContext& context) {
+  if (!SuitsByteDepthwise(context)) return nullptr;
+  const std::vector<int16_t> weights = CenteredWeights(context);
+  const bool narrow = std::ranges::all_of(weights, std::in_range<int8_t, int16_t>);
+  const ByteDepthwiseTiles* tiles = ByteDepthwiseTiles::For(context.isa(), narrow);
+  if (tiles == nullptr) return nullptr;
+  const ByteFilters filters(*tiles, context);
+  const uint32_t operands = Operands(kLayerWeights) | ScalingOperands(context);
+  const std::string layout =
+      absl::StrFormat("byte filters from %d to %a", filters.input.zero, filters.output.scale);
+  TROUPE_ASSIGN_OR_RETURN(PackContext::Weights packed,
+                          context.Pack(operands, layout, filters.packed_bytes(),
+                                       [&](std::byte* to) { filters.Pack(context, weights, to); }));
+  const auto bind = [=](const NodeView& node) {
+    return std::make_unique<BoundByteDepthwise>(filters, packed.get(), node);
+  };
+  return KernelBoundBy(bind, operands);
+}
+
+constexpr Entry kByteDepthwiseKernels[] = {{"QuantizedFusedConv", PackByteDepthwise}};
+
+}  // namespace
+
+absl::Span<const Entry> ByteDepthwiseKernels() { return kByteDepthwiseKernels; }
+
+}  // namespace troupe::simd

@@ -1,0 +1,120 @@
+#include "kernels/simd/movement/gather.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/common/axes.h"
+#include "kernels/common/operands.h"
+#include "kernels/simd/movement/movement.h"
+#include "kernels/simd/movement/short_copies.h"
+
+namespace troupe::simd {
+namespace {
+
+template <class Run>
+void GatherRuns(const std::byte* table, const int64_t* indices, int64_t count, int64_t row_bytes,
+                std::byte* to) {
+  for (int64_t i = 0; i < count; ++i) {
+    Run::Copy(table + indices[i] * row_bytes, to + i * row_bytes, row_bytes);
+  }
+}
+
+class RowGather final : public BoundKernel {
+ public:
+  RowGather(const AroundAxes& tables, const AroundAxes& lists, int64_t element_size)
+      : tables_(tables),
+        lists_(lists),
+        row_bytes_(tables.inner * element_size),
+        gather_(ChooseRowGatherer(row_bytes_)) {
+    scratch_bytes = lists.outer * lists.size * sizeof(int64_t);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    auto* rows = reinterpret_cast<int64_t*>(context.scratch());
+    TROUPE_RETURN_IF_ERROR(ResolveRows(context.input(1), rows));
+    const std::byte* x = context.input(0).data<std::byte>();
+    auto* y = context.output(0).mutable_data<std::byte>();
+    const int64_t tables_per_list = tables_.outer / lists_.outer;
+    const double row_ns = CopyNanoseconds(1, row_bytes_);
+    context.ParallelFor(tables_.outer * lists_.size, row_ns, [&](int64_t begin, int64_t end) {
+      int64_t first = begin % lists_.size;
+      for (int64_t table = begin / lists_.size; begin < end; ++table, first = 0) {
+        const int64_t count = std::min(lists_.size - first, end - begin);
+        const int64_t* list =
+            lists_.outer == 1 ? rows : rows + table / tables_per_list * lists_.size;
+        gather_(x + table * tables_.size * row_bytes_, list + first, count, row_bytes_,
+                y + begin * row_bytes_);
+        begin += count;
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status ResolveRows(const Tensor& indices, int64_t* rows) const {
+    const int64_t size = tables_.size;
+    for (int64_t i = 0; i < indices.size(); ++i) {
+      const int64_t index = IndexAt(indices, i);
+      if (index < -size || index >= size) return ResolveIndex(index, size).status();
+      rows[i] = index < 0 ? index + size : index;
+    }
+    return absl::OkStatus();
+  }
+
+  AroundAxes tables_;
+  AroundAxes lists_;  // One list of indices for each batch.
+  int64_t row_bytes_;
+  GatherRows gather_;
+};
+
+// Of four-byte elements, where the indices differ from x in shape only along the axis.
+class ElementGather final : public BoundKernel {
+ public:
+  ElementGather(const AroundAxes& x, const AroundAxes& y) : x_(x), y_(y) {}
+
+  absl::Status Run(KernelContext& context) const override {
+    const Tensor& indices = context.input(1);
+    const std::byte* x = context.input(0).data<std::byte>();
+    auto* y = context.output(0).mutable_data<std::byte>();
+    const int64_t size = x_.size;
+    const int64_t inner = x_.inner;
+    for (int64_t outer = 0, at = 0; outer < y_.outer; ++outer, x += 4 * size * inner) {
+      for (int64_t end = at + y_.size * inner, column = 0; at < end; ++at) {
+        const int64_t index = IndexAt(indices, at);
+        if (index < -size || index >= size) return ResolveIndex(index, size).status();
+        std::memcpy(y + 4 * at, x + 4 * ((index < 0 ? index + size : index) * inner + column), 4);
+        if (++column == inner) column = 0;
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  AroundAxes x_;
+  AroundAxes y_;
+};
+
+}  // namespace
+
+std::unique_ptr<BoundKernel> BindGatherElements(const NodeView& node, Isa /*isa*/) {
+  const int64_t axis = node.attributes().Int("axis");
+  const AroundAxes x = AroundAxes::Of(node.input_shape(0), axis);
+  const AroundAxes y = AroundAxes::Of(node.input_shape(1), axis);
+  if (SizeOf(node.input(0).dtype) != 4 || x.outer != y.outer || x.inner != y.inner) return nullptr;
+  return std::make_unique<ElementGather>(x, y);
+}
+
+GatherRows ChooseRowGatherer(int64_t row_bytes) {
+  return WithRunCopier(row_bytes, []<class Run>(Run) { return &GatherRuns<Run>; });
+}
+
+std::unique_ptr<BoundKernel> BindGather(const NodeView& node, Isa /*isa*/) {
+  const Shape x = node.input_shape(0);
+  const Shape indices = node.input_shape(1);
+  return std::make_unique<RowGather>(
+      AroundAxes::Of(x, node.attributes().Int("axis")),
+      AroundAxes(indices, node.attributes().Int("batch_dims"), indices.size()),
+      SizeOf(node.input(0).dtype));
+}
+
+}  // namespace troupe::simd

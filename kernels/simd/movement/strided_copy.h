@@ -1,0 +1,29 @@
+// One engine for the operators that copy boxes of elements: Slice, Concat, Pad and their kin.
+#ifndef TROUPE_KERNELS_SIMD_MOVEMENT_STRIDED_COPY_H_
+#define TROUPE_KERNELS_SIMD_MOVEMENT_STRIDED_COPY_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/types/span.h"
+#include "kernels/common/kernel.h"
+#include "kernels/simd/movement/copy_axes.h"
+
+namespace troupe::simd {
+
+// Elements to copy from one operand to one output. An operand that was left out stands for a single
+// zero.
+struct CopyBox {
+  int input = 0;
+  int output = 0;
+  int64_t from = 0;  // Of the first element.
+  int64_t to = 0;
+  CopyAxes axes;
+};
+
+// The boxes must not overlap in the outputs. Empty ones are allowed.
+std::unique_ptr<BoundKernel> BindStridedCopy(absl::Span<const CopyBox> boxes, int64_t element_size);
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_MOVEMENT_STRIDED_COPY_H_

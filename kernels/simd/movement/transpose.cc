@@ -1,0 +1,261 @@
+#include "kernels/simd/movement/transpose.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/simd/movement/short_copies.h"
+#include "kernels/simd/vector/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/movement/transpose.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h, which includes this file once for each target.
+#include "hwy/highway.h"
+
+#ifndef TROUPE_KERNELS_SIMD_TRANSPOSE_ONCE_
+#define TROUPE_KERNELS_SIMD_TRANSPOSE_ONCE_
+namespace troupe::simd {
+namespace {
+
+// Each row of the source becomes a column of the target. Strides are in elements.
+struct Matrix {
+  int64_t rows;
+  int64_t columns;
+  int64_t from_stride;
+  int64_t to_stride;
+};
+using TransposeMatrix = void (*)(Matrix matrix, const void* from, void* to);
+
+}  // namespace
+}  // namespace troupe::simd
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+// Tiles are arrays of vectors, which must have a size.
+#if HWY_TARGET == HWY_SCALAR || HWY_HAVE_SCALABLE || HWY_TARGET == HWY_SVE_256 || \
+    HWY_TARGET == HWY_SVE2_128
+
+TransposeMatrix ChooseTransposer(Matrix /*matrix*/, int64_t /*element_size*/) { return nullptr; }
+
+#else
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+constexpr int64_t kBlockLanes = 16 / sizeof(T);
+
+// Transposes Lanes(d) rows of 16 bytes. Each 16-byte block of a vector is a square of its own, so
+// no shuffle crosses blocks.
+template <class D, class T>
+HWY_INLINE void TransposeTile(D d, const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  constexpr int kSide = kBlockLanes<T>;
+  const hn::Full128<T> block;
+  hn::Vec<D> rows[kSide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) {
+    const auto low = hn::LoadU(block, from + i * from_stride);
+    if constexpr (hn::MaxLanes(D()) == kSide) {
+      rows[i] = low;
+    } else {
+      rows[i] = hn::Combine(d, hn::LoadU(block, from + (kSide + i) * from_stride), low);
+    }
+  }
+  // A perfect shuffle rotates the bits of each element's position by one.
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    hn::Vec<D> shuffled[kSide];
+#pragma GCC unroll 8
+    for (int i = 0; i < kSide / 2; ++i) {
+      shuffled[2 * i] = hn::InterleaveLower(d, rows[i], rows[kSide / 2 + i]);
+      shuffled[2 * i + 1] = hn::InterleaveUpper(d, rows[i], rows[kSide / 2 + i]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) rows[i] = shuffled[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) hn::StoreU(rows[i], d, to + i * to_stride);
+}
+
+// Here and below, the last tile steps back to overlap the one before.
+template <class D>
+void TransposeByTiles(Matrix m, const void* source, void* target) {
+  using T = hn::TFromD<D>;
+  constexpr int64_t kHeight = hn::MaxLanes(D());
+  constexpr int64_t kWidth = kBlockLanes<T>;
+  // Bands use whole cache lines of the target while few rows of the source are open.
+  constexpr int64_t kBand = 64 / sizeof(T);
+  for (int64_t band = 0; band < m.rows; band += kBand) {
+    const int64_t band_end = std::min(band + kBand, m.rows);
+    for (int64_t c = 0; c < m.columns; c += kWidth) {
+      const int64_t column = std::min(c, m.columns - kWidth);
+      for (int64_t r = band; r < band_end; r += kHeight) {
+        const int64_t row = std::min(r, m.rows - kHeight);
+        TransposeTile(D(), static_cast<const T*>(source) + row * m.from_stride + column,
+                      m.from_stride, static_cast<T*>(target) + column * m.to_stride + row,
+                      m.to_stride);
+      }
+    }
+  }
+}
+
+// Planes to pixels.
+template <class D, int kRows>
+void Interleave(Matrix m, const void* source, void* target) {
+  using T = hn::TFromD<D>;
+  const D d;
+  constexpr int64_t kLanes = hn::MaxLanes(D());
+  for (int64_t c = 0; c < m.columns; c += kLanes) {
+    const int64_t column = std::min(c, m.columns - kLanes);
+    const T* from = static_cast<const T*>(source) + column;
+    T* to = static_cast<T*>(target) + column * kRows;
+    const auto first = hn::LoadU(d, from);
+    const auto second = hn::LoadU(d, from + m.from_stride);
+    if constexpr (kRows == 2) {
+      hn::StoreInterleaved2(first, second, d, to);
+    } else {
+      hn::StoreInterleaved3(first, second, hn::LoadU(d, from + 2 * m.from_stride), d, to);
+    }
+  }
+}
+
+// Pixels to planes.
+template <class D, int kColumns>
+void Deinterleave(Matrix m, const void* source, void* target) {
+  using T = hn::TFromD<D>;
+  const D d;
+  constexpr int64_t kLanes = hn::MaxLanes(D());
+  for (int64_t r = 0; r < m.rows; r += kLanes) {
+    const int64_t row = std::min(r, m.rows - kLanes);
+    const T* from = static_cast<const T*>(source) + row * kColumns;
+    T* to = static_cast<T*>(target) + row;
+    hn::Vec<D> first;
+    hn::Vec<D> second;
+    if constexpr (kColumns == 2) {
+      hn::LoadInterleaved2(d, from, first, second);
+    } else {
+      hn::Vec<D> third;
+      hn::LoadInterleaved3(d, from, first, second, third);
+      hn::StoreU(third, d, to + 2 * m.to_stride);
+    }
+    hn::StoreU(first, d, to);
+    hn::StoreU(second, d, to + m.to_stride);
+  }
+}
+
+template <class T>
+TransposeMatrix ChooseForLanes(Matrix m) {
+  using Wide = hn::CappedTag<T, 2 * kBlockLanes<T>>;
+  constexpr int64_t kWideLanes = hn::MaxLanes(Wide());
+  if (m.columns >= kBlockLanes<T>) {
+    if (m.rows >= kWideLanes) return TransposeByTiles<Wide>;
+    if (m.rows >= kBlockLanes<T>) return TransposeByTiles<hn::Full128<T>>;
+  }
+  if constexpr (sizeof(T) == 1 || sizeof(T) == 4) {
+    if (m.to_stride == m.rows && m.columns >= kWideLanes && m.rows <= 3) {
+      return m.rows == 2 ? Interleave<Wide, 2> : Interleave<Wide, 3>;
+    }
+    if (m.from_stride == m.columns && m.rows >= kWideLanes && m.columns <= 3) {
+      return m.columns == 2 ? Deinterleave<Wide, 2> : Deinterleave<Wide, 3>;
+    }
+  }
+  return nullptr;
+}
+
+// The result also suits strips of the matrix that are at least 32 long.
+TransposeMatrix ChooseTransposer(Matrix matrix, int64_t element_size) {
+  if (element_size == 1) return ChooseForLanes<uint8_t>(matrix);
+  if (element_size == 2) return ChooseForLanes<uint16_t>(matrix);
+  return element_size == 4 ? ChooseForLanes<uint32_t>(matrix) : ChooseForLanes<uint64_t>(matrix);
+}
+
+#endif
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(ChooseTransposer);
+
+// A batch of matrices, each cut into strips across its longer side. In an image that side is the
+// pixels, so a strip is a band of rows.
+class TiledTranspose final : public BoundKernel {
+ public:
+  TiledTranspose(CopyBox batch, Matrix matrix, int64_t element_size, TransposeMatrix transpose)
+      : batch_(std::move(batch)),
+        matrix_(matrix),
+        element_size_(element_size),
+        transpose_(transpose) {
+    const int64_t breadth = std::min(matrix.rows, matrix.columns);
+    length_ = std::max(matrix.rows, matrix.columns);
+    strip_ = std::max<int64_t>(2048 / breadth / 64, 1) * 64;
+    strips_ = std::max<int64_t>(length_ / strip_, 1);
+    const int64_t strip_bytes = length_ / strips_ * breadth * element_size;
+    strip_ns_ = CopyNanoseconds(4, 2 * strip_bytes);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    const std::byte* from = context.input(0).data<std::byte>();
+    auto* to = context.output(0).mutable_data<std::byte>();
+    const int64_t count = CountSteps(batch_.axes) * strips_;
+    context.ParallelFor(count, strip_ns_, [&](int64_t begin, int64_t end) {
+      AxisWalk walk(batch_.axes, begin / strips_);
+      for (int64_t strip = begin % strips_; begin < end; ++begin) {
+        MoveStrip(strip, from + (batch_.from + walk.from()) * element_size_,
+                  to + (batch_.to + walk.to()) * element_size_);
+        if (++strip < strips_) continue;
+        strip = 0;
+        walk.Next();
+      }
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  // The last strip takes the remainder too, so none is narrower than a tile.
+  void MoveStrip(int64_t strip, const std::byte* from, std::byte* to) const {
+    const int64_t first = strip * strip_;
+    const int64_t skipped = first * element_size_;
+    const bool tall = matrix_.rows > matrix_.columns;
+    Matrix part = matrix_;
+    (tall ? part.rows : part.columns) = strip + 1 == strips_ ? length_ - first : strip_;
+    transpose_(part, from + skipped * (tall ? part.from_stride : 1),
+               to + skipped * (tall ? 1 : part.to_stride));
+  }
+
+  CopyBox batch_;
+  Matrix matrix_;
+  int64_t element_size_;
+  TransposeMatrix transpose_;
+  int64_t length_;  // Of the longer side.
+  int64_t strip_;
+  int64_t strips_;
+  double strip_ns_;
+};
+
+}  // namespace
+
+std::unique_ptr<BoundKernel> BindTiledTranspose(const CopyBox& box, int64_t element_size, Isa isa) {
+  CopyBox batch = box;
+  CopyAxes& axes = batch.axes = Collapse(box.axes);
+  if (axes.empty() || axes.back().to != 1 || axes.back().from <= 1) return nullptr;
+  const CopyAxis down = axes.back();
+  axes.pop_back();
+  const auto* across =
+      std::find_if(axes.begin(), axes.end(), [](const CopyAxis& axis) { return axis.from == 1; });
+  if (across == axes.end()) return nullptr;
+  const Matrix matrix = {down.size, across->size, down.from, across->to};
+  axes.erase(across);
+  const TransposeMatrix transpose = TROUPE_FOR_ISA(isa, ChooseTransposer)(matrix, element_size);
+  if (transpose == nullptr) return nullptr;
+  return std::make_unique<TiledTranspose>(std::move(batch), matrix, element_size, transpose);
+}
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

@@ -1,0 +1,116 @@
+// ArgMax and ArgMin of floats. The first NaN beats every number.
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+
+#include "kernels/common/axes.h"
+#include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/registry.h"
+#include "kernels/simd/vector/dispatch.h"
+#include "kernels/simd/vector/sizes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/reduce/arg_min_max.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h, which includes this file once for each target.
+#include "hwy/highway.h"
+#include "kernels/simd/vector/reduce-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+// The lanes past a row's end are zeros, but come after the place that is sought.
+int64_t PlaceOfPeak(const float* row, int64_t size, Floats sign) {
+  const Floats peak = FoldRow<MaxFold>(size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    return hn::Mul(lanes.Load(row + i), sign);
+  });
+  for (int64_t i = 0;; i += kFloatLanes) {
+    const Floats x = i + kFloatLanes <= size
+                         ? WholeVector().Load(row + i)
+                         : PartVector{static_cast<size_t>(size - i)}.Load(row + i);
+    const auto found = hn::Or(hn::Eq(hn::Mul(x, sign), peak), hn::Not(hn::Eq(x, x)));
+    if (const intptr_t lane = hn::FindFirstTrue(FloatTag(), found); lane >= 0) return i + lane;
+  }
+}
+
+// Each lane is on a line of its own.
+void PlacesOfPeaks(const float* top, int64_t size, int64_t stride, int64_t count, Floats sign,
+                   int64_t* places) {
+  ForEachVector(count, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
+    Floats peak = hn::Mul(lanes.Load(top + column), sign);
+    Floats place = Splat(0);
+    for (int64_t i = 1; i < size; ++i) {
+      const Floats x = hn::Mul(lanes.Load(top + i * stride + column), sign);
+      const auto beats = hn::AndNot(hn::Le(x, peak), hn::Eq(peak, peak));
+      peak = hn::IfThenElse(beats, x, peak);
+      place = hn::IfThenElse(beats, Splat(static_cast<float>(i)), place);
+    }
+    HWY_ALIGN float found[kFloatLanes];
+    hn::Store(place, FloatTag(), found);
+    std::copy_n(found, std::min(kFloatLanes, count - column), places + column);
+  });
+}
+
+// For the lines [begin, end) of `sign` times x.
+void FindPeaks(const float* x, const AroundAxes& shape, float sign, int64_t begin, int64_t end,
+               int64_t* places) {
+  for (int64_t line = begin, count = 1; line < end; line += count) {
+    if (shape.inner == 1) {
+      places[line] = PlaceOfPeak(x + line * shape.size, shape.size, Splat(sign));
+    } else {
+      count = std::min(shape.inner - line % shape.inner, end - line);
+      PlacesOfPeaks(x + shape.LineStart(line), shape.size, shape.inner, count, Splat(sign),
+                    places + line);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(FindPeaks);
+
+class BoundArgExtreme final : public BoundKernel {
+ public:
+  BoundArgExtreme(Isa isa, const AroundAxes& shape, float sign)
+      : find_(TROUPE_FOR_ISA(isa, FindPeaks)), shape_(shape), sign_(sign) {}
+
+  absl::Status Run(KernelContext& context) const override {
+    const double line_ns = 5 + 0.15 * static_cast<double>(shape_.size);
+    context.ParallelFor(shape_.lines(), line_ns, [&](int64_t begin, int64_t end) {
+      find_(context.input(0).data<float>(), shape_, sign_, begin, end,
+            context.output(0).mutable_data<int64_t>());
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  decltype(&HWY_STATIC_DISPATCH(FindPeaks)) find_;
+  AroundAxes shape_;
+  float sign_;
+};
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackArgExtreme(PackContext& context) {
+  if (context.input(0).dtype != DType::kFloat32 || context.attributes().Bool("last"))
+    return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"));
+    if (shape.size == 0 || shape.size > kMaxFastAxis) return nullptr;
+    return std::make_unique<BoundArgExtreme>(isa, shape, node.node().Is("ArgMax") ? 1 : -1);
+  });
+}
+
+constexpr Entry kArgExtremeKernels[] = {{"ArgMax", PackArgExtreme}, {"ArgMin", PackArgExtreme}};
+
+}  // namespace
+
+absl::Span<const Entry> ArgExtremeKernels() { return kArgExtremeKernels; }
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

@@ -1,0 +1,169 @@
+#include "kernels/simd/reduce/reductions.h"
+
+#include <algorithm>
+
+#include "graph/base/dims.h"
+#include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/registry.h"
+#include "kernels/simd/vector/dispatch.h"
+#include "kernels/simd/vector/sizes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/simd/reduce/reductions.cc"
+#include "hwy/foreach_target.h"
+// After foreach_target.h, which includes this file once for each target.
+#include "hwy/highway.h"
+#include "kernels/simd/vector/reduce-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace troupe::simd::HWY_NAMESPACE {
+namespace {
+
+template <class Fold>
+HWY_NOINLINE void FoldColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
+                              float divisor, float* y) {
+  // Long rows are read a few at a time, so that the CPU can fetch ahead along them.
+  const int64_t group = stride > kTinyRowBlock ? 8 : rows;
+  for (int64_t first = 0; first < rows; first += group) {
+    const int64_t count = std::min(group, rows - first);
+    const bool divides = first + count == rows && divisor != 1;
+    ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
+      const float* top = x + first * stride + column;
+      Floats total = FoldVectors<Fold>(
+          count, [&](int64_t row) TROUPE_VECTOR_LAMBDA { return lanes.Load(top + row * stride); });
+      if (first > 0) total = Fold::Combine(total, lanes.Load(y + column));
+      lanes.Store(divides ? hn::Div(total, Splat(divisor)) : total, y + column);
+    });
+  }
+}
+
+template <class Fold>
+void FoldRows(const float* x, int64_t rows, int64_t size, float divisor, float* y) {
+  if (size > kTinyRow) {
+    for (int64_t row = 0; row < rows; ++row) {
+      y[row] = hn::GetLane(FoldRow<Fold>(x + row * size, size)) / divisor;
+    }
+    return;
+  }
+  HWY_ALIGN float columns[kTinyRow * kTinyRowBlock];
+  for (int64_t first = 0; first < rows; first += kTinyRowBlock) {
+    const int64_t count = std::min(kTinyRowBlock, rows - first);
+    RowsToColumns(x + first * size, count, size, columns);
+    FoldColumns<Fold>(columns, size, kTinyRowBlock, count, divisor, y + first);
+  }
+}
+
+template <class Fold>
+constexpr MatrixFolds kFoldsBy = {FoldRows<Fold>, FoldColumns<Fold>};
+
+MatrixFolds FoldsFor(Reduction reduction) {
+  if (reduction == Reduction::kMax) return kFoldsBy<MaxFold>;
+  return reduction == Reduction::kMin ? kFoldsBy<MinFold> : kFoldsBy<SumFold>;
+}
+
+}  // namespace
+}  // namespace troupe::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace troupe::simd {
+namespace {
+
+HWY_EXPORT(FoldsFor);
+
+// A long axis is cut into bands, which are folded apart and then together. That lets threads share
+// it and keeps sums accurate. The shape alone sets the bands, so the bits do not depend on threads.
+class BoundReduction final : public BoundKernel {
+ public:
+  BoundReduction(Isa isa, Reduction reduction, const AroundAxes& shape)
+      : folds_(TROUPE_FOR_ISA(isa, FoldsFor)(reduction)),
+        shape_(shape),
+        band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
+        bands_(shape.outer, DivideUp(shape.size, band_rows_), shape.inner),
+        divisor_(reduction == Reduction::kMean ? shape.size : 1) {
+    if (shape.size >= 2 * band_rows_) scratch_bytes = bands_.lines() * bands_.size * sizeof(float);
+  }
+
+  absl::Status Run(KernelContext& context) const override {
+    const auto* x = context.input(0).data<float>();
+    auto* y = context.output(0).mutable_data<float>();
+    if (scratch_bytes == 0 && shape_.inner == 1) {
+      context.ParallelFor(shape_.outer, 2 + 0.06 * shape_.size, [&](int64_t begin, int64_t end) {
+        folds_.rows(x + begin * shape_.size, end - begin, shape_.size, divisor_, y + begin);
+      });
+    } else if (scratch_bytes == 0) {
+      FoldBands(context, x, shape_, shape_.size, divisor_, y);
+    } else {
+      auto* partial = reinterpret_cast<float*>(context.scratch());
+      FoldBands(context, x, shape_, band_rows_, 1, partial);
+      FoldBands(context, partial, bands_, bands_.size, divisor_, y);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static constexpr int64_t kBandElements = 4096;
+  static constexpr int64_t kMinBandRows = 32;
+  static constexpr int64_t kTileWidth = 512;
+
+  void FoldBands(Context& context, const float* x, const AroundAxes& shape, int64_t band_rows,
+                 float divisor, float* y) const {
+    const int64_t bands = DivideUp(shape.size, band_rows);
+    const int64_t tiles = DivideUp(shape.inner, kTileWidth);
+    const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
+    context.ParallelFor(shape.outer * bands * tiles, tile_ns, [&](int64_t begin, int64_t end) {
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t band = item / tiles;
+        const int64_t row = band % bands * band_rows;
+        const int64_t rows = std::min(band_rows, shape.size - row);
+        const int64_t column = item % tiles * kTileWidth;
+        const float* from = x + (band / bands * shape.size + row) * shape.inner + column;
+        float* to = y + band * shape.inner + column;
+        if (shape.inner == 1) {
+          folds_.rows(from, 1, rows, divisor, to);
+        } else {
+          folds_.columns(from, rows, shape.inner, std::min(kTileWidth, shape.inner - column),
+                         divisor, to);
+        }
+      }
+    });
+  }
+
+  MatrixFolds folds_;
+  AroundAxes shape_;
+  int64_t band_rows_;
+  AroundAxes bands_;
+  float divisor_;
+};
+
+template <Reduction reduction>
+absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
+  if (context.input(0).dtype != DType::kFloat32) return nullptr;
+  return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
+    const Shape shape = node.input_shape(0);
+    const uint32_t mask = node.has_input(1) ? MaskOfAxes(*node.ints(1), shape.size()) : kAllAxes;
+    const AxisSubset folded = AxisSubset::Of(shape, mask);
+    const int64_t size = Product(shape);
+    if (size == 0 || folded.rank > 1) return nullptr;
+    const int64_t inner = folded.rank == 0 ? size : folded.strides[0];
+    return BindReduction(isa, reduction, {size / folded.count / inner, folded.count, inner});
+  });
+}
+
+constexpr Entry kReductionKernels[] = {
+    {"ReduceSum", PackReduction<Reduction::kSum>},
+    {"ReduceMean", PackReduction<Reduction::kMean>},
+    {"ReduceMax", PackReduction<Reduction::kMax>},
+    {"ReduceMin", PackReduction<Reduction::kMin>},
+};
+
+}  // namespace
+
+std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxes& shape) {
+  return std::make_unique<BoundReduction>(isa, reduction, shape);
+}
+
+absl::Span<const Entry> ReductionKernels() { return kReductionKernels; }
+
+}  // namespace troupe::simd
+#endif  // HWY_ONCE

@@ -1,0 +1,26 @@
+#ifndef TROUPE_KERNELS_SIMD_REDUCE_REDUCTIONS_H_
+#define TROUPE_KERNELS_SIMD_REDUCE_REDUCTIONS_H_
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/common/axes.h"
+#include "kernels/common/kernel.h"
+
+namespace troupe::simd {
+
+enum class Reduction : uint8_t { kSum, kMean, kMax, kMin };
+
+// These fold each row or each column of a matrix into one number, and divide that.
+struct MatrixFolds {
+  void (*rows)(const float* x, int64_t rows, int64_t size, float divisor, float* y);
+  void (*columns)(const float* x, int64_t rows, int64_t stride, int64_t width, float divisor,
+                  float* y);
+};
+
+// Reduces the middle axis of the first operand, which holds float32 and is not empty.
+std::unique_ptr<BoundKernel> BindReduction(Isa isa, Reduction reduction, const AroundAxes& shape);
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_REDUCE_REDUCTIONS_H_

@@ -1,0 +1,28 @@
+// Arithmetic on sizes. Sizes, offsets and indices are int64 throughout the kernels.
+#ifndef TROUPE_KERNELS_SIMD_VECTOR_SIZES_H_
+#define TROUPE_KERNELS_SIMD_VECTOR_SIZES_H_
+
+#include <cstdint>
+
+namespace troupe::simd {
+
+// Float32 counts exactly only this far. A kernel that keeps a position or a running sum in float32
+// along an axis, or a table with an entry for each position, leaves longer axes to the reference
+// kernel, which works in double precision and without tables.
+inline constexpr int64_t kMaxFastAxis = int64_t{1} << 24;
+
+inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
+
+// The size, a multiple of `grain`, of the fewest even pieces of at most about `limit`.
+inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t grain = 1) {
+  return RoundUp(DivideUp(total, DivideUp(total, limit)), grain);
+}
+
+// Room for so many floats in an odd number of cache lines. Rows that are this far apart do not
+// compete for one set of the cache.
+inline int64_t InOddCacheLines(int64_t floats) { return RoundUp(floats, 16) | 16; }
+
+}  // namespace troupe::simd
+
+#endif  // TROUPE_KERNELS_SIMD_VECTOR_SIZES_H_
