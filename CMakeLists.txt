@@ -12,14 +12,19 @@ option(TROUPE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(TROUPE_INSTALL "Give cmake --install what is built" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_UNITY_BUILD "Compile sources in groups, which halves the time" ON)
 option(TROUPE_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 set(TROUPE_SANITIZERS "" CACHE STRING "A value for -fsanitize=, or empty")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  get_directory_property(parent_options COMPILE_OPTIONS)
   if(PROJECT_IS_TOP_LEVEL)
     set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE Release)
-  elseif(NOT CMAKE_CXX_FLAGS MATCHES "-O")
-    message(NOTICE "Troupe will be unoptimised, and many times slower: set CMAKE_BUILD_TYPE.")
+  elseif(NOT " ${CMAKE_CXX_FLAGS} ${parent_options}" MATCHES "[ ;:]-O")
+    # The parent has made no choice, and unoptimised kernels are many times slower. These reach only
+    # Troupe's own folders.
+    add_compile_options(-O2)
+    add_compile_definitions(NDEBUG)
   endif()
 endif()
 

@@ -28,14 +28,37 @@ function(troupe_configure target)
   endif()
 endfunction()
 
+# troupe_sources(<target> <source globs>...)
+#
+# Headers and their templates take most of a small source's compile time, so the sources of one call
+# are compiled as one unit, and names in their anonymous namespaces must be unique. Unlike batches of
+# a fixed size, these units stay valid in ccache when a file is added elsewhere.
+function(troupe_sources target)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  target_sources(${target} PRIVATE ${sources})
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${TROUPE_UNITY_BUILD} UNITY_BUILD_MODE GROUP)
+  # The unit is named after the folder of the first glob.
+  cmake_path(GET ARGV1 PARENT_PATH folder)
+  cmake_path(GET folder FILENAME folder)
+  string(MAKE_C_IDENTIFIER "${target}_${folder}" unit)
+  foreach(source ${sources})
+    # Highway includes such a source again for each instruction set, so it must stand alone.
+    file(STRINGS ${source} is_per_target REGEX "hwy/foreach_target.h")
+    if(NOT is_per_target)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${unit})
+    endif()
+  endforeach()
+endfunction()
+
 # troupe_library(<target> <source globs>...): the library of the current folder.
 #
 # Headers are included by their path from the project's root, yet the root is on no include path.
 # Each library exposes a folder that holds one link, to its own top folder, so a target sees only
 # the layers that it links and a wrong-way include does not compile.
 function(troupe_library target)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  add_library(${target} STATIC ${sources})
+  add_library(${target} STATIC)
+  troupe_sources(${target} ${ARGN})
   troupe_configure(${target})
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition)
@@ -44,8 +67,8 @@ endfunction()
 
 # troupe_program(<target> <source globs>...)
 function(troupe_program target)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  add_executable(${target} ${sources})
+  add_executable(${target})
+  troupe_sources(${target} ${ARGN})
   troupe_configure(${target})
   troupe_expose_layer(${target} PRIVATE)
 endfunction()

@@ -1,5 +1,7 @@
-troupe_library(troupe_executor actors/*.cc batching/*.cc engine/*.cc interpreter/*.cc io/*.cc
-  memory/*.cc plan/*.cc prepare/*.cc request/*.cc run/*.cc subgraphs/*.cc trace/*.cc)
+troupe_library(troupe_executor io/*.cc memory/*.cc trace/*.cc subgraphs/*.cc interpreter/*.cc
+  plan/*.cc)
+troupe_sources(troupe_executor run/*.cc batching/*.cc actors/*.cc prepare/*.cc request/*.cc
+  engine/*.cc)
 target_include_directories(troupe_executor PUBLIC include)
 target_link_libraries(troupe_executor PUBLIC troupe_actor troupe_graph troupe_kernels
   PRIVATE nlohmann_json::nlohmann_json)

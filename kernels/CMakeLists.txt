@@ -1,4 +1,5 @@
-troupe_library(troupe_kernels common/*.cc reference/*.cc simd/*.cc simd/*/*.cc)
+troupe_library(troupe_kernels common/*.cc reference/*.cc)
+troupe_sources(troupe_kernels simd/*.cc simd/*/*.cc)
 target_link_libraries(troupe_kernels PUBLIC troupe_graph PRIVATE hwy::hwy)
 # Each of Highway's targets is a pass over every SIMD source. Better targets have lower bits.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -9,12 +10,3 @@ else()
   target_compile_definitions(troupe_kernels PRIVATE
     HWY_COMPILE_ONLY_STATIC "HWY_DISABLED_TARGETS=(HWY_NEON-1)")
 endif()
-
-# A source that Highway includes once for each target cannot share a translation unit.
-file(GLOB simd_sources CONFIGURE_DEPENDS simd/*.cc simd/*/*.cc)
-foreach(source ${simd_sources})
-  file(STRINGS ${source} is_per_target REGEX "hwy/foreach_target.h")
-  if(is_per_target)
-    set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-  endif()
-endforeach()

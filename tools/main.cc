@@ -6,6 +6,7 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
+#include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "tools/commands.h"

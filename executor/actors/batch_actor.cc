@@ -7,6 +7,7 @@
 #include "executor/actors/subgraph_actor.h"
 #include "executor/batching/batcher.h"
 #include "executor/engine/engine_core.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

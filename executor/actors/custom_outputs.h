@@ -1,5 +1,6 @@
 // A custom operator can assign to an output, which would leave it in bytes that the plan reuses.
-#pragma once
+#ifndef TROUPE_EXECUTOR_ACTORS_CUSTOM_OUTPUTS_H_
+#define TROUPE_EXECUTOR_ACTORS_CUSTOM_OUTPUTS_H_
 
 #include "absl/status/status.h"
 #include "executor/run/op_context.h"
@@ -12,3 +13,5 @@ bool OutputsAreInPlace(const Firing& firing);
 absl::Status RestoreOutputs(const Firing& firing);
 
 }  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_ACTORS_CUSTOM_OUTPUTS_H_

@@ -5,6 +5,7 @@
 
 #include "actor/pool.h"
 #include "executor/io/stage_results.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 
 namespace troupe {

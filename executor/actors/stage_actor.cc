@@ -6,6 +6,7 @@
 #include "executor/engine/engine_core.h"
 #include "executor/io/stage_results.h"
 #include "executor/run/firing_context.h"
+#include "graph/base/guarded.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {

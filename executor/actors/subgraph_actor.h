@@ -6,6 +6,7 @@
 #include "executor/actors/actors.h"
 #include "executor/io/port_checks.h"
 #include "executor/prepare/program.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 

@@ -7,6 +7,7 @@
 #include "actor/threads/cpu_budget.h"
 #include "executor/engine/engine_core.h"
 #include "executor/engine/versioned_executor.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 
 #if defined(__has_feature)

@@ -6,6 +6,7 @@
 #include "executor/io/port_checks.h"
 #include "executor/request/awaited_request.h"
 #include "executor/request/submitted_request.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

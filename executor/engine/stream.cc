@@ -6,6 +6,7 @@
 #include "executor/request/awaited_request.h"
 #include "executor/request/stream_order.h"
 #include "executor/request/submitted_request.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 

@@ -8,6 +8,7 @@
 #include "executor/interpreter/late_node.h"
 #include "executor/io/port_checks.h"
 #include "executor/io/stage_results.h"
+#include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/tensor_access.h"
 #include "graph/ir/user_code.h"

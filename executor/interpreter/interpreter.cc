@@ -10,6 +10,7 @@
 #include "executor/io/run_io.h"
 #include "executor/subgraphs/control_flow.h"
 #include "executor/subgraphs/map_items.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/ir/use_counts.h"
 

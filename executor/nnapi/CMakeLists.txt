@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_library(neuralnetworks SHARED ${sources})
+add_library(neuralnetworks SHARED)
+troupe_sources(neuralnetworks *.cc)
 add_library(troupe::nnapi ALIAS neuralnetworks)
 troupe_configure(neuralnetworks)
 troupe_expose_layer(neuralnetworks PRIVATE)

@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "executor/nnapi/result.h"
 #include "graph/base/dims.h"
+#include "graph/base/guarded.h"
 
 namespace troupe::nnapi {
 namespace {

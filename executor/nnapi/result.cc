@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "android/NeuralNetworks.h"
+#include "graph/base/guarded.h"
 
 namespace troupe::nnapi {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "executor/engine/engine_core.h"
 #include "executor/request/engine_job.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 
 namespace troupe {

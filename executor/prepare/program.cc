@@ -10,6 +10,7 @@
 #include "executor/memory/constant_tensor.h"
 #include "executor/prepare/background_work.h"
 #include "graph/base/constant_memory.h"
+#include "graph/base/guarded.h"
 #include "graph/ir/use_counts.h"
 #include "graph/ir/user_code.h"
 #include "graph/passes/passes.h"

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_EXECUTOR_REQUEST_ENGINE_JOB_H_
+#define TROUPE_EXECUTOR_REQUEST_ENGINE_JOB_H_
 
 #include "actor/job.h"
 
@@ -20,3 +21,5 @@ class EngineJob : public actor::Job {
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_REQUEST_ENGINE_JOB_H_

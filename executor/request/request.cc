@@ -8,6 +8,7 @@
 #include "executor/io/io_access.h"
 #include "executor/request/submitted_request.h"
 #include "executor/trace/tracer.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

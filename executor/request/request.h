@@ -9,6 +9,7 @@
 #include "executor/request/request_io.h"
 #include "executor/request/stream_order.h"
 #include "executor/run/suspended_firing.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "troupe/executor.h"
 

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_EXECUTOR_REQUEST_REQUEST_IO_H_
+#define TROUPE_EXECUTOR_REQUEST_REQUEST_IO_H_
 
 #include <cstdint>
 #include <utility>
@@ -37,3 +38,5 @@ class RequestIo : public RunIo {
 };
 
 }  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_REQUEST_REQUEST_IO_H_

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "executor/engine/executor_version.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

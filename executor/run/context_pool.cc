@@ -6,6 +6,7 @@
 
 #include "executor/plan/specialize.h"
 #include "executor/prepare/program.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

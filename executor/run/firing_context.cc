@@ -5,6 +5,7 @@
 
 #include "executor/engine/engine_core.h"
 #include "graph/base/dims.h"
+#include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 
 namespace troupe {

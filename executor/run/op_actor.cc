@@ -4,6 +4,7 @@
 
 #include "executor/io/port_checks.h"
 #include "executor/trace/tracer.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {

@@ -6,6 +6,7 @@
 #include "actor/actor.h"
 #include "executor/request/request.h"
 #include "executor/run/op_context.h"
+#include "graph/base/guarded.h"
 
 namespace troupe {
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "graph/base/dims.h"
+#include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/base/tensor_access.h"

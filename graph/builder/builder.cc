@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/base/dims.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/base/tensor_access.h"
 #include "graph/builder/builder_impl.h"

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/builder/draft.h"

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/ir/infer.h"
 #include "graph/ir/ir.h"

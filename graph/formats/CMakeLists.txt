@@ -7,8 +7,7 @@ target_link_libraries(troupe_formats PUBLIC troupe_format_support)
 
 # troupe_format(<NAME> <source globs>...)
 function(troupe_format name)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  target_sources(troupe_formats PRIVATE ${sources})
+  troupe_sources(troupe_formats ${ARGN})
   target_compile_definitions(troupe_formats PRIVATE TROUPE_WITH_${name})
 endfunction()
 

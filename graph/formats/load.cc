@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/importer.h"
 #include "graph/formats/native/header.h"

@@ -1,5 +1,6 @@
 #include "troupe/save.h"
 
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/formats/native/writer.h"
 

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_GRAPH_IR_USE_COUNTS_H_
+#define TROUPE_GRAPH_IR_USE_COUNTS_H_
 
 #include <vector>
 
@@ -19,3 +20,5 @@ inline std::vector<int> CountUses(const GraphIr& graph) {
 }
 
 }  // namespace troupe
+
+#endif  // TROUPE_GRAPH_IR_USE_COUNTS_H_

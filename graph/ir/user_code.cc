@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/guarded.h"
+
 namespace troupe {
 namespace {
 

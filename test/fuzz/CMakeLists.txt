@@ -1,18 +1,17 @@
 # Every build of the tests compiles these sources, so that they keep up with the library. Only the
 # `fuzz` preset has the flags that make a program of them.
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize-coverage")
-  add_executable(fuzzer ${sources})
+  add_executable(fuzzer)
   target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
   # The mutators are not under test, and would only slow the search.
   target_compile_options(fuzzer PRIVATE -fno-sanitize-coverage=inline-8bit-counters,pc-table)
 elseif(NOT TROUPE_SANITIZERS)
-  add_library(fuzzer OBJECT ${sources})
+  add_library(fuzzer OBJECT)
   target_compile_options(fuzzer PRIVATE -O0)
-  set_target_properties(fuzzer PROPERTIES UNITY_BUILD ON)
 else()
   return()
 endif()
+troupe_sources(fuzzer *.cc)
 troupe_configure(fuzzer)
 troupe_expose_layer(fuzzer PRIVATE)
 target_compile_definitions(fuzzer PRIVATE TROUPE_FORMATS="${PROJECT_SOURCE_DIR}/graph/formats")

@@ -1,5 +1,6 @@
 // This program's own malloc and new, which count what the whole process allocates, and can fail.
-#pragma once
+#ifndef TROUPE_TEST_EXECUTOR_ALLOCATION_HEAP_H_
+#define TROUPE_TEST_EXECUTOR_ALLOCATION_HEAP_H_
 
 #include <atomic>
 #include <cstddef>
@@ -14,3 +15,5 @@ inline thread_local size_t largest_unaligned = 0;
 inline thread_local int64_t failing_new = -1;
 
 }  // namespace troupe::test::heap
+
+#endif  // TROUPE_TEST_EXECUTOR_ALLOCATION_HEAP_H_

@@ -1,4 +1,5 @@
-#pragma once
+#ifndef TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_
+#define TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_
 
 #include <cstdint>
 #include <string_view>
@@ -37,3 +38,5 @@ class ByteNetwork : public GraphBuilder {
 };
 
 }  // namespace troupe::test
+
+#endif  // TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_

@@ -1,0 +1,32 @@
+// The library never throws. Exceptions from users' code, or from running out of memory, become
+// statuses here.
+#ifndef TROUPE_GRAPH_BASE_GUARDED_H_
+#define TROUPE_GRAPH_BASE_GUARDED_H_
+
+#include <type_traits>
+
+#include "absl/status/status.h"
+
+namespace troupe {
+
+// The exception being handled, as a status.
+absl::Status CurrentExceptionAsStatus();
+
+// Calls `function`, which returns a Status, a StatusOr or nothing, and lets no exception out.
+template <class Function, class Result = std::invoke_result_t<Function>>
+std::conditional_t<std::is_void_v<Result>, absl::Status, Result> Guarded(Function&& function) {
+  try {
+    if constexpr (std::is_void_v<Result>) {
+      function();
+      return absl::OkStatus();
+    } else {
+      return function();
+    }
+  } catch (...) {
+    return CurrentExceptionAsStatus();
+  }
+}
+
+}  // namespace troupe
+
+#endif  // TROUPE_GRAPH_BASE_GUARDED_H_
