@@ -1,27 +1,46 @@
 #include "actor/threads/cpu_budget.h"
 
+#include <dirent.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <fstream>
 #include <string>
-#include <vector>
 
-#include "absl/strings/str_split.h"
+#include "absl/strings/numbers.h"
+#include "actor/threads/cgroups.h"
 
 namespace troupe::actor {
 namespace {
 
-using Path = std::filesystem::path;
+using CpuMask = std::array<cpu_set_t, 16>;  // Room for 16,384 CPUs.
 
-int CpusInAffinityMask() {
-  cpu_set_t mask[16];  // Room for 16,384 CPUs.
-  return sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : 1;
+// Linux keeps an affinity for each thread and none for the process, so this is the union over the
+// threads. The kernel has already left out CPUs that are offline or outside the cpuset.
+CpuMask CpusOfProcess() {
+  CpuMask all = {};
+  const auto add = [&all](pid_t thread) {
+    CpuMask own;
+    if (sched_getaffinity(thread, sizeof own, own.data()) != 0) return;  // It has just ended.
+    CPU_OR_S(sizeof all, all.data(), all.data(), own.data());
+  };
+  // The caller and the main thread are known even where /proc is not mounted.
+  add(0);
+  add(getpid());
+  if (DIR* const threads = opendir("/proc/self/task")) {
+    while (const dirent* const entry = readdir(threads)) {
+      if (pid_t thread = 0; absl::SimpleAtoi(entry->d_name, &thread)) add(thread);
+    }
+    closedir(threads);
+  }
+  return all;
 }
 
 // Without a limit, version 2 writes "max" and version 1 writes -1.
-std::optional<double> QuotaIn(const Path& folder) {
+std::optional<double> QuotaIn(const std::filesystem::path& folder) {
   double quota = 0;
   double period = 0;
   if (std::ifstream both(folder / "cpu.max"); both) {
@@ -33,32 +52,47 @@ std::optional<double> QuotaIn(const Path& folder) {
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
 }
 
+// Lowers `limit` to the number that comes next in `file`. Without a limit, version 2 writes "max"
+// and version 1 a number near 2^63.
+void ApplyMemoryLimit(std::istream& file, int64_t& limit) {
+  if (int64_t bytes = 0; file >> bytes && bytes > 0) limit = std::min(limit, bytes);
+}
+
 }  // namespace
 
-std::optional<double> CgroupCpuQuota(const Path& root) {
+std::optional<double> CgroupCpuQuota(const std::filesystem::path& root) {
   std::optional<double> tightest;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  for (std::string line; std::getline(memberships, line);) {
-    // "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1.
-    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
-    if (fields.size() != 3) continue;
-    const std::vector<std::string> controllers = absl::StrSplit(fields[1], ',');
-    if (!fields[1].empty() && std::ranges::count(controllers, "cpu") == 0) continue;
-    // A container has its own group mounted at the top, whatever the path says; walking up finds
-    // it.
-    const Path mount = root / "sys/fs/cgroup" / (fields[1].empty() ? "" : "cpu");
-    for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
-      if (const auto quota = QuotaIn(mount / group))
-        tightest = std::min(*quota, tightest.value_or(*quota));
-      if (group.empty()) break;
-    }
+  for (const std::filesystem::path& folder : CgroupFolders(root, "cpu")) {
+    if (const auto quota = QuotaIn(folder)) tightest = std::min(*quota, tightest.value_or(*quota));
   }
   return tightest;
 }
 
-int CpuBudget(const Path& root) {
-  const double cpus = CpusInAffinityMask();
+int CpuBudget(const std::filesystem::path& root) {
+  const CpuMask mask = CpusOfProcess();
+  const double cpus = std::max(CPU_COUNT_S(sizeof mask, mask.data()), 1);
   return static_cast<int>(std::ceil(std::min(cpus, CgroupCpuQuota(root).value_or(cpus))));
+}
+
+void UseCpusOfProcess() {
+  const CpuMask mask = CpusOfProcess();
+  sched_setaffinity(0, sizeof mask, mask.data());  // If a sandbox forbids it, the old mask stays.
+}
+
+int64_t MemoryLimit(const std::filesystem::path& root) {
+  int64_t limit = int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  for (const std::filesystem::path& folder : CgroupFolders(root, "memory")) {
+    for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"}) {
+      std::ifstream file(folder / name);
+      ApplyMemoryLimit(file, limit);
+    }
+    // Version 1 also reports the limit of ancestors that a container cannot see.
+    std::ifstream statistics(folder / "memory.stat");
+    for (std::string word; statistics >> word;) {
+      if (word == "hierarchical_memory_limit") ApplyMemoryLimit(statistics, limit);
+    }
+  }
+  return limit;
 }
 
 }  // namespace troupe::actor
