@@ -2,11 +2,8 @@ find_package(Catch2 REQUIRED)
 
 # Tests are compiled for a short build, not for speed; the library under test is as it ships.
 troupe_library(troupe_test_support support/*.cc)
-target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats
-  $<IF:$<VERSION_LESS:${Catch2_VERSION},3>,Catch2::Catch2,Catch2::Catch2WithMain>)
+target_link_libraries(troupe_test_support PUBLIC troupe_executor troupe_formats Catch2::Catch2WithMain)
 target_compile_options(troupe_test_support PRIVATE -O1)
-set_source_files_properties(support/main.cc PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O0)
 target_compile_definitions(troupe_test_support PUBLIC
   CATCH_CONFIG_DISABLE_MATCHERS)
 
@@ -26,6 +23,12 @@ function(troupe_test name)
   endif()
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT TROUPE_SOURCE_DIR=${PROJECT_SOURCE_DIR})
+endfunction()
+
+# troupe_output_test(<name> <program> <regular expression>): the program succeeds, and prints a match.
+function(troupe_output_test name program pattern)
+  add_test(NAME ${name}
+    COMMAND ${PROJECT_SOURCE_DIR}/test/expect_output "${pattern}" $<TARGET_FILE:${program}>)
 endfunction()
 
 troupe_test(actor actor/*.cc actor/*/*.cc)
@@ -105,12 +108,9 @@ endif()
 
 if(TROUPE_BUILD_EXAMPLES)
   add_subdirectory(docs)
-  add_test(NAME features_example COMMAND features)
-  set_tests_properties(features_example PROPERTIES PASS_REGULAR_EXPRESSION "with [1-9][0-9][0-9] corners")
-  add_test(NAME stages_example COMMAND stages)
-  set_tests_properties(stages_example PROPERTIES PASS_REGULAR_EXPRESSION "18446744073709551557: DEADLINE_EXCEEDED")
+  troupe_output_test(features_example features "with [1-9][0-9][0-9] corners")
+  troupe_output_test(stages_example stages "18446744073709551557: DEADLINE_EXCEEDED")
   if(TROUPE_BUILD_NNAPI)
-    add_test(NAME nnapi_example COMMAND nnapi)
-    set_tests_properties(nnapi_example PROPERTIES PASS_REGULAR_EXPRESSION "0 xor 1 = 1\n1 xor 0 = 1\n1 xor 1 = 0\n")
+    troupe_output_test(nnapi_example nnapi "0 xor 1 = 1\n1 xor 0 = 1\n1 xor 1 = 0$")
   endif()
 endif()

@@ -2,7 +2,7 @@
 
 Usage: chain_peer.py THREADS MODEL INPUT.npy [MODEL INPUT.npy]...
 
-A model that is named again runs again, on the same interpreter. It takes turns as peer.py does.
+A model that is named again runs again, on the same interpreter. The protocol is peer.py's.
 """
 
 import sys

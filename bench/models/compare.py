@@ -38,25 +38,25 @@ def check_outputs(model: Model, actual: list[np.ndarray], own_runtime: list[np.n
 
 def race(contenders: dict[str, Contender], end: float) -> dict[str, Figures]:
     """The median of each figure, over the rounds that fit before `end`."""
-    turns: dict[str, list[Figures]] = {name: [] for name in contenders}
+    samples: dict[str, list[Figures]] = {name: [] for name in contenders}
     seconds = (end - time.monotonic()) / (2 * LEAST_ROUNDS * len(contenders))
     seconds = min(max(seconds, SHORTEST_TURN), LONGEST_TURN)
     for rounds in itertools.count(1):
         start = time.monotonic()
-        for name in list(turns):
+        for name in list(samples):
             try:
                 contenders[name].start(seconds)
-                turns[name].append(contenders[name].finish())
+                samples[name].append(contenders[name].finish())
             except PeerDied:
                 if name.startswith("troupe"):
                     raise
                 print(f"  {name} crashed, and is left out", file=sys.stderr)
-                del turns[name]
+                del samples[name]
         if rounds >= LEAST_ROUNDS and 2 * time.monotonic() - start > end:
             break
     return {
-        name: {key: statistics.median(turn[key] for turn in own) for key in own[0]}
-        for name, own in turns.items()
+        name: {key: statistics.median(sample[key] for sample in own) for key in own[0]}
+        for name, own in samples.items()
     }
 
 

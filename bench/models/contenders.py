@@ -1,4 +1,4 @@
-"""Troupe and its peers as processes that take turns."""
+"""Troupe and its peers as processes that are timed in alternating rounds."""
 
 import contextlib
 import json
@@ -58,7 +58,7 @@ class Troupe:
 
 
 class Resident:
-    """A process that speaks as peer.py does, frozen between turns since its workers would spin."""
+    """A process with peer.py's protocol. It is frozen between rounds, or its workers would spin."""
 
     def __init__(self, command: list[str | Path], avx2: bool = False) -> None:
         self.process = subprocess.Popen(

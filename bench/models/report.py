@@ -65,29 +65,21 @@ def mean(ratios: Iterable[float]) -> float:
     return statistics.geometric_mean(values) if values else math.nan
 
 
-def show_latency(results: list[Result]) -> None:
+def show_models(results: list[Result]) -> None:
     def row(result: Result) -> Iterable[str | float]:
         yield result.name
         for threads in (1, 2):
-            yield from (result.get(r, threads) for r in ("troupe", result.own_runtime, "openvino"))
-            yield result.over_fastest(threads)
-        yield result.on_avx2()
-
-    columns = ["Own runtime", "OpenVINO", "Ratio"]
-    heading = ["Model (µs)", "Troupe, 1 thread", *columns, "Troupe, 2", *columns, "Ratio on AVX2"]
-    table(heading, map(row, results))
-
-
-def show_service(results: list[Result]) -> None:
-    def row(result: Result) -> Iterable[str | float]:
-        yield from (result.name, result.throughput())
+            yield from (result.get("troupe", threads), result.over_fastest(threads))
+        yield from (result.on_avx2(), result.throughput())
         yield result.throughput() / result.peers_throughput()
         yield result.throughput() / result.get("troupe", "pair", "runs_per_s")
         for figure in ("load_ms", "peak_rss_mb"):
             yield from (result.get(r, 2, figure) for r in ("troupe", result.own_runtime))
 
-    columns = ["Model", "Runs/s", "Over best peer", "Over two processes"]
-    table([*columns, "Load (ms)", "Own runtime", "Peak (MB)", "Own runtime"], map(row, results))
+    latency = ["1 thread (µs)", "Ratio", "2 threads (µs)", "Ratio", "Ratio on AVX2"]
+    throughput = ["Runs/s", "Over best peer", "Over two processes"]
+    loading = ["Load (ms)", "Own runtime", "Peak (MB)", "Own runtime"]
+    table(["Model", *latency, *throughput, *loading], map(row, results))
 
 
 def show_summary(results: list[Result]) -> None:
@@ -127,6 +119,5 @@ def show_summary(results: list[Result]) -> None:
 
 
 def show(results: list[Result]) -> None:
-    show_latency(results)
-    show_service(results)
+    show_models(results)
     show_summary(results)

@@ -1,7 +1,7 @@
 troupe_program(operator_manual operator_manual.cc)
 target_link_libraries(operator_manual PRIVATE troupe_graph)
 add_test(NAME operator_manual
-  COMMAND sh -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operator_manual> ${PROJECT_SOURCE_DIR}/docs/operators.md)
+  COMMAND bash -o pipefail -c "\"$0\" | diff -u \"$1\" -" $<TARGET_FILE:operator_manual> ${PROJECT_SOURCE_DIR}/docs/operators.md)
 
 add_test(NAME quoted_code
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_quotes ${PROJECT_SOURCE_DIR}/docs/adding-an-operator.md)
@@ -33,5 +33,4 @@ set_target_properties(manual_code PROPERTIES UNITY_BUILD OFF)
 target_compile_options(manual_code PRIVATE -O0)
 target_link_libraries(manual_code PRIVATE troupe)
 
-add_test(NAME readme_program COMMAND readme_program)
-set_tests_properties(readme_program PROPERTIES PASS_REGULAR_EXPRESSION "^longest word: dataflow\n$")
+troupe_output_test(readme_program readme_program "^longest word: dataflow$")

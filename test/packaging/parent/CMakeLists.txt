@@ -5,7 +5,8 @@ include(FetchContent)
 enable_testing()
 
 set(CMAKE_CXX_STANDARD 17)
-add_compile_options(-Wall -Wpedantic -Werror -Werror=float-equal -fno-exceptions -ffast-math)
+add_compile_options(-Wall -Wpedantic -Werror -Werror=float-equal -fno-exceptions -ffast-math
+  ${PARENT_OPTIONS})
 
 # It has found Abseil, and has targets of its own making for protobuf and oneTBB.
 find_package(absl REQUIRED)
