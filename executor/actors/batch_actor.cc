@@ -8,6 +8,7 @@
 #include "executor/batching/batcher.h"
 #include "executor/engine/engine_core.h"
 #include "graph/base/guarded.h"
+#include "graph/ir/attribute_keys.h"
 
 namespace troupe {
 namespace {
@@ -17,7 +18,7 @@ class BatchActor final : public SubgraphActor {
   BatchActor(const Node& node, Station station, const Program& body)
       : SubgraphActor(node, station),
         body_(body),
-        max_delay_(node.attributes.Int("max_delay_us")),
+        max_delay_(attr::kMaxDelayUs.Of(node)),
         batcher_(node, body) {}
 
   void FireInTurn(Firing& firing, actor::Worker& worker) const override {

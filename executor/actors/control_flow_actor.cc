@@ -39,7 +39,7 @@ class ControlFlowActor final : public SubgraphActor {
 
   void Proceed(Firing& firing, actor::Worker& worker) const {
     if (auto* const frame = static_cast<Frame*>(firing.state.get())) {
-      if (frame->flow.next().empty()) {
+      if (!frame->flow.next()) {
         Try(firing, [&] { return TakeResults(frame->flow, firing); });
       } else if (Try(firing, [&] { return StartChild(*frame, worker); })) {
         return;
@@ -52,7 +52,8 @@ class ControlFlowActor final : public SubgraphActor {
   absl::Status StartChild(Frame& frame, actor::Worker& worker) const {
     frame.inputs = frame.flow.arguments();
     frame.outputs = frame.flow.results();
-    return StartRun(subprograms_.find(frame.flow.next())->second, frame, frame.firing, worker);
+    return StartRun(subprograms_.find(frame.flow.next()->name)->second, frame, frame.firing,
+                    worker);
   }
 
   const Subprograms subprograms_;

@@ -49,9 +49,9 @@ bool CanBindAhead(const NodeView& node) {
 
 // A late step's binding, kept for as long as the same shapes arrive.
 struct LateBinding final : FiringState {
-  explicit LateBinding(ActualNode node) : node(std::move(node)) {}
+  explicit LateBinding(LateNode node) : node(std::move(node)) {}
 
-  ActualNode node;
+  LateNode node;
   std::unique_ptr<BoundKernel> kernel;
   std::vector<Tensor> blanks;
 };
@@ -161,9 +161,9 @@ class KernelActor final : public OpActor {
   }
 
   absl::StatusOr<std::unique_ptr<LateBinding>> BindLate(Firing& firing) const {
-    absl::StatusOr<ActualNode> actual =
-        ActualNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step),
-                          firing.context.plan().limits);
+    absl::StatusOr<LateNode> actual =
+        LateNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step),
+                        firing.context.plan().limits);
     if (!actual.ok()) {
       firing.context.request().Fail(actual.status());  // As it is, since it names the node already.
       return actual.status();

@@ -7,6 +7,7 @@
 
 #include "executor/actors/subgraph_actor.h"
 #include "executor/subgraphs/map_items.h"
+#include "graph/ir/attribute_keys.h"
 
 namespace troupe {
 namespace {
@@ -16,7 +17,7 @@ class MapActor final : public SubgraphActor {
   MapActor(const Node& node, Station station, Subprogram body)
       : SubgraphActor(node, station),
         body_(std::move(body)),
-        max_concurrency_(node.attributes.Int("max_concurrency")) {}
+        max_concurrency_(attr::kMaxConcurrency.Of(node)) {}
 
   void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     size_t width = 0;

@@ -6,6 +6,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/control/subgraphs.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/wide.h"
@@ -52,10 +53,10 @@ absl::Status FillWith(float value, Tensor& tensor) {
 }  // namespace
 
 BatchLayout::BatchLayout(const Node& node)
-    : body_(*node.attributes.Find<Graph>("body")),
-      pad_axis_(node.attributes.Int("pad_axis")),
-      buckets_(node.attributes.Ints("buckets")),
-      pad_values_(node.attributes.Floats("pad_values")) {}
+    : body_(attr::kBody.Of(node)),
+      pad_axis_(attr::kPadAxis.Of(node)),
+      buckets_(attr::kBuckets.Of(node)),
+      pad_values_(attr::kPadValues.Of(node)) {}
 
 int64_t BatchLayout::TotalRows(absl::Span<const Call> calls) {
   int64_t rows = 0;

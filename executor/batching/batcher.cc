@@ -8,6 +8,7 @@
 #include "executor/io/port_checks.h"
 #include "executor/prepare/program.h"
 #include "executor/request/request.h"
+#include "graph/ir/attribute_keys.h"
 
 namespace troupe {
 
@@ -80,7 +81,7 @@ void Batcher::Member::Ring() {
 }
 
 Batcher::Batcher(const Node& node, const Program& body)
-    : body_(body), layout_(node), max_rows_(node.attributes.Int("max_rows")) {}
+    : body_(body), layout_(node), max_rows_(attr::kMaxRows.Of(node)) {}
 
 void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call, bool hurry) {
   const RequestCore& request = member.firing.context.request();

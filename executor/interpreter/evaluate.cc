@@ -58,7 +58,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> FastKernel(const NodeView& node) {
 }
 
 // On the reference kernel if `fast` is null.
-absl::Status EvaluateOp(const ActualNode& actual, const Kernel* fast,
+absl::Status EvaluateOp(const LateNode& actual, const Kernel* fast,
                         absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
                         const Limits& limits) {
   const NodeView node = actual.view();
@@ -150,7 +150,7 @@ absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
   if (node.node().stage) {
     status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits); });
   } else {
-    TROUPE_ASSIGN_OR_RETURN(const ActualNode actual, ActualNode::Infer(node, inputs, limits));
+    TROUPE_ASSIGN_OR_RETURN(const LateNode actual, LateNode::Infer(node, inputs, limits));
     status =
         Guarded([&] { return EvaluateOp(actual, fast, inputs, absl::MakeSpan(outputs), limits); });
   }
@@ -170,8 +170,8 @@ absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, cons
   }
   std::unique_ptr<Kernel> fast;
   // Fast kernels with a window may stage padded copies of any size, and nothing can stop a fold.
-  const bool has_window = node.attributes().Find<Attribute::Ints>("strides") != nullptr;
-  if (bytes >= kBytesWorthFastKernel && !has_window && !node.node().op->view) {
+  const OpDef& op = *node.node().op;
+  if (bytes >= kBytesWorthFastKernel && !op.has_window && !op.view) {
     TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));
   }
   TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,

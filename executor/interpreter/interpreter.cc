@@ -12,6 +12,7 @@
 #include "executor/subgraphs/map_items.h"
 #include "graph/base/guarded.h"
 #include "graph/base/status.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ir/use_counts.h"
 
 namespace troupe {
@@ -76,9 +77,9 @@ class Environment {
   absl::StatusOr<std::vector<OpData>> RunSubgraphs(const Node& node,
                                                    absl::Span<OpData* const> inputs) {
     std::vector<OpData> outputs(node.outputs.size());
-    const auto run = node.Is("Map")     ? &Environment::RunMap
-                     : node.Is("Batch") ? &Environment::RunAlone
-                                        : &Environment::RunControlFlow;
+    const auto run = node.Is(OpId::kMap)     ? &Environment::RunMap
+                     : node.Is(OpId::kBatch) ? &Environment::RunAlone
+                                             : &Environment::RunControlFlow;
     TROUPE_RETURN_IF_ERROR(
         Annotate((this->*run)(node, inputs, absl::MakeSpan(outputs)), node.Describe()));
     return outputs;
@@ -88,8 +89,8 @@ class Environment {
                               absl::Span<OpData> outputs) {
     ControlFlow flow(node, limits_);
     TROUPE_RETURN_IF_ERROR(flow.Begin(inputs));
-    while (!flow.next().empty()) {
-      TROUPE_RETURN_IF_ERROR(RunSubgraph(node, flow.next(), flow.arguments(), flow.results()));
+    while (flow.next()) {
+      TROUPE_RETURN_IF_ERROR(RunSubgraph(node, *flow.next(), flow.arguments(), flow.results()));
       TROUPE_RETURN_IF_ERROR(flow.Accept());
     }
     return flow.End(outputs, std::bind_front(ZerosWithin, limits_));
@@ -103,7 +104,7 @@ class Environment {
     for (size_t item = 0; item < mapping.size(); ++item) {
       mapping.TakeArguments(item, arguments);
       TROUPE_RETURN_IF_ERROR(
-          RunSubgraph(node, "body", absl::MakeSpan(arguments), mapping.results(item)));
+          RunSubgraph(node, attr::kBody, absl::MakeSpan(arguments), mapping.results(item)));
     }
     return mapping.End(outputs, std::bind_front(ZerosWithin, limits_));
   }
@@ -112,12 +113,12 @@ class Environment {
                         absl::Span<OpData> outputs) {
     std::vector<OpData> arguments;
     for (OpData* const input : inputs) arguments.push_back(Lend(*input));
-    return RunSubgraph(batch, "body", absl::MakeSpan(arguments), outputs);
+    return RunSubgraph(batch, attr::kBody, absl::MakeSpan(arguments), outputs);
   }
 
-  absl::Status RunSubgraph(const Node& node, std::string_view name, absl::Span<OpData> arguments,
+  absl::Status RunSubgraph(const Node& node, GraphKey key, absl::Span<OpData> arguments,
                            absl::Span<OpData> results) {
-    const Graph& subgraph = *node.attributes.Find<Graph>(name);
+    const Graph& subgraph = key.Of(node);
     TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments));
     TROUPE_ASSIGN_OR_RETURN(
         std::vector<OpData> given,

@@ -10,10 +10,9 @@
 
 namespace troupe {
 
-absl::StatusOr<ActualNode> ActualNode::Infer(const NodeView& planned,
-                                             absl::Span<OpData* const> inputs,
-                                             const Limits& limits) {
-  ActualNode actual(planned.node());
+absl::StatusOr<LateNode> LateNode::Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
+                                         const Limits& limits) {
+  LateNode actual(planned.node());
   actual.inputs_.resize(inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i]->empty()) continue;
@@ -36,7 +35,7 @@ absl::StatusOr<ActualNode> ActualNode::Infer(const NodeView& planned,
   return actual;
 }
 
-NodeView ActualNode::view() const {
+NodeView LateNode::view() const {
   std::vector<const ValueInfo*> inputs;
   std::vector<const ValueInfo*> outputs;
   for (const auto& input : inputs_) inputs.push_back(input ? &*input : nullptr);
@@ -44,7 +43,7 @@ NodeView ActualNode::view() const {
   return {*node_, std::move(inputs), std::move(outputs)};
 }
 
-bool ActualNode::Matches(absl::Span<OpData* const> inputs) const {
+bool LateNode::Matches(absl::Span<OpData* const> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs_[i]) continue;
     const Tensor& tensor = inputs[i]->tensor();
@@ -57,7 +56,7 @@ bool ActualNode::Matches(absl::Span<OpData* const> inputs) const {
   return true;
 }
 
-Tensor ActualNode::BlankOutput(size_t index) const {
+Tensor LateNode::BlankOutput(size_t index) const {
   const TensorType& type = outputs_[index].type;
   return Tensor::Wrap(type.dtype, type.shape().value_or(Shape{0}), nullptr);
 }

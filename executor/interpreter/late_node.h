@@ -12,12 +12,12 @@ namespace troupe {
 
 // A node, inferred again on the tensors that reached it: what a kernel is bound to when shapes were
 // not known ahead.
-class ActualNode {
+class LateNode {
  public:
   // `planned` is what was known before. Keeps a reference to its Node, and copies of `inputs`'
   // shape operands. Errors name the node.
-  static absl::StatusOr<ActualNode> Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
-                                          const Limits& limits);
+  static absl::StatusOr<LateNode> Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
+                                        const Limits& limits);
 
   NodeView view() const;
 
@@ -29,7 +29,7 @@ class ActualNode {
   bool has_shape(size_t index) const { return outputs_[index].type.shape().has_value(); }
 
  private:
-  explicit ActualNode(const Node& node) : node_(&node) {}
+  explicit LateNode(const Node& node) : node_(&node) {}
 
   const Node* node_;
   std::vector<std::optional<ValueInfo>> inputs_;

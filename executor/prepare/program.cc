@@ -181,9 +181,9 @@ class Program::Preparation {
       is_serial |= subprogram.has_serial_stage_;
     }
     const Station station = StationIf(is_serial);
-    if (node.Is("Map")) return MakeMapActor(node, station, subprograms.at("body"));
-    if (node.Is("Batch")) {
-      TROUPE_ASSIGN_OR_RETURN(const Program* const body, subprograms.at("body"));
+    if (node.Is(OpId::kMap)) return MakeMapActor(node, station, subprograms.at(attr::kBody));
+    if (node.Is(OpId::kBatch)) {
+      TROUPE_ASSIGN_OR_RETURN(const Program* const body, subprograms.at(attr::kBody));
       return MakeBatchActor(node, station, *body);
     }
     return MakeControlFlowActor(node, station, std::move(subprograms));

@@ -24,16 +24,16 @@ absl::StatusOr<bool> IsTrue(const Tensor& condition) {
 ControlFlow::ControlFlow(const Node& node, const Limits& limits)
     : node_(node),
       limits_(limits),
-      body_(node.attributes.Find<Graph>("body")),
-      num_carried_(node.attributes.Int("carried")) {}
+      body_(node.Is(OpId::kLoop) ? &attr::kBody.Of(node).get() : nullptr),
+      num_carried_(node.Is(OpId::kLoop) ? attr::kCarried.Of(node) : 0) {}
 
 absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
   operands_ = operands;
   if (body_ == nullptr) {
-    next_ = "callee";
-    if (node_.Is("If")) {
+    next_ = attr::kCallee;
+    if (node_.Is(OpId::kIf)) {
       TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(operands[0]->tensor()));
-      next_ = condition ? "then" : "else";
+      next_ = condition ? attr::kThen : attr::kElse;
       operands.remove_prefix(1);
     }
     for (OpData* const operand : operands) arguments_.push_back(Lend(*operand));
@@ -58,7 +58,7 @@ absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
 }
 
 absl::Status ControlFlow::Accept() {
-  next_ = {};
+  next_.reset();
   if (body_ == nullptr) return absl::OkStatus();
   ++iteration_;
   for (size_t scan = 0; scan < scanned_.size(); ++scan) {
@@ -76,8 +76,9 @@ absl::Status ControlFlow::Accept() {
 
 absl::Status ControlFlow::Iterate() {
   TROUPE_ASSIGN_OR_RETURN(const bool condition, IsTrue(results_[0].tensor()));
-  next_ = condition && iteration_ < max_trips_ ? "body" : "";
-  if (next_.empty()) return absl::OkStatus();
+  next_.reset();
+  if (!condition || iteration_ >= max_trips_) return absl::OkStatus();
+  next_ = attr::kBody;
   arguments_.clear();
   arguments_.emplace_back(Tensor::Scalar(iteration_));
   TROUPE_ASSIGN_OR_RETURN(arguments_.emplace_back(), results_[0].tensor().Reshaped({}));

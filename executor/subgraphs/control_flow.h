@@ -2,7 +2,7 @@
 #define TROUPE_EXECUTOR_SUBGRAPHS_CONTROL_FLOW_H_
 
 #include <cstdint>
-#include <string_view>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -21,8 +21,8 @@ class ControlFlow {
   // The operands must last until End.
   absl::Status Begin(absl::Span<OpData* const> operands);
 
-  // The attribute whose graph runs next; empty if none does.
-  std::string_view next() const { return next_; }
+  // The attribute whose graph runs next; nothing once the last has run.
+  const std::optional<GraphKey>& next() const { return next_; }
   // For that run, which may move them out, and where it puts its outputs.
   absl::Span<OpData> arguments() { return absl::MakeSpan(arguments_); }
   absl::Span<OpData> results() { return absl::MakeSpan(results_); }
@@ -42,7 +42,7 @@ class ControlFlow {
   const size_t num_carried_;
 
   absl::Span<OpData* const> operands_;
-  std::string_view next_;
+  std::optional<GraphKey> next_;
   std::vector<OpData> arguments_;
   std::vector<OpData> results_;
   int64_t iteration_ = 0;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/base/tensor_access.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/control/subgraphs.h"
 #include "troupe/internal/listing.h"
 
@@ -12,9 +13,9 @@ namespace troupe {
 using internal::List;
 
 Mapping::Mapping(const Node& node, const Limits& limits)
-    : body_(*node.attributes.Find<Graph>("body")),
+    : body_(attr::kBody.Of(node)),
       limits_(limits),
-      listed_(node.attributes.Ints("listed")),
+      listed_(attr::kListed.Of(node)),
       num_results_(node.outputs.size()) {}
 
 absl::Status Mapping::Begin(absl::Span<OpData* const> operands) {

@@ -12,6 +12,8 @@ absl::Status CurrentExceptionAsStatus() {
     throw;
   } catch (const std::bad_alloc&) {
     return absl::ResourceExhaustedError("out of memory");
+  } catch (const LibraryBug& bug) {
+    return absl::InternalError(bug.message);
   } catch (const std::exception& exception) {
     return absl::UnknownError(Cat("exception: ", exception.what()));
   } catch (...) {

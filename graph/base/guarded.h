@@ -3,11 +3,18 @@
 #ifndef TROUPE_GRAPH_BASE_GUARDED_H_
 #define TROUPE_GRAPH_BASE_GUARDED_H_
 
+#include <string>
 #include <type_traits>
 
 #include "absl/status/status.h"
 
 namespace troupe {
+
+// Thrown where Troupe finds a mistake of its own and has no status to return. Guarded turns it
+// into an internal error, so it never reaches users' code.
+struct LibraryBug {
+  std::string message;
+};
 
 // The exception being handled, as a status.
 absl::Status CurrentExceptionAsStatus();

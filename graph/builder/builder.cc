@@ -50,7 +50,8 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   TROUPE_ASSIGN_OR_RETURN(Draft::Ids ids, PresentIdsOf(*results, user));
   for (size_t i = 0; i < declared.size(); ++i) {
     TROUPE_RETURN_IF_ERROR(
-        draft_.AddOp({node.name, FindOp("Identity"), {}, {ids[i]}, {node.outputs[i]}}).status());
+        draft_.AddOp({node.name, &DefOf(OpId::kIdentity), {}, {ids[i]}, {node.outputs[i]}})
+            .status());
   }
   return ids;
 }

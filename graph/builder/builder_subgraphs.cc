@@ -33,7 +33,7 @@ ValueInfo RowOf(const ValueInfo& rows) {
 
 Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
-    Node node{.name = draft.NextNodeName(), .op = FindOp("If")};
+    Node node{.name = draft.NextNodeName(), .op = &DefOf(OpId::kIf)};
     Draft::Captures captures;
     const auto build = [&](Branch branch) -> absl::StatusOr<Draft::Body> {
       const Draft::Scope scope = draft.OpenScope();
@@ -47,7 +47,7 @@ Values GraphBuilder::If(Value condition, Branch then_branch, Branch else_branch)
                             draft.MakeSubgraph(std::move(then_body), captures.read));
     TROUPE_ASSIGN_OR_RETURN(const Graph else_graph,
                             draft.MakeSubgraph(std::move(else_body), captures.read));
-    node.attributes = {{"then", then_graph}, {"else", else_graph}};
+    node.attributes = {{attr::kThen, then_graph}, {attr::kElse, else_graph}};
     return AddCapturing(draft, std::move(node), std::move(captures));
   });
 }
@@ -56,7 +56,7 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
                            absl::FunctionRef<Value(const Values&)> condition,
                            absl::FunctionRef<std::vector<Value>(const Values&)> body) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
-    Node node{.name = draft.NextNodeName(), .op = FindOp("Loop")};
+    Node node{.name = draft.NextNodeName(), .op = &DefOf(OpId::kLoop)};
     // The condition, and then the state.
     const auto tested = [&](std::vector<Value> state) -> absl::StatusOr<Draft::Ids> {
       if (state.size() != initial.size())
@@ -81,7 +81,7 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
     Draft::Body cut = draft.CloseScope(scope, std::move(parameters), std::move(results), captures);
     TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
 
-    node.attributes = {{"body", graph}, {"carried", initial.size()}};
+    node.attributes = {{attr::kBody, graph}, {attr::kCarried, initial.size()}};
     node.inputs.insert(node.inputs.begin(), kNoValue);
     return AddCapturing(draft, std::move(node), std::move(captures));
   });
@@ -92,7 +92,7 @@ Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Va
                             std::vector<internal::Listing> result_listings) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     const std::string name = options.name.empty() ? draft.NextNodeName() : options.name;
-    Node node{.name = name, .op = FindOp("Map")};
+    Node node{.name = name, .op = &DefOf(OpId::kMap)};
     const std::string user = node.Describe();
     TROUPE_ASSIGN_OR_RETURN(node.inputs, impl_->PresentIdsOf({items}, user));
     ValueInfo item = RowOf(draft.value(node.inputs[0]));
@@ -123,8 +123,9 @@ Values GraphBuilder::AddMap(Value items, absl::FunctionRef<std::vector<Value>(Va
     Draft::Body cut = draft.CloseScope(scope, {parameter}, std::move(results), captures);
     TROUPE_ASSIGN_OR_RETURN(const Graph graph, draft.MakeSubgraph(std::move(cut), captures.read));
 
-    node.attributes = {
-        {"body", graph}, {"max_concurrency", options.max_concurrency}, {"listed", listed}};
+    node.attributes = {{attr::kBody, graph},
+                       {attr::kMaxConcurrency, options.max_concurrency},
+                       {attr::kListed, listed}};
     TROUPE_ASSIGN_OR_RETURN(Draft::Ids outputs,
                             AddCapturing(draft, std::move(node), std::move(captures)));
     for (const int64_t i : listed) {

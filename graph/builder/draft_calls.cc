@@ -44,10 +44,10 @@ bool HasBatchAxis(const TensorType& type) {
 }
 
 Attributes BatchAttributes(const Batching& batching) {
-  return {{"max_rows", batching.max_rows},
-          {"max_delay_us", absl::ToInt64Microseconds(batching.max_delay)},
-          {"pad_axis", batching.pad_axis},
-          {"buckets", batching.buckets}};
+  return {{attr::kMaxRows, batching.max_rows},
+          {attr::kMaxDelayUs, absl::ToInt64Microseconds(batching.max_delay)},
+          {attr::kPadAxis, batching.pad_axis},
+          {attr::kBuckets, batching.buckets}};
 }
 
 }  // namespace
@@ -74,13 +74,13 @@ absl::StatusOr<Draft::Ids> Draft::CallAsSubgraph(const GraphIr& callee, const Id
   Captures captures;
   Body body = CloseScope(scope, {}, std::move(results), captures);
   TROUPE_ASSIGN_OR_RETURN(const Graph subgraph, MakeSubgraph(std::move(body), captures.read));
-  return AddOp({call, FindOp("Call"), {{"callee", subgraph}}, std::move(captures.read)});
+  return AddOp({call, &DefOf(OpId::kCall), {{attr::kCallee, subgraph}}, std::move(captures.read)});
 }
 
 absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& given, Ids passed,
                                               const std::string& call, const Batching& batching) {
   const GraphIr& ir = GraphAccess::Ir(callee);
-  Node node{.name = call, .op = FindOp("Batch"), .attributes = BatchAttributes(batching)};
+  Node node{.name = call, .op = &DefOf(OpId::kBatch), .attributes = BatchAttributes(batching)};
   if (batching.pad_values.size() > passed.size())
     return Invalid(node.Describe(), ": it has more pad values than inputs");
 
@@ -109,8 +109,8 @@ absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& gi
   Captures none;
   Body cut = CloseScope(scope, std::move(parameters), std::move(results), none);
   TROUPE_ASSIGN_OR_RETURN(const Graph body, MakeSubgraph(std::move(cut), {}));
-  node.attributes.Set({"body", body});
-  node.attributes.Set({"pad_values", std::move(pad_values)});
+  node.attributes.Set({attr::kBody, body});
+  node.attributes.Set({attr::kPadValues, std::move(pad_values)});
   return AddOp(std::move(node));
 }
 
@@ -232,7 +232,7 @@ absl::StatusOr<ValueId> Draft::ConvertOneStep(ValueId id, const TensorType& port
     if (SameElements(value(form).type, step.result)) return form;
   }
   TROUPE_ASSIGN_OR_RETURN(const Ids converted,
-                          AddExactOp({name, FindOp(step.op), std::move(step.attributes), {id}}));
+                          AddExactOp({name, &DefOf(step.op), std::move(step.attributes), {id}}));
   return forms.emplace_back(converted[0]);
 }
 

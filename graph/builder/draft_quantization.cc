@@ -10,7 +10,6 @@
 #include "graph/builder/draft.h"
 #include "graph/ir/op_def.h"
 #include "graph/ops/layers/quantization.h"
-#include "graph/ops/movement/movement.h"
 
 namespace troupe {
 namespace {
@@ -22,12 +21,13 @@ bool TakesStoredValues(const Node& node) {
   const auto is_graph = [](const Attribute& attribute) {
     return std::holds_alternative<Graph>(attribute.value);
   };
-  return node.custom || node.op->reads_shape_only || node.Is("Relabel") ||
+  return node.custom || node.op->reads_shape_only || node.Is(OpId::kRelabel) ||
          std::ranges::any_of(node.attributes, is_graph);
 }
 
 bool StatesQuantization(const Node& node) {
-  return node.input(1) != kNoValue || !node.attributes.Floats("scales").empty();
+  const auto scales = attr::kScales.Find(node);  // Defaults are not filled in yet.
+  return node.input(1) != kNoValue || (scales && !scales->empty());
 }
 
 // Whether the node can move quantised integers as they are.
@@ -44,12 +44,12 @@ bool PassesThrough(const NodeView& node) {
     if (differs(node.output(i)) || IsFloat(node.output(i).dtype)) return false;
   }
   const Node& source = node.node();
-  if (IsQuantizedAlongAxis(x)) return source.Is("Identity") || source.Is("Transpose");
-  return ops::OnlyMovesData(source) || source.Is("Resize");
+  if (IsQuantizedAlongAxis(x)) return source.Is(OpId::kIdentity) || source.Is(OpId::kTranspose);
+  return source.OnlyMovesData() || source.Is(OpId::kResize);
 }
 
 Attributes QuantizeAttributes(const TensorType& type, Attributes attributes = {}) {
-  attributes.Set({"to", type.dtype});
+  attributes.Set({attr::kTo, type.dtype});
   StoreQuantization(*type.quantization, attributes);
   return attributes;
 }
@@ -65,10 +65,10 @@ absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
     return AddExactOp(std::move(node));
   }
   if (PassesThrough(NodeView::In(graph_.values, node))) {
-    if (node.Is("Pad")) TROUPE_RETURN_IF_ERROR(PadWithZeroPoint(node));
+    if (node.Is(OpId::kPad)) TROUPE_RETURN_IF_ERROR(PadWithZeroPoint(node));
     return AddExactOp(std::move(node));
   }
-  if (node.Is("Dequantize")) {
+  if (node.Is(OpId::kDequantize)) {
     if (is_quantized(node.input(0)) && !StatesQuantization(node)) {
       StoreQuantization(*value(node.inputs[0]).type.quantization, node.attributes);
     }
@@ -79,7 +79,8 @@ absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
     // Declared operands may have no producer yet, so inference must wait if the node's does.
     Ids floats(node.outputs.empty() ? 0 : 1);
     for (ValueId& id : floats) id = DeclareFloatsOf(input);
-    TROUPE_ASSIGN_OR_RETURN(floats, AddOp({node.name, FindOp("Dequantize"), {}, {input}, floats}));
+    TROUPE_ASSIGN_OR_RETURN(floats,
+                            AddOp({node.name, &DefOf(OpId::kDequantize), {}, {input}, floats}));
     input = floats[0];
   }
   return AddQuantizing(std::move(node));
@@ -87,7 +88,7 @@ absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
 
 absl::StatusOr<Draft::Ids> Draft::AddQuantizing(Node node) {
   const Ids declared = node.outputs;
-  if (node.Is("Quantize")) {
+  if (node.Is(OpId::kQuantize)) {
     if (!declared.empty() && value(declared[0]).type.quantization && !StatesQuantization(node)) {
       node.attributes = QuantizeAttributes(value(declared[0]).type, std::move(node.attributes));
     }
@@ -97,7 +98,7 @@ absl::StatusOr<Draft::Ids> Draft::AddQuantizing(Node node) {
     if (!value(output).type.quantization) continue;
     const ValueId floats = DeclareFloatsOf(output);
     Node quantize{node.name,
-                  FindOp("Quantize"),
+                  &DefOf(OpId::kQuantize),
                   QuantizeAttributes(value(output).type),
                   {floats},
                   {std::exchange(output, floats)}};

@@ -78,9 +78,9 @@ absl::StatusOr<Graph> Draft::MakeSubgraph(Body body, const Ids& captured) const 
     translate(id);
     // Through Identity, since one value may be several results.
     if (inner.value(id).type.dtype != DType::kUnknown) {
-      TROUPE_ASSIGN_OR_RETURN(
-          const Ids same,
-          inner.AddOp({.name = inner.value(id).name, .op = FindOp("Identity"), .inputs = {id}}));
+      TROUPE_ASSIGN_OR_RETURN(const Ids same, inner.AddOp({.name = inner.value(id).name,
+                                                           .op = &DefOf(OpId::kIdentity),
+                                                           .inputs = {id}}));
       id = same[0];
     }
     TROUPE_RETURN_IF_ERROR(inner.MarkOutput(Cat("result ", inner.graph_.outputs.size()), id));

@@ -34,7 +34,7 @@ absl::StatusOr<ValueId> AddConversion(GraphIr& graph, const std::string& name, V
                                       const TensorType& to) {
   while (!SameElements(graph.values[x].type, to)) {
     ConversionStep step = FirstConversionStep(graph.values[x].type, to);
-    Node node{name, FindOp(step.op), std::move(step.attributes), {x}};
+    Node node{name, &DefOf(step.op), std::move(step.attributes), {x}};
     TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
     node.outputs = {x = graph.AddValue({.name = name})};
     TROUPE_RETURN_IF_ERROR(

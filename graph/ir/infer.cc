@@ -25,8 +25,16 @@ std::optional<Attribute::Value> DefaultOf(const AttributeDef& def) {
       return static_cast<float>(def.number);
     case AttributeKind::kString:
       return std::string(def.choices.substr(0, def.choices.find('|')));
+    case AttributeKind::kInts:
+      return Attribute::Ints();
+    case AttributeKind::kFloats:
+      return Attribute::Floats();
+    case AttributeKind::kStrings:
+      return Attribute::Strings();
+    case AttributeKind::kDType:
+      return DType::kUnknown;
     default:
-      return std::nullopt;  // The accessors give an empty value.
+      return std::nullopt;  // Tensors and graphs are always required.
   }
 }
 
@@ -35,23 +43,22 @@ bool IsAmong(std::string_view choices, std::string_view text) {
          Cat("|", choices, "|").find(Cat("|", text, "|")) != std::string::npos;
 }
 
-absl::Status CompleteAttribute(const AttributeDef& def, Attributes& attributes) {
+// Also turns an int into the float that the definition asks for.
+absl::Status CheckAttribute(const AttributeDef& def, Attributes& attributes) {
   const std::string name(def.name);
   const Attribute::Value* value = attributes.Find(name);
   if (value == nullptr) {
-    if (def.required) return Invalid("the attribute '", name, "' is required");
-    if (auto fallback = DefaultOf(def)) attributes.Set({name, *std::move(fallback)});
-    return absl::OkStatus();
+    return def.required ? Invalid("the attribute '", name, "' is required") : absl::OkStatus();
   }
   const auto kind = static_cast<AttributeKind>(value->index());
   if (def.kind == AttributeKind::kFloat && kind == AttributeKind::kInt) {
-    attributes.Set({name, static_cast<float>(attributes.Int(name))});
+    attributes.Set({name, static_cast<float>(std::get<int64_t>(*value))});
   } else if (def.kind != kind) {
     return Invalid("the attribute '", name, "' must be ", kKindNames[static_cast<int>(def.kind)],
                    ", not ", kKindNames[value->index()]);
-  } else if (!def.choices.empty() && !IsAmong(def.choices, attributes.String(name))) {
+  } else if (!def.choices.empty() && !IsAmong(def.choices, std::get<std::string>(*value))) {
     return Invalid("the attribute '", name, "' must be one of ", def.choices, ", not '",
-                   attributes.String(name), "'");
+                   std::get<std::string>(*value), "'");
   }
   return absl::OkStatus();
 }
@@ -64,8 +71,9 @@ absl::Status CompleteAttributes(const OpDef& op, Attributes& attributes) {
     }
   }
   for (const AttributeDef& def : op.attributes) {
-    if (!def.name.empty()) TROUPE_RETURN_IF_ERROR(CompleteAttribute(def, attributes));
+    if (!def.name.empty()) TROUPE_RETURN_IF_ERROR(CheckAttribute(def, attributes));
   }
+  attributes = WithDefaults(op.id, std::move(attributes));
   return absl::OkStatus();
 }
 
@@ -149,6 +157,15 @@ absl::Status CompleteAttributes(Node& node) {
   if (node.custom) return absl::OkStatus();
   const absl::Status status = CompleteAttributes(*node.op, node.attributes);
   return status.ok() ? status : Annotate(status, node.Describe());
+}
+
+Attributes WithDefaults(OpId op, Attributes attributes) {
+  for (const AttributeDef& def : DefOf(op).attributes) {
+    if (def.name.empty() || attributes.Find(def.name) != nullptr) continue;
+    if (auto fallback = DefaultOf(def))
+      attributes.Set({std::string(def.name), *std::move(fallback)});
+  }
+  return attributes;
 }
 
 absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits) {

@@ -15,6 +15,9 @@ namespace troupe {
 // Checks the node's attributes and fills in the defaults.
 absl::Status CompleteAttributes(Node& node);
 
+// `attributes`, together with the defaults of the built-in operator `op` for those that it lacks.
+Attributes WithDefaults(OpId op, Attributes attributes = {});
+
 // Checks the operands of a node that is not a stage, and gives its outputs, without names.
 absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits);
 

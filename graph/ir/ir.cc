@@ -74,7 +74,9 @@ ValueInfo ValueInfo::OfConstant(Tensor tensor, ConstantId id) {
   return {.type = std::move(type), .constant = std::move(tensor), .constant_id = id};
 }
 
-std::string_view Node::op_name() const { return op != nullptr ? op->name : "Stage"; }
+OpId Node::op_id() const { return op != nullptr ? op->id : OpId::kStage; }
+
+std::string_view Node::op_name() const { return op != nullptr ? op->name : NameOf(OpId::kStage); }
 
 std::string Node::Describe() const {
   return op != nullptr ? Cat("node '", name, "' (", op->name, ")") : Cat("stage '", name, "'");
@@ -91,6 +93,8 @@ bool Node::HasSubgraphs() const {
   ForEachSubgraph(*this, [&](const GraphIr&) { found = !custom; });
   return found;
 }
+
+bool Node::OnlyMovesData() const { return op != nullptr && op->moves_data; }
 
 int Node::Nesting() const {
   int depth = 0;

@@ -9,6 +9,8 @@
 #include <typeinfo>
 #include <vector>
 
+#include "graph/ir/attribute_keys.h"
+#include "graph/ir/op_id.h"
 #include "troupe/attributes.h"
 #include "troupe/graph.h"
 #include "troupe/limits.h"
@@ -59,11 +61,15 @@ struct ValueInfo {
 struct Node {
   // "node 'conv1' (Conv)", for errors.
   std::string Describe() const;
+  OpId op_id() const;
+  bool Is(OpId id) const { return op_id() == id; }
+  // For messages, traces and files. To tell operators apart, use Is or the traits in OpDef.
   std::string_view op_name() const;
-  bool Is(std::string_view op) const { return op_name() == op; }
   // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
   bool HasEffects() const;
   bool HasSubgraphs() const;
+  // Whether every element that it gives is a copy of an element of an operand.
+  bool OnlyMovesData() const;
   // How deep its subgraphs go, and its number of nodes with theirs.
   int Nesting() const;
   int64_t TotalNodes() const;
@@ -71,7 +77,7 @@ struct Node {
 
   std::string name;
   const OpDef* op = nullptr;  // Null for a stage.
-  Attributes attributes;      // Complete: defaults are filled in.
+  Attributes attributes;      // All that the operator defines, with defaults filled in.
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::vector<ValueId> after;  // Values that it waits for and does not read.

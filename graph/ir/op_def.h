@@ -6,13 +6,17 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/types/span.h"
 #include "graph/base/status.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ir/node_view.h"
+#include "graph/ir/op_id.h"
 
 namespace troupe {
 
@@ -38,20 +42,32 @@ struct AttributeDef {
   std::string_view choices;  // Of a string, as "first|second"; the first is the default.
 };
 
-constexpr AttributeDef IntAttribute(std::string_view name, int fallback = 0) {
-  return {name, AttributeKind::kInt, false, static_cast<double>(fallback)};
+template <class Stored, size_t index = 0>
+constexpr AttributeKind KindStoredAs() {
+  if constexpr (std::is_same_v<Stored, std::variant_alternative_t<index, Attribute::Value>>) {
+    return static_cast<AttributeKind>(index);
+  } else {
+    return KindStoredAs<Stored, index + 1>();
+  }
 }
-constexpr AttributeDef FloatAttribute(std::string_view name, double fallback) {
-  return {name, AttributeKind::kFloat, false, fallback};
+
+constexpr AttributeDef IntAttribute(IntKey key, int fallback = 0) {
+  return {key.name, AttributeKind::kInt, false, static_cast<double>(fallback)};
 }
-constexpr AttributeDef ChoiceAttribute(std::string_view name, std::string_view choices) {
-  return {name, AttributeKind::kString, false, 0, choices};
+constexpr AttributeDef FloatAttribute(FloatKey key, double fallback) {
+  return {key.name, AttributeKind::kFloat, false, fallback};
 }
-constexpr AttributeDef OptionalAttribute(std::string_view name, AttributeKind kind) {
-  return {name, kind};
+constexpr AttributeDef ChoiceAttribute(ChoiceKey key, std::string_view choices) {
+  return {key.name, AttributeKind::kString, false, 0, choices};
 }
-constexpr AttributeDef RequiredAttribute(std::string_view name, AttributeKind kind) {
-  return {name, kind, true};
+// By default it is false, an empty list or the unknown dtype.
+template <class Stored, class Result>
+constexpr AttributeDef OptionalAttribute(AttributeKey<Stored, Result> key) {
+  return {key.name, KindStoredAs<Stored>()};
+}
+template <class Stored, class Result>
+constexpr AttributeDef RequiredAttribute(AttributeKey<Stored, Result> key) {
+  return {key.name, KindStoredAs<Stored>(), true};
 }
 
 // A node under inference. Its operand count and attributes have been checked against the
@@ -83,7 +99,8 @@ constexpr bool HasOperand(uint32_t operands, size_t index) {
 inline constexpr int kVariadic = INT_MAX;
 
 struct OpDef {
-  std::string_view name;
+  OpId id;
+  std::string_view name = NameOf(id);
   // For the manual: the operands, then what it computes. "x, w, [bias]: Convolution over ...".
   std::string_view summary;
 
@@ -109,14 +126,29 @@ struct OpDef {
   bool view = false;
   // Each output element depends only on the elements at its place in the broadcast operands.
   bool elementwise = false;
+  // Swapping the two operands does not change the result.
+  bool commutative = false;
+  // Every output element is a copy of an element of an operand. This is also true of any view.
+  bool moves_data = view;
+  // It slides a window over spatial axes, as convolutions and pools do.
+  bool has_window = false;
+  // It multiplies operands 0 and 1 as MatMul does, and so has MatMul's `transpose_b`.
+  bool matrix_product = false;
   // Made by passes only; the builder does not know it.
   bool fused = false;
+
+  // The fused operator that computes this one and then a bias, a residual and an activation.
+  std::optional<OpId> with_epilogue;
+  // For a fused operator on 8-bit tensors: the float operator that it stands for.
+  std::optional<OpId> float_form;
 
   // Arithmetic operations at known shapes. Null means about one for each element read or written.
   double (*operations)(const NodeView&) = nullptr;
 };
 
-// Null if there is no such built-in operator.
+// Requires a built-in operator.
+const OpDef& DefOf(OpId id);
+// For names that come from users or files. Null if there is no such built-in operator.
 const OpDef* FindOp(std::string_view name);
 std::vector<const OpDef*> AllOps();
 

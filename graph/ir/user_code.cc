@@ -24,7 +24,11 @@ CustomDef::CustomDef(std::string name, CustomOp op)
     : name(std::move(name)),
       op(std::move(op)),
       // Not quite variadic, so that any operand may be left out.
-      def{.name = this->name, .min_inputs = 0, .max_inputs = kVariadic - 1, .infer = InferCustom} {}
+      def{.id = OpId::kCustom,
+          .name = this->name,
+          .min_inputs = 0,
+          .max_inputs = kVariadic - 1,
+          .infer = InferCustom} {}
 
 absl::StatusOr<CustomOp::Inferred> CustomDef::Infer(const NodeView& node) const {
   if (!op.infer || !op.run) return Invalid("a custom operator needs both `infer` and `run`");

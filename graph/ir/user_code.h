@@ -43,8 +43,8 @@ struct CustomDef {
   OpDef def;
 };
 
-// A second name of the registered operator `name`. It is never a built-in one's, so Node::Is is
-// never true of a custom node.
+// A second name of the registered operator `name`. It is never a built-in one's, so messages and
+// files can tell the two apart.
 std::string RegisteredName(std::string name);
 // Its inverse, which does not depend on the built-in operators of this release.
 std::string_view GivenName(std::string_view registered);

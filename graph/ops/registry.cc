@@ -1,5 +1,6 @@
 #include "graph/ops/registry.h"
 
+#include <array>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,17 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
 };
 
 }  // namespace
+
+const OpDef& DefOf(OpId id) {
+  static const auto kById = [] {
+    std::array<const OpDef*, kNumBuiltInOps> by_id = {};
+    for (const auto family : kFamilies) {
+      for (const OpDef& op : family()) by_id[static_cast<size_t>(op.id)] = &op;
+    }
+    return by_id;
+  }();
+  return *kById[static_cast<size_t>(id)];
+}
 
 const OpDef* FindOp(std::string_view name) {
   for (const auto family : kFamilies) {

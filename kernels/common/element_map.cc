@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/movement/rearrange.h"
 #include "graph/ops/movement/regions.h"
 
@@ -61,21 +62,21 @@ StridedView TileView(const Shape& x, const Shape& y, const Attributes& /*attribu
 }
 
 StridedView DepthToSpaceView(const Shape& x, const Shape& y, const Attributes& attributes) {
-  const int64_t block = attributes.Int("block");
-  return attributes.String("mode") == "dcr"
+  const int64_t block = attr::kBlock.Of(attributes);
+  return attr::kMode.Of(attributes) == "dcr"
              ? PermutedView({x[0], x[1], x[2], block, block, y[3]}, {0, 1, 3, 2, 4, 5})
              : PermutedView({x[0], x[1], x[2], y[3], block, block}, {0, 1, 4, 2, 5, 3});
 }
 
 StridedView SpaceToDepthView(const Shape& x, const Shape& y, const Attributes& attributes) {
-  const int64_t block = attributes.Int("block");
+  const int64_t block = attr::kBlock.Of(attributes);
   const Shape blocks = {x[0], y[1], block, y[2], block, x[3]};
-  return attributes.String("mode") == "dcr" ? PermutedView(blocks, {0, 1, 3, 2, 4, 5})
-                                            : PermutedView(blocks, {0, 1, 3, 5, 2, 4});
+  return attr::kMode.Of(attributes) == "dcr" ? PermutedView(blocks, {0, 1, 3, 2, 4, 5})
+                                             : PermutedView(blocks, {0, 1, 3, 5, 2, 4});
 }
 
 PadMode PadModeOf(const Attributes& attributes) {
-  const std::string_view mode = attributes.String("mode");
+  const std::string_view mode = attr::kMode.Of(attributes);
   if (mode == "reflect") return PadMode::kReflect;
   if (mode == "symmetric") return PadMode::kSymmetric;
   if (mode == "edge") return PadMode::kEdge;

@@ -73,7 +73,7 @@ absl::StatusOr<std::unique_ptr<BoundKernel>> BindReferenceKernel(const NodeView&
     bound->scratch_bytes = inferred.scratch_bytes;
     return bound;
   }
-  const reference::Entry* entry = reference::Find(node.node().op_name());
+  const reference::Entry* entry = reference::Find(node.node().op_id());
   if (entry == nullptr) return Unsupported("the operator has no kernel");
   return std::make_unique<BoundReference>(*entry, !entry->takes_halves && HasHalves(node));
 }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/window.h"
 #include "troupe/attributes.h"
 
@@ -23,10 +24,10 @@ struct PoolGeometry {
   };
 
   PoolGeometry(const Attributes& attributes, const Shape& x)
-      : window(ResolveWindow(attributes, Spatial(x), attributes.Ints("window"))),
+      : window(ResolveWindow(attributes, Spatial(x), attr::kWindow.Of(attributes))),
         batch(x.front()),
         channels(x.back()),
-        count_pads(attributes.Bool("count_pads")) {}
+        count_pads(attr::kCountPads.Find(attributes).value_or(false)) {}
 
   int64_t output_rows() const { return batch * window[0].output * window[1].output; }
   int64_t output_width() const { return window[2].output; }

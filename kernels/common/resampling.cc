@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/movement/resize.h"
 #include "kernels/common/axes.h"
 
@@ -10,7 +11,7 @@ namespace troupe {
 namespace {
 
 bool CropsToRoi(const Attributes& attributes) {
-  return attributes.String("coordinates") == "tf_crop_and_resize";
+  return attr::kCoordinates.Of(attributes) == "tf_crop_and_resize";
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ double ResampledAxis::Coordinate(int64_t index) const {
     const double exact = position / scale;
     return exact < 0x1p22 ? static_cast<float>(exact) : exact;
   };
-  const std::string_view mode = attributes->String("coordinates");
+  const std::string_view mode = attr::kCoordinates.Of(*attributes);
   if (mode == "asymmetric") return unscaled(x);
   if (mode == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   if (mode == "align_corners") return to == 1 ? 0 : x * (in - 1) / (out - 1);
@@ -53,7 +54,7 @@ bool ResampledAxis::IsOutside(int64_t index) const {
 
 int64_t ResampledAxis::Nearest(int64_t index) const {
   const double x = Coordinate(index);
-  const std::string_view rounding = attributes->String("rounding");
+  const std::string_view rounding = attr::kRounding.Of(*attributes);
   double nearest = std::ceil(x - 0.5);
   if (rounding == "round_prefer_ceil") nearest = std::floor(x + 0.5);
   if (rounding == "floor") nearest = std::floor(x);
@@ -62,12 +63,12 @@ int64_t ResampledAxis::Nearest(int64_t index) const {
 }
 
 void ResampledAxis::ForEachTap(int64_t index, absl::FunctionRef<void(int64_t, double)> add) const {
-  const bool cubic = attributes->String("mode") == "cubic";
-  const bool exclude_outside = attributes->Bool("exclude_outside");
-  const double a = attributes->Float("cubic_coeff_a");
+  const bool cubic = attr::kMode.Of(*attributes) == "cubic";
+  const bool exclude_outside = attr::kExcludeOutside.Of(*attributes);
+  const double a = attr::kCubicCoeffA.Of(*attributes);
   const double factor = scale != 0 ? scale : static_cast<double>(to) / static_cast<double>(from);
   // Antialiasing widens the filter to cover the samples that shrinking would skip.
-  const double width = attributes->Bool("antialias") ? std::max(1 / factor, 1.0) : 1;
+  const double width = attr::kAntialias.Of(*attributes) ? std::max(1 / factor, 1.0) : 1;
   const double x = Coordinate(index);
   const auto weight = [&](int64_t tap) {
     if (exclude_outside && (tap < 0 || tap >= from)) return 0.0;
@@ -88,13 +89,13 @@ void ResampledAxis::ForEachTap(int64_t index, absl::FunctionRef<void(int64_t, do
 ResampledAxes FindResampledAxes(const Attributes& attributes, const Shape& x, const Shape& y,
                                 absl::Span<const int64_t> sizes, absl::Span<const float> scales,
                                 absl::Span<const float> roi) {
-  const absl::Span<const int64_t> listed = attributes.Ints("axes");
+  const absl::Span<const int64_t> listed = attr::kAxes.Of(attributes);
   const size_t count = listed.empty() ? x.size() : listed.size();
   const auto axis_at = [&](size_t i) {
     return listed.empty() ? static_cast<int>(i) : PositiveAxis(listed[i], x.size());
   };
   double common_scale = 0;
-  if (const std::string_view aspect = attributes.String("aspect");
+  if (const std::string_view aspect = attr::kAspect.Of(attributes);
       scales.empty() && aspect != "stretch") {
     AxisNumbers from;
     for (size_t i = 0; i < count; ++i) from.push_back(x[axis_at(i)]);

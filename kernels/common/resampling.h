@@ -8,6 +8,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/functional/function_ref.h"
 #include "absl/types/span.h"
+#include "graph/ir/attribute_keys.h"
 #include "troupe/attributes.h"
 
 namespace troupe {
@@ -18,8 +19,8 @@ double CubicWeight(double distance, double a);
 // Where a sample of integers goes that lies halfway between two.
 struct Ties {
   explicit Ties(const Attributes& attributes)
-      : away(attributes.String("ties") == "away"),
-        origin(attributes.String("ties") == "odd" ? 1 : 0) {}
+      : away(attr::kTies.Of(attributes) == "away"),
+        origin(attr::kTies.Of(attributes) == "odd" ? 1 : 0) {}
 
   bool away;       // From zero.
   int32_t origin;  // Otherwise to an even distance from this.

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "graph/base/status.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/reference/registry.h"
 
 namespace troupe::reference {
@@ -42,10 +43,10 @@ absl::Status Attention(KernelContext& context) {
         for (int64_t i = 0; i < shape.depth; ++i) {
           dot += at(kAttentionQuery, shape.query, query, i) * at(kAttentionKey, shape.key, i, key);
         }
-        scores[key] = dot * attributes.Float("scale") +
+        scores[key] = dot * attr::kScale.Of(attributes) +
                       (masked ? at(kAttentionMask, shape.mask, query, key) : 0);
       }
-      SoftmaxInPlace(scores, attributes.Bool("zero_nans"));
+      SoftmaxInPlace(scores, attr::kZeroNans.Of(attributes));
       for (int64_t i = 0; i < shape.value_depth; ++i) {
         double sum = 0;
         for (int64_t key = 0; key < shape.keys; ++key) {
@@ -59,7 +60,7 @@ absl::Status Attention(KernelContext& context) {
   return absl::OkStatus();
 }
 
-constexpr Entry kAttentionKernels[] = {{"Attention", Attention}};
+constexpr Entry kAttentionKernels[] = {{OpId::kAttention, Attention}};
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/broadcast.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
@@ -79,9 +80,9 @@ absl::Status Divide(KernelContext& context) {
 }
 
 absl::Status ScaledAdd(KernelContext& context) {
-  const float a_factor = context.attributes().Float("a_factor");
-  const float b_factor = context.attributes().Float("b_factor");
-  const float shift = context.attributes().Float("shift");
+  const float a_factor = attr::kAFactor.Of(context);
+  const float b_factor = attr::kBFactor.Of(context);
+  const float shift = attr::kShift.Of(context);
   return CombineChunks<double>(context, [&](double* a, const double* b, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const float rest = std::fma(static_cast<float>(b[i]), b_factor, shift);
@@ -120,7 +121,7 @@ constexpr auto kFlooredQuotient = []<class Wide>(Wide a, Wide b) -> Wide {
 };
 
 absl::Status RunMod(KernelContext& context) {
-  const bool truncated = context.attributes().Bool("truncated");
+  const bool truncated = attr::kTruncated.Of(context);
   return truncated ? Divide<kTruncatedMod>(context) : Divide<kFlooredMod>(context);
 }
 
@@ -206,34 +207,35 @@ absl::Status RunSelect(KernelContext& context) {
 #define TROUPE_OF_A_AND_B(expression) CombineNumbers<[](auto a, auto b) { return expression; }>
 
 constexpr Entry kBinaryKernels[] = {
-    {"Add", TROUPE_OF_A_AND_B(Plus(a, b)), kTakesHalves},
-    {"Sub", TROUPE_OF_A_AND_B(Minus(a, b)), kTakesHalves},
-    {"Mul", TROUPE_OF_A_AND_B(Times(a, b)), kTakesHalves},
-    {"Min", TROUPE_OF_A_AND_B(Smaller(a, b)), kTakesHalves},
-    {"Max", TROUPE_OF_A_AND_B(Larger(a, b)), kTakesHalves},
-    {"SquaredDifference", TROUPE_OF_A_AND_B(Times(Minus(a, b), Minus(a, b))), kTakesHalves},
-    {"PRelu", TROUPE_OF_A_AND_B(IsNegative(a) ? Times(a, b) : a), kTakesHalves},
-    {"Div", Divide<kQuotient>, kTakesHalves},
-    {"FloorDiv", RunFloorDiv, kTakesHalves},
-    {"Mod", RunMod, kTakesHalves},
-    {"Pow", RunPow, kTakesHalves},
-    {"Atan2", CombineAs<double, [](double y, double x) { return std::atan2(y, x); }>, kTakesHalves},
-    {"Equal", CompareAnything<std::equal_to{}>, kTakesHalves},
-    {"NotEqual", CompareAnything<std::not_equal_to{}>, kTakesHalves},
-    {"Less", CombineNumbers<std::less{}>, kTakesHalves},
-    {"LessEqual", CombineNumbers<std::less_equal{}>, kTakesHalves},
-    {"Greater", CombineNumbers<std::greater{}>, kTakesHalves},
-    {"GreaterEqual", CombineNumbers<std::greater_equal{}>, kTakesHalves},
-    {"And", CombineAs<int64_t, std::bit_and{}>},
-    {"Or", CombineAs<int64_t, std::bit_or{}>},
-    {"Xor", CombineAs<int64_t, std::bit_xor{}>},
-    {"BitwiseAnd", CombineAs<int64_t, std::bit_and{}>},
-    {"BitwiseOr", CombineAs<int64_t, std::bit_or{}>},
-    {"BitwiseXor", CombineAs<int64_t, std::bit_xor{}>},
-    {"ShiftLeft", CombineAs<uint64_t, ShiftedLeft>},
-    {"ShiftRight", RunShiftRight},
-    {"ScaledAdd", ScaledAdd},
-    {"Select", RunSelect, kTakesHalves},
+    {OpId::kAdd, TROUPE_OF_A_AND_B(Plus(a, b)), kTakesHalves},
+    {OpId::kSub, TROUPE_OF_A_AND_B(Minus(a, b)), kTakesHalves},
+    {OpId::kMul, TROUPE_OF_A_AND_B(Times(a, b)), kTakesHalves},
+    {OpId::kMin, TROUPE_OF_A_AND_B(Smaller(a, b)), kTakesHalves},
+    {OpId::kMax, TROUPE_OF_A_AND_B(Larger(a, b)), kTakesHalves},
+    {OpId::kSquaredDifference, TROUPE_OF_A_AND_B(Times(Minus(a, b), Minus(a, b))), kTakesHalves},
+    {OpId::kPRelu, TROUPE_OF_A_AND_B(IsNegative(a) ? Times(a, b) : a), kTakesHalves},
+    {OpId::kDiv, Divide<kQuotient>, kTakesHalves},
+    {OpId::kFloorDiv, RunFloorDiv, kTakesHalves},
+    {OpId::kMod, RunMod, kTakesHalves},
+    {OpId::kPow, RunPow, kTakesHalves},
+    {OpId::kAtan2, CombineAs<double, [](double y, double x) { return std::atan2(y, x); }>,
+     kTakesHalves},
+    {OpId::kEqual, CompareAnything<std::equal_to{}>, kTakesHalves},
+    {OpId::kNotEqual, CompareAnything<std::not_equal_to{}>, kTakesHalves},
+    {OpId::kLess, CombineNumbers<std::less{}>, kTakesHalves},
+    {OpId::kLessEqual, CombineNumbers<std::less_equal{}>, kTakesHalves},
+    {OpId::kGreater, CombineNumbers<std::greater{}>, kTakesHalves},
+    {OpId::kGreaterEqual, CombineNumbers<std::greater_equal{}>, kTakesHalves},
+    {OpId::kAnd, CombineAs<int64_t, std::bit_and{}>},
+    {OpId::kOr, CombineAs<int64_t, std::bit_or{}>},
+    {OpId::kXor, CombineAs<int64_t, std::bit_xor{}>},
+    {OpId::kBitwiseAnd, CombineAs<int64_t, std::bit_and{}>},
+    {OpId::kBitwiseOr, CombineAs<int64_t, std::bit_or{}>},
+    {OpId::kBitwiseXor, CombineAs<int64_t, std::bit_xor{}>},
+    {OpId::kShiftLeft, CombineAs<uint64_t, ShiftedLeft>},
+    {OpId::kShiftRight, RunShiftRight},
+    {OpId::kScaledAdd, ScaledAdd},
+    {OpId::kSelect, RunSelect, kTakesHalves},
 };
 
 #undef TROUPE_OF_A_AND_B

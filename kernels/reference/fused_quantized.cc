@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string_view>
 #include <utility>
 
 #include "graph/ir/op_def.h"
@@ -53,16 +52,18 @@ class DequantizedContext final : public ConvertedContext {
         y = std::min(std::max(y, clamp.alpha), clamp.beta);
       }
     }
-    QuantizeInto(output(0), Spread(attributes().Floats("scales")[0]),
-                 Spread(static_cast<double>(attributes().Ints("zero_points")[0])),
+    QuantizeInto(output(0), Spread(attr::kScales.Of(attributes())[0]),
+                 Spread(static_cast<double>(attr::kZeroPoints.Of(attributes())[0])),
                  /*ties_away=*/false, original_.output(0));
   }
 };
 
-absl::Status RunDequantized(KernelContext& context, std::string_view op) {
-  DequantizedContext floats(context, FindOp(op)->max_inputs);
-  const bool recurrent = op == "Lstm" || op == "Rnn";
-  const bool by_columns = op == "FusedMatMul" && !context.attributes().Bool("transpose_b");
+template <OpId quantized>
+absl::Status RunDequantized(KernelContext& context) {
+  const OpId op = *DefOf(quantized).float_form;
+  DequantizedContext floats(context, DefOf(op).max_inputs);
+  const bool recurrent = op == OpId::kLstm || op == OpId::kRnn;
+  const bool by_columns = op == OpId::kFusedMatMul && !attr::kTransposeB.Of(context);
   TROUPE_RETURN_IF_ERROR(
       floats.Dequantize(recurrent ? RecurrentOperand::kW : 0, recurrent || by_columns ? 1 : 0));
   TROUPE_RETURN_IF_ERROR(Find(op)->run(floats));
@@ -79,17 +80,17 @@ absl::Status LookUpBytes(KernelContext& context) {
 }
 
 constexpr Entry kFusedQuantizedKernels[] = {
-    {"QuantizedFusedConv", [](KernelContext& c) { return RunDequantized(c, "FusedConv"); }},
-    {"QuantizedFusedMatMul", [](KernelContext& c) { return RunDequantized(c, "FusedMatMul"); }},
-    {"QuantizedAdd", [](KernelContext& c) { return RunDequantized(c, "Add"); }},
-    {"QuantizedSub", [](KernelContext& c) { return RunDequantized(c, "Sub"); }},
-    {"QuantizedMul", [](KernelContext& c) { return RunDequantized(c, "Mul"); }},
-    {"QuantizedAveragePool", [](KernelContext& c) { return RunDequantized(c, "AveragePool"); }},
-    {"QuantizedReduceMean", [](KernelContext& c) { return RunDequantized(c, "ReduceMean"); }},
-    {"QuantizedSoftmax", [](KernelContext& c) { return RunDequantized(c, "Softmax"); }},
-    {"QuantizedLstm", [](KernelContext& c) { return RunDequantized(c, "Lstm"); }},
-    {"QuantizedRnn", [](KernelContext& c) { return RunDequantized(c, "Rnn"); }},
-    {"Lookup", LookUpBytes},
+    {OpId::kQuantizedFusedConv, RunDequantized<OpId::kQuantizedFusedConv>},
+    {OpId::kQuantizedFusedMatMul, RunDequantized<OpId::kQuantizedFusedMatMul>},
+    {OpId::kQuantizedAdd, RunDequantized<OpId::kQuantizedAdd>},
+    {OpId::kQuantizedSub, RunDequantized<OpId::kQuantizedSub>},
+    {OpId::kQuantizedMul, RunDequantized<OpId::kQuantizedMul>},
+    {OpId::kQuantizedAveragePool, RunDequantized<OpId::kQuantizedAveragePool>},
+    {OpId::kQuantizedReduceMean, RunDequantized<OpId::kQuantizedReduceMean>},
+    {OpId::kQuantizedSoftmax, RunDequantized<OpId::kQuantizedSoftmax>},
+    {OpId::kQuantizedLstm, RunDequantized<OpId::kQuantizedLstm>},
+    {OpId::kQuantizedRnn, RunDequantized<OpId::kQuantizedRnn>},
+    {OpId::kLookup, LookUpBytes},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "absl/functional/function_ref.h"
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/operands.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
@@ -20,7 +21,7 @@ using PlaceWalk = absl::Status (*)(const KernelContext&, PlaceVisitor);
 absl::Status WalkAxisSlices(const KernelContext& context, PlaceVisitor visit) {
   const Tensor& indices = context.input(1);
   const AroundAxes x(context.input(0).shape(), AxisAttribute(context));
-  const AroundAxes lists(indices.shape(), context.attributes().Int("batch_dims"), indices.rank());
+  const AroundAxes lists(indices.shape(), attr::kBatchDims.Of(context), indices.rank());
   for (int64_t outer = 0; outer < x.outer; ++outer) {
     const int64_t batch = outer / (x.outer / lists.outer);
     for (int64_t i = 0; i < lists.size; ++i) {
@@ -49,7 +50,7 @@ absl::Status WalkSingleElements(const KernelContext& context, PlaceVisitor visit
 absl::Status WalkCoordinates(const KernelContext& context, PlaceVisitor visit) {
   const Tensor& x = context.input(0);
   const Tensor& indices = context.input(1);
-  const int batch_dims = static_cast<int>(context.attributes().Int("batch_dims"));
+  const int batch_dims = static_cast<int>(attr::kBatchDims.Find(context).value_or(0));
   const AroundAxes lists(indices.shape(), batch_dims, indices.rank() - 1);
   const int depth = static_cast<int>(lists.inner);
   const int64_t count = Product(absl::MakeSpan(x.shape()).subspan(batch_dims + depth));
@@ -84,7 +85,7 @@ absl::Status ScatterAlong(KernelContext& context, PlaceWalk walk) {
   const Tensor& updates = context.input(2);
   Tensor& y = context.output(0);
   CopyElements(context.input(0), 0, y, 0, y.size());
-  const std::string_view reduction = context.attributes().String("reduction");
+  const std::string_view reduction = attr::kReduction.Of(context);
   if (reduction == "none") {
     return walk(context, [&](int64_t place, int64_t picked, int64_t count) {
       CopyElements(updates, picked, y, place, count);
@@ -110,8 +111,8 @@ absl::Status RunOneHot(KernelContext& context) {
   const Tensor& indices = context.input(0);
   const Tensor& values = context.input(2);
   Tensor& y = context.output(0);
-  const AroundAxes hot(y.shape(), PositiveAxis(context.attributes().Int("axis"), y.rank()));
-  const int64_t lowest = context.attributes().Bool("ignore_negative") ? 0 : -hot.size;
+  const AroundAxes hot(y.shape(), PositiveAxis(attr::kAxis.Of(context), y.rank()));
+  const int64_t lowest = attr::kIgnoreNegative.Of(context) ? 0 : -hot.size;
   CopyElements(values, 0, y, 0, y.size(), /*step=*/0);
   for (int64_t i = 0; i < indices.size(); ++i) {
     const int64_t index = IndexAt(indices, i);
@@ -123,12 +124,12 @@ absl::Status RunOneHot(KernelContext& context) {
 }
 
 constexpr Entry kIndexingKernels[] = {
-    {"Gather", RunGather<WalkAxisSlices>, kTakesHalves},
-    {"GatherElements", RunGather<WalkSingleElements>, kTakesHalves},
-    {"GatherND", RunGather<WalkCoordinates>, kTakesHalves},
-    {"ScatterElements", RunScatter<WalkSingleElements>},
-    {"ScatterND", RunScatter<WalkCoordinates>},
-    {"OneHot", RunOneHot, kTakesHalves},
+    {OpId::kGather, RunGather<WalkAxisSlices>, kTakesHalves},
+    {OpId::kGatherElements, RunGather<WalkSingleElements>, kTakesHalves},
+    {OpId::kGatherND, RunGather<WalkCoordinates>, kTakesHalves},
+    {OpId::kScatterElements, RunScatter<WalkSingleElements>},
+    {OpId::kScatterND, RunScatter<WalkCoordinates>},
+    {OpId::kOneHot, RunOneHot, kTakesHalves},
 };
 
 }  // namespace

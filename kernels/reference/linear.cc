@@ -8,6 +8,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/ir/infer.h"
 #include "graph/ops/layers/fused_linear.h"
 #include "graph/ops/layers/window.h"
 #include "kernels/reference/activations.h"
@@ -112,7 +113,7 @@ const Tensor* LayerOperandIfAny(const KernelContext& context, LayerOperand opera
 
 Convolution ConvolutionOf(const KernelContext& context) {
   return {context.input(kLayerInput), context.input(kLayerWeights),
-          LayerOperandIfAny(context, kLayerBias), context.attributes().Int("groups")};
+          LayerOperandIfAny(context, kLayerBias), attr::kGroups.Of(context)};
 }
 
 absl::Status ConvInto(KernelContext& context, Tensor& output) {
@@ -224,14 +225,19 @@ absl::Status SeparableConv(KernelContext& context) {
   ActivateInPlace(Activation::Inner(context.attributes()), nullptr, between);
   Convolution pointwise = {between, context.input(kPointwiseWeights),
                            LayerOperandIfAny(context, kPointwiseBias), /*groups=*/1};
-  pointwise.window = ResolveWindow({}, Spatial(shape), Spatial(pointwise.w.shape()));
+  pointwise.window =
+      ResolveWindow(WithDefaults(OpId::kConv), Spatial(shape), Spatial(pointwise.w.shape()));
   TROUPE_RETURN_IF_ERROR(Convolve(context, pointwise, context.output(0)));
   return FinishLayer(context);
 }
 
 constexpr Entry kLinearKernels[] = {
-    {"Conv", Conv},           {"ConvTranspose", ConvTranspose}, {"MatMul", MatMul},
-    {"FusedConv", FusedConv}, {"FusedMatMul", FusedMatMul},     {"SeparableConv", SeparableConv},
+    {OpId::kConv, Conv},
+    {OpId::kConvTranspose, ConvTranspose},
+    {OpId::kMatMul, MatMul},
+    {OpId::kFusedConv, FusedConv},
+    {OpId::kFusedMatMul, FusedMatMul},
+    {OpId::kSeparableConv, SeparableConv},
 };
 
 }  // namespace
@@ -240,7 +246,7 @@ absl::Status ConvolveInto(KernelContext& context, const Tensor& x, const Tensor&
                           Tensor& output) {
   const Attributes& attributes = context.attributes();
   const Window window = ResolveWindow(attributes, Spatial(x.shape()), Spatial(w.shape()));
-  return Convolve(context, {x, w, nullptr, attributes.Int("groups"), window}, output);
+  return Convolve(context, {x, w, nullptr, attr::kGroups.Of(attributes), window}, output);
 }
 
 absl::Status MultiplyInto(KernelContext& context, const Tensor& a, const Tensor& b,

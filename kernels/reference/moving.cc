@@ -65,8 +65,8 @@ AxisNumbers ListOperand(const KernelContext& context, int index) {
   return list;
 }
 
-int AxisAttribute(const KernelContext& context, std::string_view name) {
-  return PositiveAxis(context.attributes().Int(name), context.input(0).rank());
+int AxisAttribute(const KernelContext& context, IntKey key) {
+  return PositiveAxis(key.Of(context), context.input(0).rank());
 }
 
 }  // namespace troupe::reference

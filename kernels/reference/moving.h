@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "absl/types/span.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "troupe/context.h"
 
@@ -24,7 +25,7 @@ bool StepThrough(absl::Span<const int64_t> shape, absl::Span<int64_t> index);
 AxisNumbers ListOperand(const KernelContext& context, int index);
 
 // An attribute that names an axis of the first operand, as one that is not negative.
-int AxisAttribute(const KernelContext& context, std::string_view name = "axis");
+int AxisAttribute(const KernelContext& context, IntKey key = attr::kAxis);
 
 }  // namespace troupe::reference
 

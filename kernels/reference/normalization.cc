@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
@@ -12,7 +13,7 @@ namespace {
 template <bool logarithm>
 absl::Status RunSoftmax(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
+  const AroundAxes around = AroundAxes::Of(x.shape(), attr::kAxis.Of(context));
   for (int64_t line = 0; line < around.lines() && !context.stopped(); ++line) {
     const int64_t first = around.LineStart(line);
     const auto along = [&](auto visit) { ForEachWide(x, first, around.inner, around.size, visit); };
@@ -47,9 +48,9 @@ double FactorAt(const KernelContext& context, int operand, int64_t index, double
 template <bool centred>
 absl::Status RunLayerNorm(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
+  const AroundAxes around = AroundAxes::Of(x.shape(), attr::kAxis.Of(context));
   const int64_t size = around.size * around.inner;
-  const double epsilon = context.attributes().Float("epsilon");
+  const double epsilon = attr::kEpsilon.Of(context);
   for (int64_t first = 0; first < x.size() && !context.stopped(); first += size) {
     double sum = 0;
     if (centred) ForEachWide(x, first, 1, size, [&](int64_t, double value) { sum += value; });
@@ -68,10 +69,10 @@ absl::Status RunLayerNorm(KernelContext& context) {
 
 absl::Status RunLrn(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const int64_t size = context.attributes().Int("size");
-  const double alpha = context.attributes().Float("alpha");
-  const double beta = context.attributes().Float("beta");
-  const double bias = context.attributes().Float("bias");
+  const int64_t size = attr::kSize.Of(context);
+  const double alpha = attr::kAlpha.Of(context);
+  const double beta = attr::kBeta.Of(context);
+  const double bias = attr::kBias.Of(context);
   const int64_t channels = x.shape().back();
   const double element_ns = 30 + static_cast<double>(std::min(size, channels));
   context.ParallelFor(x.size(), element_ns, [&](int64_t begin, int64_t end) {
@@ -89,11 +90,11 @@ absl::Status RunLrn(KernelContext& context) {
 }
 
 constexpr Entry kNormalizationKernels[] = {
-    {"Softmax", RunSoftmax<false>, kTakesHalves},
-    {"LogSoftmax", RunSoftmax<true>, kTakesHalves},
-    {"LayerNorm", RunLayerNorm<true>, kTakesHalves},
-    {"RmsNorm", RunLayerNorm<false>, kTakesHalves},
-    {"Lrn", RunLrn, kTakesHalves},
+    {OpId::kSoftmax, RunSoftmax<false>, kTakesHalves},
+    {OpId::kLogSoftmax, RunSoftmax<true>, kTakesHalves},
+    {OpId::kLayerNorm, RunLayerNorm<true>, kTakesHalves},
+    {OpId::kRmsNorm, RunLayerNorm<false>, kTakesHalves},
+    {OpId::kLrn, RunLrn, kTakesHalves},
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <functional>
 
 #include "absl/functional/function_ref.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/pool_geometry.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
@@ -85,7 +86,7 @@ int64_t ChannelsFirstIndex(const PoolGeometry& geometry, int64_t pixel, int64_t 
 absl::Status RunMaxPoolIndices(KernelContext& context) {
   const Tensor& x = context.input(0);
   const PoolGeometry geometry(context.attributes(), x.shape());
-  const bool column_major = context.attributes().Bool("column_major");
+  const bool column_major = attr::kColumnMajor.Of(context);
   return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
     return PoolEach<int64_t>(context, geometry, [&](const auto& patch, int64_t channel) {
       const int64_t pixel = FindMaximum<Wide>(x, geometry, patch, channel).pixel;
@@ -95,9 +96,9 @@ absl::Status RunMaxPoolIndices(KernelContext& context) {
 }
 
 constexpr Entry kPoolingKernels[] = {
-    {"AveragePool", RunAveragePool, kTakesHalves},
-    {"MaxPool", RunMaxPool, kTakesHalves},
-    {"MaxPoolIndices", RunMaxPoolIndices, kTakesHalves},
+    {OpId::kAveragePool, RunAveragePool, kTakesHalves},
+    {OpId::kMaxPool, RunMaxPool, kTakesHalves},
+    {OpId::kMaxPoolIndices, RunMaxPoolIndices, kTakesHalves},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/common/int8_range.h"
 #include "kernels/reference/linear.h"
@@ -20,18 +21,18 @@ Tensor Borrowed(absl::Span<const T> values) {
 // From the operand of a Quantize or a Dequantize, or else from its attribute.
 Spread StatedSpread(const KernelContext& context, int operand, const Tensor& attribute) {
   return {context.has_input(operand) ? context.input(operand) : attribute, context.input(0).shape(),
-          context.attributes().Int("axis"), 0};
+          attr::kAxis.Of(context), 0};
 }
 Spread StatedScales(const KernelContext& context) {
-  return StatedSpread(context, 1, Borrowed(context.attributes().Floats("scales")));
+  return StatedSpread(context, 1, Borrowed(attr::kScales.Of(context)));
 }
 Spread StatedZeroPoints(const KernelContext& context) {
-  return StatedSpread(context, 2, Borrowed(context.attributes().Ints("zero_points")));
+  return StatedSpread(context, 2, Borrowed(attr::kZeroPoints.Of(context)));
 }
 
 absl::Status Quantize(KernelContext& context) {
   QuantizeInto(context.input(0), StatedScales(context), StatedZeroPoints(context),
-               context.attributes().String("ties") == "away", context.output(0));
+               attr::kTies.Of(context) == "away", context.output(0));
   return absl::OkStatus();
 }
 
@@ -53,7 +54,7 @@ absl::Status DynamicQuantize(KernelContext& context) {
       least = std::min(least, static_cast<float>(value));
       greatest = std::max(greatest, static_cast<float>(value));
     });
-    const ByteRange range(least, greatest, context.attributes().Bool("symmetric"));
+    const ByteRange range(least, greatest, attr::kSymmetric.Of(context));
     scales.mutable_data<float>()[i] = range.scale;
     zero_points.mutable_data<uint8_t>()[i] = range.zero_point;
   }
@@ -87,11 +88,11 @@ absl::Status IntegerProduct(KernelContext& context) {
 }
 
 constexpr Entry kQuantizationKernels[] = {
-    {"Quantize", Quantize},
-    {"Dequantize", Dequantize},
-    {"DynamicQuantize", DynamicQuantize},
-    {"IntegerMatMul", IntegerProduct<MultiplyInto, -2, -1>},
-    {"IntegerConv", IntegerProduct<ConvolveInto, 0, 0>},
+    {OpId::kQuantize, Quantize},
+    {OpId::kDequantize, Dequantize},
+    {OpId::kDynamicQuantize, DynamicQuantize},
+    {OpId::kIntegerMatMul, IntegerProduct<MultiplyInto, -2, -1>},
+    {OpId::kIntegerConv, IntegerProduct<ConvolveInto, 0, 0>},
 };
 
 }  // namespace

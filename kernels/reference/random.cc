@@ -2,6 +2,7 @@
 #include <cstdint>
 #include <numbers>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/reference/registry.h"
 
 namespace troupe::reference {
@@ -25,8 +26,8 @@ float StandardNormal(uint64_t bits) {
 }
 
 absl::Status RunRandom(KernelContext& context) {
-  const bool normal = context.attributes().String("distribution") == "normal";
-  const uint64_t state = RandomBits(context.attributes().Int("seed"), 0);
+  const bool normal = attr::kDistribution.Of(context) == "normal";
+  const uint64_t state = RandomBits(attr::kSeed.Of(context), 0);
   const absl::Span<float> out = context.output(0).mutable_values<float>();
   for (size_t i = 0; i < out.size(); ++i) {
     const uint64_t bits = RandomBits(state, i);
@@ -35,7 +36,7 @@ absl::Status RunRandom(KernelContext& context) {
   return absl::OkStatus();
 }
 
-constexpr Entry kRandomKernels[] = {{"Random", RunRandom}};
+constexpr Entry kRandomKernels[] = {{OpId::kRandom, RunRandom}};
 
 }  // namespace
 

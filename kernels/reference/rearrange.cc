@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/movement/regions.h"
 #include "kernels/common/element_map.h"
 #include "kernels/common/operands.h"
@@ -17,7 +18,7 @@ absl::Status RunShape(KernelContext& context) {
   const Shape& shape = context.input(0).shape();
   const Attributes& attributes = context.attributes();
   const AxisSlice axes =
-      SliceAxis(std::ssize(shape), attributes.Int("start"), attributes.Int("end"), 1);
+      SliceAxis(std::ssize(shape), attr::kStart.Of(attributes), attr::kEnd.Of(attributes), 1);
   std::copy_n(shape.begin() + axes.start, axes.count, context.output(0).mutable_data<int64_t>());
   return absl::OkStatus();
 }
@@ -123,8 +124,8 @@ absl::Status RunRange(KernelContext& context) {
 
 absl::Status RunReverseSequence(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const int time_axis = AxisAttribute(context, "time_axis");
-  const int batch_axis = AxisAttribute(context, "batch_axis");
+  const int time_axis = AxisAttribute(context, attr::kTimeAxis);
+  const int batch_axis = AxisAttribute(context, attr::kBatchAxis);
   const AroundAxes time(x.shape(), time_axis);
   const AroundAxes batch(x.shape(), batch_axis);
   const int64_t run = std::min(time.inner, batch.inner);
@@ -147,7 +148,7 @@ absl::Status RunTrilu(KernelContext& context) {
   const int64_t columns = x.shape().back();
   const int64_t k =
       context.has_input(1) ? std::clamp(IndexAt(context.input(1), 0), -rows, columns) : 0;
-  const bool lower = context.attributes().Bool("lower");
+  const bool lower = attr::kLower.Of(context);
   CopyElements(x, 0, y, 0, x.size());
   for (int64_t row = 0; row < x.size() / columns; ++row) {
     const int64_t edge = std::clamp<int64_t>(row % rows + k + (lower ? 1 : 0), 0, columns);
@@ -157,20 +158,20 @@ absl::Status RunTrilu(KernelContext& context) {
 }
 
 constexpr Entry kRearrangeKernels[] = {
-    {"Shape", RunShape, kTakesHalves},
-    {"Size", RunSize, kTakesHalves},
-    {"Transpose", RunStrided<TransposeView>, kTakesHalves},
-    {"Expand", RunStrided<ExpandView>, kTakesHalves},
-    {"Tile", RunStrided<TileView>, kTakesHalves},
-    {"DepthToSpace", RunStrided<DepthToSpaceView>, kTakesHalves},
-    {"SpaceToDepth", RunStrided<SpaceToDepthView>, kTakesHalves},
-    {"Slice", RunSlice, kTakesHalves},
-    {"Concat", RunConcat, kTakesHalves},
-    {"Split", RunSplit, kTakesHalves},
-    {"Pad", RunPad, kTakesHalves},
-    {"Range", RunRange},
-    {"ReverseSequence", RunReverseSequence, kTakesHalves},
-    {"Trilu", RunTrilu, kTakesHalves},
+    {OpId::kShape, RunShape, kTakesHalves},
+    {OpId::kSize, RunSize, kTakesHalves},
+    {OpId::kTranspose, RunStrided<TransposeView>, kTakesHalves},
+    {OpId::kExpand, RunStrided<ExpandView>, kTakesHalves},
+    {OpId::kTile, RunStrided<TileView>, kTakesHalves},
+    {OpId::kDepthToSpace, RunStrided<DepthToSpaceView>, kTakesHalves},
+    {OpId::kSpaceToDepth, RunStrided<SpaceToDepthView>, kTakesHalves},
+    {OpId::kSlice, RunSlice, kTakesHalves},
+    {OpId::kConcat, RunConcat, kTakesHalves},
+    {OpId::kSplit, RunSplit, kTakesHalves},
+    {OpId::kPad, RunPad, kTakesHalves},
+    {OpId::kRange, RunRange},
+    {OpId::kReverseSequence, RunReverseSequence, kTakesHalves},
+    {OpId::kTrilu, RunTrilu, kTakesHalves},
 };
 
 }  // namespace

@@ -184,9 +184,9 @@ absl::Status RunRecurrent(KernelContext& context) {
 }
 
 constexpr Entry kRecurrentKernels[] = {
-    {"Rnn", RunRecurrent<Cell::kRnn>, kTakesHalves},
-    {"Gru", RunRecurrent<Cell::kGru>, kTakesHalves},
-    {"Lstm", RunRecurrent<Cell::kLstm>, kTakesHalves},
+    {OpId::kRnn, RunRecurrent<Cell::kRnn>, kTakesHalves},
+    {OpId::kGru, RunRecurrent<Cell::kGru>, kTakesHalves},
+    {OpId::kLstm, RunRecurrent<Cell::kLstm>, kTakesHalves},
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <functional>
 #include <utility>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
@@ -57,8 +58,8 @@ absl::Status RunReduction(KernelContext& context) {
 template <class Order>
 absl::Status RunArgExtreme(KernelContext& context) {
   const Tensor& x = context.input(0);
-  const AroundAxes around = AroundAxes::Of(x.shape(), context.attributes().Int("axis"));
-  const bool last = context.attributes().Bool("last");
+  const AroundAxes around = AroundAxes::Of(x.shape(), attr::kAxis.Of(context));
+  const bool last = attr::kLast.Of(context);
   auto* indices = context.output(0).mutable_data<int64_t>();
   return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
     context.ParallelFor(around.lines(), 2.0 * around.size, [&](int64_t begin, int64_t end) {
@@ -79,8 +80,8 @@ absl::Status RunArgExtreme(KernelContext& context) {
 absl::Status RunCumSum(KernelContext& context) {
   const Tensor& x = context.input(0);
   const AroundAxes around = AroundAxes::Of(x.shape(), ReadWide<int64_t>(context.input(1), 0));
-  const bool exclusive = context.attributes().Bool("exclusive");
-  const bool reverse = context.attributes().Bool("reverse");
+  const bool exclusive = attr::kExclusive.Of(context);
+  const bool reverse = attr::kReverse.Of(context);
   const int64_t step = reverse ? -around.inner : around.inner;
   return VisitWide(x.dtype(), [&]<class Wide>(Wide) {
     for (int64_t line = 0; line < around.lines(); ++line) {
@@ -128,15 +129,15 @@ absl::Status RunDet(KernelContext& context) {
 }
 
 constexpr Entry kReductionKernels[] = {
-    {"ReduceSum", RunReduction<Folding::kSum>, kTakesHalves},
-    {"ReduceMean", RunReduction<Folding::kMean>, kTakesHalves},
-    {"ReduceProd", RunReduction<Folding::kProduct>, kTakesHalves},
-    {"ReduceMax", RunReduction<Folding::kMax>, kTakesHalves},
-    {"ReduceMin", RunReduction<Folding::kMin>, kTakesHalves},
-    {"ArgMax", RunArgExtreme<std::greater<>>, kTakesHalves},
-    {"ArgMin", RunArgExtreme<std::less<>>, kTakesHalves},
-    {"CumSum", RunCumSum, kTakesHalves},
-    {"Det", RunDet, kTakesHalves},
+    {OpId::kReduceSum, RunReduction<Folding::kSum>, kTakesHalves},
+    {OpId::kReduceMean, RunReduction<Folding::kMean>, kTakesHalves},
+    {OpId::kReduceProd, RunReduction<Folding::kProduct>, kTakesHalves},
+    {OpId::kReduceMax, RunReduction<Folding::kMax>, kTakesHalves},
+    {OpId::kReduceMin, RunReduction<Folding::kMin>, kTakesHalves},
+    {OpId::kArgMax, RunArgExtreme<std::greater<>>, kTakesHalves},
+    {OpId::kArgMin, RunArgExtreme<std::less<>>, kTakesHalves},
+    {OpId::kCumSum, RunCumSum, kTakesHalves},
+    {OpId::kDet, RunDet, kTakesHalves},
 };
 
 }  // namespace

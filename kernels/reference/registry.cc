@@ -24,7 +24,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
 
 }  // namespace
 
-const Entry* Find(std::string_view op) {
+const Entry* Find(OpId op) {
   for (const auto family : kFamilies) {
     for (const Entry& entry : family()) {
       if (entry.op == op) return &entry;

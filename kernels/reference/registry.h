@@ -2,10 +2,9 @@
 #ifndef TROUPE_KERNELS_REFERENCE_REGISTRY_H_
 #define TROUPE_KERNELS_REFERENCE_REGISTRY_H_
 
-#include <string_view>
-
 #include "absl/status/status.h"
 #include "absl/types/span.h"
+#include "graph/ir/op_id.h"
 #include "troupe/context.h"
 
 namespace troupe::reference {
@@ -13,7 +12,7 @@ namespace troupe::reference {
 // A kernel never sees float16 or bfloat16 unless it sets `takes_halves`: it is given float32
 // copies, and its results are rounded back.
 struct Entry {
-  std::string_view op;
+  OpId op;
   absl::Status (*run)(KernelContext&);
   bool takes_halves = false;
 };
@@ -38,7 +37,7 @@ absl::Span<const Entry> QuantizationKernels();
 absl::Span<const Entry> FusedQuantizedKernels();
 
 // Null if the operator has none.
-const Entry* Find(std::string_view op);
+const Entry* Find(OpId op);
 
 }  // namespace troupe::reference
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/resampling.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
@@ -21,7 +22,7 @@ absl::Status PickNearestAlong(const Context& context, const ResampledAxis& axis,
                               Tensor& y) {
   const AroundAxes from(x.shape(), axis.axis);
   const double extrapolation =
-      RoundedFor(y.dtype(), Ties(*axis.attributes), axis.attributes->Float("extrapolation_value"));
+      RoundedFor(y.dtype(), Ties(*axis.attributes), attr::kExtrapolationValue.Of(*axis.attributes));
   for (int64_t i = 0; i < axis.to && !context.stopped(); ++i) {
     const bool outside = axis.IsOutside(i);
     const int64_t source = outside ? 0 : axis.Nearest(i);
@@ -42,7 +43,7 @@ absl::Status PickNearestAlong(const Context& context, const ResampledAxis& axis,
 void InterpolateAlong(const Context& context, const ResampledAxis& axis, const Tensor& x,
                       Tensor& y) {
   const AroundAxes from(x.shape(), axis.axis);
-  const double extrapolation = axis.attributes->Float("extrapolation_value");
+  const double extrapolation = attr::kExtrapolationValue.Of(*axis.attributes);
   for (int64_t i = 0; i < axis.to && !context.stopped(); ++i) {
     const auto sums = [&](int64_t outer) {
       return y.mutable_data<double>() + (outer * axis.to + i) * from.inner;
@@ -74,7 +75,7 @@ absl::Status RunResize(KernelContext& context) {
   std::ranges::sort(axes, {}, [](const ResampledAxis& axis) {
     return std::pair(axis.to > axis.from, axis.axis);
   });
-  const bool interpolates = context.attributes().String("mode") != "nearest" && !axes.empty();
+  const bool interpolates = attr::kMode.Of(context) != "nearest" && !axes.empty();
   if (interpolates) {
     TROUPE_ASSIGN_OR_RETURN(x, context.Allocate(DType::kFloat64, x.shape()));
     Widen(context.input(0), 0, 1, x.size(), x.mutable_data<double>());
@@ -100,7 +101,7 @@ absl::Status RunResize(KernelContext& context) {
   return absl::OkStatus();
 }
 
-constexpr Entry kResizeKernels[] = {{"Resize", RunResize}};
+constexpr Entry kResizeKernels[] = {{OpId::kResize, RunResize}};
 
 }  // namespace
 

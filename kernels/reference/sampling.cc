@@ -7,6 +7,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/window.h"
 #include "kernels/common/operands.h"
 #include "kernels/common/resampling.h"
@@ -28,9 +29,9 @@ struct SampleTaps {
 class GridSampler {
  public:
   explicit GridSampler(const Attributes& attributes)
-      : mode_(attributes.String("mode")),
-        padding_(attributes.String("padding")),
-        align_corners_(attributes.Bool("align_corners")) {}
+      : mode_(attr::kMode.Of(attributes)),
+        padding_(attr::kPadding.Of(attributes)),
+        align_corners_(attr::kAlignCorners.Of(attributes)) {}
 
   // Taps on zero padding are left out.
   SampleTaps TapsAt(double coordinate, int64_t size) const {
@@ -112,11 +113,11 @@ absl::Status SampleGrid(KernelContext& context) {
 struct RoiAxis {
   static absl::StatusOr<RoiAxis> Of(const Attributes& attributes, double from, double to,
                                     int64_t bins, int64_t size) {
-    const double scale = attributes.Float("scale");
-    const bool half_pixel = attributes.Bool("half_pixel");
+    const double scale = attr::kScale.Of(attributes);
+    const bool half_pixel = attr::kHalfPixel.Of(attributes);
     const double length = half_pixel ? (to - from) * scale : std::max((to - from) * scale, 1.0);
     RoiAxis axis{from * scale - (half_pixel ? 0.5 : 0), length / static_cast<double>(bins),
-                 attributes.Int("samples"), size};
+                 attr::kSamples.Of(attributes), size};
     if (axis.samples > 0) return axis;
     if (!(axis.bin <= 16.0 * static_cast<double>(size + 1))) {
       return Invalid("a box from ", from, " to ", to, " is far larger than the image");
@@ -175,7 +176,7 @@ absl::Status AlignRois(KernelContext& context) {
   const Attributes& attributes = context.attributes();
   const Tensor& x = context.input(0);
   Tensor& y = context.output(0);
-  const bool is_max = attributes.String("mode") == "max";
+  const bool is_max = attr::kMode.Of(attributes) == "max";
   const int64_t bins = y.dim(1) * y.dim(2);
   for (int64_t roi = 0; roi < y.dim(0); ++roi) {
     const int64_t image = IndexAt(context.input(2), roi);
@@ -205,7 +206,8 @@ absl::Status RunRoiAlign(KernelContext& context) {
                                    [&]<class T>(T) { return AlignRois<T>(context); });
 }
 
-constexpr Entry kSamplingKernels[] = {{"GridSample", RunGridSample}, {"RoiAlign", RunRoiAlign}};
+constexpr Entry kSamplingKernels[] = {{OpId::kGridSample, RunGridSample},
+                                      {OpId::kRoiAlign, RunRoiAlign}};
 
 }  // namespace
 

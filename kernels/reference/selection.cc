@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/operands.h"
 #include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
@@ -90,7 +91,7 @@ absl::Status RunTopK(KernelContext& context) {
   const int axis = AxisAttribute(context);
   const AroundAxes lines(x.shape(), axis);
   const int64_t k = context.output(0).dim(axis);
-  const int64_t flip = context.attributes().Bool("smallest") ? 0 : ~int64_t{0};
+  const int64_t flip = attr::kSmallest.Of(context) ? 0 : ~int64_t{0};
   TROUPE_ASSIGN_OR_RETURN(const OrderKeys keys, OrderKeys::Of(context, x));
   TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {lines.size}));
   const absl::Span<int64_t> order = indices.mutable_values<int64_t>();
@@ -159,7 +160,7 @@ absl::StatusOr<absl::Span<const int64_t>> GroupEqualSlices(KernelContext& contex
     if (count == 0 || slice(i) != slice(firsts[count - 1])) firsts[count++] = i;
     first_of[i] = firsts[count - 1];
   }
-  if (context.attributes().Bool("keep_order")) std::sort(firsts.begin(), firsts.begin() + count);
+  if (attr::kKeepOrder.Of(context)) std::sort(firsts.begin(), firsts.begin() + count);
   return firsts.first(count);
 }
 
@@ -234,7 +235,7 @@ absl::Span<const int64_t> ChooseBoxes(const KernelContext& context, const float*
                                       absl::Span<int64_t> order) {
   const float max_overlap = context.has_input(3) ? *context.input(3).data<float>() : 0;
   const float min_score = context.has_input(4) ? *context.input(4).data<float>() : -INFINITY;
-  const bool centred = context.attributes().Bool("center_point_box");
+  const bool centred = attr::kCenterPointBox.Of(context);
   size_t candidates = 0;
   for (int64_t i = 0; i < std::ssize(order); ++i) {
     if (scores[i] > min_score) order[candidates++] = i;
@@ -282,10 +283,10 @@ absl::Status RunNonMaxSuppression(KernelContext& context) {
 }
 
 constexpr Entry kSelectionKernels[] = {
-    {"TopK", RunTopK},
-    {"NonZero", RunNonZero},
-    {"Unique", RunUnique},
-    {"NonMaxSuppression", RunNonMaxSuppression},
+    {OpId::kTopK, RunTopK},
+    {OpId::kNonZero, RunNonZero},
+    {OpId::kUnique, RunUnique},
+    {OpId::kNonMaxSuppression, RunNonMaxSuppression},
 };
 
 }  // namespace

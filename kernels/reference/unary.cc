@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "absl/functional/function_ref.h"
+#include "graph/ir/attribute_keys.h"
 #include "kernels/reference/activations.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
@@ -45,8 +46,10 @@ absl::Status MapBits(KernelContext& context) {
 // `function` takes x, and then the attributes alpha and beta if it needs them.
 template <auto function>
 absl::Status MapFloats(KernelContext& context) {
-  const double alpha = context.attributes().Float("alpha");
-  const double beta = context.attributes().Float("beta");
+  constexpr bool kHasBeta = std::invocable<decltype(function), double, double, double>;
+  constexpr bool kHasAlpha = kHasBeta || std::invocable<decltype(function), double, double>;
+  const double alpha = kHasAlpha ? attr::kAlpha.Of(context) : 0;
+  const double beta = kHasBeta ? attr::kBeta.Of(context) : 0;
   return MapWide<double>(context, 8, [=](double x) -> double {
     if constexpr (std::invocable<decltype(function), double>) {
       return function(x);
@@ -59,18 +62,18 @@ absl::Status MapFloats(KernelContext& context) {
 }
 
 absl::Status RunGelu(KernelContext& context) {
-  const bool by_tanh = context.attributes().String("approximate") == "tanh";
+  const bool by_tanh = attr::kApproximate.Of(context) == "tanh";
   return by_tanh ? MapFloats<TanhGeluOf>(context) : MapFloats<GeluOf>(context);
 }
 
 absl::Status RunClamp(KernelContext& context) {
   const DType dtype = context.input(0).dtype();
   return VisitWide(dtype, [&]<class Wide>(Wide) {
-    const auto bound = [&](std::string_view name) {
-      return std::clamp(Converted<Wide>(context.attributes().Float(name)), LeastOf<Wide>(dtype),
+    const auto bound = [&](FloatKey key) {
+      return std::clamp(Converted<Wide>(key.Of(context)), LeastOf<Wide>(dtype),
                         GreatestOf<Wide>(dtype));
     };
-    return MapWide<Wide>(context, 1, [low = bound("min"), high = bound("max")](Wide x) {
+    return MapWide<Wide>(context, 1, [low = bound(attr::kMin), high = bound(attr::kMax)](Wide x) {
       return Smaller(Larger(x, low), high);
     });
   });
@@ -89,47 +92,47 @@ double RoundToEven(double x) {
 #define TROUPE_OF_X(expression) MapFloats<[](double x) { return expression; }>
 
 constexpr Entry kUnaryKernels[] = {
-    {"Abs", MapNumbers<kMagnitude>, kTakesHalves},
-    {"Neg", MapNumbers<[](auto x) { return Negated(x); }>, kTakesHalves},
-    {"Sign", MapNumbers<kSignum>, kTakesHalves},
-    {"Square", MapNumbers<[](auto x) { return Times(x, x); }>, kTakesHalves},
-    {"Relu", MapNumbers<[](auto x) { return IsNegative(x) ? 0 : x; }>, kTakesHalves},
-    {"Cast", MapNumbers<[](auto x) { return x; }>, kTakesHalves},
-    {"Clamp", RunClamp, kTakesHalves},
-    {"Not", MapBits<[](int64_t x) { return x == 0; }>},
-    {"BitwiseNot", MapBits<[](int64_t x) { return ~x; }>},
-    {"IsNaN", TROUPE_OF_X(std::isnan(x)), kTakesHalves},
-    {"IsInf", TROUPE_OF_X(std::isinf(x)), kTakesHalves},
-    {"Floor", TROUPE_OF_X(std::floor(x)), kTakesHalves},
-    {"Ceil", TROUPE_OF_X(std::ceil(x)), kTakesHalves},
-    {"Round", MapFloats<RoundToEven>, kTakesHalves},
-    {"Sqrt", TROUPE_OF_X(std::sqrt(x)), kTakesHalves},
-    {"Rsqrt", TROUPE_OF_X(1 / std::sqrt(x)), kTakesHalves},
-    {"Reciprocal", TROUPE_OF_X(1 / x), kTakesHalves},
-    {"Exp", TROUPE_OF_X(std::exp(x)), kTakesHalves},
-    {"Log", TROUPE_OF_X(std::log(x)), kTakesHalves},
-    {"Sin", TROUPE_OF_X(std::sin(x)), kTakesHalves},
-    {"Cos", TROUPE_OF_X(std::cos(x)), kTakesHalves},
-    {"Tan", TROUPE_OF_X(std::tan(x)), kTakesHalves},
-    {"Asin", TROUPE_OF_X(std::asin(x)), kTakesHalves},
-    {"Acos", TROUPE_OF_X(std::acos(x)), kTakesHalves},
-    {"Atan", TROUPE_OF_X(std::atan(x)), kTakesHalves},
-    {"Sinh", TROUPE_OF_X(std::sinh(x)), kTakesHalves},
-    {"Cosh", TROUPE_OF_X(std::cosh(x)), kTakesHalves},
-    {"Tanh", TROUPE_OF_X(std::tanh(x)), kTakesHalves},
-    {"Asinh", TROUPE_OF_X(std::asinh(x)), kTakesHalves},
-    {"Acosh", TROUPE_OF_X(std::acosh(x)), kTakesHalves},
-    {"Atanh", TROUPE_OF_X(std::atanh(x)), kTakesHalves},
-    {"Erf", TROUPE_OF_X(std::erf(x)), kTakesHalves},
-    {"Sigmoid", MapFloats<SigmoidOf>, kTakesHalves},
-    {"LeakyRelu", MapFloats<LeakyReluOf>, kTakesHalves},
-    {"Elu", MapFloats<EluOf>, kTakesHalves},
-    {"Softplus", MapFloats<SoftplusOf>, kTakesHalves},
-    {"HardSigmoid", MapFloats<HardSigmoidOf>, kTakesHalves},
-    {"HardSwish", MapFloats<HardSwishOf>, kTakesHalves},
-    {"Mish", TROUPE_OF_X(GatedBy(x, std::tanh(SoftplusOf(x)))), kTakesHalves},
-    {"Swish", MapFloats<SwishOf>, kTakesHalves},
-    {"Gelu", RunGelu, kTakesHalves},
+    {OpId::kAbs, MapNumbers<kMagnitude>, kTakesHalves},
+    {OpId::kNeg, MapNumbers<[](auto x) { return Negated(x); }>, kTakesHalves},
+    {OpId::kSign, MapNumbers<kSignum>, kTakesHalves},
+    {OpId::kSquare, MapNumbers<[](auto x) { return Times(x, x); }>, kTakesHalves},
+    {OpId::kRelu, MapNumbers<[](auto x) { return IsNegative(x) ? 0 : x; }>, kTakesHalves},
+    {OpId::kCast, MapNumbers<[](auto x) { return x; }>, kTakesHalves},
+    {OpId::kClamp, RunClamp, kTakesHalves},
+    {OpId::kNot, MapBits<[](int64_t x) { return x == 0; }>},
+    {OpId::kBitwiseNot, MapBits<[](int64_t x) { return ~x; }>},
+    {OpId::kIsNaN, TROUPE_OF_X(std::isnan(x)), kTakesHalves},
+    {OpId::kIsInf, TROUPE_OF_X(std::isinf(x)), kTakesHalves},
+    {OpId::kFloor, TROUPE_OF_X(std::floor(x)), kTakesHalves},
+    {OpId::kCeil, TROUPE_OF_X(std::ceil(x)), kTakesHalves},
+    {OpId::kRound, MapFloats<RoundToEven>, kTakesHalves},
+    {OpId::kSqrt, TROUPE_OF_X(std::sqrt(x)), kTakesHalves},
+    {OpId::kRsqrt, TROUPE_OF_X(1 / std::sqrt(x)), kTakesHalves},
+    {OpId::kReciprocal, TROUPE_OF_X(1 / x), kTakesHalves},
+    {OpId::kExp, TROUPE_OF_X(std::exp(x)), kTakesHalves},
+    {OpId::kLog, TROUPE_OF_X(std::log(x)), kTakesHalves},
+    {OpId::kSin, TROUPE_OF_X(std::sin(x)), kTakesHalves},
+    {OpId::kCos, TROUPE_OF_X(std::cos(x)), kTakesHalves},
+    {OpId::kTan, TROUPE_OF_X(std::tan(x)), kTakesHalves},
+    {OpId::kAsin, TROUPE_OF_X(std::asin(x)), kTakesHalves},
+    {OpId::kAcos, TROUPE_OF_X(std::acos(x)), kTakesHalves},
+    {OpId::kAtan, TROUPE_OF_X(std::atan(x)), kTakesHalves},
+    {OpId::kSinh, TROUPE_OF_X(std::sinh(x)), kTakesHalves},
+    {OpId::kCosh, TROUPE_OF_X(std::cosh(x)), kTakesHalves},
+    {OpId::kTanh, TROUPE_OF_X(std::tanh(x)), kTakesHalves},
+    {OpId::kAsinh, TROUPE_OF_X(std::asinh(x)), kTakesHalves},
+    {OpId::kAcosh, TROUPE_OF_X(std::acosh(x)), kTakesHalves},
+    {OpId::kAtanh, TROUPE_OF_X(std::atanh(x)), kTakesHalves},
+    {OpId::kErf, TROUPE_OF_X(std::erf(x)), kTakesHalves},
+    {OpId::kSigmoid, MapFloats<SigmoidOf>, kTakesHalves},
+    {OpId::kLeakyRelu, MapFloats<LeakyReluOf>, kTakesHalves},
+    {OpId::kElu, MapFloats<EluOf>, kTakesHalves},
+    {OpId::kSoftplus, MapFloats<SoftplusOf>, kTakesHalves},
+    {OpId::kHardSigmoid, MapFloats<HardSigmoidOf>, kTakesHalves},
+    {OpId::kHardSwish, MapFloats<HardSwishOf>, kTakesHalves},
+    {OpId::kMish, TROUPE_OF_X(GatedBy(x, std::tanh(SoftplusOf(x)))), kTakesHalves},
+    {OpId::kSwish, MapFloats<SwishOf>, kTakesHalves},
+    {OpId::kGelu, RunGelu, kTakesHalves},
 };
 
 #undef TROUPE_OF_X

@@ -27,7 +27,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context) {
   for (const auto family : kFamilies) {
     for (const Entry& entry : family()) {
-      if (entry.op != kAnyOp && !context.node().Is(entry.op)) continue;
+      if (entry.op != kAnyOp && !context.node().Is(*entry.op)) continue;
       absl::StatusOr<std::unique_ptr<Kernel>> kernel = entry.pack(context);
       if (!kernel.ok() || *kernel != nullptr) return kernel;
     }

@@ -3,10 +3,11 @@
 #define TROUPE_KERNELS_SIMD_REGISTRY_H_
 
 #include <memory>
-#include <string_view>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "graph/ir/op_id.h"
 #include "kernels/common/kernel.h"
 
 namespace troupe::simd {
@@ -14,12 +15,12 @@ namespace troupe::simd {
 // `pack` returns null to leave a node, say one of a rare dtype, to a later entry or to the
 // reference kernel.
 struct Entry {
-  std::string_view op;
+  std::optional<OpId> op;
   absl::StatusOr<std::unique_ptr<Kernel>> (*pack)(PackContext&);
 };
 
 // The `op` of an entry that looks at every node.
-inline constexpr std::string_view kAnyOp = "*";
+inline constexpr std::optional<OpId> kAnyOp;
 
 absl::Span<const Entry> MovementKernels();
 absl::Span<const Entry> ElementwiseKernels();

@@ -12,6 +12,12 @@ from pathlib import PurePosixPath
 
 MAX_FILES_IN_FOLDER = 30
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
+# The public API knows operators and attributes by name. These folders must not.
+BY_IDENTITY = re.compile(r"graph/(ir|ops|passes|builder)/|kernels/|executor/(?!nnapi)")
+BY_SPELLING = re.compile(
+    r'(\.|->)(Ints?|Bool|Floats?|String|Type|Find(<[\w:]+>)?)\("\w+"|FindOp\("\w+"'
+    r"|op_name\(\)( [=!]=|\.\w+_with)"
+)
 
 
 def crowded_folders(sources: Mapping[str, str]) -> Iterator[str]:
@@ -38,6 +44,13 @@ def include_cycle(sources: Mapping[str, str]) -> Iterator[str]:
         yield "\n  ".join(["These folders depend on each other:", *steps])
 
 
+def operators_by_spelling(sources: Mapping[str, str]) -> Iterator[str]:
+    for path, text in sources.items():
+        if BY_IDENTITY.match(path):
+            for found in BY_SPELLING.finditer(text):
+                yield f"{path}: use OpId, a trait or a key from attr:: in place of {found[0]}"
+
+
 def folder_of(path: str) -> str:
     """The public headers of a layer count as one folder."""
     layer, is_public, _ = path.partition("/include/")
@@ -50,7 +63,7 @@ def main() -> int:
     for path in listing.splitlines():
         with open(path, encoding="utf-8") as file:
             sources[path] = file.read()
-    problems = [*crowded_folders(sources), *include_cycle(sources)]
+    problems = [*crowded_folders(sources), *include_cycle(sources), *operators_by_spelling(sources)]
     print(*problems, sep="\n", end="\n" if problems else "", file=sys.stderr)
     return 1 if problems else 0
 

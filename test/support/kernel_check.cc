@@ -6,7 +6,6 @@
 #include "executor/interpreter/evaluate.h"
 #include "executor/interpreter/late_node.h"
 #include "graph/base/size_limits.h"
-#include "graph/ops/layers/fused_quantized.h"
 #include "kernels/common/kernel.h"
 #include "test/support/ops.h"
 
@@ -67,7 +66,7 @@ class CuttingContext final : public SerialContext {
 class KernelTrial {
  public:
   KernelTrial(const NodeView& planned, absl::Span<OpData* const> inputs, Isa isa)
-      : inputs_(inputs), actual_(Must(ActualNode::Infer(planned, inputs, kHighestLimits))) {
+      : inputs_(inputs), actual_(Must(LateNode::Infer(planned, inputs, kHighestLimits))) {
     GuardedPacking packing(planned, isa);
     kernel_ = Must(PackKernel(packing));
     bound_ = Must(BindKernel(*kernel_, actual_.view()));
@@ -125,7 +124,7 @@ class KernelTrial {
   }
 
   absl::Span<OpData* const> inputs_;
-  ActualNode actual_;
+  LateNode actual_;
   std::unique_ptr<Kernel> kernel_;
   std::unique_ptr<BoundKernel> bound_;
 };
@@ -161,7 +160,8 @@ void CheckKernels(const Graph& graph, const std::vector<Tensor>& inputs, double 
   const std::vector<Tensor> expected = Must(Interpret(graph, inputs));
   const GraphIr optimized = Optimized(graph);
   std::vector<std::optional<Isa>> isas = {std::nullopt};
-  const bool may_use_vnni = OpNames(optimized).find(kQuantizedPrefix) != std::string::npos;
+  const bool may_use_vnni = std::ranges::any_of(
+      optimized.nodes, [](const Node& node) { return node.op != nullptr && node.op->float_form; });
   for (const Isa isa : SupportedIsas()) {
     if (may_use_vnni || !isa.has_vnni) isas.emplace_back(isa);
   }

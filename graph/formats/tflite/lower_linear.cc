@@ -37,7 +37,7 @@ absl::StatusOr<Attributes> Conv3DAttributes(const schema::Conv3DOptions& options
 bool HasByteWeights(Operator& op, int axis) {
   const Tensor* weights = op.builder().ConstantOf(op.input(1));
   const TensorType type = op.type(1);
-  return weights != nullptr && IsByte(type.dtype) && weights->rank() >= 2 && weights->size() > 0 &&
+  return weights != nullptr && Is8Bit(type.dtype) && weights->rank() >= 2 && weights->size() > 0 &&
          weights->size() / weights->dim(axis) <= kMaxIntegerDepth &&
          (!IsQuantizedAlongAxis(type) || type.quantization->axis == axis);
 }

@@ -40,7 +40,7 @@ absl::Status CheckOnTensors(const Graph& graph, std::string_view name,
 absl::Status InferCall(Inference& node) {
   std::vector<ValueInfo> arguments;
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 0, arguments));
-  const Graph& callee = *node.attributes().Find<Graph>("callee");
+  const Graph& callee = attr::kCallee.Of(node);
   TROUPE_RETURN_IF_ERROR(CheckOnTensors(callee, "callee", arguments));
   for (TensorType& type : BestKnownResults(callee, arguments)) node.AddOutput(std::move(type));
   return absl::OkStatus();
@@ -51,8 +51,8 @@ absl::Status InferIf(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckCondition(node.input(0)));
   std::vector<ValueInfo> arguments;
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
-  const Graph& then_graph = *node.attributes().Find<Graph>("then");
-  const Graph& else_graph = *node.attributes().Find<Graph>("else");
+  const Graph& then_graph = attr::kThen.Of(node);
+  const Graph& else_graph = attr::kElse.Of(node);
   TROUPE_RETURN_IF_ERROR(CheckOnTensors(then_graph, "then", arguments));
   TROUPE_RETURN_IF_ERROR(CheckOnTensors(else_graph, "else", arguments));
   if (!std::ranges::equal(then_graph.outputs(), else_graph.outputs(), SameElements, &Port::type,
@@ -81,11 +81,11 @@ absl::Status InferLoop(Inference& node) {
   if (node.has_input(1)) TROUPE_RETURN_IF_ERROR(CheckCondition(node.input(1)));
   std::vector<ValueInfo> arguments = {{.type = {DType::kInt64, {}}}, {.type = {DType::kBool, {}}}};
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 2, arguments));
-  const Graph& body = *node.attributes().Find<Graph>("body");
+  const Graph& body = attr::kBody.Of(node);
   TROUPE_RETURN_IF_ERROR(CheckOnTensors(body, "body", arguments));
   const Types declared = DeclaredResults(body);
   TROUPE_RETURN_IF_ERROR(CheckCondition(declared[0]));
-  const int64_t carried = node.attributes().Int("carried");
+  const int64_t carried = attr::kCarried.Of(node);
   if (carried < 0 || carried > std::ssize(arguments) - 2 || carried >= std::ssize(declared) ||
       declared.size() == 1) {
     return Invalid("it cannot carry ", carried, " values with ", arguments.size(), " inputs and ",
@@ -114,23 +114,22 @@ absl::Status InferLoop(Inference& node) {
 }
 
 constexpr OpDef kControlFlowOps[] = {
-    {.name = "Call",
+    {.id = OpId::kCall,
      .summary = "arguments...: The outputs of the graph `callee`, which is planned for the shapes "
                 "that the arguments turn out to have.",
      .min_inputs = 0,
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("callee", AttributeKind::kGraph)},
+     .attributes = {RequiredAttribute(attr::kCallee)},
      .infer = InferCall,
      .data_dependent = true},
-    {.name = "If",
+    {.id = OpId::kIf,
      .summary = "condition, arguments...: The outputs of the graph `then` or `else` on the "
                 "arguments. Only that one runs.",
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("then", AttributeKind::kGraph),
-                    RequiredAttribute("else", AttributeKind::kGraph)},
+     .attributes = {RequiredAttribute(attr::kThen), RequiredAttribute(attr::kElse)},
      .infer = InferIf,
      .data_dependent = true},
-    {.name = "Loop",
+    {.id = OpId::kLoop,
      .summary = "[max_trips], [condition], carried..., captured...: Runs `body` while the "
                 "condition holds. It takes (iteration, "
                 "condition, carried..., captured...) and gives (condition, carried..., "
@@ -138,7 +137,7 @@ constexpr OpDef kControlFlowOps[] = {
                 "values, then the scanned ones stacked on a new first axis.",
      .min_inputs = 0,
      .max_inputs = kVariadic - 1,
-     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("carried")},
+     .attributes = {RequiredAttribute(attr::kBody), IntAttribute(attr::kCarried)},
      .infer = InferLoop,
      .data_dependent = true},
 };

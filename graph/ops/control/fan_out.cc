@@ -22,8 +22,8 @@ absl::Status CheckHasRows(const TensorType& type, std::string_view role) {
 }
 
 absl::Status InferMap(Inference& node) {
-  const Graph& body = *node.attributes().Find<Graph>("body");
-  if (node.attributes().Int("max_concurrency") < 0) return Invalid("max_concurrency is negative");
+  const Graph& body = attr::kBody.Of(node);
+  if (attr::kMaxConcurrency.Of(node) < 0) return Invalid("max_concurrency is negative");
   std::vector<ValueInfo> arguments(1);
   Dim count;
   if (node.input_info(0).is_tensor()) {
@@ -44,7 +44,7 @@ absl::Status InferMap(Inference& node) {
   Types results = BestKnownResults(body, arguments);
   for (int64_t i = 0; i < std::ssize(results); ++i) {
     const Port& port = body.outputs()[i];
-    if (std::ranges::count(node.attributes().Ints("listed"), i) > 0) {
+    if (std::ranges::count(attr::kListed.Of(node), i) > 0) {
       node.AddOutput(typeid(internal::List));
     } else if (*port.cpp_type == typeid(void)) {
       node.AddOutput(typeid(void));
@@ -65,14 +65,14 @@ absl::Status InferMap(Inference& node) {
 
 absl::Status CheckBatchSettings(const Inference& node) {
   const Attributes& settings = node.attributes();
-  if (settings.Int("max_rows") < 1) return Invalid("max_rows must be at least 1");
-  if (settings.Int("max_delay_us") < 0 || settings.Int("max_delay_us") > kMaxDelayUs)
+  if (attr::kMaxRows.Of(settings) < 1) return Invalid("max_rows must be at least 1");
+  if (attr::kMaxDelayUs.Of(settings) < 0 || attr::kMaxDelayUs.Of(settings) > kMaxDelayUs)
     return Invalid("max_delay must be between zero and an hour");
-  if (settings.Int("pad_axis") < 1) return Invalid("pad_axis must be at least 1");
-  const absl::Span<const int64_t> buckets = settings.Ints("buckets");
+  if (attr::kPadAxis.Of(settings) < 1) return Invalid("pad_axis must be at least 1");
+  const absl::Span<const int64_t> buckets = attr::kBuckets.Of(settings);
   if (std::ranges::adjacent_find(buckets, std::greater_equal()) != buckets.end())
     return Invalid("the buckets must rise: ", buckets);
-  const absl::Span<const float> pad_values = settings.Floats("pad_values");
+  const absl::Span<const float> pad_values = attr::kPadValues.Of(settings);
   if (std::ssize(pad_values) != node.num_inputs()) return Invalid("each operand needs a pad value");
   for (int i = 0; i < node.num_inputs(); ++i) {
     const DType dtype = node.input(i).dtype;
@@ -85,7 +85,7 @@ absl::Status CheckBatchSettings(const Inference& node) {
 
 absl::Status InferBatch(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckBatchSettings(node));
-  const Graph& body = *node.attributes().Find<Graph>("body");
+  const Graph& body = attr::kBody.Of(node);
   std::vector<ValueInfo> arguments;
   TROUPE_RETURN_IF_ERROR(AddArguments(node, 0, arguments));
   TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments));
@@ -105,25 +105,23 @@ absl::Status InferBatch(Inference& node) {
 }
 
 constexpr OpDef kFanOutOps[] = {
-    {.name = "Map",
+    {.id = OpId::kMap,
      .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
                 "`max_concurrency` at once unless that is 0, and stacks its outputs on a new first "
                 "axis. `listed` is for "
                 "the builder's vectors.",
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("body", AttributeKind::kGraph),
-                    IntAttribute("max_concurrency", 16),
-                    OptionalAttribute("listed", AttributeKind::kInts)},
+     .attributes = {RequiredAttribute(attr::kBody), IntAttribute(attr::kMaxConcurrency, 16),
+                    OptionalAttribute(attr::kListed)},
      .infer = InferMap,
      .data_dependent = true},
-    {.name = "Batch",
+    {.id = OpId::kBatch,
      .summary = "arguments...: The outputs of `body`, in a run that concurrent firings share. See "
                 "`troupe/node_options.h`.",
      .max_inputs = kVariadic,
-     .attributes = {RequiredAttribute("body", AttributeKind::kGraph), IntAttribute("max_rows", 8),
-                    IntAttribute("max_delay_us", 1000), IntAttribute("pad_axis", 1),
-                    OptionalAttribute("buckets", AttributeKind::kInts),
-                    RequiredAttribute("pad_values", AttributeKind::kFloats)},
+     .attributes = {RequiredAttribute(attr::kBody), IntAttribute(attr::kMaxRows, 8),
+                    IntAttribute(attr::kMaxDelayUs, 1000), IntAttribute(attr::kPadAxis, 1),
+                    OptionalAttribute(attr::kBuckets), RequiredAttribute(attr::kPadValues)},
      .infer = InferBatch,
      .data_dependent = true},
 };

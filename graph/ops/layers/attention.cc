@@ -45,18 +45,18 @@ int64_t StridedMatrices::Start(int64_t index) const {
 AttentionShape::AttentionShape(const Attributes& attributes, const Shape& query_shape,
                                const Shape& key_shape, const Shape& value_shape,
                                const Shape& mask_shape, const Shape& output_shape) {
-  const absl::Span<const int64_t> output_perm = attributes.Ints("output_perm");
+  const absl::Span<const int64_t> output_perm = attr::kOutputPerm.Of(attributes);
   const Shape result = InAttentionOrder(output_shape, output_perm);
   const Shape batch(result.begin(), result.end() - 2);
-  const absl::Span<const int64_t> mask_batch = attributes.Ints("mask_batch");
+  const absl::Span<const int64_t> mask_batch = attr::kMaskBatch.Of(attributes);
   heads = Product(batch);
   queries = result[batch.size()];
-  keys = InAttentionOrder(value_shape, attributes.Ints("value_perm"))[value_shape.size() - 2];
-  depth = InAttentionOrder(query_shape, attributes.Ints("query_perm")).back();
+  keys = InAttentionOrder(value_shape, attr::kValuePerm.Of(attributes))[value_shape.size() - 2];
+  depth = InAttentionOrder(query_shape, attr::kQueryPerm.Of(attributes)).back();
   value_depth = result.back();
-  query = AsMatrices(query_shape, attributes.Ints("query_perm"), batch);
-  key = AsMatrices(key_shape, attributes.Ints("key_perm"), batch);
-  value = AsMatrices(value_shape, attributes.Ints("value_perm"), batch);
+  query = AsMatrices(query_shape, attr::kQueryPerm.Of(attributes), batch);
+  key = AsMatrices(key_shape, attr::kKeyPerm.Of(attributes), batch);
+  value = AsMatrices(value_shape, attr::kValuePerm.Of(attributes), batch);
   mask = AsMatrices(mask_shape, {},
                     mask_batch.empty() ? batch : Shape(mask_batch.begin(), mask_batch.end()));
   output = AsMatrices(output_shape, output_perm, batch);
@@ -80,19 +80,19 @@ absl::Status InferAttention(Inference& node) {
     node.AddOutput(TensorType(DType::kFloat32));
     return absl::OkStatus();
   }
-  const auto ordered = [&](AttentionOperand operand, std::string_view perm) {
-    return InAttentionOrder(*node.input(operand).dims, node.attributes().Ints(perm));
+  const auto ordered = [&](AttentionOperand operand, IntsKey perm) {
+    return InAttentionOrder(*node.input(operand).dims, perm.Of(node));
   };
-  TROUPE_ASSIGN_OR_RETURN(
-      std::optional<Dims> scores,
-      ProductDims(ordered(kAttentionQuery, "query_perm"), ordered(kAttentionKey, "key_perm")));
-  if (node.has_input(kAttentionMask) && node.attributes().Ints("mask_batch").empty()) {
+  TROUPE_ASSIGN_OR_RETURN(std::optional<Dims> scores,
+                          ProductDims(ordered(kAttentionQuery, attr::kQueryPerm),
+                                      ordered(kAttentionKey, attr::kKeyPerm)));
+  if (node.has_input(kAttentionMask) && attr::kMaskBatch.Of(node).empty()) {
     TROUPE_ASSIGN_OR_RETURN(scores, Broadcast(scores, node.input(kAttentionMask).dims));
   }
   TROUPE_ASSIGN_OR_RETURN(const Dims result,
-                          ProductDims(*scores, ordered(kAttentionValue, "value_perm")));
+                          ProductDims(*scores, ordered(kAttentionValue, attr::kValuePerm)));
   Dims stored = result;
-  const absl::Span<const int64_t> perm = node.attributes().Ints("output_perm");
+  const absl::Span<const int64_t> perm = attr::kOutputPerm.Of(node);
   for (size_t axis = 0; axis < perm.size(); ++axis) stored[perm[axis]] = result[axis];
   node.AddOutput({DType::kFloat32, std::move(stored)});
   return absl::OkStatus();
@@ -107,19 +107,17 @@ double AttentionOperations(const NodeView& node) {
 }
 
 constexpr OpDef kAttentionOps[] = {
-    {.name = "Attention",
+    {.id = OpId::kAttention,
      .summary = "query, key, value, [mask]: MatMul(Softmax(scale * MatMul(query, key) + mask), "
                 "value), of the operands and the output as transposed by their perms. The mask "
                 "broadcasts against the batch as reshaped to `mask_batch`, if that is given. With "
                 "`zero_nans`, weights that are NaN count as zero.",
      .min_inputs = 3,
      .max_inputs = 4,
-     .attributes = {FloatAttribute("scale", 1), IntAttribute("zero_nans"),
-                    OptionalAttribute("query_perm", AttributeKind::kInts),
-                    OptionalAttribute("key_perm", AttributeKind::kInts),
-                    OptionalAttribute("value_perm", AttributeKind::kInts),
-                    OptionalAttribute("output_perm", AttributeKind::kInts),
-                    OptionalAttribute("mask_batch", AttributeKind::kInts)},
+     .attributes = {FloatAttribute(attr::kScale, 1), OptionalAttribute(attr::kZeroNans),
+                    OptionalAttribute(attr::kQueryPerm), OptionalAttribute(attr::kKeyPerm),
+                    OptionalAttribute(attr::kValuePerm), OptionalAttribute(attr::kOutputPerm),
+                    OptionalAttribute(attr::kMaskBatch)},
      .infer = InferAttention,
      .fused = true,
      .operations = AttentionOperations},

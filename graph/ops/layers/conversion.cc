@@ -1,6 +1,7 @@
 #include "graph/ops/layers/conversion.h"
 
 #include "graph/base/dtype.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/quantization.h"
 
 namespace troupe {
@@ -23,11 +24,11 @@ ConversionStep FirstConversionStep(const TensorType& from, const TensorType& to)
     if (type.quantization) StoreQuantization(*type.quantization, attributes);
     return attributes;
   };
-  if (!HoldsRealNumbers(from) || !HoldsRealNumbers(to)) return {"Relabel", stating(to), last};
-  if (from.quantization) return {"Dequantize", stating(from), floats};
-  if (!to.quantization) return {"Cast", {{"to", to.dtype}}, last};
-  if (from.dtype != floats.dtype) return {"Cast", {{"to", floats.dtype}}, floats};
-  return {"Quantize", stating(to, {{"to", to.dtype}, {"ties", "away"}}), last};
+  if (!HoldsRealNumbers(from) || !HoldsRealNumbers(to)) return {OpId::kRelabel, stating(to), last};
+  if (from.quantization) return {OpId::kDequantize, stating(from), floats};
+  if (!to.quantization) return {OpId::kCast, {{attr::kTo, to.dtype}}, last};
+  if (from.dtype != floats.dtype) return {OpId::kCast, {{attr::kTo, floats.dtype}}, floats};
+  return {OpId::kQuantize, stating(to, {{attr::kTo, to.dtype}, {attr::kTies, "away"}}), last};
 }
 
 }  // namespace troupe

@@ -2,8 +2,7 @@
 #ifndef TROUPE_GRAPH_OPS_LAYERS_CONVERSION_H_
 #define TROUPE_GRAPH_OPS_LAYERS_CONVERSION_H_
 
-#include <string_view>
-
+#include "graph/ir/op_id.h"
 #include "troupe/attributes.h"
 #include "troupe/type.h"
 
@@ -20,7 +19,7 @@ bool SameElements(const TensorType& a, const TensorType& b);
 bool CanConvert(const TensorType& from, const TensorType& to);
 
 struct ConversionStep {
-  std::string_view op;
+  OpId op;
   Attributes attributes;
   TensorType result;  // Without dimensions.
 };

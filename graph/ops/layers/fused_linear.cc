@@ -13,23 +13,26 @@ namespace troupe {
 namespace {
 
 struct ActivationKeys {
-  std::string_view kind;
-  std::string_view alpha;
-  std::string_view beta;
+  IntKey kind;
+  FloatKey alpha;
+  FloatKey beta;
 };
-constexpr ActivationKeys kLastActivation = {"activation", "alpha", "beta"};
-constexpr ActivationKeys kInnerActivation = {"inner_activation", "inner_alpha", "inner_beta"};
+constexpr ActivationKeys kLastActivation = {attr::kActivation, attr::kAlpha, attr::kBeta};
+constexpr ActivationKeys kInnerActivation = {attr::kInnerActivation, attr::kInnerAlpha,
+                                             attr::kInnerBeta};
 
 Activation ReadActivation(const Attributes& attributes, const ActivationKeys& keys) {
-  return {static_cast<Activation::Kind>(attributes.Int(keys.kind)), attributes.Float(keys.alpha),
-          attributes.Float(keys.beta)};
+  const std::optional<int64_t> kind = keys.kind.Find(attributes);
+  if (!kind) return {};
+  return {static_cast<Activation::Kind>(*kind), keys.alpha.Of(attributes),
+          keys.beta.Of(attributes)};
 }
 
 void WriteActivation(const Activation& activation, const ActivationKeys& keys,
                      Attributes& attributes) {
-  attributes.Set({std::string(keys.kind), static_cast<int>(activation.kind)});
-  attributes.Set({std::string(keys.alpha), activation.alpha});
-  attributes.Set({std::string(keys.beta), activation.beta});
+  attributes.Set({keys.kind, static_cast<int>(activation.kind)});
+  attributes.Set({keys.alpha, activation.alpha});
+  attributes.Set({keys.beta, activation.beta});
 }
 
 }  // namespace
@@ -93,26 +96,28 @@ constexpr AttributeDef kActivationAlpha = FloatAttribute(kLastActivation.alpha, 
 constexpr AttributeDef kActivationBeta = FloatAttribute(kLastActivation.beta, 0);
 
 constexpr OpDef kFusedLinearOps[] = {
-    {.name = "FusedConv",
+    {.id = OpId::kFusedConv,
      .summary = "x, w, [bias], [residual], [slopes]: activation(Conv + residual).",
      .min_inputs = 2,
      .max_inputs = 5,
      .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups,
                     kActivationKind, kActivationAlpha, kActivationBeta},
      .infer = InferFusedConv,
+     .has_window = true,
      .fused = true,
      .operations = ConvOperations},
-    {.name = "FusedMatMul",
+    {.id = OpId::kFusedMatMul,
      .summary = "a, b, [bias], [residual], [slopes]: activation(MatMul + bias + residual), where b "
                 "is no vector.",
      .min_inputs = 2,
      .max_inputs = 5,
-     .attributes = {IntAttribute("transpose_a"), IntAttribute("transpose_b"), kActivationKind,
-                    kActivationAlpha, kActivationBeta},
+     .attributes = {OptionalAttribute(attr::kTransposeA), OptionalAttribute(attr::kTransposeB),
+                    kActivationKind, kActivationAlpha, kActivationBeta},
      .infer = InferFusedMatMul,
+     .matrix_product = true,
      .fused = true,
      .operations = MatMulOperations},
-    {.name = "SeparableConv",
+    {.id = OpId::kSeparableConv,
      .summary = "x, w, [bias], [residual], [slopes], pointwise w, [pointwise bias]: A depthwise "
                 "Conv, the inner activation, and a 1x1 FusedConv. The weights are constants.",
      .min_inputs = 2,
@@ -122,6 +127,7 @@ constexpr OpDef kFusedLinearOps[] = {
                     IntAttribute(kInnerActivation.kind), FloatAttribute(kInnerActivation.alpha, 0),
                     FloatAttribute(kInnerActivation.beta, 0)},
      .infer = InferSeparableConv,
+     .has_window = true,
      .fused = true,
      .operations = SeparableConvOperations},
 };

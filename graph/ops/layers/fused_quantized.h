@@ -6,8 +6,9 @@
 #define TROUPE_GRAPH_OPS_LAYERS_FUSED_QUANTIZED_H_
 
 #include <cstdint>
-#include <string_view>
+#include <optional>
 
+#include "graph/ir/op_id.h"
 #include "graph/ops/layers/fused_linear.h"
 #include "graph/ops/layers/recurrent.h"
 
@@ -29,12 +30,8 @@ enum QuantizedOperand : int {
 // Deeper sums of products of two bytes could leave int32.
 inline constexpr int64_t kMaxIntegerDepth = 32768;
 
-inline constexpr std::string_view kQuantizedPrefix = "Quantized";
-
-// "Add" for "QuantizedAdd".
-constexpr std::string_view FloatOpOf(std::string_view quantized_op) {
-  return quantized_op.substr(kQuantizedPrefix.size());
-}
+// The operator on 8-bit tensors whose `float_form` is `float_op`, if there is one.
+std::optional<OpId> QuantizedFormOf(OpId float_op);
 
 }  // namespace troupe
 

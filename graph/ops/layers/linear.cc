@@ -15,8 +15,9 @@
 namespace troupe {
 
 MatMulShape::MatMulShape(const Attributes& attributes, const Shape& a, const Shape& b)
-    : transpose_a(a.size() > 1 && attributes.Bool("transpose_a")),
-      transpose_b(b.size() > 1 && attributes.Bool("transpose_b")) {
+    // IntegerMatMul has neither flag.
+    : transpose_a(a.size() > 1 && attr::kTransposeA.Find(attributes).value_or(false)),
+      transpose_b(b.size() > 1 && attr::kTransposeB.Find(attributes).value_or(false)) {
   depth = a[a.size() - (transpose_a ? 2 : 1)];
   if (a.size() > 1) rows = a[a.size() - (transpose_a ? 1 : 2)];
   if (b.size() > 1) columns = b[b.size() - (transpose_b ? 2 : 1)];
@@ -43,13 +44,13 @@ bool AllEqual(absl::Span<const int64_t> list, int64_t value) {
 }
 
 bool IsPointwiseConv(const Attributes& attributes, const Shape& weights) {
-  return AllEqual(Spatial(weights), 1) && attributes.Int("groups") == 1 &&
-         AllEqual(attributes.Ints("strides"), 1) && AllEqual(attributes.Ints("pads"), 0);
+  return AllEqual(Spatial(weights), 1) && attr::kGroups.Of(attributes) == 1 &&
+         AllEqual(attr::kStrides.Of(attributes), 1) && AllEqual(attr::kPads.Of(attributes), 0);
 }
 
 bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights) {
   return weights.size() <= 4 && weights.back() == 1 && weights.front() > 1 &&
-         weights.front() == attributes.Int("groups");
+         weights.front() == attr::kGroups.Of(attributes);
 }
 
 namespace ops {
@@ -69,7 +70,7 @@ absl::Status CheckConvDTypes(const NodeView& node) {
 
 // The output's channels.
 absl::StatusOr<Dim> CheckConvChannels(const NodeView& node, const Dims& x, const Dims& w) {
-  const int64_t groups = node.attributes().Int("groups");
+  const int64_t groups = attr::kGroups.Of(node);
   if (groups < 1 || groups > kMaxTensorBytes) return Invalid("there cannot be ", groups, " groups");
   if (x.back().is_constant() &&
       (x.back().size() % groups != 0 || !MaybeEqual(x.back().size() / groups, w.back()))) {
@@ -168,7 +169,7 @@ double ConvTransposeOperations(const NodeView& node) {
 }
 
 constexpr OpDef kLinearOps[] = {
-    {.name = "Conv",
+    {.id = OpId::kConv,
      .summary = "x[N,spatial...,C], w[O,window...,C/groups], [bias[O]]: Convolution "
                 "(cross-correlation) over 1 to 3 spatial axes. `pads` lists all begins, then all "
                 "ends. Padding `same` gives ceil(size / stride) outputs and puts an odd pad's "
@@ -177,8 +178,10 @@ constexpr OpDef kLinearOps[] = {
      .max_inputs = 3,
      .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups},
      .infer = InferConv,
+     .has_window = true,
+     .with_epilogue = OpId::kFusedConv,
      .operations = ConvOperations},
-    {.name = "ConvTranspose",
+    {.id = OpId::kConvTranspose,
      .summary =
          "x[N,spatial...,C], w[O,window...,C/groups], [bias[O]], [output spatial sizes]: "
          "Input i adds its product with tap k to output i * stride + k * dilation - "
@@ -188,16 +191,19 @@ constexpr OpDef kLinearOps[] = {
      .min_inputs = 2,
      .max_inputs = 4,
      .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups,
-                    OptionalAttribute("output_padding", AttributeKind::kInts)},
+                    OptionalAttribute(attr::kOutputPadding)},
      .infer = InferConvTranspose,
      .shape_operands = Operands(3),
+     .has_window = true,
      .operations = ConvTransposeOperations},
-    {.name = "MatMul",
+    {.id = OpId::kMatMul,
      .summary = "a, b: Matrix product by NumPy's rules: leading axes broadcast, and a vector loses "
                 "its axis. The flags swap an operand's last two axes first. Integers wrap around.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("transpose_a"), IntAttribute("transpose_b")},
+     .attributes = {OptionalAttribute(attr::kTransposeA), OptionalAttribute(attr::kTransposeB)},
      .infer = InferMatMul,
+     .matrix_product = true,
+     .with_epilogue = OpId::kFusedMatMul,
      .operations = MatMulOperations},
 };
 
@@ -217,8 +223,8 @@ absl::StatusOr<TensorType> MatMulType(const NodeView& node) {
     return Invalid("cannot multiply ", a, " by ", b, ": a scalar is no matrix");
   }
   if (!a.dims || !b.dims) return TensorType(a.dtype);
-  const MatMulSide left(*a.dims, !node.attributes().Bool("transpose_a"));
-  const MatMulSide right(*b.dims, node.attributes().Bool("transpose_b"));
+  const MatMulSide left(*a.dims, !attr::kTransposeA.Find(node).value_or(false));
+  const MatMulSide right(*b.dims, attr::kTransposeB.Find(node).value_or(false));
   if (!MaybeEqual(left.depth, right.depth)) {
     return Invalid("cannot multiply ", a, " by ", b, ": the inner sizes are ", left.depth, " and ",
                    right.depth);

@@ -43,13 +43,12 @@ bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights);
 
 namespace ops {
 
-inline constexpr AttributeDef kWindowStrides = OptionalAttribute("strides", AttributeKind::kInts);
-inline constexpr AttributeDef kWindowDilations =
-    OptionalAttribute("dilations", AttributeKind::kInts);
-inline constexpr AttributeDef kWindowPads = OptionalAttribute("pads", AttributeKind::kInts);
+inline constexpr AttributeDef kWindowStrides = OptionalAttribute(attr::kStrides);
+inline constexpr AttributeDef kWindowDilations = OptionalAttribute(attr::kDilations);
+inline constexpr AttributeDef kWindowPads = OptionalAttribute(attr::kPads);
 inline constexpr AttributeDef kWindowPadding =
-    ChoiceAttribute("padding", "explicit|same|same_lower");
-inline constexpr AttributeDef kConvGroups = IntAttribute("groups", 1);
+    ChoiceAttribute(attr::kPadding, "explicit|same|same_lower");
+inline constexpr AttributeDef kConvGroups = IntAttribute(attr::kGroups, 1);
 
 // These read operands 0 and 1, and a convolution's bias as operand 2.
 absl::StatusOr<TensorType> ConvType(const NodeView& node);

@@ -12,7 +12,7 @@ namespace {
 
 absl::Status AddPooled(Inference& node, Takes takes, DType result) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, takes));
-  const absl::Span<const int64_t> window = node.attributes().Ints("window");
+  const absl::Span<const int64_t> window = attr::kWindow.Of(node);
   if (window.empty() || window.size() > kMaxSpatialAxes || *std::ranges::min_element(window) < 1) {
     return Invalid("window must have 1 to ", kMaxSpatialAxes, " positive sizes, not ", window);
   }
@@ -35,37 +35,36 @@ absl::Status InferPoolIndices(Inference& node) {
 
 double PoolOperations(const NodeView& node) {
   double operations = Product(node.output_shape(0));
-  for (const int64_t size : node.attributes().Ints("window")) operations *= size;
+  for (const int64_t size : attr::kWindow.Of(node)) operations *= size;
   return operations;
 }
 
-constexpr OpDef Pooling(std::string_view name, std::string_view summary,
-                        absl::Status (*infer)(Inference&), AttributeDef extra = {}) {
-  return {.name = name,
+constexpr OpDef Pooling(OpId id, std::string_view summary, absl::Status (*infer)(Inference&),
+                        AttributeDef extra = {}) {
+  return {.id = id,
           .summary = summary,
-          .attributes = {RequiredAttribute("window", AttributeKind::kInts),
-                         OptionalAttribute("strides", AttributeKind::kInts),
-                         OptionalAttribute("dilations", AttributeKind::kInts),
-                         OptionalAttribute("pads", AttributeKind::kInts),
-                         ChoiceAttribute("padding", "explicit|same|same_lower"),
-                         IntAttribute("ceil_mode"), extra},
+          .attributes = {RequiredAttribute(attr::kWindow), OptionalAttribute(attr::kStrides),
+                         OptionalAttribute(attr::kDilations), OptionalAttribute(attr::kPads),
+                         ChoiceAttribute(attr::kPadding, "explicit|same|same_lower"),
+                         OptionalAttribute(attr::kCeilMode), extra},
           .infer = infer,
+          .has_window = true,
           .operations = PoolOperations};
 }
 
 constexpr OpDef kPoolingOps[] = {
-    Pooling("MaxPool",
+    Pooling(OpId::kMaxPool,
             "x[N,spatial...,C]: The greatest number in each window, padding left out; NaN if any "
             "is. The window moves as Conv's does; ceil_mode rounds the output's sizes up.",
             InferPool<Takes::kNumbers>),
-    Pooling("AveragePool",
+    Pooling(OpId::kAveragePool,
             "x[N,spatial...,C]: The mean of each window, placed as in MaxPool. Padding is left "
             "out, or counts as zeros with count_pads.",
-            InferPool<Takes::kFloats>, IntAttribute("count_pads")),
-    Pooling("MaxPoolIndices",
+            InferPool<Takes::kFloats>, OptionalAttribute(attr::kCountPads)),
+    Pooling(OpId::kMaxPoolIndices,
             "x[N,spatial...,C]: Where MaxPool finds its first maximum, as ONNX counts: an int64 "
             "index into x flattened in the order N, C, spatial axes (reversed if column_major).",
-            InferPoolIndices, IntAttribute("column_major")),
+            InferPoolIndices, OptionalAttribute(attr::kColumnMajor)),
 };
 
 }  // namespace

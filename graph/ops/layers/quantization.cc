@@ -15,25 +15,25 @@
 namespace troupe {
 
 std::optional<Quantization> QuantizationIn(const Attributes& attributes) {
-  const absl::Span<const float> scales = attributes.Floats("scales");
+  const absl::Span<const float> scales = attr::kScales.Of(attributes);
   if (scales.empty()) return std::nullopt;
   const auto narrow = [](int64_t number) {
     return static_cast<int32_t>(std::clamp<int64_t>(number, INT32_MIN, INT32_MAX));
   };
   Quantization quantization{.scales = {scales.begin(), scales.end()}};
-  for (const int64_t zero : attributes.Ints("zero_points")) {
+  for (const int64_t zero : attr::kZeroPoints.Of(attributes)) {
     quantization.zero_points.push_back(narrow(zero));
   }
   if (quantization.zero_points.empty()) quantization.zero_points.resize(scales.size());
-  if (scales.size() > 1) quantization.axis = narrow(attributes.Int("axis"));
+  if (scales.size() > 1) quantization.axis = narrow(attr::kAxis.Of(attributes));
   return quantization;
 }
 
 void StoreQuantization(const Quantization& quantization, Attributes& attributes) {
   const auto& [scales, zero_points, axis] = quantization;
-  attributes.Set({"scales", scales});
-  attributes.Set({"zero_points", Attribute::Ints(zero_points.begin(), zero_points.end())});
-  if (scales.size() > 1) attributes.Set({"axis", axis});
+  attributes.Set({attr::kScales, scales});
+  attributes.Set({attr::kZeroPoints, Attribute::Ints(zero_points.begin(), zero_points.end())});
+  if (scales.size() > 1) attributes.Set({attr::kAxis, axis});
 }
 
 namespace ops {
@@ -42,7 +42,7 @@ FloatOperands::FloatOperands(const NodeView& node, int count) : node_(node.node(
   operands_.resize(count);
   for (int i = 0; i < count; ++i) {
     if (!node.has_input(i)) continue;
-    operands_[i] = IsByte(node.input(i).dtype)
+    operands_[i] = Is8Bit(node.input(i).dtype)
                        ? ValueInfo{.type = WithDType(node.input(i), DType::kFloat32)}
                        : node.input_info(i);
   }
@@ -62,7 +62,7 @@ absl::StatusOr<TensorType> StatedType(const NodeView& node, DType dtype) {
   TensorType type = WithDType(node.input(0), dtype);
   type.quantization = QuantizationIn(node.attributes());
   if (!type.quantization) {
-    if (node.attributes().Ints("zero_points").empty()) return type;
+    if (attr::kZeroPoints.Of(node).empty()) return type;
     return Invalid("there are zero_points but no scales");
   }
   if (type.dims && type.quantization->axis < 0) {
@@ -80,8 +80,7 @@ absl::Status CheckSpread(const NodeView& node, int index, std::string_view role)
   const Dims& x = *node.input(0).dims;
   const Dims& given = *node.input(index).dims;
   if (std::ranges::equal(given, x, MaybeEqual)) return absl::OkStatus();
-  TROUPE_ASSIGN_OR_RETURN(const int axis,
-                          NormalizeAxis(node.attributes().Int("axis"), std::ssize(x)));
+  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), std::ssize(x)));
   if (std::ranges::equal(given, absl::MakeSpan(x).subspan(axis, given.size()), MaybeEqual)) {
     return absl::OkStatus();
   }
@@ -108,8 +107,8 @@ absl::StatusOr<TensorType> IntegerSide(const NodeView& node, DType dtype) {
 
 absl::Status InferQuantize(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kFloats));
-  TROUPE_ASSIGN_OR_RETURN(TensorType type, IntegerSide(node, node.attributes().Type("to")));
-  if (node.attributes().Bool("plain")) type.quantization.reset();
+  TROUPE_ASSIGN_OR_RETURN(TensorType type, IntegerSide(node, attr::kTo.Of(node)));
+  if (attr::kPlain.Of(node)) type.quantization.reset();
   node.AddOutput(std::move(type));
   return absl::OkStatus();
 }
@@ -128,7 +127,7 @@ absl::Status InferRelabel(Inference& node) {
 
 absl::Status InferDynamicQuantize(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kFloats));
-  const int64_t batch_axes = node.attributes().Int("batch_axes");
+  const int64_t batch_axes = attr::kBatchAxes.Of(node);
   TensorType scales(DType::kFloat32);
   scales.dims = batch_axes == 0 ? Dims() : node.input(0).dims;
   if (batch_axes < 0 || (scales.dims && batch_axes > std::ssize(*scales.dims))) {
@@ -144,7 +143,7 @@ absl::Status InferDynamicQuantize(Inference& node) {
 // Passes if the zero point of operand `index` could have one element, or one for each index along
 // that operand's `axis`.
 absl::Status CheckZeroPoints(const NodeView& node, int index, int axis) {
-  if (!IsByte(node.input(index).dtype)) {
+  if (!Is8Bit(node.input(index).dtype)) {
     return Invalid("operand ", index, " must be int8 or uint8, not ", node.input(index).dtype);
   }
   TROUPE_RETURN_IF_ERROR(CheckSameDType(node, index + 2, index));
@@ -176,50 +175,51 @@ absl::Status InferIntegerConv(Inference& node) {
 }
 
 constexpr OpDef kQuantizationOps[] = {
-    {.name = "Quantize",
+    {.id = OpId::kQuantize,
      .summary = "x, [scale], [zero point]: round(x / scale) + zero point as the integer type `to`, "
                 "saturated; NaN gives the zero point. Ties go to even, or away from zero. With "
                 "`scales` and `zero_points` (one, or one for each index along `axis`) the result "
                 "is quantised, unless `plain` is set. With operands instead, which may also have "
                 "the shape of x or of several axes from `axis` on, it is plain.",
      .max_inputs = 3,
-     .attributes = {RequiredAttribute("to", AttributeKind::kDType), kQuantizationScales,
-                    kQuantizationZeroPoints, IntAttribute("axis"),
-                    ChoiceAttribute("ties", "even|away"), IntAttribute("plain")},
+     .attributes = {RequiredAttribute(attr::kTo), kQuantizationScales, kQuantizationZeroPoints,
+                    IntAttribute(attr::kAxis), ChoiceAttribute(attr::kTies, "even|away"),
+                    OptionalAttribute(attr::kPlain)},
      .infer = InferQuantize},
-    {.name = "Dequantize",
+    {.id = OpId::kDequantize,
      .summary = "x, [scale], [zero point]: (x - zero point) * scale as float32. Both are given as "
                 "for Quantize, or else come from the type of x.",
      .max_inputs = 3,
-     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute("axis")},
+     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute(attr::kAxis)},
      .infer = InferDequantize},
-    {.name = "Relabel",
+    {.id = OpId::kRelabel,
      .summary = "x: The same integers, quantised by `scales`, `zero_points` and `axis`, or plain "
                 "if there are none.",
-     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute("axis")},
+     .attributes = {kQuantizationScales, kQuantizationZeroPoints, IntAttribute(attr::kAxis)},
      .infer = InferRelabel,
      .view = true},
-    {.name = "DynamicQuantize",
+    {.id = OpId::kDynamicQuantize,
      .summary = "x: x as plain uint8, then the float32 scale and the uint8 zero point that spread "
                 "the range of x and 0 over all 256 values. If `symmetric`, the largest magnitude "
                 "is 127 steps from a zero point of 128. The scale is 1 if the range is empty. Each "
                 "index of the first `batch_axes` axes has a scale and a zero point of its own.",
-     .attributes = {IntAttribute("batch_axes"), IntAttribute("symmetric")},
+     .attributes = {IntAttribute(attr::kBatchAxes), OptionalAttribute(attr::kSymmetric)},
      .infer = InferDynamicQuantize},
-    {.name = "IntegerMatMul",
+    {.id = OpId::kIntegerMatMul,
      .summary = "a, b, [a's zero point], [b's]: MatMul of int8 or uint8 less their zero points, as "
                 "int32. There may be one for each row of a, and for each column of b.",
      .min_inputs = 2,
      .max_inputs = 4,
      .infer = InferIntegerMatMul,
      .operations = MatMulOperations},
-    {.name = "IntegerConv",
+    {.id = OpId::kIntegerConv,
      .summary = "x, w, [x's zero point], [w's]: Conv of int8 or uint8 less their zero points, as "
                 "int32. There may be one for each filter of w.",
      .min_inputs = 2,
      .max_inputs = 4,
      .attributes = {kWindowStrides, kWindowDilations, kWindowPads, kWindowPadding, kConvGroups},
      .infer = InferIntegerConv,
+     .has_window = true,
      .operations = ConvOperations},
 };
 

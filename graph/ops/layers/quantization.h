@@ -10,7 +10,7 @@
 
 namespace troupe {
 
-constexpr bool IsByte(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
+constexpr bool Is8Bit(DType dtype) { return dtype == DType::kInt8 || dtype == DType::kUInt8; }
 
 inline bool IsQuantizedAlongAxis(const TensorType& type) {
   return type.quantization && type.quantization->scales.size() > 1;
@@ -23,10 +23,8 @@ void StoreQuantization(const Quantization& quantization, Attributes& attributes)
 
 namespace ops {
 
-inline constexpr AttributeDef kQuantizationScales =
-    OptionalAttribute("scales", AttributeKind::kFloats);
-inline constexpr AttributeDef kQuantizationZeroPoints =
-    OptionalAttribute("zero_points", AttributeKind::kInts);
+inline constexpr AttributeDef kQuantizationScales = OptionalAttribute(attr::kScales);
+inline constexpr AttributeDef kQuantizationZeroPoints = OptionalAttribute(attr::kZeroPoints);
 
 // The first `count` operands of a node, with float32 in place of bytes, for the inference of the
 // float operator that an integer one stands for.

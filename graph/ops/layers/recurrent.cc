@@ -40,9 +40,9 @@ void TakeFirst(absl::Span<const float>& list, float& parameter) {
   list.remove_prefix(1);
 }
 
-absl::StatusOr<float> ReadClip(const Attributes& attributes, std::string_view name) {
-  const float clip = attributes.Float(name);
-  if (!(clip >= 0)) return Invalid(name, " must not be negative, but is ", clip);
+absl::StatusOr<float> ReadClip(const Attributes& attributes, FloatKey key) {
+  const float clip = key.Find(attributes).value_or(0);  // Only Lstm has a cell_clip.
+  if (!(clip >= 0)) return Invalid(key.name, " must not be negative, but is ", clip);
   return clip > 0 ? clip : std::numeric_limits<float>::infinity();
 }
 
@@ -50,23 +50,23 @@ absl::Status ReadGateFunctions(const Attributes& attributes, Recurrence& recurre
   const GateFunction tanh = {GateFunction::kTanh};
   const GateFunction first = recurrence.cell == Cell::kRnn ? tanh : GateFunction{};
   recurrence.functions.fill({first, tanh, tanh});
-  const auto* names = attributes.Find<Attribute::Strings>("activations");
-  if (names == nullptr || names->empty()) return absl::OkStatus();
+  const absl::Span<const std::string> names = attr::kActivations.Of(attributes);
+  if (names.empty()) return absl::OkStatus();
 
   const int each = std::max(1, GateCount(recurrence.cell) - 1);
   const int count = each * recurrence.directions;
   // Exporters may list both directions' functions for a layer that has one.
-  if (std::ssize(*names) != count && std::ssize(*names) != 2 * each) {
-    return Invalid("activations must list ", count, " functions, not ", names->size());
+  if (std::ssize(names) != count && std::ssize(names) != 2 * each) {
+    return Invalid("activations must list ", count, " functions, not ", names.size());
   }
-  absl::Span<const float> alphas = attributes.Floats("activation_alpha");
-  absl::Span<const float> betas = attributes.Floats("activation_beta");
+  absl::Span<const float> alphas = attr::kActivationAlpha.Of(attributes);
+  absl::Span<const float> betas = attr::kActivationBeta.Of(attributes);
   for (int i = 0; i < count; ++i) {
     const auto* named = std::ranges::find_if(kGateFunctions, [&](const NamedGateFunction& known) {
-      return absl::EqualsIgnoreCase({known.name.data(), known.name.size()}, (*names)[i]);
+      return absl::EqualsIgnoreCase({known.name.data(), known.name.size()}, names[i]);
     });
     if (named == std::end(kGateFunctions)) {
-      return Unsupported("activation '", (*names)[i], "' is not supported");
+      return Unsupported("activation '", names[i], "' is not supported");
     }
     GateFunction& function = recurrence.functions[i / each][i % each];
     function = named->defaults;
@@ -79,14 +79,14 @@ absl::Status ReadGateFunctions(const Attributes& attributes, Recurrence& recurre
 }  // namespace
 
 absl::StatusOr<Recurrence> Recurrence::Of(Cell cell, const Attributes& attributes) {
-  TROUPE_ASSIGN_OR_RETURN(const float clip, ReadClip(attributes, "clip"));
-  TROUPE_ASSIGN_OR_RETURN(const float cell_clip, ReadClip(attributes, "cell_clip"));
+  TROUPE_ASSIGN_OR_RETURN(const float clip, ReadClip(attributes, attr::kClip));
+  TROUPE_ASSIGN_OR_RETURN(const float cell_clip, ReadClip(attributes, attr::kCellClip));
   Recurrence recurrence = {
       .cell = cell,
-      .directions = attributes.String("direction") == "bidirectional" ? 2 : 1,
-      .reverse = attributes.String("direction") == "reverse",
-      .input_forget = attributes.Bool("input_forget"),
-      .linear_before_reset = attributes.Bool("linear_before_reset"),
+      .directions = attr::kDirection.Of(attributes) == "bidirectional" ? 2 : 1,
+      .reverse = attr::kDirection.Of(attributes) == "reverse",
+      .input_forget = cell == Cell::kLstm && attr::kInputForget.Of(attributes),
+      .linear_before_reset = cell == Cell::kGru && attr::kLinearBeforeReset.Of(attributes),
       .clip = clip,
       .cell_clip = cell_clip,
   };
@@ -147,39 +147,37 @@ double RecurrentOperations(const NodeView& node) {
 }
 
 template <Cell cell>
-constexpr OpDef Recurrent(std::string_view name, std::string_view summary,
-                          AttributeDef variant = {}, AttributeDef other_variant = {}) {
-  return {.name = name,
+constexpr OpDef Recurrent(OpId id, std::string_view summary, AttributeDef variant = {},
+                          AttributeDef other_variant = {}) {
+  return {.id = id,
           .summary = summary,
           .min_inputs = 3,
           .max_inputs = cell == Cell::kLstm ? 8 : 6,
-          .attributes = {ChoiceAttribute("direction", "forward|reverse|bidirectional"),
-                         FloatAttribute("clip", 0),
-                         OptionalAttribute("activations", AttributeKind::kStrings),
-                         OptionalAttribute("activation_alpha", AttributeKind::kFloats),
-                         OptionalAttribute("activation_beta", AttributeKind::kFloats), variant,
-                         other_variant},
+          .attributes = {ChoiceAttribute(attr::kDirection, "forward|reverse|bidirectional"),
+                         FloatAttribute(attr::kClip, 0), OptionalAttribute(attr::kActivations),
+                         OptionalAttribute(attr::kActivationAlpha),
+                         OptionalAttribute(attr::kActivationBeta), variant, other_variant},
           .infer = [](Inference& node) { return AddRecurrentOutputs(node, cell); },
           .operations = RecurrentOperations};
 }
 
 constexpr OpDef kRecurrentOps[] = {
     Recurrent<Cell::kRnn>(
-        "Rnn",
+        OpId::kRnn,
         "x[steps,batch,in], w[D,hidden,in], r[D,hidden,hidden], [b[D,2*hidden]], [lengths[batch]], "
         "[initial_h[D,batch,hidden]]: ONNX's RNN in D directions, with its names for activations. "
         "A clip of 0 is none. Gives y[steps,D,batch,hidden], zero past a sequence's length, and "
         "the last h."),
-    Recurrent<Cell::kGru>("Gru",
+    Recurrent<Cell::kGru>(OpId::kGru,
                           "x, w, r, [b], [lengths], [initial_h]: ONNX's GRU, laid out as Rnn with "
                           "3*hidden rows in the order update, reset, candidate. Gives y and h.",
-                          IntAttribute("linear_before_reset")),
+                          OptionalAttribute(attr::kLinearBeforeReset)),
     Recurrent<Cell::kLstm>(
-        "Lstm",
+        OpId::kLstm,
         "x, w, r, [b], [lengths], [initial_h], [initial_c], [peepholes[D,3*hidden]]: ONNX's LSTM, "
         "laid out as Rnn with 4*hidden rows in the order input, output, forget, candidate. Gives "
         "y, h and c. A cell_clip other than 0 bounds c after each step, as in TFLite.",
-        IntAttribute("input_forget"), FloatAttribute("cell_clip", 0)),
+        OptionalAttribute(attr::kInputForget), FloatAttribute(attr::kCellClip, 0)),
 };
 
 }  // namespace

@@ -42,11 +42,11 @@ absl::Status InferRoiAlign(Inference& node) {
   if (!MaybeEqual(boxes[1], 4) || !MaybeEqual(boxes[0], images[0])) {
     return Invalid("the boxes ", boxes, " need four numbers for each of ", images[0], " images");
   }
-  const absl::Span<const int64_t> size = node.attributes().Ints("size");
+  const absl::Span<const int64_t> size = attr::kBins.Of(node);
   if (size.size() != 2 || size[0] < 1 || size[1] < 1) {
     return Invalid("the size must be a positive height and width, not ", size);
   }
-  const int64_t samples = node.attributes().Int("samples");
+  const int64_t samples = attr::kSamples.Of(node);
   if (samples < 0 || samples > kMaxSamplesPerAxis) {
     return Invalid("samples must be from 0 to ", kMaxSamplesPerAxis, ", not ", samples);
   }
@@ -54,23 +54,23 @@ absl::Status InferRoiAlign(Inference& node) {
 }
 
 constexpr OpDef kSamplingOps[] = {
-    {.name = "GridSample",
+    {.id = OpId::kGridSample,
      .summary = "x[N,spatial...,C], grid[N,output...,axes]: Interpolates x at the grid's points, "
                 "whose coordinates go from the last spatial axis to the first. -1 and 1 are the "
                 "image's edges, or with `align_corners` the centres of its outer pixels.",
      .min_inputs = 2,
-     .attributes = {ChoiceAttribute("mode", "linear|nearest|cubic"),
-                    ChoiceAttribute("padding", "zeros|border|reflection"),
-                    IntAttribute("align_corners")},
+     .attributes = {ChoiceAttribute(attr::kMode, "linear|nearest|cubic"),
+                    ChoiceAttribute(attr::kPadding, "zeros|border|reflection"),
+                    OptionalAttribute(attr::kAlignCorners)},
      .infer = InferGridSample},
-    {.name = "RoiAlign",
+    {.id = OpId::kRoiAlign,
      .summary = "x[N,H,W,C], boxes[R,4], images[R]: Cuts each box (x1, y1, x2, y2, times `scale`) "
                 "into `size` bins, and pools `samples` by `samples` bilinear samples in each, by "
                 "default one to a pixel, as ONNX does.",
      .min_inputs = 3,
-     .attributes = {RequiredAttribute("size", AttributeKind::kInts),
-                    ChoiceAttribute("mode", "avg|max"), IntAttribute("samples"),
-                    FloatAttribute("scale", 1), IntAttribute("half_pixel")},
+     .attributes = {RequiredAttribute(attr::kBins), ChoiceAttribute(attr::kMode, "avg|max"),
+                    IntAttribute(attr::kSamples), FloatAttribute(attr::kScale, 1),
+                    OptionalAttribute(attr::kHalfPixel)},
      .infer = InferRoiAlign,
      .unbounded_work = true},
 };

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "graph/base/status.h"
+#include "graph/ir/attribute_keys.h"
 
 namespace troupe {
 namespace {
@@ -12,22 +13,30 @@ namespace {
 constexpr int64_t kMaxWindowSetting = int64_t{1} << 24;
 constexpr int64_t kMaxWindowInput = int64_t{1} << 32;
 
-absl::Status CheckWindowList(const Attributes& attributes, std::string_view name, size_t count,
+// Only ConvTranspose has output_padding, and only pools have ceil_mode.
+absl::Span<const int64_t> ListIfDefined(const Attributes& attributes, IntsKey key) {
+  return key.Find(attributes).value_or(absl::Span<const int64_t>());
+}
+bool RoundsUp(const Attributes& attributes) {
+  return attr::kCeilMode.Find(attributes).value_or(false);
+}
+
+absl::Status CheckWindowList(const Attributes& attributes, IntsKey key, size_t count,
                              int64_t least) {
-  const absl::Span<const int64_t> list = attributes.Ints(name);
+  const absl::Span<const int64_t> list = ListIfDefined(attributes, key);
   if (!list.empty() && list.size() != count) {
-    return Invalid(name, " ", list, " must have ", count, " entries");
+    return Invalid(key.name, " ", list, " must have ", count, " entries");
   }
   for (const int64_t value : list) {
     if (value < least || value > kMaxWindowSetting) {
-      return Invalid(name, " ", list, " must lie between ", least, " and ", kMaxWindowSetting);
+      return Invalid(key.name, " ", list, " must lie between ", least, " and ", kMaxWindowSetting);
     }
   }
   return absl::OkStatus();
 }
 
 bool PadsToSame(const Attributes& attributes) {
-  return attributes.String("padding").starts_with("same");
+  return attr::kPadding.Of(attributes).starts_with("same");
 }
 
 absl::Status CheckWindow(const Attributes& attributes, absl::Span<const Dim> input,
@@ -45,13 +54,13 @@ absl::Status CheckWindow(const Attributes& attributes, absl::Span<const Dim> inp
     }
     if (input[i].size() > kMaxWindowInput) return Invalid("the size ", input[i], " is too large");
   }
-  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, "strides", axes, 1));
-  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, "dilations", axes, 1));
-  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, "output_padding", axes, 0));
-  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, "pads", 2 * axes, 0));
-  const absl::Span<const int64_t> pads = attributes.Ints("pads");
+  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, attr::kStrides, axes, 1));
+  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, attr::kDilations, axes, 1));
+  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, attr::kOutputPadding, axes, 0));
+  TROUPE_RETURN_IF_ERROR(CheckWindowList(attributes, attr::kPads, 2 * axes, 0));
+  const absl::Span<const int64_t> pads = attr::kPads.Of(attributes);
   if (PadsToSame(attributes) && !pads.empty() && *std::max_element(pads.begin(), pads.end()) > 0) {
-    return Invalid("pads ", pads, " contradict padding '", attributes.String("padding"), "'");
+    return Invalid("pads ", pads, " contradict padding '", attr::kPadding.Of(attributes), "'");
   }
   return absl::OkStatus();
 }
@@ -60,13 +69,13 @@ absl::Status CheckWindow(const Attributes& attributes, absl::Span<const Dim> inp
 class WindowSettings {
  public:
   explicit WindowSettings(const Attributes& attributes)
-      : strides_(attributes.Ints("strides")),
-        dilations_(attributes.Ints("dilations")),
-        pads_(attributes.Ints("pads")),
-        output_padding_(attributes.Ints("output_padding")),
+      : strides_(attr::kStrides.Of(attributes)),
+        dilations_(attr::kDilations.Of(attributes)),
+        pads_(attr::kPads.Of(attributes)),
+        output_padding_(ListIfDefined(attributes, attr::kOutputPadding)),
         same_(PadsToSame(attributes)),
-        lower_(attributes.String("padding") == "same_lower"),
-        ceil_(attributes.Bool("ceil_mode")) {}
+        lower_(attr::kPadding.Of(attributes) == "same_lower"),
+        ceil_(RoundsUp(attributes)) {}
 
   // The output is negative if the window does not fit.
   WindowAxis Forward(size_t index, int64_t input, int64_t size) const {
@@ -159,7 +168,7 @@ absl::StatusOr<Dims> InferWindow(const Attributes& attributes, absl::Span<const 
                        ", of size ", axis.input + axis.pad_begin + axis.pad_end, " with padding");
       }
       output[i] = axis.output;
-    } else if (!attributes.Bool("ceil_mode") && settings.KeepsSize(i, size[i])) {
+    } else if (!RoundsUp(attributes) && settings.KeepsSize(i, size[i])) {
       output[i] = input[i];
     }
   }

@@ -50,19 +50,19 @@ absl::Status InferSelect(Inference& node) {
 }
 
 absl::Status InferScaledAdd(Inference& node) {
-  if (!IsByte(node.input(0).dtype)) {
+  if (!Is8Bit(node.input(0).dtype)) {
     return Invalid("operand 0 must be int8 or uint8, not ", node.input(0).dtype);
   }
-  for (const std::string_view name : {"a_factor", "b_factor", "shift"}) {
-    if (!std::isfinite(node.attributes().Float(name))) return Invalid(name, " must be finite");
+  for (const FloatKey key : {attr::kAFactor, attr::kBFactor, attr::kShift}) {
+    if (!std::isfinite(key.Of(node))) return Invalid(key.name, " must be finite");
   }
   return InferBinary<Takes::kIntegers>(node);
 }
 
-constexpr OpDef Binary(std::string_view name, std::string_view summary,
+constexpr OpDef Binary(OpId id, std::string_view summary,
                        absl::Status (*infer)(Inference&) = InferBinary<Takes::kNumbers>,
                        AttributeDef attribute = {}) {
-  return {.name = name,
+  return {.id = id,
           .summary = summary,
           .min_inputs = 2,
           .attributes = {attribute},
@@ -70,54 +70,62 @@ constexpr OpDef Binary(std::string_view name, std::string_view summary,
           .elementwise = true};
 }
 
+constexpr OpDef Commutative(OpId id, std::string_view summary,
+                            absl::Status (*infer)(Inference&) = InferBinary<Takes::kNumbers>) {
+  OpDef op = Binary(id, summary, infer);
+  op.commutative = true;
+  return op;
+}
+
 constexpr auto kOrdersNumbers = InferComparison<Takes::kNumbers>;
 constexpr auto kCombinesBools = InferBinary<Takes::kBools>;
 constexpr auto kCombinesBits = InferBinary<Takes::kIntegers>;
 
 constexpr OpDef kBinaryOps[] = {
-    Binary("Add", "a, b: a + b. Integers wrap."),
-    Binary("Sub", "a, b: a - b. Integers wrap."),
-    Binary("Mul", "a, b: a * b. Integers wrap."),
-    Binary("Div", "a, b: a / b. Integers round towards zero, and b = 0 is an error for them."),
-    Binary("FloorDiv", "a, b: a / b, rounded down. b = 0 is an error for integers."),
-    Binary("Mod",
+    Commutative(OpId::kAdd, "a, b: a + b. Integers wrap."),
+    Binary(OpId::kSub, "a, b: a - b. Integers wrap."),
+    Commutative(OpId::kMul, "a, b: a * b. Integers wrap."),
+    Binary(OpId::kDiv, "a, b: a / b. Integers round towards zero, and b = 0 is an error for them."),
+    Binary(OpId::kFloorDiv, "a, b: a / b, rounded down. b = 0 is an error for integers."),
+    Binary(OpId::kMod,
            "a, b: The remainder, with b's sign as in Python, or with a's as in C if truncated. "
            "b = 0 is an error for integers.",
-           InferBinary<Takes::kNumbers>, IntAttribute("truncated")),
-    Binary("Pow", "a, b: a to the power b, in a's dtype. b may have another.", InferPow),
-    Binary("Min", "a, b: The lesser; NaN if either is."),
-    Binary("Max", "a, b: The greater; NaN if either is."),
-    Binary("Atan2", "y, x: The angle of the point (x, y), in [-pi, pi].",
+           InferBinary<Takes::kNumbers>, OptionalAttribute(attr::kTruncated)),
+    Binary(OpId::kPow, "a, b: a to the power b, in a's dtype. b may have another.", InferPow),
+    Commutative(OpId::kMin, "a, b: The lesser; NaN if either is."),
+    Commutative(OpId::kMax, "a, b: The greater; NaN if either is."),
+    Binary(OpId::kAtan2, "y, x: The angle of the point (x, y), in [-pi, pi].",
            InferBinary<Takes::kFloats>),
-    Binary("SquaredDifference", "a, b: (a - b) * (a - b)."),
-    Binary("PRelu", "x, slope: slope * x where x < 0, else x."),
-    Binary("Equal", "a, b: a == b, also of bools and strings.", InferComparison<Takes::kAnything>),
-    Binary("NotEqual", "a, b: a != b, also of bools and strings.",
-           InferComparison<Takes::kAnything>),
-    Binary("Less", "a, b: a < b.", kOrdersNumbers),
-    Binary("LessEqual", "a, b: a <= b.", kOrdersNumbers),
-    Binary("Greater", "a, b: a > b.", kOrdersNumbers),
-    Binary("GreaterEqual", "a, b: a >= b.", kOrdersNumbers),
-    Binary("And", "a, b: Whether both bools are true.", kCombinesBools),
-    Binary("Or", "a, b: Whether either bool is true.", kCombinesBools),
-    Binary("Xor", "a, b: Whether two bools differ.", kCombinesBools),
-    Binary("BitwiseAnd", "a, b: a & b, of integers.", kCombinesBits),
-    Binary("BitwiseOr", "a, b: a | b, of integers.", kCombinesBits),
-    Binary("BitwiseXor", "a, b: a ^ b, of integers.", kCombinesBits),
-    Binary("ShiftLeft", "a, b: a << b. A negative or too large b shifts all bits out.",
+    Commutative(OpId::kSquaredDifference, "a, b: (a - b) * (a - b)."),
+    Binary(OpId::kPRelu, "x, slope: slope * x where x < 0, else x."),
+    Commutative(OpId::kEqual, "a, b: a == b, also of bools and strings.",
+                InferComparison<Takes::kAnything>),
+    Commutative(OpId::kNotEqual, "a, b: a != b, also of bools and strings.",
+                InferComparison<Takes::kAnything>),
+    Binary(OpId::kLess, "a, b: a < b.", kOrdersNumbers),
+    Binary(OpId::kLessEqual, "a, b: a <= b.", kOrdersNumbers),
+    Binary(OpId::kGreater, "a, b: a > b.", kOrdersNumbers),
+    Binary(OpId::kGreaterEqual, "a, b: a >= b.", kOrdersNumbers),
+    Commutative(OpId::kAnd, "a, b: Whether both bools are true.", kCombinesBools),
+    Commutative(OpId::kOr, "a, b: Whether either bool is true.", kCombinesBools),
+    Commutative(OpId::kXor, "a, b: Whether two bools differ.", kCombinesBools),
+    Commutative(OpId::kBitwiseAnd, "a, b: a & b, of integers.", kCombinesBits),
+    Commutative(OpId::kBitwiseOr, "a, b: a | b, of integers.", kCombinesBits),
+    Commutative(OpId::kBitwiseXor, "a, b: a ^ b, of integers.", kCombinesBits),
+    Binary(OpId::kShiftLeft, "a, b: a << b. A negative or too large b shifts all bits out.",
            kCombinesBits),
-    Binary("ShiftRight",
+    Binary(OpId::kShiftRight,
            "a, b: a >> b, keeping the sign. A negative or too large b shifts all bits out.",
            kCombinesBits),
-    {.name = "ScaledAdd",
+    {.id = OpId::kScaledAdd,
      .summary = "a, b: a * a_factor + (b * b_factor + shift) of int8 or uint8, by two fused "
                 "multiply-adds in float32, rounded to even and saturated.",
      .min_inputs = 2,
-     .attributes = {FloatAttribute("a_factor", 1), FloatAttribute("b_factor", 1),
-                    FloatAttribute("shift", 0)},
+     .attributes = {FloatAttribute(attr::kAFactor, 1), FloatAttribute(attr::kBFactor, 1),
+                    FloatAttribute(attr::kShift, 0)},
      .infer = InferScaledAdd,
      .elementwise = true},
-    {.name = "Select",
+    {.id = OpId::kSelect,
      .summary = "condition, a, b: a where the condition is true, else b. Any dtype.",
      .min_inputs = 3,
      .infer = InferSelect,

@@ -17,9 +17,7 @@ absl::Status AddNormalized(Inference& node, int64_t axis) {
   return absl::OkStatus();
 }
 
-absl::Status InferSoftmax(Inference& node) {
-  return AddNormalized(node, node.attributes().Int("axis"));
-}
+absl::Status InferSoftmax(Inference& node) { return AddNormalized(node, attr::kAxis.Of(node)); }
 
 bool MayBroadcastTo(const Dims& from, const Dims& to) {
   return from.size() <= to.size() &&
@@ -38,11 +36,11 @@ absl::Status InferLayerNorm(Inference& node) {
       return Invalid(operand == 1 ? "scale " : "bias ", factor, " does not broadcast to ", x);
     }
   }
-  return AddNormalized(node, node.attributes().Int("axis"));
+  return AddNormalized(node, attr::kAxis.Of(node));
 }
 
 absl::Status InferLrn(Inference& node) {
-  const int64_t size = node.attributes().Int("size");
+  const int64_t size = attr::kSize.Of(node);
   if (size < 1 || size > INT32_MAX) return Invalid("size must be in [1, 2^31), not ", size);
   return AddNormalized(node, -1);
 }
@@ -53,39 +51,39 @@ double NormalizationOperations(const NodeView& node) { return 8.0 * Product(node
 double LrnOperations(const NodeView& node) {
   const Shape x = node.input_shape(0);
   return NormalizationOperations(node) +
-         2.0 * Product(x) * std::min(node.attributes().Int("size"), x.back());
+         2.0 * Product(x) * std::min(attr::kSize.Of(node), x.back());
 }
 
 constexpr OpDef kNormalizationOps[] = {
-    {.name = "Softmax",
+    {.id = OpId::kSoftmax,
      .summary = "x: exp(x) over its sum along the axis.",
-     .attributes = {IntAttribute("axis", -1)},
+     .attributes = {IntAttribute(attr::kAxis, -1)},
      .infer = InferSoftmax,
      .operations = NormalizationOperations},
-    {.name = "LogSoftmax",
+    {.id = OpId::kLogSoftmax,
      .summary = "x: The logarithm of Softmax.",
-     .attributes = {IntAttribute("axis", -1)},
+     .attributes = {IntAttribute(attr::kAxis, -1)},
      .infer = InferSoftmax,
      .operations = NormalizationOperations},
-    {.name = "LayerNorm",
+    {.id = OpId::kLayerNorm,
      .summary = "x, [scale], [bias]: (x - mean) / sqrt(variance + epsilon) * scale + bias, over "
                 "all axes from axis on. scale and bias broadcast to x.",
      .max_inputs = 3,
-     .attributes = {IntAttribute("axis", -1), FloatAttribute("epsilon", 1e-5)},
+     .attributes = {IntAttribute(attr::kAxis, -1), FloatAttribute(attr::kEpsilon, 1e-5)},
      .infer = InferLayerNorm,
      .operations = NormalizationOperations},
-    {.name = "RmsNorm",
+    {.id = OpId::kRmsNorm,
      .summary = "x, [scale]: x / sqrt(mean(x * x) + epsilon) * scale, over all axes from axis on. "
                 "scale broadcasts to x.",
      .max_inputs = 2,
-     .attributes = {IntAttribute("axis", -1), FloatAttribute("epsilon", 1e-5)},
+     .attributes = {IntAttribute(attr::kAxis, -1), FloatAttribute(attr::kEpsilon, 1e-5)},
      .infer = InferLayerNorm,
      .operations = NormalizationOperations},
-    {.name = "Lrn",
+    {.id = OpId::kLrn,
      .summary = "x: x / (bias + alpha / size * s) ^ beta, where s sums the squares along the last "
                 "axis from (size - 1) / 2 before the element to size / 2 after it.",
-     .attributes = {RequiredAttribute("size", AttributeKind::kInt), FloatAttribute("alpha", 1e-4),
-                    FloatAttribute("beta", 0.75), FloatAttribute("bias", 1)},
+     .attributes = {RequiredAttribute(attr::kSize), FloatAttribute(attr::kAlpha, 1e-4),
+                    FloatAttribute(attr::kBeta, 0.75), FloatAttribute(attr::kBias, 1)},
      .infer = InferLrn,
      .operations = LrnOperations},
 };

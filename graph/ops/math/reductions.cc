@@ -41,7 +41,7 @@ absl::StatusOr<std::optional<Dims>> ReducedByUnknownAxes(const Dims& dims, const
 
 absl::StatusOr<std::optional<Dims>> ReductionDims(const NodeView& node) {
   const std::optional<Dims>& dims = node.input(0).dims;
-  const bool keep_dims = node.attributes().Bool("keep_dims");
+  const bool keep_dims = attr::kKeepDims.Of(node);
   if (!node.has_input(1)) {
     if (!keep_dims) return Dims();
     return dims ? std::optional(Dims(dims->size(), 1)) : std::nullopt;
@@ -66,7 +66,7 @@ absl::Status InferReduction(Inference& node) {
   TensorType output(node.input(0).dtype);
   TROUPE_ASSIGN_OR_RETURN(output.dims, ReductionDims(node));
   const std::optional<Shape> shape = output.shape();
-  const bool is_whole_product = node.node().Is("ReduceProd") && shape &&
+  const bool is_whole_product = node.node().Is(OpId::kReduceProd) && shape &&
                                 std::ranges::all_of(*shape, [](int64_t n) { return n == 1; });
   node.AddOutput(output, is_whole_product ? FollowProduct(node) : std::nullopt);
   return absl::OkStatus();
@@ -76,10 +76,9 @@ absl::Status InferArgExtreme(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kNumbersOrBools));
   TensorType output(DType::kInt64);
   if (const std::optional<Dims>& dims = node.input(0).dims) {
-    TROUPE_ASSIGN_OR_RETURN(const int axis,
-                            NormalizeAxis(node.attributes().Int("axis"), dims->size()));
+    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), dims->size()));
     if ((*dims)[axis].size() == 0) return Invalid("axis ", axis, " of ", *dims, " is empty");
-    output.dims = ReducedDims(*dims, {axis}, node.attributes().Bool("keep_dims"));
+    output.dims = ReducedDims(*dims, {axis}, attr::kKeepDims.Of(node));
   }
   node.AddOutput(output);
   return absl::OkStatus();
@@ -110,48 +109,49 @@ absl::Status InferDet(Inference& node) {
   return absl::OkStatus();
 }
 
-constexpr OpDef Reduction(std::string_view name, std::string_view summary,
+constexpr OpDef Reduction(OpId id, std::string_view summary,
                           absl::Status (*infer)(Inference&) = InferReduction<Takes::kNumbers>) {
-  return {.name = name,
+  return {.id = id,
           .summary = summary,
           .max_inputs = 2,
-          .attributes = {IntAttribute("keep_dims")},
+          .attributes = {OptionalAttribute(attr::kKeepDims)},
           .infer = infer,
           .shape_operands = Operands(1)};
 }
 
-constexpr OpDef ArgExtreme(std::string_view name, std::string_view summary) {
-  return {.name = name,
+constexpr OpDef ArgExtreme(OpId id, std::string_view summary) {
+  return {.id = id,
           .summary = summary,
-          .attributes = {IntAttribute("axis"), IntAttribute("keep_dims"), IntAttribute("last")},
+          .attributes = {IntAttribute(attr::kAxis), OptionalAttribute(attr::kKeepDims),
+                         OptionalAttribute(attr::kLast)},
           .infer = InferArgExtreme};
 }
 
 constexpr OpDef kReductionOps[] = {
-    Reduction("ReduceSum",
+    Reduction(OpId::kReduceSum,
               "x, [axes]: The sum over the axes, which must differ: all if left out, none if "
               "empty. With keep_dims they stay, of size 1."),
-    Reduction("ReduceMean",
+    Reduction(OpId::kReduceMean,
               "x, [axes]: The mean, with axes as in ReduceSum. Integers round towards zero."),
-    Reduction("ReduceProd", "x, [axes]: The product, with axes as in ReduceSum."),
-    Reduction("ReduceMax",
+    Reduction(OpId::kReduceProd, "x, [axes]: The product, with axes as in ReduceSum."),
+    Reduction(OpId::kReduceMax,
               "x, [axes]: The greatest number or bool, with axes as in ReduceSum; NaN if any is, "
               "and the dtype's least value if there are none.",
               InferReduction<Takes::kNumbersOrBools>),
-    Reduction("ReduceMin", "x, [axes]: The counterpart of ReduceMax.",
+    Reduction(OpId::kReduceMin, "x, [axes]: The counterpart of ReduceMax.",
               InferReduction<Takes::kNumbersOrBools>),
-    ArgExtreme("ArgMax",
+    ArgExtreme(OpId::kArgMax,
                "x: The int64 index of the greatest element along the axis: the first of equals, "
                "or the last. NaN beats all numbers."),
-    ArgExtreme("ArgMin", "x: The counterpart of ArgMax."),
-    {.name = "CumSum",
+    ArgExtreme(OpId::kArgMin, "x: The counterpart of ArgMax."),
+    {.id = OpId::kCumSum,
      .summary = "x, axis: Running sums along the axis; without the element itself if exclusive, "
                 "and from the end if reverse.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("exclusive"), IntAttribute("reverse")},
+     .attributes = {OptionalAttribute(attr::kExclusive), OptionalAttribute(attr::kReverse)},
      .infer = InferCumSum,
      .shape_operands = Operands(1)},
-    {.name = "Det", .summary = "x[...,M,M]: The determinant of each matrix.", .infer = InferDet},
+    {.id = OpId::kDet, .summary = "x[...,M,M]: The determinant of each matrix.", .infer = InferDet},
 };
 
 }  // namespace

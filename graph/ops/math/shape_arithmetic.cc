@@ -8,6 +8,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/base/size_limits.h"
+#include "graph/ir/op_def.h"
 
 namespace troupe::ops {
 namespace {
@@ -25,56 +26,55 @@ Element FittedTo(DType dtype, Element element) {
   return wraps ? Element{} : std::move(element);
 }
 
-std::optional<int64_t> CombineNumbers(std::string_view op, int64_t a, int64_t b) {
-  if (op == "Add") return a + b;
-  if (op == "Sub") return a - b;
-  if (op == "Mul") return a * b;
-  if (op == "Min") return std::min(a, b);
-  if (op == "Max") return std::max(a, b);
-  if (op == "Equal") return a == b;
-  if (op == "NotEqual") return a != b;
-  if (op == "Less") return a < b;
-  if (op == "LessEqual") return a <= b;
-  if (op == "Greater") return a > b;
-  if (op == "GreaterEqual") return a >= b;
-  if (op == "Div" && b != 0) return a / b;
+std::optional<int64_t> CombineNumbers(OpId op, int64_t a, int64_t b) {
+  if (op == OpId::kAdd) return a + b;
+  if (op == OpId::kSub) return a - b;
+  if (op == OpId::kMul) return a * b;
+  if (op == OpId::kMin) return std::min(a, b);
+  if (op == OpId::kMax) return std::max(a, b);
+  if (op == OpId::kEqual) return a == b;
+  if (op == OpId::kNotEqual) return a != b;
+  if (op == OpId::kLess) return a < b;
+  if (op == OpId::kLessEqual) return a <= b;
+  if (op == OpId::kGreater) return a > b;
+  if (op == OpId::kGreaterEqual) return a >= b;
+  if (op == OpId::kDiv && b != 0) return a / b;
   // The ways of rounding a quotient agree on these.
-  if (op == "FloorDiv" && a >= 0 && b > 0) return a / b;
-  if (op == "Mod" && a >= 0 && b > 0) return a % b;
+  if (op == OpId::kFloorDiv && a >= 0 && b > 0) return a / b;
+  if (op == OpId::kMod && a >= 0 && b > 0) return a % b;
   return std::nullopt;
 }
 
 // `size` is a named dimension, so it is not negative.
-Element CombineWithSize(std::string_view op, const Element& size, const Element& other) {
+Element CombineWithSize(OpId op, const Element& size, const Element& other) {
   const bool same = size.name == other.name;
   const bool negative = other.number && *other.number < 0;
-  if (op == "Equal" && (same || negative)) return {.number = same};
-  if (op == "NotEqual" && (same || negative)) return {.number = negative};
-  if (op == "Sub" && same) return {.number = 0};
-  if (op == "Mul" && other.number == 0) return other;
-  if (op == "Min" && (same || negative)) return other;
-  const bool keeps_size = ((op == "Add" || op == "Sub") && other.number == 0) ||
-                          ((op == "Mul" || op == "Div" || op == "FloorDiv") && other.number == 1) ||
-                          (op == "Max" && (same || negative || other.number == 0));
+  if (op == OpId::kEqual && (same || negative)) return {.number = same};
+  if (op == OpId::kNotEqual && (same || negative)) return {.number = negative};
+  if (op == OpId::kSub && same) return {.number = 0};
+  if (op == OpId::kMul && other.number == 0) return other;
+  if (op == OpId::kMin && (same || negative)) return other;
+  const bool keeps_size =
+      ((op == OpId::kAdd || op == OpId::kSub) && other.number == 0) ||
+      ((op == OpId::kMul || op == OpId::kDiv || op == OpId::kFloorDiv) && other.number == 1) ||
+      (op == OpId::kMax && (same || negative || other.number == 0));
   return keeps_size ? size : Element{};
 }
 
-Element CombineElements(std::string_view op, const Element& a, const Element& b) {
+Element CombineElements(OpId op, const Element& a, const Element& b) {
   if (IsSmallNumber(a) && IsSmallNumber(b)) {
     return {.number = CombineNumbers(op, *a.number, *b.number)};
   }
   if (!a.name.empty()) return CombineWithSize(op, a, b);
-  const bool commutes =
-      op == "Add" || op == "Mul" || op == "Min" || op == "Max" || op == "Equal" || op == "NotEqual";
-  return commutes && !b.name.empty() ? CombineWithSize(op, b, a) : Element{};
+  return DefOf(op).commutative && !b.name.empty() ? CombineWithSize(op, b, a) : Element{};
 }
 
-Element MapElement(std::string_view op, const Element& x) {
-  if (op == "Cast" || (op == "Abs" && !x.name.empty())) return x;
+Element MapElement(OpId op, const Element& x) {
+  if (op == OpId::kCast || (op == OpId::kAbs && !x.name.empty())) return x;
   if (!IsSmallNumber(x)) return {};
-  if (op == "Abs") return {.number = std::abs(*x.number)};
-  if (op == "Neg") return {.number = -*x.number};
-  if (op == "Not") return {.number = *x.number == 0};
+  if (op == OpId::kAbs) return {.number = std::abs(*x.number)};
+  if (op == OpId::kNeg) return {.number = -*x.number};
+  if (op == OpId::kNot) return {.number = *x.number == 0};
   return {};
 }
 
@@ -95,8 +95,8 @@ std::optional<Elements> BroadcastElements(const NodeView& node, int operand, siz
 }  // namespace
 
 std::optional<Elements> FollowElementwise(const NodeView& node, const TensorType& output) {
-  const std::string_view op = node.node().op_name();
-  if (!HoldsSizes(output.dtype) && (output.dtype != DType::kBool || op == "Cast")) return {};
+  const OpId op = node.node().op_id();
+  if (!HoldsSizes(output.dtype) && (output.dtype != DType::kBool || op == OpId::kCast)) return {};
   const std::optional<Shape> shape = output.shape();
   if (!shape) return std::nullopt;
   const absl::StatusOr<int64_t> count = CheckedSize(output.dtype, *shape);
@@ -123,7 +123,7 @@ std::optional<Elements> FollowProduct(const NodeView& node) {
   const std::optional<Elements> factors = node.elements(0);
   if (!HoldsSizes(dtype) || !factors) return std::nullopt;
   Element product = {.number = 1};
-  for (const Element& factor : *factors) product = CombineElements("Mul", product, factor);
+  for (const Element& factor : *factors) product = CombineElements(OpId::kMul, product, factor);
   return Elements{FittedTo(dtype, product)};
 }
 

@@ -43,9 +43,9 @@ absl::Status InferGather(Inference& node) {
   if (!node.input(0).dims || !node.input(1).dims) return AddMoved(node, std::nullopt);
   const Dims& x = *node.input(0).dims;
   const Dims& indices = *node.input(1).dims;
-  const int64_t batch = node.attributes().Int("batch_dims");
+  const int64_t batch = attr::kBatchDims.Of(node);
   TROUPE_ASSIGN_OR_RETURN(const int axis,
-                          NormalizeAxis(node.attributes().Int("axis"), static_cast<int>(x.size())));
+                          NormalizeAxis(attr::kAxis.Of(node), static_cast<int>(x.size())));
   TROUPE_ASSIGN_OR_RETURN(Dims dims, SharedBatchDims(x, indices, batch));
   if (axis < batch) return Invalid("axis ", axis, " is one of the ", batch, " batch dimensions");
   dims.insert(dims.end(), x.begin() + batch, x.begin() + axis);
@@ -60,7 +60,7 @@ absl::StatusOr<std::optional<Dims>> PickedElementDims(const NodeView& node) {
   if (!node.input(0).dims) return node.input(1).dims;
   const Dims& x = *node.input(0).dims;
   const int rank = static_cast<int>(x.size());
-  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(node.attributes().Int("axis"), rank));
+  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
   TROUPE_ASSIGN_OR_RETURN(Dims indices, DimsOfRank(node.input(1), rank, "indices"));
   for (int i = 0; i < rank; ++i) {
     if (i != axis && x[i].is_constant() && indices[i].size() > x[i].size()) {
@@ -79,7 +79,7 @@ absl::StatusOr<std::optional<Dims>> PickedSliceDims(const NodeView& node) {
   if (indices.empty()) return Invalid("indices must not be a scalar");
   const int64_t depth = indices.back().size();
   indices.pop_back();
-  const int64_t batch = node.attributes().Int("batch_dims");
+  const int64_t batch = attr::kBatchDims.Find(node).value_or(0);  // ScatterND has none.
   TROUPE_ASSIGN_OR_RETURN(Dims dims, SharedBatchDims(x, indices, batch));
   if (depth < 0) return std::nullopt;
   if (depth > std::ssize(x) - batch) return Invalid(depth, " coordinates are too many for ", x);
@@ -118,7 +118,7 @@ absl::Status InferOneHot(Inference& node) {
   type.dims = node.input(0).dims;
   if (type.dims) {
     const int rank = static_cast<int>(type.dims->size()) + 1;
-    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(node.attributes().Int("axis"), rank));
+    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
     type.dims->insert(type.dims->begin() + axis, depth.AsDim());
   }
   node.AddOutput(std::move(type));
@@ -139,57 +139,61 @@ double PickedElements(const NodeView& node) {
   return 2.0 * static_cast<double>(Product(node.output_shape(0)));
 }
 
-constexpr AttributeDef kScatterReduction = ChoiceAttribute("reduction", "none|add|mul|min|max");
+constexpr AttributeDef kScatterReduction =
+    ChoiceAttribute(attr::kReduction, "none|add|mul|min|max");
 
 constexpr OpDef kIndexingOps[] = {
-    {.name = "Gather",
+    {.id = OpId::kGather,
      .summary = "x, indices: The slices of x along `axis` at the indices, whose axes take its "
                 "place. The first `batch_dims` axes of both are shared. Here and in the other "
                 "gathers and scatters, a negative index counts from the end.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("axis"), IntAttribute("batch_dims")},
+     .attributes = {IntAttribute(attr::kAxis), IntAttribute(attr::kBatchDims)},
      .infer = InferGather,
+     .moves_data = true,
      .operations = PickedElements},
-    {.name = "GatherElements",
+    {.id = OpId::kGatherElements,
      .summary = "x, indices: For each index, the element of x that has its coordinates, but the "
                 "index itself along `axis`.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("axis")},
+     .attributes = {IntAttribute(attr::kAxis)},
      .infer = InferPick<PickedElementDims>,
+     .moves_data = true,
      .operations = PickedElements},
-    {.name = "GatherND",
+    {.id = OpId::kGatherND,
      .summary = "x, indices: The slices of x whose leading coordinates are given along the last "
                 "axis of indices. The first `batch_dims` axes of both are shared.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("batch_dims")},
+     .attributes = {IntAttribute(attr::kBatchDims)},
      .infer = InferPick<PickedSliceDims>,
+     .moves_data = true,
      .operations = PickedElements},
-    {.name = "ScatterElements",
+    {.id = OpId::kScatterElements,
      .summary = "x, indices, updates: A copy of x with the updates written, in order, where "
                 "GatherElements would read, or combined with what is there by `reduction`.",
      .min_inputs = 3,
-     .attributes = {IntAttribute("axis"), kScatterReduction},
+     .attributes = {IntAttribute(attr::kAxis), kScatterReduction},
      .infer = InferScatter<PickedElementDims>},
-    {.name = "ScatterND",
+    {.id = OpId::kScatterND,
      .summary = "x, indices, updates: A copy of x with the updates written, in order, where "
                 "GatherND would read, or combined with what is there by `reduction`.",
      .min_inputs = 3,
      .attributes = {kScatterReduction},
      .infer = InferScatter<PickedSliceDims>},
-    {.name = "OneHot",
+    {.id = OpId::kOneHot,
      .summary =
          "indices, depth, values: Adds an `axis` of that depth, which holds values[1] at the "
          "index and values[0] elsewhere. An index out of range marks nothing; a negative one "
          "counts from the end unless `ignore_negative` is set.",
      .min_inputs = 3,
-     .attributes = {IntAttribute("axis", -1), IntAttribute("ignore_negative")},
+     .attributes = {IntAttribute(attr::kAxis, -1), OptionalAttribute(attr::kIgnoreNegative)},
      .infer = InferOneHot,
      .shape_operands = Operands(1)},
-    {.name = "Trilu",
+    {.id = OpId::kTrilu,
      .summary = "x, [k]: Keeps each matrix from diagonal k (by default 0) upwards, or with `lower` "
                 "downwards, and zeroes the rest.",
      .max_inputs = 2,
-     .attributes = {IntAttribute("lower")},
+     .attributes = {OptionalAttribute(attr::kLower)},
      .infer = InferTrilu},
 };
 

@@ -9,13 +9,6 @@
 
 namespace troupe::ops {
 
-bool OnlyMovesData(const Node& node) {
-  static constexpr std::string_view kMovers[] = {
-      "Transpose", "Concat", "Split", "DepthToSpace", "SpaceToDepth", "ReverseSequence", "Slice",
-      "Pad",       "Expand", "Tile",  "Gather",       "GatherND",     "GatherElements"};
-  return (node.op != nullptr && node.op->view) || std::ranges::count(kMovers, node.op_name()) > 0;
-}
-
 absl::Status CheckIndexOperand(const NodeView& node, int index, std::string_view role) {
   if (!node.has_input(index)) return absl::OkStatus();
   const DType dtype = node.input(index).dtype;

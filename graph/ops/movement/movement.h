@@ -11,10 +11,6 @@
 
 namespace troupe::ops {
 
-// Whether every element that the node gives is a copy of one in its first operand, in another part
-// of a Concat, or of Pad's value.
-bool OnlyMovesData(const Node& node);
-
 // Refuses operand `index`, which `role` names, unless it is int32 or int64 or was left out.
 absl::Status CheckIndexOperand(const NodeView& node, int index, std::string_view role);
 

@@ -23,11 +23,12 @@ absl::Status InferRandom(Inference& node) {
 }
 
 constexpr OpDef kRandomOps[] = {
-    {.name = "Random",
+    {.id = OpId::kRandom,
      .summary =
          "shape: float32 numbers, uniform in [0, 1) or standard normal. Each depends only on "
          "`seed` and its position, so every run gets the same ones.",
-     .attributes = {ChoiceAttribute("distribution", "uniform|normal"), IntAttribute("seed")},
+     .attributes = {ChoiceAttribute(attr::kDistribution, "uniform|normal"),
+                    IntAttribute(attr::kSeed)},
      .infer = InferRandom,
      .shape_operands = Operands(0)},
 };

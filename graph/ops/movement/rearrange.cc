@@ -13,7 +13,7 @@
 namespace troupe {
 
 Shape TransposePermutation(const Attributes& attributes, int rank) {
-  const absl::Span<const int64_t> given = attributes.Ints("perm");
+  const absl::Span<const int64_t> given = attr::kPerm.Of(attributes);
   Shape perm(rank);
   for (int i = 0; i < rank; ++i) perm[i] = given.empty() ? rank - 1 - i : (given[i] + rank) % rank;
   return perm;
@@ -39,7 +39,7 @@ std::optional<Elements> TransposedElements(const NodeView& node) {
 
 absl::Status InferTranspose(Inference& node) {
   TensorType type = node.input(0);
-  const absl::Span<const int64_t> given = node.attributes().Ints("perm");
+  const absl::Span<const int64_t> given = attr::kPerm.Of(node);
   if (type.dims || !given.empty()) {
     const int rank = static_cast<int>(given.empty() ? type.dims->size() : given.size());
     TROUPE_RETURN_IF_ERROR(Annotate(NormalizeAxes(given, rank).status(), "perm"));
@@ -77,7 +77,7 @@ absl::Status InferConcat(Inference& node) {
   }
   if (!dims) return AddMoved(node, std::nullopt);
   const int rank = static_cast<int>(dims->size());
-  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(node.attributes().Int("axis"), rank));
+  TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
 
   Dim total = 0;
   for (int i = 0; i < node.num_inputs(); ++i) {
@@ -129,7 +129,7 @@ absl::StatusOr<Dims> ListedParts(const Dim& whole, const Elements& sizes) {
 
 absl::Status InferSplit(Inference& node) {
   TROUPE_ASSIGN_OR_RETURN(auto sizes, IndexList(node, 1, "sizes"));
-  int64_t count = node.attributes().Int("count");
+  int64_t count = attr::kCount.Of(node);
   if (count == 0 && sizes) count = std::ssize(*sizes);
   if (count < 1 || count > kMaxOutputs) {
     return Invalid("count must be from 1 to ", kMaxOutputs, ", not ", count);
@@ -144,8 +144,8 @@ absl::Status InferSplit(Inference& node) {
     for (int64_t i = 0; i < count; ++i) TROUPE_RETURN_IF_ERROR(AddMoved(node, std::nullopt));
     return absl::OkStatus();
   }
-  TROUPE_ASSIGN_OR_RETURN(
-      const int axis, NormalizeAxis(node.attributes().Int("axis"), static_cast<int>(dims->size())));
+  TROUPE_ASSIGN_OR_RETURN(const int axis,
+                          NormalizeAxis(attr::kAxis.Of(node), static_cast<int>(dims->size())));
   Dim& dim = (*dims)[axis];
   TROUPE_ASSIGN_OR_RETURN(const Dims parts,
                           sizes ? ListedParts(dim, *sizes) : EvenParts(dim, count));
@@ -165,7 +165,7 @@ absl::Status InferSplit(Inference& node) {
 
 template <bool kToSpace>
 absl::Status InferBlockMove(Inference& node) {
-  const int64_t block = node.attributes().Int("block");
+  const int64_t block = attr::kBlock.Of(node);
   if (block < 1 || block > INT16_MAX) return Invalid("a block of ", block, " is out of range");
   TROUPE_ASSIGN_OR_RETURN(Dims dims, DimsOfRank(node.input(0), 4, "the image"));
   for (int axis = 1; axis < 4; ++axis) {
@@ -190,8 +190,7 @@ absl::Status InferReverseSequence(Inference& node) {
   TROUPE_ASSIGN_OR_RETURN(const Dims lengths, DimsOfRank(node.input(1), 1, "lengths"));
   const std::optional<Dims>& dims = node.input(0).dims;
   if (dims) {
-    const int64_t given[] = {node.attributes().Int("batch_axis"),
-                             node.attributes().Int("time_axis")};
+    const int64_t given[] = {attr::kBatchAxis.Of(node), attr::kTimeAxis.Of(node)};
     TROUPE_ASSIGN_OR_RETURN(const auto axes, NormalizeAxes(given, static_cast<int>(dims->size())));
     if (!MaybeEqual(lengths[0], (*dims)[axes[0]])) {
       return Invalid("there are ", lengths[0], " lengths for a batch of ", (*dims)[axes[0]]);
@@ -201,40 +200,44 @@ absl::Status InferReverseSequence(Inference& node) {
 }
 
 constexpr OpDef kRearrangeOps[] = {
-    {.name = "Transpose",
+    {.id = OpId::kTranspose,
      .summary = "x: Axis i of the result is axis perm[i] of x. By default the axes are reversed.",
-     .attributes = {OptionalAttribute("perm", AttributeKind::kInts)},
-     .infer = InferTranspose},
-    {.name = "Concat",
+     .attributes = {OptionalAttribute(attr::kPerm)},
+     .infer = InferTranspose,
+     .moves_data = true},
+    {.id = OpId::kConcat,
      .summary = "parts...: The parts joined along `axis`.",
      .max_inputs = kVariadic,
-     .attributes = {IntAttribute("axis")},
-     .infer = InferConcat},
-    {.name = "Split",
+     .attributes = {IntAttribute(attr::kAxis)},
+     .infer = InferConcat,
+     .moves_data = true},
+    {.id = OpId::kSplit,
      .summary = "x, [sizes]: `count` parts of x along `axis`. One of the sizes may be -1, for what "
                 "remains; without sizes the parts are equal, but the last may be smaller. `count` "
                 "may be left out if the number of sizes is known.",
      .max_inputs = 2,
-     .attributes = {IntAttribute("axis"), IntAttribute("count")},
+     .attributes = {IntAttribute(attr::kAxis), IntAttribute(attr::kCount)},
      .infer = InferSplit,
-     .shape_operands = Operands(1)},
-    {.name = "DepthToSpace",
+     .shape_operands = Operands(1),
+     .moves_data = true},
+    {.id = OpId::kDepthToSpace,
      .summary = "x[N,H,W,C]: Spreads each pixel over `block` by `block` pixels. The channels of x "
                 "are ordered (row, column, channel) in mode dcr and (channel, row, column) in crd.",
-     .attributes = {RequiredAttribute("block", AttributeKind::kInt),
-                    ChoiceAttribute("mode", "dcr|crd")},
-     .infer = InferBlockMove<true>},
-    {.name = "SpaceToDepth",
+     .attributes = {RequiredAttribute(attr::kBlock), ChoiceAttribute(attr::kMode, "dcr|crd")},
+     .infer = InferBlockMove<true>,
+     .moves_data = true},
+    {.id = OpId::kSpaceToDepth,
      .summary = "x[N,H,W,C]: The inverse of DepthToSpace.",
-     .attributes = {RequiredAttribute("block", AttributeKind::kInt),
-                    ChoiceAttribute("mode", "dcr|crd")},
-     .infer = InferBlockMove<false>},
-    {.name = "ReverseSequence",
+     .attributes = {RequiredAttribute(attr::kBlock), ChoiceAttribute(attr::kMode, "dcr|crd")},
+     .infer = InferBlockMove<false>,
+     .moves_data = true},
+    {.id = OpId::kReverseSequence,
      .summary = "x, lengths: For each index i along `batch_axis`, reverses the first lengths[i] "
                 "steps along `time_axis`.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("batch_axis", 1), IntAttribute("time_axis")},
-     .infer = InferReverseSequence},
+     .attributes = {IntAttribute(attr::kBatchAxis, 1), IntAttribute(attr::kTimeAxis)},
+     .infer = InferReverseSequence,
+     .moves_data = true},
 };
 
 }  // namespace

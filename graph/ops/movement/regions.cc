@@ -121,7 +121,7 @@ absl::Status InferPad(Inference& node) {
   if (pads->size() != 2 * count) {
     return Invalid(count, " axes need ", 2 * count, " pads, not ", pads->size());
   }
-  const bool repeats = node.attributes().String("mode") != "constant";
+  const bool repeats = attr::kMode.Of(node) != "constant";
   for (size_t i = 0; i < count; ++i) {
     const std::optional<int64_t> before = (*pads)[i].number;
     const std::optional<int64_t> after = (*pads)[count + i].number;
@@ -217,35 +217,39 @@ absl::Status InferRange(Inference& node) {
 }
 
 constexpr OpDef kRegionOps[] = {
-    {.name = "Slice",
+    {.id = OpId::kSlice,
      .summary = "x, starts, ends, [axes], [steps]: x[start:end:step] along each of the axes, by "
                 "default the first ones. Negative bounds count from the end; all are clamped. "
                 "An end of the largest int32 is the axis's end, however long.",
      .min_inputs = 3,
      .max_inputs = 5,
      .infer = InferSlice,
-     .shape_operands = Operands(1, 2, 3, 4)},
-    {.name = "Pad",
+     .shape_operands = Operands(1, 2, 3, 4),
+     .moves_data = true},
+    {.id = OpId::kPad,
      .summary =
          "x, pads, [value], [axes]: Pads the axes, by default all, in one of NumPy's modes. "
          "`pads` has all the begins, then all the ends; negative ones crop first. `value` is "
          "one element as stored, by default 0.",
      .min_inputs = 2,
      .max_inputs = 4,
-     .attributes = {ChoiceAttribute("mode", "constant|reflect|symmetric|edge|wrap")},
+     .attributes = {ChoiceAttribute(attr::kMode, "constant|reflect|symmetric|edge|wrap")},
      .infer = InferPad,
-     .shape_operands = Operands(1, 3)},
-    {.name = "Expand",
+     .shape_operands = Operands(1, 3),
+     .moves_data = true},
+    {.id = OpId::kExpand,
      .summary = "x, shape: x broadcast against a tensor of that shape.",
      .min_inputs = 2,
      .infer = InferExpand,
-     .shape_operands = Operands(1)},
-    {.name = "Tile",
+     .shape_operands = Operands(1),
+     .moves_data = true},
+    {.id = OpId::kTile,
      .summary = "x, repeats: x repeated that many times along each axis.",
      .min_inputs = 2,
      .infer = InferTile,
-     .shape_operands = Operands(1)},
-    {.name = "Range",
+     .shape_operands = Operands(1),
+     .moves_data = true},
+    {.id = OpId::kRange,
      .summary = "start, limit, delta: start, start + delta, ... up to but without limit. All are "
                 "int16, int32, int64, float32 or float64.",
      .min_inputs = 3,

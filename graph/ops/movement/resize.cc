@@ -69,7 +69,7 @@ absl::StatusOr<Dims> ResizeToSizes(const NodeView& node, const Dims& from) {
     }
     to.push_back(size.AsDim());
   }
-  const std::string_view aspect = node.attributes().String("aspect");
+  const std::string_view aspect = attr::kAspect.Of(node);
   if (aspect == "stretch") return to;
 
   const std::optional<Shape> from_shape = TensorType(DType::kInt64, from).shape();
@@ -86,16 +86,16 @@ absl::StatusOr<Dims> ResizeToSizes(const NodeView& node, const Dims& from) {
 absl::Status InferResize(Inference& node) {
   const Attributes& attributes = node.attributes();
   if (node.has_input(1) == node.has_input(2)) return Invalid("give either sizes or scales");
-  const bool crops = attributes.String("coordinates") == "tf_crop_and_resize";
+  const bool crops = attr::kCoordinates.Of(attributes) == "tf_crop_and_resize";
   if (crops && !node.has_input(3)) return Invalid("tf_crop_and_resize needs a roi");
-  if (!IsNumber(node.input(0).dtype) && attributes.String("mode") != "nearest") {
+  if (!IsNumber(node.input(0).dtype) && attr::kMode.Of(attributes) != "nearest") {
     return Invalid("cannot interpolate ", node.input(0));
   }
   if (!node.input(0).dims) return AddMoved(node, std::nullopt);
 
   Dims dims = *node.input(0).dims;
   TROUPE_ASSIGN_OR_RETURN(std::vector<int> axes,
-                          NormalizeAxes(attributes.Ints("axes"), static_cast<int>(dims.size())));
+                          NormalizeAxes(attr::kAxes.Of(attributes), static_cast<int>(dims.size())));
   if (axes.empty()) {
     axes.resize(dims.size());
     std::iota(axes.begin(), axes.end(), 0);
@@ -110,7 +110,7 @@ absl::Status InferResize(Inference& node) {
 }
 
 constexpr OpDef kResizeOps[] = {
-    {.name = "Resize",
+    {.id = OpId::kResize,
      .summary =
          "x, [sizes], [scales], [roi]: Resamples `axes` (by default all) to the sizes or by the "
          "float32 scales, as ONNX does; `aspect` is its keep_aspect_ratio_policy. Only "
@@ -120,17 +120,17 @@ constexpr OpDef kResizeOps[] = {
          "they are asymmetric with floor, align_corners with round_prefer_ceil, and "
          "tf_half_pixel_for_nn with floor.",
      .max_inputs = 4,
-     .attributes = {OptionalAttribute("axes", AttributeKind::kInts),
-                    ChoiceAttribute("mode", "nearest|linear|cubic"),
-                    ChoiceAttribute("coordinates",
-                                    "half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
-                                    "align_corners|asymmetric|tf_half_pixel_for_nn|"
-                                    "tf_crop_and_resize"),
-                    ChoiceAttribute("rounding", "round_prefer_floor|round_prefer_ceil|floor|ceil"),
-                    ChoiceAttribute("aspect", "stretch|not_larger|not_smaller"),
-                    FloatAttribute("cubic_coeff_a", -0.75), IntAttribute("exclude_outside"),
-                    FloatAttribute("extrapolation_value", 0), IntAttribute("antialias"),
-                    ChoiceAttribute("ties", "away|even|odd")},
+     .attributes =
+         {OptionalAttribute(attr::kAxes), ChoiceAttribute(attr::kMode, "nearest|linear|cubic"),
+          ChoiceAttribute(attr::kCoordinates,
+                          "half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
+                          "align_corners|asymmetric|tf_half_pixel_for_nn|"
+                          "tf_crop_and_resize"),
+          ChoiceAttribute(attr::kRounding, "round_prefer_floor|round_prefer_ceil|floor|ceil"),
+          ChoiceAttribute(attr::kAspect, "stretch|not_larger|not_smaller"),
+          FloatAttribute(attr::kCubicCoeffA, -0.75), OptionalAttribute(attr::kExcludeOutside),
+          FloatAttribute(attr::kExtrapolationValue, 0), OptionalAttribute(attr::kAntialias),
+          ChoiceAttribute(attr::kTies, "away|even|odd")},
      .infer = InferResize,
      .shape_operands = Operands(1, 2)},
 };

@@ -18,7 +18,7 @@ absl::Status InferTopK(Inference& node) {
   indices.dims = node.input(0).dims;
   if (indices.dims) {
     const int rank = static_cast<int>(indices.dims->size());
-    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(node.attributes().Int("axis"), rank));
+    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
     Dim& dim = (*indices.dims)[axis];
     if (k.number && (*k.number < 0 || (dim.is_constant() && *k.number > dim.size()))) {
       return Invalid("k is ", *k.number, " for an axis of size ", dim);
@@ -41,7 +41,7 @@ absl::Status InferUnique(Inference& node) {
   Dim length;
   if (dims) {
     const int rank = static_cast<int>(dims->size());
-    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(node.attributes().Int("axis"), rank));
+    TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
     std::swap(length, (*dims)[axis]);
   }
   TROUPE_RETURN_IF_ERROR(AddMoved(node, std::move(dims)));
@@ -70,25 +70,25 @@ absl::Status InferNonMaxSuppression(Inference& node) {
 }
 
 constexpr OpDef kSelectionOps[] = {
-    {.name = "TopK",
+    {.id = OpId::kTopK,
      .summary = "x, k: The k largest (or `smallest`) elements along `axis`, best first, and their "
                 "int64 indices. Ties go to the lower index; NaN is the largest value.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("axis", -1), IntAttribute("smallest")},
+     .attributes = {IntAttribute(attr::kAxis, -1), OptionalAttribute(attr::kSmallest)},
      .infer = InferTopK,
      .shape_operands = Operands(1)},
-    {.name = "NonZero",
+    {.id = OpId::kNonZero,
      .summary = "x: The coordinates of the elements that are not zero, as int64[rank, count].",
      .infer = InferNonZero,
      .data_dependent = true},
-    {.name = "Unique",
+    {.id = OpId::kUnique,
      .summary = "x: The distinct slices along `axis`, sorted or, with `keep_order`, as they first "
                 "appear. Then, as int64: where each first appears, which one each slice of x is, "
                 "and how often each appears.",
-     .attributes = {IntAttribute("axis"), IntAttribute("keep_order")},
+     .attributes = {IntAttribute(attr::kAxis), OptionalAttribute(attr::kKeepOrder)},
      .infer = InferUnique,
      .data_dependent = true},
-    {.name = "NonMaxSuppression",
+    {.id = OpId::kNonMaxSuppression,
      .summary = "boxes[N,B,4], scores[N,C,B], [max_per_class], [iou_threshold], [score_threshold]: "
                 "Rows of int64 (image, class, box) for the best boxes that score above the "
                 "threshold and overlap no better one by more than iou_threshold (by default 0). A "
@@ -96,7 +96,7 @@ constexpr OpDef kSelectionOps[] = {
                 "max_per_class nothing is chosen.",
      .min_inputs = 2,
      .max_inputs = 5,
-     .attributes = {IntAttribute("center_point_box")},
+     .attributes = {OptionalAttribute(attr::kCenterPointBox)},
      .infer = InferNonMaxSuppression,
      .data_dependent = true,
      .unbounded_work = true},

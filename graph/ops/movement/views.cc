@@ -63,7 +63,7 @@ absl::Status InferReshape(Inference& node) {
       open_axis = axis;
     } else if (element.number.value_or(0) < 0) {
       return Invalid("the shape has ", *element.number, " at ", axis, "; only one -1 is allowed");
-    } else if (element.number != 0 || !node.attributes().Bool("copy_zeros")) {
+    } else if (element.number != 0 || !attr::kCopyZeros.Of(node)) {
       stated.push_back(dim = element.AsDim());
     } else if (input) {
       if (axis >= input->size()) {
@@ -86,7 +86,7 @@ absl::Status InferFlatten(Inference& node) {
   if (!node.input(0).dims) return AddView(node, Dims(2));
   const absl::Span<const Dim> dims = *node.input(0).dims;
   const int rank = static_cast<int>(dims.size());
-  int64_t axis = node.attributes().Int("axis");
+  int64_t axis = attr::kAxis.Of(node);
   if (axis != rank) {
     TROUPE_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, rank));
   }
@@ -144,7 +144,7 @@ absl::Status InferShape(Inference& node) {
     return absl::OkStatus();
   }
   const AxisSlice axes =
-      SliceAxis(std::ssize(*dims), node.attributes().Int("start"), node.attributes().Int("end"), 1);
+      SliceAxis(std::ssize(*dims), attr::kStart.Of(node), attr::kEnd.Of(node), 1);
   Elements sizes;
   for (int64_t i = 0; i < axes.count; ++i) sizes.push_back(Element::Of((*dims)[axes.start + i]));
   node.AddOutput({DType::kInt64, {axes.count}}, std::move(sizes));
@@ -158,39 +158,42 @@ absl::Status InferSize(Inference& node) {
 }
 
 constexpr OpDef kViewOps[] = {
-    {.name = "Identity", .summary = "x: The operand itself.", .infer = InferIdentity, .view = true},
-    {.name = "Reshape",
+    {.id = OpId::kIdentity,
+     .summary = "x: The operand itself.",
+     .infer = InferIdentity,
+     .view = true},
+    {.id = OpId::kReshape,
      .summary = "x, shape: The elements of x in that shape. One entry may be -1, for what remains. "
                 "With `copy_zeros`, a 0 stands for the dimension of x at its place.",
      .min_inputs = 2,
-     .attributes = {IntAttribute("copy_zeros")},
+     .attributes = {OptionalAttribute(attr::kCopyZeros)},
      .infer = InferReshape,
      .shape_operands = Operands(1),
      .view = true},
-    {.name = "Flatten",
+    {.id = OpId::kFlatten,
      .summary = "x: A matrix whose rows are the axes before `axis`, which may equal the rank.",
-     .attributes = {IntAttribute("axis", 1)},
+     .attributes = {IntAttribute(attr::kAxis, 1)},
      .infer = InferFlatten,
      .view = true},
-    {.name = "Squeeze",
+    {.id = OpId::kSqueeze,
      .summary = "x, [axes]: Removes these axes of size 1, or all such axes.",
      .max_inputs = 2,
      .infer = InferSqueeze,
      .shape_operands = Operands(1),
      .view = true},
-    {.name = "Unsqueeze",
+    {.id = OpId::kUnsqueeze,
      .summary = "x, axes: Inserts axes of size 1, at these places of the result.",
      .min_inputs = 2,
      .infer = InferUnsqueeze,
      .shape_operands = Operands(1),
      .view = true},
-    {.name = "Shape",
+    {.id = OpId::kShape,
      .summary = "x: Its dimensions from `start` up to `end`, as int64. Both may be negative, and "
                 "are clamped.",
-     .attributes = {IntAttribute("start"), IntAttribute("end", INT_MAX)},
+     .attributes = {IntAttribute(attr::kStart), IntAttribute(attr::kEnd, INT_MAX)},
      .infer = InferShape,
      .reads_shape_only = true},
-    {.name = "Size",
+    {.id = OpId::kSize,
      .summary = "x: The number of its elements, as an int64 scalar.",
      .infer = InferSize,
      .reads_shape_only = true},

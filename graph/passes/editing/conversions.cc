@@ -9,12 +9,12 @@ namespace troupe {
 std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id) {
   if (id == kNoNode) return std::nullopt;
   const Node& node = editor.node(id);
-  if (!node.Is("Quantize") && !node.Is("Dequantize")) return std::nullopt;
+  if (!node.Is(OpId::kQuantize) && !node.Is(OpId::kDequantize)) return std::nullopt;
   const TensorType* floats = &editor.value(node.inputs[0]).type;
   const TensorType* bytes = &editor.value(node.outputs[0]).type;
-  if (node.Is("Dequantize")) std::swap(floats, bytes);
+  if (node.Is(OpId::kDequantize)) std::swap(floats, bytes);
   std::optional<Quantization> quantization = QuantizationIn(node.attributes);
-  if (!quantization || floats->dtype != DType::kFloat32 || !IsByte(bytes->dtype)) {
+  if (!quantization || floats->dtype != DType::kFloat32 || !Is8Bit(bytes->dtype)) {
     return std::nullopt;
   }
   if (quantization->axis < 0) {
@@ -25,20 +25,20 @@ std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id) 
 }
 
 std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId value) {
-  if (editor.ProducedBy(value, "Dequantize") == nullptr) return std::nullopt;
+  if (editor.ProducedBy(value, OpId::kDequantize) == nullptr) return std::nullopt;
   return AsByteConversion(editor, editor.producer(value));
 }
 
 std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value) {
   std::optional<ByteConversion> reader = AsByteConversion(editor, editor.SoleReader(value));
-  if (!reader || !reader->node.Is("Quantize") || !reader->per_tensor()) return std::nullopt;
+  if (!reader || !reader->node.Is(OpId::kQuantize) || !reader->per_tensor()) return std::nullopt;
   return reader;
 }
 
 const Node* RoundingBefore(const Editor& editor, ValueId value) {
-  const Node* back = editor.ProducedBy(value, "Dequantize");
-  if (back == nullptr || back->attributes.Int("axis") != 0) return nullptr;
-  const Node* rounding = editor.ProducedBy(back->inputs[0], "DynamicQuantize");
+  const Node* back = editor.ProducedBy(value, OpId::kDequantize);
+  if (back == nullptr || attr::kAxis.Of(back->attributes) != 0) return nullptr;
+  const Node* rounding = editor.ProducedBy(back->inputs[0], OpId::kDynamicQuantize);
   return rounding != nullptr && rounding->outputs == back->inputs ? rounding : nullptr;
 }
 

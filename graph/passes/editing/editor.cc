@@ -55,7 +55,7 @@ const Tensor* Editor::constant(ValueId id) const {
   return id != kNoValue && value(id).is_constant() ? &value(id).constant : nullptr;
 }
 
-const Node* Editor::ProducedBy(ValueId id, std::string_view op) const {
+const Node* Editor::ProducedBy(ValueId id, OpId op) const {
   if (id == kNoValue || producer(id) == kNoNode) return nullptr;
   return node(producer(id)).Is(op) ? &node(producer(id)) : nullptr;
 }
@@ -99,11 +99,10 @@ void Editor::SetQuantization(ValueId id, std::optional<Quantization> quantizatio
   graph_.values[id].type.quantization = std::move(quantization);
 }
 
-absl::StatusOr<ValueId> Editor::AddNode(std::string name, std::string_view op,
-                                        std::vector<ValueId> inputs, Attributes attributes) {
-  Node added{std::move(name), FindOp(op), std::move(attributes), std::move(inputs)};
-  if (added.op == nullptr)
-    return absl::InternalError(Cat("a pass wants the unknown operator ", op));
+absl::StatusOr<ValueId> Editor::AddNode(std::string name, OpId op, std::vector<ValueId> inputs,
+                                        Attributes attributes) {
+  Node added{std::move(name), &DefOf(op), std::move(attributes), std::move(inputs)};
+
   TROUPE_RETURN_IF_ERROR(CompleteAttributes(added));
   TROUPE_ASSIGN_OR_RETURN(std::vector<ValueInfo> outputs,
                           Infer(NodeView::In(graph_.values, added), limits()));

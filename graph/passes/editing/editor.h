@@ -43,7 +43,7 @@ class Editor {
   // kNoNode for an input or a constant.
   NodeId producer(ValueId id) const { return producers_[id]; }
   // Null unless the value comes from a node of operator `op`.
-  const Node* ProducedBy(ValueId id, std::string_view op) const;
+  const Node* ProducedBy(ValueId id, OpId op) const;
   // Each live node once for each time that it uses the value.
   std::vector<NodeId> readers(ValueId id) const;
   // The node that has the value's only use; kNoNode if it has several, or is an output of the
@@ -64,8 +64,8 @@ class Editor {
   void SetQuantization(ValueId id, std::optional<Quantization> quantization);
 
   // Validates and infers a node, which may be a fused one, and returns its first output.
-  absl::StatusOr<ValueId> AddNode(std::string name, std::string_view op,
-                                  std::vector<ValueId> inputs, Attributes attributes = {});
+  absl::StatusOr<ValueId> AddNode(std::string name, OpId op, std::vector<ValueId> inputs,
+                                  Attributes attributes = {});
 
   // Makes every reader of `from`, the graph's outputs included, read `to`, which must not depend on
   // it.

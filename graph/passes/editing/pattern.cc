@@ -8,6 +8,7 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/status.h"
+#include "graph/ir/op_def.h"
 
 namespace troupe::pattern {
 namespace {
@@ -32,7 +33,7 @@ std::optional<double> ReadScalar(ValueId value, Match& match) {
 }
 
 // The node that makes `value` with `op`, if rewriting it loses nothing.
-const Node* PlainProducer(const Editor& editor, ValueId value, std::string_view op) {
+const Node* PlainProducer(const Editor& editor, ValueId value, OpId op) {
   const Node* node = editor.ProducedBy(value, op);
   if (node == nullptr) return nullptr;
   const auto is_quantized = [&](ValueId id) {
@@ -89,13 +90,13 @@ void Factorize(Factoring state, size_t count, int budget, std::vector<Factoring>
     state.coefficient *= *number;
     return Factorize(std::move(state), count, budget, found);
   }
-  for (const std::string_view op : {"Mul", "Square", "Div"}) {
+  for (const OpId op : {OpId::kMul, OpId::kSquare, OpId::kDiv}) {
     const Node* node = PlainProducer(*state.match.editor, value, op);
     if (node == nullptr) continue;
     Factoring apart = state;
     apart.match = Covering(state.match, value);
     apart.pending.push_back(node->inputs.front());
-    if (op != "Div") {
+    if (op != OpId::kDiv) {
       apart.pending.push_back(node->inputs.back());
     } else if (const auto divisor = ReadScalar(node->inputs[1], apart.match); divisor.value_or(0)) {
       apart.coefficient /= *divisor;
@@ -187,19 +188,16 @@ Pattern AnyOf(std::vector<Pattern> choices) {
   });
 }
 
-Pattern Op(std::string_view op, std::vector<Pattern> operands) {
-  return Op(op, std::move(operands), {});
-}
+Pattern Op(OpId op, std::vector<Pattern> operands) { return Op(op, std::move(operands), {}); }
 
-Pattern Op(std::string_view op, std::vector<Pattern> operands, Attributes settings) {
-  const bool commutes =
-      op == "Add" || op == "Mul" || op == "Min" || op == "Max" || op == "SquaredDifference";
+Pattern Op(OpId op, std::vector<Pattern> operands, Settings settings) {
+  const bool commutes = DefOf(op).commutative;
   return Pattern([op, commutes, operands = std::move(operands), settings = std::move(settings)](
                      ValueId value, const Match& match) {
     Matches found;
     const Node* node = PlainProducer(*match.editor, value, op);
-    const auto is_set = [&](const Attribute& wanted) {
-      return IsUpToRounding(node->attributes.Float(wanted.name), settings.Float(wanted.name));
+    const auto is_set = [&](const std::pair<FloatKey, double>& wanted) {
+      return IsUpToRounding(wanted.first.Of(*node), static_cast<float>(wanted.second));
     };
     if (node == nullptr || !std::all_of(settings.begin(), settings.end(), is_set)) return found;
     if (commutes) {
@@ -219,12 +217,12 @@ Pattern Multiple(std::vector<Pattern> factors) {
   return ProductWith(std::nullopt, std::move(factors));
 }
 
-absl::StatusOr<ValueId> Emit(const Match& match, std::string_view op, std::vector<ValueId> inputs,
+absl::StatusOr<ValueId> Emit(const Match& match, OpId op, std::vector<ValueId> inputs,
                              Attributes attributes) {
   return match.editor->AddNode(match.root().name, op, std::move(inputs), std::move(attributes));
 }
 
-Rule::Rewrite Becomes(std::string_view op, Attributes attributes) {
+Rule::Rewrite Becomes(OpId op, Attributes attributes) {
   return [op, attributes = std::move(attributes)](const Match& match) {
     return Emit(match, op, {match.values[kX]}, attributes);
   };

@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -56,9 +57,10 @@ Pattern AnyOf(std::vector<Pattern> choices);
 
 // A node whose first operands are these, in either order if it commutes. Quantised ones never
 // match.
-Pattern Op(std::string_view op, std::vector<Pattern> operands);
+Pattern Op(OpId op, std::vector<Pattern> operands);
 // The same, with these float attributes.
-Pattern Op(std::string_view op, std::vector<Pattern> operands, Attributes settings);
+using Settings = std::vector<std::pair<FloatKey, double>>;
+Pattern Op(OpId op, std::vector<Pattern> operands, Settings settings);
 
 // `coefficient` times the factors, however that is ordered and grouped.
 Pattern Product(double coefficient, std::vector<Pattern> factors);
@@ -74,10 +76,10 @@ struct Rule {
 };
 
 // A node that takes the name of the match's root.
-absl::StatusOr<ValueId> Emit(const Match& match, std::string_view op, std::vector<ValueId> inputs,
+absl::StatusOr<ValueId> Emit(const Match& match, OpId op, std::vector<ValueId> inputs,
                              Attributes attributes = {});
 // Rewrites to `op` of kX.
-Rule::Rewrite Becomes(std::string_view op, Attributes attributes = {});
+Rule::Rewrite Becomes(OpId op, Attributes attributes = {});
 
 // Rewrites each node, new ones too, by the first rule that takes it. A match is passed over if
 // something else reads its inner values, or if a constant in it would raise the rank of kX.

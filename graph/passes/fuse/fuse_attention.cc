@@ -22,7 +22,7 @@ class AttentionFinder {
 
   absl::Status Rewrite() {
     rank_ = RankOf(last_.outputs[0]);
-    if (rank_ < 2 || last_.attributes.Bool("transpose_a")) return absl::OkStatus();
+    if (rank_ < 2 || attr::kTransposeA.Of(last_)) return absl::OkStatus();
     const ValueId weights = scores_;
     const bool regrouped = TakeView();
     TakeNanGuard();
@@ -32,8 +32,8 @@ class AttentionFinder {
     TakeScales(scores_);
     if (regrouped && !TakeRegrouping(logits, weights)) return absl::OkStatus();
     TakeScales(scores_);
-    const Node* first = Inner(scores_, "MatMul");
-    if (first == nullptr || first->attributes.Bool("transpose_a")) return absl::OkStatus();
+    const Node* first = Inner(scores_, OpId::kMatMul);
+    if (first == nullptr || attr::kTransposeA.Of(first->attributes)) return absl::OkStatus();
     for (const ValueId operand : {first->input(0), first->input(1), last_.input(1)}) {
       if (RankOf(operand) != rank_) return absl::OkStatus();
     }
@@ -49,7 +49,7 @@ class AttentionFinder {
   }
 
   // The producer of a value that has only one use, and so can go.
-  const Node* Inner(ValueId id, std::string_view op) const {
+  const Node* Inner(ValueId id, OpId op) const {
     return editor_.SoleReader(id) != kNoNode && RankOf(id) >= 0 ? editor_.ProducedBy(id, op)
                                                                 : nullptr;
   }
@@ -65,15 +65,16 @@ class AttentionFinder {
   }
 
   bool TakeView() {
-    const Node* view = Inner(scores_, "Reshape");
+    const Node* view = Inner(scores_, OpId::kReshape);
     if (view != nullptr) scores_ = view->input(0);
     return view != nullptr;
   }
 
   // Select(IsNaN(weights), 0, weights), as PyTorch exports it.
   void TakeNanGuard() {
-    const Node* select = Inner(scores_, "Select");
-    const Node* test = select != nullptr ? editor_.ProducedBy(select->input(0), "IsNaN") : nullptr;
+    const Node* select = Inner(scores_, OpId::kSelect);
+    const Node* test =
+        select != nullptr ? editor_.ProducedBy(select->input(0), OpId::kIsNaN) : nullptr;
     if (test == nullptr || test->input(0) != select->input(2) ||
         NumberBeside(select->input(1), select->input(2)) != 0.f)
       return;
@@ -82,18 +83,18 @@ class AttentionFinder {
   }
 
   bool TakeSoftmax() {
-    const Node* softmax = editor_.ProducedBy(scores_, "Softmax");
+    const Node* softmax = editor_.ProducedBy(scores_, OpId::kSoftmax);
     if (softmax == nullptr || RankOf(scores_) < 2 || editor_.is_output(scores_) ||
         editor_.readers(scores_).size() != (zero_nans_ ? 2 : 1)) {
       return false;
     }
-    const int64_t axis = softmax->attributes.Int("axis");
+    const int64_t axis = attr::kAxis.Of(softmax->attributes);
     scores_ = softmax->input(0);
     return axis == -1 || axis == RankOf(scores_) - 1;
   }
 
   void TakeMask() {
-    const Node* add = Inner(scores_, "Add");
+    const Node* add = Inner(scores_, OpId::kAdd);
     for (int side = 0; add != nullptr && side < 2; ++side) {
       if (RankOf(add->input(1 - side)) < 0 || !ComesFromProduct(add->input(side))) continue;
       mask_ = add->input(1 - side);
@@ -108,20 +109,21 @@ class AttentionFinder {
     trial.TakeScales(trial.scores_);
     trial.TakeView();
     trial.TakeScales(trial.scores_);
-    return Inner(trial.scores_, "MatMul") != nullptr;
+    return Inner(trial.scores_, OpId::kMatMul) != nullptr;
   }
 
   void TakeScales(ValueId& id) {
-    while (TakeScale(id, "Mul", 0) || TakeScale(id, "Mul", 1) || TakeScale(id, "Div", 1)) {
+    while (TakeScale(id, OpId::kMul, 0) || TakeScale(id, OpId::kMul, 1) ||
+           TakeScale(id, OpId::kDiv, 1)) {
     }
   }
 
-  bool TakeScale(ValueId& id, std::string_view op, int side) {
+  bool TakeScale(ValueId& id, OpId op, int side) {
     const Node* node = Inner(id, op);
     const std::optional<float> number =
         node != nullptr ? NumberBeside(node->input(side), node->input(1 - side)) : std::nullopt;
     if (!number) return false;
-    const float scale = op == "Mul" ? scale_ * *number : scale_ / *number;
+    const float scale = op == OpId::kMul ? scale_ * *number : scale_ / *number;
     if (!std::isnormal(scale)) return false;
     scale_ = scale;
     id = node->input(1 - side);
@@ -147,8 +149,8 @@ class AttentionFinder {
   // Skips a Transpose before `id` if the last stored axis stays among the last `reach`.
   AxisOrder TakeTranspose(ValueId& id, int64_t reach, bool flipped) const {
     AxisOrder order = NaturalOrder(rank_);
-    if (const Node* transpose = editor_.ProducedBy(id, "Transpose")) {
-      const absl::Span<const int64_t> perm = transpose->attributes.Ints("perm");
+    if (const Node* transpose = editor_.ProducedBy(id, OpId::kTranspose)) {
+      const absl::Span<const int64_t> perm = attr::kPerm.Of(transpose->attributes);
       if (!perm.empty() && std::find(perm.end() - reach, perm.end(), rank_ - 1) != perm.end() &&
           *std::min_element(perm.begin(), perm.end()) == 0) {
         order.assign(perm.begin(), perm.end());
@@ -163,8 +165,8 @@ class AttentionFinder {
   AxisOrder TakeOutputTranspose(ValueId& id) const {
     AxisOrder order = NaturalOrder(rank_);
     const NodeId reader = editor_.SoleReader(id);
-    if (reader == kNoNode || !editor_.node(reader).Is("Transpose")) return order;
-    const absl::Span<const int64_t> perm = editor_.node(reader).attributes.Ints("perm");
+    if (reader == kNoNode || !editor_.node(reader).Is(OpId::kTranspose)) return order;
+    const absl::Span<const int64_t> perm = attr::kPerm.Of(editor_.node(reader));
     if (perm.empty() || perm.back() != rank_ - 1 || *std::min_element(perm.begin(), perm.end()) < 0)
       return order;
     id = editor_.node(reader).outputs[0];
@@ -176,20 +178,20 @@ class AttentionFinder {
     ValueId key = first.input(1);
     ValueId value = last_.input(1);
     ValueId output = last_.outputs[0];
-    Attributes attributes = {{"zero_nans", zero_nans_}, {"mask_batch", mask_batch_}};
+    Attributes attributes = {{attr::kZeroNans, zero_nans_}, {attr::kMaskBatch, mask_batch_}};
     TakeScales(query);
     TakeScales(key);
-    attributes.Set({"query_perm", TakeTranspose(query, 1, false)});
-    attributes.Set({"key_perm", TakeTranspose(key, 2, first.attributes.Bool("transpose_b"))});
-    attributes.Set({"value_perm", TakeTranspose(value, 2, last_.attributes.Bool("transpose_b"))});
-    attributes.Set({"output_perm", TakeOutputTranspose(output)});
+    attributes.Set({attr::kQueryPerm, TakeTranspose(query, 1, false)});
+    attributes.Set({attr::kKeyPerm, TakeTranspose(key, 2, attr::kTransposeB.Of(first))});
+    attributes.Set({attr::kValuePerm, TakeTranspose(value, 2, attr::kTransposeB.Of(last_))});
+    attributes.Set({attr::kOutputPerm, TakeOutputTranspose(output)});
     TakeScales(query);
     TakeScales(key);
     if (std::min({RankOf(query), RankOf(key), RankOf(value)}) < 0) return absl::OkStatus();
-    attributes.Set({"scale", scale_});
+    attributes.Set({attr::kScale, scale_});
     TROUPE_ASSIGN_OR_RETURN(
         const ValueId fused,
-        editor_.AddNode(last_.name, "Attention", {query, key, value, mask_}, attributes));
+        editor_.AddNode(last_.name, OpId::kAttention, {query, key, value, mask_}, attributes));
     editor_.Replace(output, fused);
     return absl::OkStatus();
   }
@@ -208,7 +210,7 @@ class AttentionFinder {
 
 absl::Status FuseAttention(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
-    if (!editor.is_live(id) || !editor.node(id).Is("MatMul")) continue;
+    if (!editor.is_live(id) || !editor.node(id).Is(OpId::kMatMul)) continue;
     TROUPE_RETURN_IF_ERROR(AttentionFinder(editor, editor.node(id)).Rewrite());
   }
   return absl::OkStatus();

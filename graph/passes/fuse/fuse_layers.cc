@@ -37,19 +37,21 @@ bool SwapsLastTwoAxes(absl::Span<const int64_t> perm) {
 std::optional<Activation> AsActivation(const Node& node) {
   using Kind = Activation::Kind;
   const Attributes& attributes = node.attributes;
-  const float alpha = attributes.Float("alpha");
-  if (node.Is("Relu")) return Activation{Kind::kClamp, 0, std::numeric_limits<float>::infinity()};
-  if (node.Is("Clamp")) {
-    return Activation{Kind::kClamp, attributes.Float("min"), attributes.Float("max")};
+
+  if (node.Is(OpId::kRelu))
+    return Activation{Kind::kClamp, 0, std::numeric_limits<float>::infinity()};
+  if (node.Is(OpId::kClamp)) {
+    return Activation{Kind::kClamp, attr::kMin.Of(attributes), attr::kMax.Of(attributes)};
   }
-  if (node.Is("HardSwish")) return Activation{Kind::kHardSwish};
-  if (node.Is("HardSigmoid"))
-    return Activation{Kind::kHardSigmoid, alpha, attributes.Float("beta")};
-  if (node.Is("Sigmoid")) return Activation{Kind::kSigmoid};
-  if (node.Is("Tanh")) return Activation{Kind::kTanh};
-  if (node.Is("Swish")) return Activation{Kind::kSwish, alpha};
-  if (node.Is("Gelu")) {
-    return Activation{attributes.String("approximate") == "tanh" ? Kind::kGeluByTanh : Kind::kGelu};
+  if (node.Is(OpId::kHardSwish)) return Activation{Kind::kHardSwish};
+  if (node.Is(OpId::kHardSigmoid))
+    return Activation{Kind::kHardSigmoid, attr::kAlpha.Of(attributes), attr::kBeta.Of(attributes)};
+  if (node.Is(OpId::kSigmoid)) return Activation{Kind::kSigmoid};
+  if (node.Is(OpId::kTanh)) return Activation{Kind::kTanh};
+  if (node.Is(OpId::kSwish)) return Activation{Kind::kSwish, attr::kAlpha.Of(attributes)};
+  if (node.Is(OpId::kGelu)) {
+    return Activation{attr::kApproximate.Of(attributes) == "tanh" ? Kind::kGeluByTanh
+                                                                  : Kind::kGelu};
   }
   return std::nullopt;
 }
@@ -64,15 +66,15 @@ class GrowingLayer {
 
   absl::Status Grow() {
     const std::vector<ValueId> original_inputs = node_.inputs;
-    if (node_.Is("Conv")) TROUPE_RETURN_IF_ERROR(AbsorbPaddingOfInput());
-    if (node_.Is("MatMul")) {
-      AbsorbTranspose(kLayerInput, "transpose_a");
-      AbsorbTranspose(kLayerWeights, "transpose_b");
+    if (node_.Is(OpId::kConv)) TROUPE_RETURN_IF_ERROR(AbsorbPaddingOfInput());
+    if (node_.Is(OpId::kMatMul)) {
+      AbsorbTranspose(kLayerInput, attr::kTransposeA);
+      AbsorbTranspose(kLayerWeights, attr::kTransposeB);
     }
     if (channels() > 0) {
       while (TryReader(&GrowingLayer::AbsorbScaleOrShift)) {
       }
-      if (!node_.Is("ConvTranspose")) {
+      if (!node_.Is(OpId::kConvTranspose)) {
         TryReader(&GrowingLayer::AbsorbResidual);
         TryReader(&GrowingLayer::AbsorbActivation);
       }
@@ -88,24 +90,25 @@ class GrowingLayer {
   int64_t channels() const {
     const std::optional<Dims>& dims = editor_.value(node_.inputs[kLayerWeights]).type.dims;
     if (!dims || dims->size() < 2) return -1;
-    if (!node_.Is("MatMul")) return dims->front().size();
-    return (*dims)[dims->size() - (node_.attributes.Bool("transpose_b") ? 2 : 1)].size();
+    if (!node_.Is(OpId::kMatMul)) return dims->front().size();
+    return (*dims)[dims->size() - (attr::kTransposeB.Of(node_) ? 2 : 1)].size();
   }
 
   // Also from before a rounding to bytes, whose range always holds zero.
   absl::Status AbsorbPaddingOfInput() {
     ValueId& x = node_.inputs[kLayerInput];
     const Node* found = RoundingBefore(editor_, x);
-    if (found == nullptr || found->attributes.Int("batch_axes") > 1) {
+    if (found == nullptr || attr::kBatchAxes.Of(found->attributes) > 1) {
       x = AbsorbPadding(x);
       return absl::OkStatus();
     }
     const Node rounding = *found;
     const ValueId unpadded = AbsorbPadding(rounding.inputs[0]);
     if (unpadded == rounding.inputs[0]) return absl::OkStatus();
-    TROUPE_ASSIGN_OR_RETURN(const ValueId bytes, editor_.AddNode(rounding.name, "DynamicQuantize",
-                                                                 {unpadded}, rounding.attributes));
-    TROUPE_ASSIGN_OR_RETURN(x, editor_.AddNode(rounding.name, "Dequantize",
+    TROUPE_ASSIGN_OR_RETURN(
+        const ValueId bytes,
+        editor_.AddNode(rounding.name, OpId::kDynamicQuantize, {unpadded}, rounding.attributes));
+    TROUPE_ASSIGN_OR_RETURN(x, editor_.AddNode(rounding.name, OpId::kDequantize,
                                                editor_.node(editor_.producer(bytes)).outputs));
     return absl::OkStatus();
   }
@@ -113,14 +116,14 @@ class GrowingLayer {
   // Returns what the layer is to read in place of `x`.
   ValueId AbsorbPadding(ValueId x) {
     const std::optional<ZeroPadding> padding = AsZeroPadding(editor_, x);
-    if (!padding || node_.attributes.String("padding") != "explicit") return x;
+    if (!padding || attr::kPadding.Of(node_) != "explicit") return x;
     if (!AllEqual({padding->before.front(), padding->before.back(), padding->after.front(),
                    padding->after.back()},
                   0)) {
       return x;
     }
     const size_t axes = padding->before.size() - 2;
-    const absl::Span<const int64_t> own = node_.attributes.Ints("pads");
+    const absl::Span<const int64_t> own = attr::kPads.Of(node_);
     std::vector<int64_t> pads(own.begin(), own.end());
     pads.resize(2 * axes);
     for (size_t axis = 0; axis < axes; ++axis) {
@@ -128,16 +131,16 @@ class GrowingLayer {
       pads[axes + axis] += std::min(padding->after[axis + 1], kMaxFoldedPad + 1);
     }
     if (*std::max_element(pads.begin(), pads.end()) > kMaxFoldedPad) return x;
-    node_.attributes.Set({"pads", std::move(pads)});
+    node_.attributes.Set({attr::kPads, std::move(pads)});
     return padding->source;
   }
 
-  void AbsorbTranspose(LayerOperand operand, const std::string& flag) {
-    const Node* transpose = editor_.ProducedBy(node_.inputs[operand], "Transpose");
-    if (transpose == nullptr || !SwapsLastTwoAxes(transpose->attributes.Ints("perm"))) return;
+  void AbsorbTranspose(LayerOperand operand, BoolKey flag) {
+    const Node* transpose = editor_.ProducedBy(node_.inputs[operand], OpId::kTranspose);
+    if (transpose == nullptr || !SwapsLastTwoAxes(attr::kPerm.Of(transpose->attributes))) return;
     // Later nodes may rely on the rank that the Transpose has revealed.
     if (!editor_.value(transpose->input(0)).type.dims) return;
-    node_.attributes.Set({flag, !node_.attributes.Bool(flag)});
+    node_.attributes.Set({flag, !flag.Of(node_)});
     node_.inputs[operand] = transpose->input(0);
   }
 
@@ -175,7 +178,7 @@ class GrowingLayer {
     const Node& reader = editor_.node(id);
     if (reader.stage != nullptr) return false;
     const bool first = reader.input(0) == output_;
-    if (!first && !reader.Is("Add") && !reader.Is("Mul")) return false;
+    if (!first && !reader.Is(OpId::kAdd) && !reader.Is(OpId::kMul)) return false;
     const ValueId result = reader.outputs[0];
     if (!IsPlainFloat32(editor_.value(result).type)) return false;
     if (!(this->*absorb)(reader, reader.input(first ? 1 : 0))) return false;
@@ -204,14 +207,14 @@ class GrowingLayer {
   }
 
   bool AbsorbScaleOrShift(const Node& reader, ValueId other) {
-    const bool scales = reader.Is("Mul") || reader.Is("Div");
-    if (!scales && !reader.Is("Add") && !reader.Is("Sub")) return false;
+    const bool scales = reader.Is(OpId::kMul) || reader.Is(OpId::kDiv);
+    if (!scales && !reader.Is(OpId::kAdd) && !reader.Is(OpId::kSub)) return false;
     std::optional<std::vector<float>> values = PerChannel(other);
     const ValueId bias = node_.inputs[kLayerBias];
     if (!values || (bias != kNoValue && editor_.constant(bias) == nullptr)) return false;
     for (float& value : *values) {
-      if (reader.Is("Div")) value = 1 / value;
-      if (reader.Is("Sub")) value = -value;
+      if (reader.Is(OpId::kDiv)) value = 1 / value;
+      if (reader.Is(OpId::kSub)) value = -value;
     }
     std::vector<float> new_bias = *values;
     std::vector<ValueId> sources = {other};
@@ -221,7 +224,7 @@ class GrowingLayer {
       for (float& value : new_bias) value = scales ? value * *old++ : value + *old++;
     }
     if (!AllFinite(new_bias)) return false;
-    if (scales && !ScaleWeights(*values, reader.op_name(), other)) return false;
+    if (scales && !ScaleWeights(*values, reader.op_id(), other)) return false;
     if (scales && bias == kNoValue) return true;
     node_.inputs[kLayerBias] =
         editor_.AddConstant(Tensor::FromVector(std::move(new_bias)),
@@ -230,13 +233,13 @@ class GrowingLayer {
   }
 
   // Not if a weight would overflow, as with a mask's -FLT_MAX: zero times that would be NaN.
-  bool ScaleWeights(const std::vector<float>& scales, std::string_view op, ValueId source) {
+  bool ScaleWeights(const std::vector<float>& scales, OpId op, ValueId source) {
     const ValueId id = node_.inputs[kLayerWeights];
     if (editor_.constant(id) == nullptr) return false;
     const Tensor& weights = *editor_.constant(id);
     // How many neighbouring weights belong to one channel.
     int64_t run = weights.size() / channels();
-    if (node_.Is("MatMul")) run = node_.attributes.Bool("transpose_b") ? weights.shape().back() : 1;
+    if (node_.Is(OpId::kMatMul)) run = attr::kTransposeB.Of(node_) ? weights.shape().back() : 1;
     std::vector<float> scaled(weights.values<float>().begin(), weights.values<float>().end());
     for (auto next = scaled.begin(); next != scaled.end();) {
       for (const float scale : scales) {
@@ -246,14 +249,14 @@ class GrowingLayer {
     if (!AllFinite(scaled)) return false;
     node_.inputs[kLayerWeights] =
         editor_.AddConstant(*Tensor::FromVector(weights.shape(), std::move(scaled)),
-                            Cat("weights in runs of ", run, " after ", op), {id, source});
+                            Cat("weights in runs of ", run, " after ", NameOf(op)), {id, source});
     editor_.ReleaseIfUnused(id);  // Or a chain of scales would leave a copy for each.
     return true;
   }
 
   // The reader has the output's only use, so the residual cannot depend on this layer.
   bool AbsorbResidual(const Node& reader, ValueId other) {
-    if (!reader.Is("Add") || !views_.empty()) return false;
+    if (!reader.Is(OpId::kAdd) || !views_.empty()) return false;
     const TensorType& residual = editor_.value(other).type;
     if (!IsPlainFloat32(residual) ||
         !SurelySameDims(editor_.value(output_).type.dims, residual.dims))
@@ -266,14 +269,14 @@ class GrowingLayer {
   }
 
   bool AbsorbActivation(const Node& reader, ValueId other) {
-    if (reader.Is("PRelu")) {
+    if (reader.Is(OpId::kPRelu)) {
       std::optional<std::vector<float>> slopes = PerChannel(other);
       if (!slopes) return false;
       SetSlopes(*std::move(slopes), "slopes", {other});
       return true;
     }
-    if (reader.Is("LeakyRelu")) {
-      const float alpha = reader.attributes.Float("alpha");
+    if (reader.Is(OpId::kLeakyRelu)) {
+      const float alpha = attr::kAlpha.Of(reader);
       SetSlopes(std::vector<float>(channels(), alpha),
                 Cat("slopes with the bits ", std::bit_cast<uint32_t>(alpha)), {});
       return true;
@@ -291,10 +294,10 @@ class GrowingLayer {
 
   absl::Status Commit() {
     while (node_.inputs.back() == kNoValue) node_.inputs.pop_back();
-    std::string op(node_.op_name());
+    OpId op = node_.op_id();
     if (std::cmp_greater(node_.inputs.size(), node_.op->max_inputs) ||
         activation_.kind != Activation::Kind::kNone) {
-      op = "Fused" + op;
+      op = *node_.op->with_epilogue;
       activation_.Store(node_.attributes);
     }
     TROUPE_ASSIGN_OR_RETURN(ValueId fused,
@@ -302,7 +305,7 @@ class GrowingLayer {
     for (Node& view : views_) {
       view.inputs[0] = fused;
       TROUPE_ASSIGN_OR_RETURN(
-          fused, editor_.AddNode(view.name, view.op_name(), view.inputs, view.attributes));
+          fused, editor_.AddNode(view.name, view.op_id(), view.inputs, view.attributes));
     }
     editor_.Replace(output_, fused);
     return absl::OkStatus();
@@ -320,7 +323,8 @@ class GrowingLayer {
 };
 
 bool IsFloat32Layer(const NodeView& node) {
-  if (!node.node().Is("Conv") && !node.node().Is("ConvTranspose") && !node.node().Is("MatMul")) {
+  if (!node.node().Is(OpId::kConv) && !node.node().Is(OpId::kConvTranspose) &&
+      !node.node().Is(OpId::kMatMul)) {
     return false;
   }
   return IsPlainFloat32(node.input(kLayerInput)) && IsPlainFloat32(node.input(kLayerWeights)) &&
@@ -332,7 +336,7 @@ bool IsFloat32Layer(const NodeView& node) {
 absl::Status GrowFromScale(Editor& editor, NodeId id) {
   constexpr int64_t kFewestChannels = 8;
   const Node mul = editor.node(id);
-  if (!mul.Is("Mul")) return absl::OkStatus();
+  if (!mul.Is(OpId::kMul)) return absl::OkStatus();
   const TensorType x = editor.value(mul.inputs[0]).type;
   const Tensor* scales = editor.constant(mul.inputs[1]);
   if (!IsPlainFloat32(x) || !x.dims || x.dims->size() < 3 || x.dims->size() > 4 ||
@@ -342,7 +346,7 @@ absl::Status GrowFromScale(Editor& editor, NodeId id) {
     return absl::OkStatus();
   }
   const NodeId add = editor.SoleReader(mul.outputs[0]);
-  if (add == kNoNode || !editor.node(add).Is("Add") ||
+  if (add == kNoNode || !editor.node(add).Is(OpId::kAdd) ||
       !editor.constant(editor.node(add).input(1))) {
     return absl::OkStatus();
   }
@@ -351,7 +355,7 @@ absl::Status GrowFromScale(Editor& editor, NodeId id) {
   const ValueId weights = editor.AddConstant(*scales->Reshaped(shape), "one tap", {mul.inputs[1]});
   TROUPE_ASSIGN_OR_RETURN(
       const ValueId y,
-      editor.AddNode(mul.name, "Conv", {mul.inputs[0], weights}, {{"groups", channels}}));
+      editor.AddNode(mul.name, OpId::kConv, {mul.inputs[0], weights}, {{attr::kGroups, channels}}));
   editor.Replace(mul.outputs[0], y);
   return GrowingLayer(editor, editor.node(editor.producer(y))).Grow();
 }

@@ -14,7 +14,7 @@ namespace {
 
 // Null unless the node is a float32 convolution with constant weights.
 const Tensor* ConstantConvWeights(const Editor& editor, const Node& node) {
-  if (!node.Is("Conv") && !node.Is("FusedConv")) return nullptr;
+  if (!node.Is(OpId::kConv) && !node.Is(OpId::kFusedConv)) return nullptr;
   const Tensor* weights = editor.constant(node.input(kLayerWeights));
   const bool usable = weights && weights->dtype() == DType::kFloat32 && weights->size() > 0;
   return usable ? weights : nullptr;
@@ -38,7 +38,7 @@ absl::Status JoinHalves(Editor& editor, const Node& depthwise, const Node& point
   const ValueId output = pointwise.outputs[0];
   TROUPE_ASSIGN_OR_RETURN(
       const ValueId fused,
-      editor.AddNode(pointwise.name, "SeparableConv",
+      editor.AddNode(pointwise.name, OpId::kSeparableConv,
                      {depthwise.input(kLayerInput), depthwise.input(kLayerWeights),
                       depthwise.input(kLayerBias), pointwise.input(kLayerResidual),
                       pointwise.input(kLayerSlopes), pointwise.input(kLayerWeights),

@@ -10,35 +10,39 @@ namespace pattern {
 namespace {
 
 Pattern GeluByErf(const Pattern& x) {
-  const Pattern erf = Op("Erf", {Product(1 / std::numbers::sqrt2, {x})});
-  return AnyOf({Product(0.5, {x, Op("Add", {erf, 1.0})}),
-                Product(1, {x, Op("Add", {Product(0.5, {erf}), 0.5})})});
+  const Pattern erf = Op(OpId::kErf, {Product(1 / std::numbers::sqrt2, {x})});
+  return AnyOf({Product(0.5, {x, Op(OpId::kAdd, {erf, 1.0})}),
+                Product(1, {x, Op(OpId::kAdd, {Product(0.5, {erf}), 0.5})})});
 }
 
 Pattern GeluByTanh(const Pattern& x) {
   constexpr double kCubic = 0.044715;
   const double slope = std::sqrt(2 / std::numbers::pi);
-  const Pattern argument = AnyOf({Product(slope, {Op("Add", {x, Product(kCubic, {x, x, x})})}),
-                                  Product(slope, {x, Op("Add", {1.0, Product(kCubic, {x, x})})})});
-  return Product(0.5, {x, Op("Add", {Op("Tanh", {argument}), 1.0})});
+  const Pattern argument =
+      AnyOf({Product(slope, {Op(OpId::kAdd, {x, Product(kCubic, {x, x, x})})}),
+             Product(slope, {x, Op(OpId::kAdd, {1.0, Product(kCubic, {x, x})})})});
+  return Product(0.5, {x, Op(OpId::kAdd, {Op(OpId::kTanh, {argument}), 1.0})});
 }
 
 absl::StatusOr<ValueId> EmitSwish(const Match& match) {
-  return Emit(match, "Swish", {match.values[kX]}, {{"alpha", match.factor}});
+  return Emit(match, OpId::kSwish, {match.values[kX]}, {{attr::kAlpha, match.factor}});
 }
 
 std::vector<Rule> ActivationRules() {
   const Pattern x = kX;
-  const Pattern ramp = Op("Clamp", {Op("Add", {x, 3.0})}, {{"min", 0.0}, {"max", 6.0}});
-  const Attributes sixth = {{"alpha", 1.0 / 6}, {"beta", 0.5}};
+  const Pattern ramp =
+      Op(OpId::kClamp, {Op(OpId::kAdd, {x, 3.0})}, {{attr::kMin, 0.0}, {attr::kMax, 6.0}});
+  const Pattern hard_sigmoid =
+      Op(OpId::kHardSigmoid, {x}, {{attr::kAlpha, 1.0 / 6}, {attr::kBeta, 0.5}});
+  const Attributes sixth = {{attr::kAlpha, 1.0 / 6}, {attr::kBeta, 0.5}};
   return {
-      {GeluByErf(x), Becomes("Gelu")},
-      {GeluByTanh(x), Becomes("Gelu", {{"approximate", "tanh"}})},
-      {Product(1, {x, Op("Sigmoid", {Multiple({x})})}), EmitSwish},
-      {Product(1, {x, Op("Tanh", {Op("Softplus", {x})})}), Becomes("Mish")},
-      {AnyOf({Product(1.0 / 6, {x, ramp}), Product(1, {x, Op("HardSigmoid", {x}, sixth)})}),
-       Becomes("HardSwish")},
-      {Product(1.0 / 6, {ramp}), Becomes("HardSigmoid", sixth)},
+      {GeluByErf(x), Becomes(OpId::kGelu)},
+      {GeluByTanh(x), Becomes(OpId::kGelu, {{attr::kApproximate, "tanh"}})},
+      {Product(1, {x, Op(OpId::kSigmoid, {Multiple({x})})}), EmitSwish},
+      {Product(1, {x, Op(OpId::kTanh, {Op(OpId::kSoftplus, {x})})}), Becomes(OpId::kMish)},
+      {AnyOf({Product(1.0 / 6, {x, ramp}), Product(1, {x, hard_sigmoid})}),
+       Becomes(OpId::kHardSwish)},
+      {Product(1.0 / 6, {ramp}), Becomes(OpId::kHardSigmoid, sixth)},
   };
 }
 

@@ -52,9 +52,9 @@ std::optional<int> NormalizedAxis(const Match& match, bool keep_dims) {
   std::optional<size_t> mean_rank;
   for (const NodeId id : match.nodes) {
     const NodeView node = match.editor->view(id);
-    if (!node.node().Is("ReduceMean")) continue;
+    if (!node.node().Is(OpId::kReduceMean)) continue;
     const std::optional<int> own = TrailingAxis(node, *dims);
-    if (!own || !node.output(0).dims || node.attributes().Bool("keep_dims") != keep_dims) return {};
+    if (!own || !node.output(0).dims || attr::kKeepDims.Of(node) != keep_dims) return {};
     const size_t rank = node.output(0).dims->size();
     if (*own != axis.value_or(*own) || rank != mean_rank.value_or(rank)) return std::nullopt;
     axis = own;
@@ -62,7 +62,7 @@ std::optional<int> NormalizedAxis(const Match& match, bool keep_dims) {
   }
   const auto is_in_place = [&](NodeId id) {
     const NodeView node = match.editor->view(id);
-    return node.node().op->elementwise || node.node().Is("ReduceMean") ||
+    return node.node().op->elementwise || node.node().Is(OpId::kReduceMean) ||
            IsOnePerRow(node.output(0), *dims, *axis);
   };
   return axis && std::ranges::all_of(match.nodes, is_in_place) ? axis : std::nullopt;
@@ -75,14 +75,14 @@ bool HasRowFactors(const Match& match, int axis) {
          });
 }
 
-absl::StatusOr<ValueId> EmitNorm(const Match& match, std::string_view op, int axis, float epsilon) {
+absl::StatusOr<ValueId> EmitNorm(const Match& match, OpId op, int axis, float epsilon) {
   if (!HasRowFactors(match, axis)) return kNoValue;
   std::vector<ValueId> inputs = {match.values[kX], match.values[kScale], match.values[kBias]};
   while (inputs.back() == kNoValue) inputs.pop_back();
-  return Emit(match, op, inputs, {{"axis", axis}, {"epsilon", epsilon}});
+  return Emit(match, op, inputs, {{attr::kAxis, axis}, {attr::kEpsilon, epsilon}});
 }
 
-Rule::Rewrite BecomesNorm(std::string_view op, bool keep_dims) {
+Rule::Rewrite BecomesNorm(OpId op, bool keep_dims) {
   return [=](const Match& match) -> absl::StatusOr<ValueId> {
     const std::optional<int> axis = NormalizedAxis(match, keep_dims);
     return axis ? EmitNorm(match, op, *axis, match.scalar) : kNoValue;
@@ -92,13 +92,13 @@ Rule::Rewrite BecomesNorm(std::string_view op, bool keep_dims) {
 // Moves the root's multiplication or addition into the normalisation before it.
 absl::StatusOr<ValueId> AbsorbIntoNorm(Match match) {
   const Node& norm = match.editor->node(match.nodes[1]);
-  const bool scales = match.root().Is("Mul");
+  const bool scales = match.root().Is(OpId::kMul);
   const std::optional<Dims>& dims = match.type(kX).dims;
   if (!dims || norm.input(2) != kNoValue || (scales && norm.input(1) != kNoValue)) return kNoValue;
   if (!scales) match.values[kScale] = norm.input(1);
-  const int64_t axis = norm.attributes.Int("axis");
-  return EmitNorm(match, norm.op_name(), axis < 0 ? axis : axis - std::ssize(*dims),
-                  norm.attributes.Float("epsilon"));
+  const int64_t axis = attr::kAxis.Of(norm);
+  return EmitNorm(match, norm.op_id(), axis < 0 ? axis : axis - std::ssize(*dims),
+                  attr::kEpsilon.Of(norm));
 }
 
 // Means either keep their dimensions, or are reshaped before they meet x again.
@@ -108,53 +108,58 @@ class NormPatterns {
 
   Pattern LayerNorm() const {
     const Pattern mean = Mean(x_);
-    const Pattern centred = Op("Sub", {x_, Spread(mean)});
+    const Pattern centred = Op(OpId::kSub, {x_, Spread(mean)});
     const Pattern direct =
-        Mean(AnyOf({Squared(centred), Op("SquaredDifference", {x_, Spread(mean)})}));
+        Mean(AnyOf({Squared(centred), Op(OpId::kSquaredDifference, {x_, Spread(mean)})}));
     // The second is Keras's, which takes off the rounding error of the mean.
-    const Pattern by_moments = AnyOf({Op("Sub", {Mean(Squared(x_)), Squared(mean)}),
-                                      Op("Sub", {direct, Squared(Mean(centred))})});
-    const Pattern variance = AnyOf({direct, by_moments, Op("Relu", {by_moments}),
-                                    Op("Clamp", {by_moments}, {{"min", 0.0}, {"max", HUGE_VAL}})});
+    const Pattern by_moments = AnyOf({Op(OpId::kSub, {Mean(Squared(x_)), Squared(mean)}),
+                                      Op(OpId::kSub, {direct, Squared(Mean(centred))})});
+    const Pattern variance =
+        AnyOf({direct, by_moments, Op(OpId::kRelu, {by_moments}),
+               Op(OpId::kClamp, {by_moments}, {{attr::kMin, 0.0}, {attr::kMax, HUGE_VAL}})});
     return AnyOf({Divided(centred, variance), AsBatchNorm(mean, variance)});
   }
 
   Pattern RmsNorm() const { return Divided(x_, Mean(Squared(x_))); }
 
  private:
-  static Pattern Mean(const Pattern& of) { return Op("ReduceMean", {of}); }
+  static Pattern Mean(const Pattern& of) { return Op(OpId::kReduceMean, {of}); }
   static Pattern Squared(const Pattern& of) { return Product(1, {of, of}); }
-  static Pattern Root(std::string_view op, const Pattern& variance) {
-    return Op(op, {Op("Add", {variance, Scalar()})});
+  static Pattern Root(OpId op, const Pattern& variance) {
+    return Op(op, {Op(OpId::kAdd, {variance, Scalar()})});
   }
 
   Pattern Spread(const Pattern& statistic) const {
     if (keep_dims_) return statistic;
-    const Pattern reshaped = AnyOf({Op("Reshape", {statistic}), Op("Unsqueeze", {statistic})});
-    return AnyOf({reshaped, Op("Expand", {reshaped})});
+    const Pattern reshaped =
+        AnyOf({Op(OpId::kReshape, {statistic}), Op(OpId::kUnsqueeze, {statistic})});
+    return AnyOf({reshaped, Op(OpId::kExpand, {reshaped})});
   }
 
-  Pattern SpreadRoot(std::string_view op, const Pattern& variance) const {
+  Pattern SpreadRoot(OpId op, const Pattern& variance) const {
     if (keep_dims_) return Root(op, variance);
     return AnyOf({Spread(Root(op, variance)), Root(op, Spread(variance))});
   }
 
   Pattern Divided(const Pattern& value, const Pattern& variance) const {
-    const Pattern inverse = SpreadRoot("Rsqrt", variance);
-    return AnyOf({Op("Div", {value, SpreadRoot("Sqrt", variance)}), Op("Mul", {value, inverse}),
-                  Op("Mul", {value, Op("Mul", {inverse, kScale})})});
+    const Pattern inverse = SpreadRoot(OpId::kRsqrt, variance);
+    return AnyOf({Op(OpId::kDiv, {value, SpreadRoot(OpId::kSqrt, variance)}),
+                  Op(OpId::kMul, {value, inverse}),
+                  Op(OpId::kMul, {value, Op(OpId::kMul, {inverse, kScale})})});
   }
 
   // TensorFlow's x * k + (bias - mean * k).
   Pattern AsBatchNorm(const Pattern& mean, const Pattern& variance) const {
-    const Pattern inverse = Root("Rsqrt", variance);
+    const Pattern inverse = Root(OpId::kRsqrt, variance);
     const auto with = [&](const Pattern& k) {
-      const Pattern shift = Op("Mul", {mean, k});
-      const Pattern offset =
-          keep_dims_ ? AnyOf({Op("Neg", {shift}), Op("Sub", {kBias, shift})}) : Op("Neg", {shift});
-      return Op("Add", {Op("Mul", {x_, Spread(k)}), Spread(offset)});
+      const Pattern shift = Op(OpId::kMul, {mean, k});
+      const Pattern offset = keep_dims_
+                                 ? AnyOf({Op(OpId::kNeg, {shift}), Op(OpId::kSub, {kBias, shift})})
+                                 : Op(OpId::kNeg, {shift});
+      return Op(OpId::kAdd, {Op(OpId::kMul, {x_, Spread(k)}), Spread(offset)});
     };
-    return keep_dims_ ? AnyOf({with(inverse), with(Op("Mul", {inverse, kScale}))}) : with(inverse);
+    return keep_dims_ ? AnyOf({with(inverse), with(Op(OpId::kMul, {inverse, kScale}))})
+                      : with(inverse);
   }
 
   Pattern x_ = kX;
@@ -164,12 +169,14 @@ class NormPatterns {
 std::vector<Rule> NormRules() {
   std::vector<Rule> rules;
   for (const bool keep_dims : {true, false}) {
-    rules.push_back({NormPatterns(keep_dims).LayerNorm(), BecomesNorm("LayerNorm", keep_dims)});
-    rules.push_back({NormPatterns(keep_dims).RmsNorm(), BecomesNorm("RmsNorm", keep_dims)});
+    rules.push_back(
+        {NormPatterns(keep_dims).LayerNorm(), BecomesNorm(OpId::kLayerNorm, keep_dims)});
+    rules.push_back({NormPatterns(keep_dims).RmsNorm(), BecomesNorm(OpId::kRmsNorm, keep_dims)});
   }
-  const Pattern layer_norm = Op("LayerNorm", {kX});
-  rules.push_back({Op("Mul", {AnyOf({layer_norm, Op("RmsNorm", {kX})}), kScale}), AbsorbIntoNorm});
-  rules.push_back({Op("Add", {layer_norm, kBias}), AbsorbIntoNorm});
+  const Pattern layer_norm = Op(OpId::kLayerNorm, {kX});
+  rules.push_back(
+      {Op(OpId::kMul, {AnyOf({layer_norm, Op(OpId::kRmsNorm, {kX})}), kScale}), AbsorbIntoNorm});
+  rules.push_back({Op(OpId::kAdd, {layer_norm, kBias}), AbsorbIntoNorm});
   return rules;
 }
 

@@ -14,9 +14,9 @@ namespace {
 
 // The parts' channels. Empty unless `id` is a Concat along them with one use, and all are known.
 std::vector<int64_t> JoinedChannels(const Editor& editor, ValueId id) {
-  const Node* concat = editor.ProducedBy(id, "Concat");
+  const Node* concat = editor.ProducedBy(id, OpId::kConcat);
   if (concat == nullptr || editor.SoleReader(id) == kNoNode) return {};
-  const int64_t axis = concat->attributes.Int("axis");
+  const int64_t axis = attr::kAxis.Of(concat->attributes);
   std::vector<int64_t> channels;
   for (const ValueId part : concat->inputs) {
     const TensorType& type = editor.value(part).type;
@@ -31,17 +31,15 @@ std::vector<int64_t> JoinedChannels(const Editor& editor, ValueId id) {
 
 // A pool treats channels alike, so it may as well come first, and leave less to join.
 absl::Status PoolParts(Editor& editor, const Node& pool) {
-  if (JoinedChannels(editor, pool.input(0)).empty() ||
-      AllEqual(pool.attributes.Ints("strides"), 1)) {
+  if (JoinedChannels(editor, pool.input(0)).empty() || AllEqual(attr::kStrides.Of(pool), 1)) {
     return absl::OkStatus();
   }
-  Node concat = *editor.ProducedBy(pool.input(0), "Concat");
+  Node concat = *editor.ProducedBy(pool.input(0), OpId::kConcat);
   for (ValueId& part : concat.inputs) {
-    TROUPE_ASSIGN_OR_RETURN(part,
-                            editor.AddNode(pool.name, pool.op_name(), {part}, pool.attributes));
+    TROUPE_ASSIGN_OR_RETURN(part, editor.AddNode(pool.name, pool.op_id(), {part}, pool.attributes));
   }
-  TROUPE_ASSIGN_OR_RETURN(const ValueId joined,
-                          editor.AddNode(concat.name, "Concat", concat.inputs, concat.attributes));
+  TROUPE_ASSIGN_OR_RETURN(const ValueId joined, editor.AddNode(concat.name, OpId::kConcat,
+                                                               concat.inputs, concat.attributes));
   editor.Replace(pool.outputs[0], joined);
   return absl::OkStatus();
 }
@@ -54,17 +52,18 @@ absl::Status ConvolveParts(Editor& editor, const Node& conv) {
       4 * weights->dim(0) * (std::ssize(channels) - 1) > weights->shape().back()) {
     return absl::OkStatus();
   }
-  const std::vector<ValueId> parts = editor.ProducedBy(conv.input(kLayerInput), "Concat")->inputs;
+  const std::vector<ValueId> parts =
+      editor.ProducedBy(conv.input(kLayerInput), OpId::kConcat)->inputs;
   ValueId sums = kNoValue;
   for (int64_t i = 0, first = 0; i < std::ssize(parts); first += channels[i++]) {
     TROUPE_ASSIGN_OR_RETURN(
         const ValueId own_weights,
-        editor.AddNode(conv.name, "Slice",
+        editor.AddNode(conv.name, OpId::kSlice,
                        {conv.input(kLayerWeights), editor.AddInts({first}),
                         editor.AddInts({first + channels[i]}), editor.AddInts({-1})}));
     const bool last = i + 1 == std::ssize(parts);
     TROUPE_ASSIGN_OR_RETURN(
-        sums, editor.AddNode(conv.name, "FusedConv",
+        sums, editor.AddNode(conv.name, OpId::kFusedConv,
                              {parts[i], own_weights, last ? conv.input(kLayerBias) : kNoValue, sums,
                               last ? conv.input(kLayerSlopes) : kNoValue},
                              last ? conv.attributes : Attributes()));
@@ -79,9 +78,9 @@ absl::Status SkipConcats(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     const Node& node = editor.node(id);
     if (!editor.is_live(id)) continue;
-    if (node.Is("MaxPool") || node.Is("AveragePool")) {
+    if (node.Is(OpId::kMaxPool) || node.Is(OpId::kAveragePool)) {
       TROUPE_RETURN_IF_ERROR(PoolParts(editor, Node(node)));
-    } else if (node.Is("Conv") || node.Is("FusedConv")) {
+    } else if (node.Is(OpId::kConv) || node.Is(OpId::kFusedConv)) {
       TROUPE_RETURN_IF_ERROR(ConvolveParts(editor, Node(node)));
     }
   }

@@ -3,11 +3,11 @@
 namespace troupe {
 
 std::optional<ZeroPadding> AsZeroPadding(const Editor& editor, ValueId value) {
-  if (editor.ProducedBy(value, "Pad") == nullptr) return std::nullopt;
+  if (editor.ProducedBy(value, OpId::kPad) == nullptr) return std::nullopt;
   const NodeView pad = editor.view(editor.producer(value));
   const std::optional<std::vector<int64_t>> pads = pad.ints(1);
   if (!pads || !pad.input(0).dims || pad.input(0).dtype != DType::kFloat32 ||
-      pad.attributes().String("mode") != "constant") {
+      attr::kMode.Of(pad) != "constant") {
     return std::nullopt;
   }
   if (pad.has_input(2) && (!pad.constant(2) || *pad.constant(2)->data<float>() != 0)) {

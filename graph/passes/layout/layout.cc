@@ -44,9 +44,9 @@ class LayoutPlan {
     const std::vector<bool> leads_on = FindNodesBeforeTransposes();
     for (NodeId id = 0; id < editor.num_nodes(); ++id) {
       if (!editor.is_live(id)) continue;
-      if (editor.node(id).Is("Transpose")) {
+      if (editor.node(id).Is(OpId::kTranspose)) {
         PlanTranspose(id);
-      } else if (!only_to_cancel || leads_on[id] || editor.node(id).Is("Shape")) {
+      } else if (!only_to_cancel || leads_on[id] || editor.node(id).Is(OpId::kShape)) {
         PlanNode(id, /*may_transpose=*/only_to_cancel);
       }
     }
@@ -64,7 +64,7 @@ class LayoutPlan {
 
   // A Transpose has one too, though it has no rule.
   static int DataOperands(const Node& node) {
-    return node.Is("Transpose") ? 1 : CountDataOperands(node);
+    return node.Is(OpId::kTranspose) ? 1 : CountDataOperands(node);
   }
 
  private:
@@ -88,7 +88,7 @@ class LayoutPlan {
     std::vector<bool> found(steps_.size());
     for (NodeId id = editor_.num_nodes(); id-- > 0;) {
       const Node& node = editor_.node(id);
-      if (!editor_.is_live(id) || !(found[id] || node.Is("Transpose"))) continue;
+      if (!editor_.is_live(id) || !(found[id] || node.Is(OpId::kTranspose))) continue;
       for (int i = 0, count = DataOperands(node); i < count; ++i) {
         const NodeId producer = editor_.producer(node.inputs[i]);
         if (producer != kNoNode) found[producer] = true;
@@ -166,7 +166,8 @@ class LayoutPlan {
       for (const ValueId output : node.outputs) {
         if (editor_.is_output(output)) need_natural(output);
       }
-      if (steps_[id] && node.Is("Transpose") && TransposeMovesElements(node)) ++saved[RegionOf(id)];
+      if (steps_[id] && node.Is(OpId::kTranspose) && TransposeMovesElements(node))
+        ++saved[RegionOf(id)];
     }
     for (NodeId id = 0; id < editor_.num_nodes(); ++id) {
       if (saved[RegionOf(id)] < 0) steps_[id].reset();
@@ -213,7 +214,7 @@ class LayoutRewrite {
  private:
   absl::Status Build(NodeId id, const ReorderedNode& step) {
     const Node node = editor_.node(id);
-    if (node.Is("Transpose")) {
+    if (node.Is(OpId::kTranspose)) {
       holders_[node.outputs[0]] = HolderOf(node.inputs[0]);
       return absl::OkStatus();
     }
@@ -230,7 +231,7 @@ class LayoutRewrite {
         ValueId first, editor_.AddNode(node.name, step.op, std::move(inputs), step.attributes));
     if (!step.picks.empty()) {
       TROUPE_ASSIGN_OR_RETURN(
-          first, editor_.AddNode(node.name, "Gather", {first, editor_.AddInts(step.picks)}));
+          first, editor_.AddNode(node.name, OpId::kGather, {first, editor_.AddInts(step.picks)}));
     }
     const std::vector<ValueId>& outputs = editor_.node(editor_.producer(first)).outputs;
     for (size_t i = 0; i < outputs.size(); ++i) holders_[node.outputs[i]] = outputs[i];
@@ -252,7 +253,7 @@ class LayoutRewrite {
       if (is_new) {
         const ValueId axes = editor_.AddInts(NaturalOrder(order.size() - held.size()));
         TROUPE_ASSIGN_OR_RETURN(entry->second,
-                                editor_.AddNode(reader.name, "Unsqueeze", {holder, axes}));
+                                editor_.AddNode(reader.name, OpId::kUnsqueeze, {holder, axes}));
       }
       holder = entry->second;
     }
@@ -266,8 +267,8 @@ class LayoutRewrite {
     if (IsNatural(perm)) return value;
     const auto [entry, is_new] = transposed_.try_emplace({value, perm});
     if (is_new) {
-      TROUPE_ASSIGN_OR_RETURN(entry->second,
-                              editor_.AddNode(name, "Transpose", {value}, {{"perm", perm}}));
+      TROUPE_ASSIGN_OR_RETURN(
+          entry->second, editor_.AddNode(name, OpId::kTranspose, {value}, {{attr::kPerm, perm}}));
     }
     return entry->second;
   }

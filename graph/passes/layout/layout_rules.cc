@@ -40,29 +40,29 @@ AxisOrder DropAxes(const AxisOrder& order, absl::Span<const int64_t> axes) {
 bool KeepAsItIs(const NodeView& /*node*/, ReorderedNode& /*moved*/) { return true; }
 
 bool ReorderAxis(const NodeView& node, ReorderedNode& moved) {
-  moved.attributes.Set({"axis", PlacesOf({node.attributes().Int("axis")}, moved.input_order)[0]});
+  moved.attributes.Set({attr::kAxis, PlacesOf({attr::kAxis.Of(node)}, moved.input_order)[0]});
   return true;
 }
 
 bool ReorderSoftmax(const NodeView& node, ReorderedNode& moved) {
   // Its kernels are fastest along the last axis.
   const int64_t last = std::ssize(moved.input_order) - 1;
-  const bool was_last = FromTheFront({node.attributes().Int("axis")}, last + 1)[0] == last;
-  return ReorderAxis(node, moved) && (!was_last || moved.attributes.Int("axis") == last);
+  const bool was_last = FromTheFront({attr::kAxis.Of(node)}, last + 1)[0] == last;
+  return ReorderAxis(node, moved) && (!was_last || attr::kAxis.Of(moved) == last);
 }
 
 bool ReorderArgExtreme(const NodeView& node, ReorderedNode& moved) {
-  if (!node.attributes().Bool("keep_dims")) {
-    moved.output_order = DropAxes(moved.input_order, {node.attributes().Int("axis")});
+  if (!attr::kKeepDims.Of(node)) {
+    moved.output_order = DropAxes(moved.input_order, {attr::kAxis.Of(node)});
   }
   return ReorderAxis(node, moved);
 }
 
 bool ReorderGather(const NodeView& node, ReorderedNode& moved) {
   const std::optional<Dims>& indices = node.input(1).dims;
-  if (!indices || indices->size() > 1 || node.attributes().Int("batch_dims") != 0) return false;
+  if (!indices || indices->size() > 1 || attr::kBatchDims.Of(node) != 0) return false;
   if (indices->empty()) {
-    moved.output_order = DropAxes(moved.input_order, {node.attributes().Int("axis")});
+    moved.output_order = DropAxes(moved.input_order, {attr::kAxis.Of(node)});
   }
   return ReorderAxis(node, moved);
 }
@@ -72,7 +72,8 @@ bool ReorderReduction(const NodeView& node, ReorderedNode& moved) {
   const auto axes = node.ints(1);
   if (!axes) return false;
   moved.lists.emplace_back(1, PlacesOf(*axes, moved.input_order));
-  if (!node.attributes().Bool("keep_dims")) moved.output_order = DropAxes(moved.input_order, *axes);
+  const bool keeps_dims = !node.node().Is(OpId::kSqueeze) && attr::kKeepDims.Of(node);
+  if (!keeps_dims) moved.output_order = DropAxes(moved.input_order, *axes);
   return true;
 }
 
@@ -118,16 +119,16 @@ bool ReorderPad(const NodeView& node, ReorderedNode& moved) {
 }
 
 bool ReorderResize(const NodeView& node, ReorderedNode& moved) {
-  const absl::Span<const int64_t> axes = node.attributes().Ints("axes");
+  const absl::Span<const int64_t> axes = attr::kAxes.Of(node);
   const AxisOrder& order = moved.input_order;
-  moved.attributes.Set({"axes", axes.empty() ? Inverse(order) : PlacesOf(axes, order)});
+  moved.attributes.Set({attr::kAxes, axes.empty() ? Inverse(order) : PlacesOf(axes, order)});
   return true;
 }
 
 bool ReorderShape(const NodeView& node, ReorderedNode& moved) {
   const AxisOrder places = Inverse(moved.input_order);
-  const AxisSlice axes = SliceAxis(std::ssize(places), node.attributes().Int("start"),
-                                   node.attributes().Int("end"), 1);
+  const AxisSlice axes =
+      SliceAxis(std::ssize(places), attr::kStart.Of(node), attr::kEnd.Of(node), 1);
   moved.picks.assign(places.begin() + axes.start, places.begin() + axes.start + axes.count);
   moved.attributes = {};
   moved.output_order = {0};
@@ -141,8 +142,8 @@ bool ReorderReshape(const NodeView& node, ReorderedNode& moved) {
   if (!orders) return false;
   moved.input_order = std::move(orders->from);
   moved.output_order = std::move(orders->to);
-  moved.op = "Reshape";
-  moved.attributes = {{"copy_zeros", 1}};
+  moved.op = OpId::kReshape;
+  moved.attributes = {{attr::kCopyZeros, 1}};
   moved.lists.emplace_back(1, ConstantShapeBetween(Reordered(from, moved.input_order),
                                                    Reordered(to, moved.output_order)));
   return moved.lists.back().second.has_value();
@@ -154,33 +155,33 @@ bool ReorderConversion(const NodeView& node, ReorderedNode& /*moved*/) {
     const std::optional<Shape> shape = node.input(operand).shape();
     return shape && Product(*shape) == 1;
   };
-  return node.attributes().Floats("scales").size() <= 1 && is_scalar(1) && is_scalar(2);
+  return attr::kScales.Of(node).size() <= 1 && is_scalar(1) && is_scalar(2);
 }
 
-constexpr std::pair<std::string_view, LayoutRule> kLayoutRules[] = {
-    {"Concat", ReorderAxis},
-    {"Split", ReorderAxis},
-    {"Softmax", ReorderSoftmax},
-    {"LogSoftmax", ReorderSoftmax},
-    {"ArgMax", ReorderArgExtreme},
-    {"ArgMin", ReorderArgExtreme},
-    {"ReduceSum", ReorderReduction},
-    {"ReduceMean", ReorderReduction},
-    {"ReduceMax", ReorderReduction},
-    {"ReduceMin", ReorderReduction},
-    {"ReduceProd", ReorderReduction},
-    {"Squeeze", ReorderReduction},
-    {"Unsqueeze", ReorderUnsqueeze},
-    {"Reshape", ReorderReshape},
-    {"Flatten", ReorderReshape},
-    {"Slice", ReorderSlice},
-    {"Pad", ReorderPad},
-    {"Resize", ReorderResize},
-    {"Gather", ReorderGather},
-    {"Shape", ReorderShape},
-    {"Quantize", ReorderConversion},
-    {"Dequantize", ReorderConversion},
-    {"Relabel", ReorderConversion},
+constexpr std::pair<OpId, LayoutRule> kLayoutRules[] = {
+    {OpId::kConcat, ReorderAxis},
+    {OpId::kSplit, ReorderAxis},
+    {OpId::kSoftmax, ReorderSoftmax},
+    {OpId::kLogSoftmax, ReorderSoftmax},
+    {OpId::kArgMax, ReorderArgExtreme},
+    {OpId::kArgMin, ReorderArgExtreme},
+    {OpId::kReduceSum, ReorderReduction},
+    {OpId::kReduceMean, ReorderReduction},
+    {OpId::kReduceMax, ReorderReduction},
+    {OpId::kReduceMin, ReorderReduction},
+    {OpId::kReduceProd, ReorderReduction},
+    {OpId::kSqueeze, ReorderReduction},
+    {OpId::kUnsqueeze, ReorderUnsqueeze},
+    {OpId::kReshape, ReorderReshape},
+    {OpId::kFlatten, ReorderReshape},
+    {OpId::kSlice, ReorderSlice},
+    {OpId::kPad, ReorderPad},
+    {OpId::kResize, ReorderResize},
+    {OpId::kGather, ReorderGather},
+    {OpId::kShape, ReorderShape},
+    {OpId::kQuantize, ReorderConversion},
+    {OpId::kDequantize, ReorderConversion},
+    {OpId::kRelabel, ReorderConversion},
 };
 
 LayoutRule FindLayoutRule(const Node& node) {
@@ -198,12 +199,12 @@ LayoutRule FindLayoutRule(const Node& node) {
 
 int CountDataOperands(const Node& node) {
   if (FindLayoutRule(node) == nullptr) return 0;
-  return node.op->elementwise || node.Is("Concat") ? static_cast<int>(node.inputs.size()) : 1;
+  return node.op->elementwise || node.Is(OpId::kConcat) ? static_cast<int>(node.inputs.size()) : 1;
 }
 
 std::optional<ReorderedNode> Reorder(const NodeView& node, const AxisOrder& order) {
   if (!node.output(0).dims || IsQuantizedAlongAxis(node.output(0))) return std::nullopt;
-  ReorderedNode moved = {order, order, node.node().op_name(), node.attributes()};
+  ReorderedNode moved = {order, order, node.node().op_id(), node.attributes()};
   if (!FindLayoutRule(node.node())(node, moved)) return std::nullopt;
   return moved;
 }

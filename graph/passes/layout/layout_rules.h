@@ -18,7 +18,7 @@ namespace troupe {
 struct ReorderedNode {
   AxisOrder input_order;
   AxisOrder output_order;
-  std::string_view op;
+  OpId op;
   Attributes attributes;
   // Constant lists in place of these operands; nothing leaves the operand out.
   std::vector<std::pair<int, std::optional<std::vector<int64_t>>>> lists;

@@ -43,7 +43,7 @@ class QuantizedNode {
   // The same where a run gives the scale and the zero point: one of each, or a DynamicQuantize's
   // for each index of the first `batch_axes` axes.
   bool TakeDynamicBytes(int64_t batch_axes) {
-    if (editor_.ProducedBy(node_.inputs[0], "Dequantize") == nullptr) return false;
+    if (editor_.ProducedBy(node_.inputs[0], OpId::kDequantize) == nullptr) return false;
     const NodeView before = editor_.view(editor_.producer(node_.inputs[0]));
     const auto is_scalar = [&](int operand) {
       const auto shape = before.has_input(operand) ? before.input(operand).shape() : std::nullopt;
@@ -51,8 +51,8 @@ class QuantizedNode {
     };
     const bool has_one = is_scalar(1) && (!before.has_input(2) || is_scalar(2));
     const Node* rounding = RoundingBefore(editor_, node_.inputs[0]);
-    const bool has_one_each = rounding && rounding->attributes.Int("batch_axes") == batch_axes;
-    if (!IsByte(before.input(0).dtype) || !(has_one || has_one_each) ||
+    const bool has_one_each = rounding && attr::kBatchAxes.Of(rounding->attributes) == batch_axes;
+    if (!Is8Bit(before.input(0).dtype) || !(has_one || has_one_each) ||
         before.input(1).dtype != DType::kFloat32) {
       return false;
     }
@@ -77,7 +77,8 @@ class QuantizedNode {
   // Of a layer that has taken its weights: a Mul after it by a constant for each channel.
   void TakeFactorsIfAny() {
     const NodeId id = editor_.SoleReader(output_);
-    if (id == kNoNode || !editor_.node(id).Is("Mul") || node_.inputs[kLayerResidual] != kNoValue ||
+    if (id == kNoNode || !editor_.node(id).Is(OpId::kMul) ||
+        node_.inputs[kLayerResidual] != kNoValue ||
         Activation::Of(node_.attributes).kind != Activation::Kind::kNone || !HasConstantBias()) {
       return;
     }
@@ -114,9 +115,9 @@ class QuantizedNode {
     if (id == kNoNode) return;
     const Node& reader = editor_.node(id);
     Activation clamp = {Activation::Kind::kClamp, 0, std::numeric_limits<float>::infinity()};
-    if (reader.Is("Clamp")) {
-      clamp = {clamp.kind, reader.attributes.Float("min"), reader.attributes.Float("max")};
-    } else if (!reader.Is("Relu")) {
+    if (reader.Is(OpId::kClamp)) {
+      clamp = {clamp.kind, attr::kMin.Of(reader), attr::kMax.Of(reader)};
+    } else if (!reader.Is(OpId::kRelu)) {
       return;
     }
     clamp.Store(node_.attributes);
@@ -127,17 +128,17 @@ class QuantizedNode {
     const std::optional<ByteConversion> after = QuantizeAfter(editor_, output_);
     if (!after) return false;
     StoreQuantization(after->quantization, node_.attributes);
-    node_.attributes.Set({"to", after->node.attributes.Type("to")});
-    node_.attributes.Set({"plain", after->node.attributes.Int("plain")});
+    node_.attributes.Set({attr::kTo, attr::kTo.Of(after->node)});
+    node_.attributes.Set({attr::kPlain, attr::kPlain.Of(after->node)});
     output_ = after->node.outputs[0];
     return true;
   }
 
-  absl::Status Commit(std::string_view float_op) {
+  absl::Status Commit(OpId float_op) {
     while (node_.inputs.back() == kNoValue) node_.inputs.pop_back();
-    TROUPE_ASSIGN_OR_RETURN(const ValueId fused,
-                            editor_.AddNode(node_.name, Cat(kQuantizedPrefix, float_op),
-                                            node_.inputs, node_.attributes));
+    TROUPE_ASSIGN_OR_RETURN(
+        const ValueId fused,
+        editor_.AddNode(node_.name, *QuantizedFormOf(float_op), node_.inputs, node_.attributes));
     const std::vector<ValueId> results = editor_.node(editor_.producer(fused)).outputs;
     node_.outputs[0] = output_;
     for (size_t i = 0; i < results.size(); ++i) editor_.Replace(node_.outputs[i], results[i]);
@@ -169,10 +170,10 @@ absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
   const Node layer = editor.node(id);
   const std::optional<Shape> weights = editor.value(layer.inputs[kLayerWeights]).type.shape();
   if (!weights || Product(*weights) == 0) return absl::OkStatus();
-  if (!is_conv && (weights->size() != 2 || layer.attributes.Bool("transpose_a"))) {
+  if (!is_conv && (weights->size() != 2 || attr::kTransposeA.Of(layer))) {
     return absl::OkStatus();
   }
-  const int axis = is_conv || layer.attributes.Bool("transpose_b") ? 0 : 1;
+  const int axis = is_conv || attr::kTransposeB.Of(layer) ? 0 : 1;
   QuantizedNode node(editor, id);
   if (!node.TakeWeights(kLayerWeights, kSecondScale, axis)) return absl::OkStatus();
   node.TakeFactorsIfAny();
@@ -185,10 +186,10 @@ absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
       takes_fixed_bytes && node.HasConstantBias() && layer.input(kLayerResidual) == kNoValue &&
       Activation::Of(layer.attributes).kind <= Activation::Kind::kClamp && node.TakeQuantize();
   // A depthwise layer has few weights, and an integer kernel only from bytes to bytes.
-  if (layer.attributes.Int("groups") > 1 && weights->back() == 1 && !gives_bytes) {
+  if (is_conv && attr::kGroups.Of(layer) > 1 && weights->back() == 1 && !gives_bytes) {
     return absl::OkStatus();
   }
-  return node.Commit(is_conv ? "FusedConv" : "FusedMatMul");
+  return node.Commit(is_conv ? OpId::kFusedConv : OpId::kFusedMatMul);
 }
 
 // Its kernel takes what TFLite's hybrid layers have: one direction, and symmetric int8.
@@ -205,7 +206,7 @@ absl::Status FuseQuantizedRecurrent(Editor& editor, NodeId id) {
   QuantizedNode node(editor, id);
   const bool fits = node.TakeWeights(RecurrentOperand::kW, kFirstScale, 1) &&
                     node.TakeWeights(RecurrentOperand::kR, kSecondScale, 1);
-  return fits ? node.Commit(editor.node(id).op_name()) : absl::OkStatus();
+  return fits ? node.Commit(editor.node(id).op_id()) : absl::OkStatus();
 }
 
 bool AreNeighbours(std::vector<int64_t> axes, int64_t rank) {
@@ -223,13 +224,12 @@ bool HasManyShortRows(const TensorType& type) {
 
 // Whether the node is of one operand and has a kernel on bytes.
 bool FoldsBytes(const NodeView& node) {
-  if (node.node().Is("AveragePool")) return true;
-  if (!node.node().Is("Softmax") && !node.node().Is("ReduceMean")) return false;
+  if (node.node().Is(OpId::kAveragePool)) return true;
+  if (!node.node().Is(OpId::kSoftmax) && !node.node().Is(OpId::kReduceMean)) return false;
   if (!node.input(0).dims) return false;
   const int64_t rank = std::ssize(*node.input(0).dims);
-  if (node.node().Is("Softmax")) {
-    return (node.attributes().Int("axis") + rank) % rank == rank - 1 &&
-           !HasManyShortRows(node.input(0));
+  if (node.node().Is(OpId::kSoftmax)) {
+    return (attr::kAxis.Of(node) + rank) % rank == rank - 1 && !HasManyShortRows(node.input(0));
   }
   // Channels lie across the lanes, so the kernel needs some after the axes.
   const std::optional<std::vector<int64_t>> axes = node.ints(1);
@@ -238,8 +238,8 @@ bool FoldsBytes(const NodeView& node) {
 }
 
 absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
-  const std::string_view op = editor.node(id).op_name();
-  const bool binary = op == "Add" || op == "Sub" || op == "Mul";
+  const OpId op = editor.node(id).op_id();
+  const bool binary = op == OpId::kAdd || op == OpId::kSub || op == OpId::kMul;
   if (!DequantizeBefore(editor, editor.node(id).input(0)) ||
       !(binary || FoldsBytes(editor.view(id)))) {
     return absl::OkStatus();
@@ -254,13 +254,13 @@ absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
 void ShareDynamicQuantizes(Editor& editor) {
   absl::flat_hash_map<std::tuple<ValueId, int64_t, bool>, NodeId> firsts;
   for (NodeId id = 0; id < editor.num_nodes(); ++id) {
-    if (!editor.is_live(id) || !editor.node(id).Is("DynamicQuantize")) continue;
+    if (!editor.is_live(id) || !editor.node(id).Is(OpId::kDynamicQuantize)) continue;
     const Node node = editor.node(id);
-    const Node* reshape = editor.ProducedBy(node.inputs[0], "Reshape");
+    const Node* reshape = editor.ProducedBy(node.inputs[0], OpId::kReshape);
     const bool is_reshaped = reshape != nullptr && editor.constant(reshape->input(1)) != nullptr;
     const ValueId x = (is_reshaped ? *reshape : node).inputs[0];
-    const auto [first, is_new] = firsts.try_emplace(
-        {x, node.attributes.Int("batch_axes"), node.attributes.Bool("symmetric")}, id);
+    const auto [first, is_new] =
+        firsts.try_emplace({x, attr::kBatchAxes.Of(node), attr::kSymmetric.Of(node)}, id);
     if (is_new) continue;
     const Node twin = editor.node(first->second);
     const auto dims = [&](const Node& of) { return editor.value(of.inputs[0]).type.dims; };
@@ -276,10 +276,10 @@ absl::Status FuseQuantized(Editor& editor) {
   for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
     const Node& node = editor.node(id);
     if (!editor.is_live(id) || node.op == nullptr) continue;
-    const bool is_conv = node.Is("Conv") || node.Is("FusedConv");
-    if (is_conv || node.Is("MatMul") || node.Is("FusedMatMul")) {
+    const bool is_conv = node.Is(OpId::kConv) || node.Is(OpId::kFusedConv);
+    if (is_conv || node.Is(OpId::kMatMul) || node.Is(OpId::kFusedMatMul)) {
       TROUPE_RETURN_IF_ERROR(FuseQuantizedLayer(editor, id, is_conv));
-    } else if (node.Is("Lstm") || node.Is("Rnn")) {
+    } else if (node.Is(OpId::kLstm) || node.Is(OpId::kRnn)) {
       TROUPE_RETURN_IF_ERROR(FuseQuantizedRecurrent(editor, id));
     } else {
       TROUPE_RETURN_IF_ERROR(FuseQuantizedArithmetic(editor, id));

@@ -10,7 +10,6 @@
 #include "graph/ir/op_def.h"
 #include "graph/ops/layers/linear.h"
 #include "graph/ops/layers/quantization.h"
-#include "graph/ops/movement/movement.h"
 #include "graph/ops/movement/rearrange.h"
 #include "graph/passes/editing/conversions.h"
 #include "graph/passes/passes.h"
@@ -18,7 +17,9 @@
 namespace troupe {
 namespace {
 
-size_t CountMovedOperands(const Node& node) { return node.Is("Concat") ? node.inputs.size() : 1; }
+size_t CountMovedOperands(const Node& node) {
+  return node.Is(OpId::kConcat) ? node.inputs.size() : 1;
+}
 
 bool PadsWithZeros(const NodeView& pad) {
   return !pad.has_input(2) || (pad.constant(2) != nullptr && *pad.constant(2)->data<float>() == 0);
@@ -27,30 +28,29 @@ bool PadsWithZeros(const NodeView& pad) {
 // One that lies wholly on padding gives minus infinity, which no integer stands for.
 bool WindowsAlwaysMeetInput(const NodeView& pool) {
   const Attributes& attributes = pool.attributes();
-  const absl::Span<const int64_t> window = attributes.Ints("window");
-  const absl::Span<const int64_t> pads = attributes.Ints("pads");
+  const absl::Span<const int64_t> window = attr::kWindow.Of(attributes);
+  const absl::Span<const int64_t> pads = attr::kPads.Of(attributes);
   const std::optional<Dims>& x = pool.input(0).dims;
   for (size_t i = 0; i < pads.size() / 2; ++i) {
     const int64_t before = pads[i];
     const int64_t after = pads[window.size() + i];
     const bool may_be_empty = !x || !(*x)[i + 1].is_constant() || (*x)[i + 1].size() == 0;
     const bool padding_has_window =
-        before + after >= window[i] || (before > 0 && attributes.Bool("ceil_mode"));
+        before + after >= window[i] || (before > 0 && attr::kCeilMode.Of(attributes));
     if (std::max(before, after) >= window[i] || (may_be_empty && padding_has_window)) return false;
   }
-  return AllEqual(attributes.Ints("dilations"), 1);
+  return AllEqual(attr::kDilations.Of(attributes), 1);
 }
 
 // Whether the node gives the same whether it comes before or after a Dequantize with one scale.
 bool CommutesWithDequantize(const Editor& editor, NodeId id) {
   const Node& node = editor.node(id);
-  if (node.Is("Pad")) return PadsWithZeros(editor.view(id));
-  if (node.Is("Resize")) {
-    return node.attributes.String("mode") == "nearest" &&
-           node.attributes.String("coordinates") != "tf_crop_and_resize";
+  if (node.Is(OpId::kPad)) return PadsWithZeros(editor.view(id));
+  if (node.Is(OpId::kResize)) {
+    return attr::kMode.Of(node) == "nearest" && attr::kCoordinates.Of(node) != "tf_crop_and_resize";
   }
-  if (node.Is("MaxPool")) return WindowsAlwaysMeetInput(editor.view(id));
-  return ops::OnlyMovesData(node) || node.Is("ArgMax") || node.Is("ArgMin");
+  if (node.Is(OpId::kMaxPool)) return WindowsAlwaysMeetInput(editor.view(id));
+  return node.OnlyMovesData() || node.Is(OpId::kArgMax) || node.Is(OpId::kArgMin);
 }
 
 // Where the axis that has the scales is in the node's output, if it stays whole.
@@ -58,7 +58,7 @@ std::optional<int> MovedAxis(const NodeView& node, int axis) {
   const std::optional<Shape> from = node.input(0).shape();
   const std::optional<Shape> to = node.output(0).shape();
   if (!from || !to) return std::nullopt;
-  if (node.node().Is("Transpose")) {
+  if (node.node().Is(OpId::kTranspose)) {
     const Shape perm = TransposePermutation(node.attributes(), static_cast<int>(from->size()));
     return static_cast<int>(std::ranges::find(perm, axis) - perm.begin());
   }
@@ -72,9 +72,9 @@ std::optional<int> MovedAxis(const NodeView& node, int axis) {
 
 // `value` without a quantisation in its type: a Dequantize has its own.
 absl::StatusOr<ValueId> Unlabelled(Editor& editor, ValueId value, const std::string& name) {
-  while (const Node* relabel = editor.ProducedBy(value, "Relabel")) value = relabel->inputs[0];
+  while (const Node* relabel = editor.ProducedBy(value, OpId::kRelabel)) value = relabel->inputs[0];
   if (!editor.value(value).type.quantization) return value;
-  return editor.AddNode(name, "Relabel", {value});
+  return editor.AddNode(name, OpId::kRelabel, {value});
 }
 
 ValueId ZeroPointOf(Editor& editor, const ByteConversion& conversion) {
@@ -104,22 +104,22 @@ absl::Status SinkDequantize(Editor& editor, NodeId id) {
   if (!first->per_tensor()) {
     const std::optional<int> axis = MovedAxis(editor.view(id), first->quantization.axis);
     if (!axis) return absl::OkStatus();
-    first->node.attributes.Set({"axis", *axis});
+    first->node.attributes.Set({attr::kAxis, *axis});
   }
   for (size_t i = 0; unlabel && i < CountMovedOperands(node); ++i) {
     TROUPE_ASSIGN_OR_RETURN(node.inputs[i], Unlabelled(editor, node.inputs[i], node.name));
   }
-  if (node.Is("Pad")) {
+  if (node.Is(OpId::kPad)) {
     node.inputs.resize(std::max<size_t>(node.inputs.size(), 3));
     node.inputs[2] = ZeroPointOf(editor, *first);
   }
   TROUPE_ASSIGN_OR_RETURN(const ValueId moved,
-                          editor.AddNode(node.name, node.op_name(), node.inputs, node.attributes));
+                          editor.AddNode(node.name, node.op_id(), node.inputs, node.attributes));
   std::vector<ValueId> results = editor.node(editor.producer(moved)).outputs;
   for (ValueId& result : results) {
     if (editor.value(result).type.dtype != stored.dtype) continue;  // An index.
-    TROUPE_ASSIGN_OR_RETURN(
-        result, editor.AddNode(first->node.name, "Dequantize", {result}, first->node.attributes));
+    TROUPE_ASSIGN_OR_RETURN(result, editor.AddNode(first->node.name, OpId::kDequantize, {result},
+                                                   first->node.attributes));
   }
   for (size_t i = 0; i < results.size(); ++i) editor.Replace(node.outputs[i], results[i]);
   return absl::OkStatus();
@@ -128,7 +128,7 @@ absl::Status SinkDequantize(Editor& editor, NodeId id) {
 // Constants of different scales, such as the gates of an LSTM, join into one with a scale for each
 // index of the axis.
 absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
-  if (!editor.node(id).Is("Concat")) return absl::OkStatus();
+  if (!editor.node(id).Is(OpId::kConcat)) return absl::OkStatus();
   Node node = editor.node(id);
   Quantization joined;
   DType dtype = DType::kUnknown;
@@ -137,7 +137,7 @@ absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
     const Tensor* bytes = part ? editor.constant(input = part->node.inputs[0]) : nullptr;
     if (bytes == nullptr || bytes->size() == 0) return absl::OkStatus();
     if (dtype == DType::kUnknown) dtype = bytes->dtype();
-    joined.axis = static_cast<int>((node.attributes.Int("axis") + bytes->rank()) % bytes->rank());
+    joined.axis = static_cast<int>((attr::kAxis.Of(node) + bytes->rank()) % bytes->rank());
     const auto& [scales, zero_points, axis] = part->quantization;
     if (bytes->dtype() != dtype || (!part->per_tensor() && axis != joined.axis)) {
       return absl::OkStatus();
@@ -153,50 +153,51 @@ absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
   Attributes attributes;
   StoreQuantization(joined, attributes);
   TROUPE_ASSIGN_OR_RETURN(ValueId result,
-                          editor.AddNode(node.name, "Concat", node.inputs, node.attributes));
-  TROUPE_ASSIGN_OR_RETURN(result,
-                          editor.AddNode(node.name, "Dequantize", {result}, std::move(attributes)));
+                          editor.AddNode(node.name, OpId::kConcat, node.inputs, node.attributes));
+  TROUPE_ASSIGN_OR_RETURN(
+      result, editor.AddNode(node.name, OpId::kDequantize, {result}, std::move(attributes)));
   editor.Replace(node.outputs[0], result);
   return absl::OkStatus();
 }
 
 absl::Status HoistQuantize(Editor& editor, NodeId id) {
   const Node& mover = editor.node(id);
-  if (mover.op == nullptr || mover.Is("Relabel")) return absl::OkStatus();
-  if (!mover.op->view && !mover.Is("Transpose") && !mover.Is("Concat")) return absl::OkStatus();
+  if (mover.op == nullptr || mover.Is(OpId::kRelabel)) return absl::OkStatus();
+  if (!mover.op->view && !mover.Is(OpId::kTranspose) && !mover.Is(OpId::kConcat))
+    return absl::OkStatus();
   const std::optional<ByteConversion> quantize = QuantizeAfter(editor, mover.outputs[0]);
   if (!quantize) return absl::OkStatus();
   Node node = mover;
   for (size_t i = 0; i < CountMovedOperands(node); ++i) {
     TROUPE_ASSIGN_OR_RETURN(node.inputs[i],
-                            editor.AddNode(quantize->node.name, "Quantize", {node.inputs[i]},
+                            editor.AddNode(quantize->node.name, OpId::kQuantize, {node.inputs[i]},
                                            quantize->node.attributes));
   }
   TROUPE_ASSIGN_OR_RETURN(const ValueId moved,
-                          editor.AddNode(node.name, node.op_name(), node.inputs, node.attributes));
+                          editor.AddNode(node.name, node.op_id(), node.inputs, node.attributes));
   editor.Replace(quantize->node.outputs[0], moved);
   return absl::OkStatus();
 }
 
 // Rounding the samples of stored integers quantises them, if both sides have one quantisation.
 absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
-  if (!editor.node(id).Is("Resize")) return absl::OkStatus();
+  if (!editor.node(id).Is(OpId::kResize)) return absl::OkStatus();
   Node node = editor.node(id);
   const std::optional<ByteConversion> before = DequantizeBefore(editor, node.inputs[0]);
   const std::optional<ByteConversion> after = QuantizeAfter(editor, node.outputs[0]);
   if (!before || !after || before->quantization != after->quantization ||
-      node.attributes.String("coordinates") == "tf_crop_and_resize") {
+      attr::kCoordinates.Of(node) == "tf_crop_and_resize") {
     return absl::OkStatus();
   }
   const TensorType& from = editor.value(node.inputs[0] = before->node.inputs[0]).type;
   const TensorType& to = editor.value(after->node.outputs[0]).type;
   if (from.dtype != to.dtype || from.quantization != to.quantization) return absl::OkStatus();
-  std::string ties(after->node.attributes.String("ties"));
+  std::string ties(attr::kTies.Of(after->node));
   // A Quantize counts from the zero point.
   if (ties == "even" && after->quantization.zero_points[0] % 2 != 0) ties = "odd";
-  node.attributes.Set({"ties", std::move(ties)});
+  node.attributes.Set({attr::kTies, std::move(ties)});
   TROUPE_ASSIGN_OR_RETURN(const ValueId resized,
-                          editor.AddNode(node.name, "Resize", node.inputs, node.attributes));
+                          editor.AddNode(node.name, OpId::kResize, node.inputs, node.attributes));
   editor.Replace(after->node.outputs[0], resized);
   return absl::OkStatus();
 }

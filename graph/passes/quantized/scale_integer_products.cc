@@ -18,7 +18,7 @@ namespace {
 
 // What a Cast to float32 reads.
 struct IntegerSums {
-  bool is_conv() const { return product.Is("IntegerConv"); }
+  bool is_conv() const { return product.Is(OpId::kIntegerConv); }
 
   Node product;
   std::optional<Node> transpose;
@@ -26,17 +26,18 @@ struct IntegerSums {
 };
 
 std::optional<IntegerSums> AsIntegerSums(const Editor& editor, ValueId sums) {
-  const Node* transpose = editor.ProducedBy(sums, "Transpose");
-  const Node* product = editor.ProducedBy(transpose ? transpose->inputs[0] : sums, "IntegerConv");
-  if (product == nullptr) product = editor.ProducedBy(sums, "IntegerMatMul");
+  const Node* transpose = editor.ProducedBy(sums, OpId::kTranspose);
+  const Node* product =
+      editor.ProducedBy(transpose ? transpose->inputs[0] : sums, OpId::kIntegerConv);
+  if (product == nullptr) product = editor.ProducedBy(sums, OpId::kIntegerMatMul);
   if (product == nullptr) return std::nullopt;
   return IntegerSums{*product, transpose ? std::optional(*transpose) : std::nullopt};
 }
 
 std::optional<IntegerSums> SumsCastTo(const Editor& editor, ValueId floats) {
-  const Node* cast = editor.ProducedBy(floats, "Cast");
+  const Node* cast = editor.ProducedBy(floats, OpId::kCast);
   if (cast == nullptr || editor.value(floats).type.dtype != DType::kFloat32) return std::nullopt;
-  const Node* add = editor.ProducedBy(cast->inputs[0], "Add");
+  const Node* add = editor.ProducedBy(cast->inputs[0], OpId::kAdd);
   std::optional<IntegerSums> sums = AsIntegerSums(editor, (add ? add : cast)->inputs[0]);
   if (sums && add) sums->addend = add->inputs[1];
   return sums;
@@ -83,28 +84,28 @@ absl::StatusOr<ValueId> EmitFloatProduct(Editor& editor, const IntegerSums& sums
   const Node& product = sums.product;
   TROUPE_ASSIGN_OR_RETURN(
       const ValueId x,
-      editor.AddNode(product.name, "Dequantize", {product.inputs[0], input_scale, product.input(2)},
-                     {{"axis", -2}}));
+      editor.AddNode(product.name, OpId::kDequantize,
+                     {product.inputs[0], input_scale, product.input(2)}, {{attr::kAxis, -2}}));
   std::vector<ValueId> operands = {product.inputs[1]};
-  Attributes attributes = {{"axis", sums.is_conv() ? 0 : -1}};
+  Attributes attributes = {{attr::kAxis, sums.is_conv() ? 0 : -1}};
   if (weights) {
     StoreQuantization(*weights, attributes);
   } else {
     operands.insert(operands.end(), {UnitScale(editor), product.input(3)});
   }
   TROUPE_ASSIGN_OR_RETURN(const ValueId w,
-                          editor.AddNode(product.name, "Dequantize", operands, attributes));
-  TROUPE_ASSIGN_OR_RETURN(
-      const ValueId y,
-      editor.AddNode(product.name, sums.is_conv() ? "Conv" : "MatMul", {x, w}, product.attributes));
+                          editor.AddNode(product.name, OpId::kDequantize, operands, attributes));
+  TROUPE_ASSIGN_OR_RETURN(const ValueId y,
+                          editor.AddNode(product.name, sums.is_conv() ? OpId::kConv : OpId::kMatMul,
+                                         {x, w}, product.attributes));
   if (!sums.transpose) return y;
-  return editor.AddNode(sums.transpose->name, "Transpose", {y}, sums.transpose->attributes);
+  return editor.AddNode(sums.transpose->name, OpId::kTranspose, {y}, sums.transpose->attributes);
 }
 
 // `mul` has the Cast as its operand `which`, and the product of both scales as the other.
 absl::Status ScaleOperands(Editor& editor, const Node& mul, int which) {
   const std::optional<IntegerSums> sums = SumsCastTo(editor, mul.inputs[which]);
-  const Node* scales = editor.ProducedBy(mul.inputs[1 - which], "Mul");
+  const Node* scales = editor.ProducedBy(mul.inputs[1 - which], OpId::kMul);
   if (!sums || sums->addend != kNoValue || scales == nullptr) return absl::OkStatus();
   const int constant = editor.constant(scales->inputs[0]) != nullptr ? 0 : 1;
   const Tensor* weight_scales = editor.constant(scales->inputs[constant]);
@@ -126,9 +127,9 @@ absl::Status CastOperands(Editor& editor, const Node& cast) {
   TROUPE_ASSIGN_OR_RETURN(ValueId result,
                           EmitFloatProduct(editor, *sums, UnitScale(editor), weights));
   if (sums->addend != kNoValue) {
-    TROUPE_ASSIGN_OR_RETURN(const ValueId addend,
-                            editor.AddNode(cast.name, "Cast", {sums->addend}, cast.attributes));
-    TROUPE_ASSIGN_OR_RETURN(result, editor.AddNode(cast.name, "Add", {result, addend}));
+    TROUPE_ASSIGN_OR_RETURN(const ValueId addend, editor.AddNode(cast.name, OpId::kCast,
+                                                                 {sums->addend}, cast.attributes));
+    TROUPE_ASSIGN_OR_RETURN(result, editor.AddNode(cast.name, OpId::kAdd, {result, addend}));
   }
   editor.Replace(cast.outputs[0], result);
   return absl::OkStatus();
@@ -136,16 +137,17 @@ absl::Status CastOperands(Editor& editor, const Node& cast) {
 
 // Lifts a Transpose over a DynamicQuantize, so that it can cancel with one on the float side.
 absl::Status TransposeBeforeQuantizing(Editor& editor, const Node& transpose) {
-  const Node* producer = editor.ProducedBy(transpose.inputs[0], "DynamicQuantize");
+  const Node* producer = editor.ProducedBy(transpose.inputs[0], OpId::kDynamicQuantize);
   if (producer == nullptr || editor.SoleReader(producer->outputs[0]) == kNoNode ||
-      producer->outputs[0] != transpose.inputs[0] || producer->attributes.Int("batch_axes") != 0) {
+      producer->outputs[0] != transpose.inputs[0] ||
+      attr::kBatchAxes.Of(producer->attributes) != 0) {
     return absl::OkStatus();
   }
   const Node quantize = *producer;
-  TROUPE_ASSIGN_OR_RETURN(const ValueId x, editor.AddNode(transpose.name, "Transpose",
+  TROUPE_ASSIGN_OR_RETURN(const ValueId x, editor.AddNode(transpose.name, OpId::kTranspose,
                                                           quantize.inputs, transpose.attributes));
-  TROUPE_ASSIGN_OR_RETURN(const ValueId bytes, editor.AddNode(quantize.name, "DynamicQuantize", {x},
-                                                              quantize.attributes));
+  TROUPE_ASSIGN_OR_RETURN(const ValueId bytes, editor.AddNode(quantize.name, OpId::kDynamicQuantize,
+                                                              {x}, quantize.attributes));
   const std::vector<ValueId> results = editor.node(editor.producer(bytes)).outputs;
   editor.Replace(transpose.outputs[0], bytes);
   for (const int i : {1, 2}) editor.Replace(quantize.outputs[i], results[i]);
@@ -156,19 +158,17 @@ absl::Status TransposeBeforeQuantizing(Editor& editor, const Node& transpose) {
 
 absl::Status ScaleIntegerProducts(Editor& editor) {
   const NodeId count = editor.num_nodes();
-  const auto is = [&](NodeId id, std::string_view op) {
-    return editor.is_live(id) && editor.node(id).Is(op);
-  };
+  const auto is = [&](NodeId id, OpId op) { return editor.is_live(id) && editor.node(id).Is(op); };
   for (NodeId id = 0; id < count; ++id) {
-    if (is(id, "Transpose"))
+    if (is(id, OpId::kTranspose))
       TROUPE_RETURN_IF_ERROR(TransposeBeforeQuantizing(editor, Node(editor.node(id))));
     for (const int which : {0, 1}) {
-      if (is(id, "Mul"))
+      if (is(id, OpId::kMul))
         TROUPE_RETURN_IF_ERROR(ScaleOperands(editor, Node(editor.node(id)), which));
     }
   }
   for (NodeId id = 0; id < count; ++id) {
-    if (is(id, "Cast")) TROUPE_RETURN_IF_ERROR(CastOperands(editor, Node(editor.node(id))));
+    if (is(id, OpId::kCast)) TROUPE_RETURN_IF_ERROR(CastOperands(editor, Node(editor.node(id))));
   }
   return absl::OkStatus();
 }

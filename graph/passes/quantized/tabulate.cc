@@ -42,7 +42,7 @@ class Tabulator {
     if (!result) return absl::OkStatus();
     const Node node = editor_.node(id);
     ValueId output = node.outputs[0];
-    if (IsByte(result->table.dtype()) && !node.Is("Relabel")) {
+    if (Is8Bit(result->table.dtype()) && !node.Is(OpId::kRelabel)) {
       TROUPE_ASSIGN_OR_RETURN(output, Emit(node, *result));
       editor_.Replace(node.outputs[0], output);
     }
@@ -55,15 +55,15 @@ class Tabulator {
     const Node& node = editor_.node(id);
     if (node.op == nullptr) return false;
     if (node.op->elementwise) return true;
-    if (node.Is("Relabel")) return node.attributes.Floats("scales").size() <= 1;
-    return node.attributes.Floats("scales").size() == 1 &&
-           (node.Is("Quantize") || node.Is("Dequantize"));
+    if (node.Is(OpId::kRelabel)) return attr::kScales.Of(node).size() <= 1;
+    return (node.Is(OpId::kQuantize) || node.Is(OpId::kDequantize)) &&
+           attr::kScales.Of(node).size() == 1;
   }
 
   std::optional<Tabulated> Find(ValueId value) const {
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
     const DType dtype = editor_.value(value).type.dtype;
-    if (!IsByte(dtype) || editor_.constant(value) != nullptr) return std::nullopt;
+    if (!Is8Bit(dtype) || editor_.constant(value) != nullptr) return std::nullopt;
     return Tabulated{value, AllBytes(dtype)};
   }
 
@@ -114,11 +114,11 @@ class Tabulator {
     if (root.dtype == wanted.dtype &&
         ContentsOf(result.table) == ContentsOf(AllBytes(root.dtype))) {
       if (root.quantization == wanted.quantization) return result.root;
-      return editor_.AddNode(node.name, "Relabel", {result.root}, std::move(attributes));
+      return editor_.AddNode(node.name, OpId::kRelabel, {result.root}, std::move(attributes));
     }
-    attributes.Set({"to", wanted.dtype});
+    attributes.Set({attr::kTo, wanted.dtype});
     const ValueId table = editor_.AddConstant(result.table, ContentsOf(result.table), {});
-    return editor_.AddNode(node.name, "Lookup", {result.root, table}, std::move(attributes));
+    return editor_.AddNode(node.name, OpId::kLookup, {result.root, table}, std::move(attributes));
   }
 
   Editor& editor_;

@@ -45,8 +45,8 @@ std::string RecipeOf(const Node& node) {
 }
 
 bool DequantizesManyBytes(const NodeView& node) {
-  const Tensor* x = node.node().Is("Dequantize") ? node.constant(0) : nullptr;
-  return x != nullptr && IsByte(x->dtype()) && x->size() > 1 && !node.has_input(1);
+  const Tensor* x = node.node().Is(OpId::kDequantize) ? node.constant(0) : nullptr;
+  return x != nullptr && Is8Bit(x->dtype()) && x->size() > 1 && !node.has_input(1);
 }
 
 // Nothing can stop a fold, so a node whose work far outgrows its operands is left to the runs,

@@ -27,10 +27,10 @@ bool CountsUpTo(const Editor& editor, ValueId id, int64_t count) {
 // JAX writes an embedding as the product of one-hot rows with the table.
 absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
   const Tensor* table = editor.constant(node.input(1));
-  const Node* cast = editor.ProducedBy(node.input(0), "Cast");
-  const Node* equal = cast != nullptr ? editor.ProducedBy(cast->input(0), "Equal") : nullptr;
-  if (equal == nullptr || table == nullptr || table->rank() != 2 ||
-      node.attributes.Bool("transpose_a") || node.attributes.Bool("transpose_b")) {
+  const Node* cast = editor.ProducedBy(node.input(0), OpId::kCast);
+  const Node* equal = cast != nullptr ? editor.ProducedBy(cast->input(0), OpId::kEqual) : nullptr;
+  if (equal == nullptr || table == nullptr || table->rank() != 2 || attr::kTransposeA.Of(node) ||
+      attr::kTransposeB.Of(node)) {
     return kNoValue;
   }
   const ValueId ids = equal->input(0);
@@ -51,43 +51,43 @@ absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
       editor.AddConstant(*Tensor::FromVector({rows + 1, table->dim(1)}, std::move(padded)),
                          "with a row of zeros", {node.input(1)});
   TROUPE_ASSIGN_OR_RETURN(ValueId index,
-                          editor.AddNode(node.name, "Squeeze", {ids, editor.AddInts({-1})}));
-  TROUPE_ASSIGN_OR_RETURN(index,
-                          editor.AddNode(node.name, "Clamp", {index},
-                                         {{"min", -1.0}, {"max", static_cast<float>(rows)}}));
-  return editor.AddNode(node.name, "Gather", {longer, index});
+                          editor.AddNode(node.name, OpId::kSqueeze, {ids, editor.AddInts({-1})}));
+  TROUPE_ASSIGN_OR_RETURN(
+      index, editor.AddNode(node.name, OpId::kClamp, {index},
+                            {{attr::kMin, -1.0}, {attr::kMax, static_cast<float>(rows)}}));
+  return editor.AddNode(node.name, OpId::kGather, {longer, index});
 }
 
 // With several filters for each channel, a convolution is depthwise once the channels are repeated.
 absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
   constexpr int64_t kMostRepeats = 8;  // From here on, a group's filters fill a vector.
   const std::optional<Shape> weights = editor.value(node.input(1)).type.shape();
-  const int64_t groups = node.attributes.Int("groups");
+  const int64_t groups = attr::kGroups.Of(node);
   const std::optional<Dims>& input = editor.value(node.input(0)).type.dims;
   if (!weights || weights->size() > 4 || weights->back() != 1 || groups == 1 || !input ||
       input->back().size() != groups) {
     return kNoValue;
   }
   // It would come between the bytes and their integer kernel.
-  if (editor.ProducedBy(node.input(0), "Dequantize") != nullptr) return kNoValue;
+  if (editor.ProducedBy(node.input(0), OpId::kDequantize) != nullptr) return kNoValue;
   const int64_t repeats = weights->front() / groups;
   if (repeats < 2 || repeats >= kMostRepeats) return kNoValue;
   std::vector<int64_t> sources = NaturalOrder(weights->front());
   for (int64_t& source : sources) source /= repeats;
   std::vector<ValueId> inputs = node.inputs;
-  TROUPE_ASSIGN_OR_RETURN(
-      inputs[0], editor.AddNode(node.name, "Gather",
-                                {inputs[0], editor.AddInts(std::move(sources))}, {{"axis", -1}}));
+  TROUPE_ASSIGN_OR_RETURN(inputs[0], editor.AddNode(node.name, OpId::kGather,
+                                                    {inputs[0], editor.AddInts(std::move(sources))},
+                                                    {{attr::kAxis, -1}}));
   Attributes attributes = node.attributes;
-  attributes.Set({"groups", weights->front()});
-  return editor.AddNode(node.name, "Conv", std::move(inputs), std::move(attributes));
+  attributes.Set({attr::kGroups, weights->front()});
+  return editor.AddNode(node.name, OpId::kConv, std::move(inputs), std::move(attributes));
 }
 
 // The maximum of a large window is that of its columns' maxima.
 absl::StatusOr<ValueId> PoolAxisByAxis(Editor& editor, const Node& node) {
-  const absl::Span<const int64_t> window = node.attributes.Ints("window");
+  const absl::Span<const int64_t> window = attr::kWindow.Of(node);
   if (window.size() != 2 || std::min(window[0], window[1]) < 4 ||
-      !AllEqual(node.attributes.Ints("strides"), 1)) {
+      !AllEqual(attr::kStrides.Of(node), 1)) {
     return kNoValue;
   }
   ValueId pooled = node.input(0);
@@ -95,20 +95,22 @@ absl::StatusOr<ValueId> PoolAxisByAxis(Editor& editor, const Node& node) {
     Attributes attributes = node.attributes;
     std::vector<int64_t> line(window.begin(), window.end());
     line[other] = 1;
-    attributes.Set({"window", std::move(line)});
-    if (const absl::Span<const int64_t> own = attributes.Ints("pads"); !own.empty()) {
+    attributes.Set({attr::kWindow, std::move(line)});
+    if (const absl::Span<const int64_t> own = attr::kPads.Of(attributes); !own.empty()) {
       std::vector<int64_t> pads(own.begin(), own.end());
       pads[other] = pads[2 + other] = 0;
-      attributes.Set({"pads", std::move(pads)});
+      attributes.Set({attr::kPads, std::move(pads)});
     }
-    TROUPE_ASSIGN_OR_RETURN(pooled, editor.AddNode(node.name, "MaxPool", {pooled}, attributes));
+    TROUPE_ASSIGN_OR_RETURN(pooled,
+                            editor.AddNode(node.name, OpId::kMaxPool, {pooled}, attributes));
   }
   return pooled;
 }
 
-constexpr std::pair<std::string_view, absl::StatusOr<ValueId> (*)(Editor&, const Node&)>
-    kCheaperForms[] = {
-        {"MatMul", LookUpOneHotRows}, {"Conv", RepeatChannels}, {"MaxPool", PoolAxisByAxis}};
+constexpr std::pair<OpId, absl::StatusOr<ValueId> (*)(Editor&, const Node&)> kCheaperForms[] = {
+    {OpId::kMatMul, LookUpOneHotRows},
+    {OpId::kConv, RepeatChannels},
+    {OpId::kMaxPool, PoolAxisByAxis}};
 
 }  // namespace
 

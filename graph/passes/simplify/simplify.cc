@@ -52,13 +52,13 @@ bool ReturnsItsOperand(const NodeView& view) {
   const Node& node = view.node();
   if (node.op == nullptr || node.outputs.size() != 1) return false;
   if (!view.has_input(0) || view.input(0).quantization != view.output(0).quantization) return false;
-  if (node.Is("Identity") || node.Is("Split")) return true;
-  if (node.Is("Cast")) return view.input(0).dtype == view.output(0).dtype;
-  if (node.Is("Concat")) return view.num_inputs() == 1;
-  if (node.Is("Pad")) return ListHasOnly(view, 1, 0);
-  if (node.Is("Slice")) return SlicesEverything(view);
-  if (node.Is("Transpose")) return view.input(0).dims && IsNatural(KnownPermutation(view));
-  return (node.op->view || node.Is("Expand") || node.Is("Tile")) &&
+  if (node.Is(OpId::kIdentity) || node.Is(OpId::kSplit)) return true;
+  if (node.Is(OpId::kCast)) return view.input(0).dtype == view.output(0).dtype;
+  if (node.Is(OpId::kConcat)) return view.num_inputs() == 1;
+  if (node.Is(OpId::kPad)) return ListHasOnly(view, 1, 0);
+  if (node.Is(OpId::kSlice)) return SlicesEverything(view);
+  if (node.Is(OpId::kTranspose)) return view.input(0).dims && IsNatural(KnownPermutation(view));
+  return (node.op->view || node.Is(OpId::kExpand) || node.Is(OpId::kTile)) &&
          SurelySameDims(view.input(0).dims, view.output(0).dims);
 }
 
@@ -70,7 +70,7 @@ absl::StatusOr<ValueId> TransposeOnce(Editor& editor, const Node& source, const 
   if (first.empty()) return kNoValue;
   const AxisOrder both = Reordered(first, perm);
   if (IsNatural(both)) return source.inputs[0];
-  return editor.AddNode(source.name, "Transpose", {source.inputs[0]}, {{"perm", both}});
+  return editor.AddNode(source.name, OpId::kTranspose, {source.inputs[0]}, {{attr::kPerm, both}});
 }
 
 // A tensor that repeats one element can be made in the wanted shape to begin with.
@@ -81,14 +81,14 @@ absl::StatusOr<ValueId> ExpandTransposed(Editor& editor, const Node& source,
   if (!x || Product(*x) != 1 || list != Shape{std::ssize(perm)}) return kNoValue;
   TROUPE_ASSIGN_OR_RETURN(
       const ValueId shape,
-      editor.AddNode(source.name, "Gather", {source.inputs[1], editor.AddInts(perm)}));
-  return editor.AddNode(source.name, "Expand", {source.inputs[0], shape});
+      editor.AddNode(source.name, OpId::kGather, {source.inputs[1], editor.AddInts(perm)}));
+  return editor.AddNode(source.name, OpId::kExpand, {source.inputs[0], shape});
 }
 
 // Lifts the Transpose over a view, to merge with one on its other side.
 absl::StatusOr<ValueId> TransposeBeforeView(Editor& editor, const Node& source,
                                             const AxisOrder& perm) {
-  const Node* earlier = editor.ProducedBy(source.inputs[0], "Transpose");
+  const Node* earlier = editor.ProducedBy(source.inputs[0], OpId::kTranspose);
   const std::optional<Dims> from = editor.value(source.inputs[0]).type.dims;
   const std::optional<Dims> to = editor.value(source.outputs[0]).type.dims;
   if (earlier == nullptr || !from || !to || IsNatural(WithoutUnitAxes(perm, *to))) return kNoValue;
@@ -97,8 +97,8 @@ absl::StatusOr<ValueId> TransposeBeforeView(Editor& editor, const Node& source,
   auto shape = ConstantShapeBetween(Reordered(*from, backwards->to), Reordered(*to, perm));
   if (!shape) return kNoValue;
   TROUPE_ASSIGN_OR_RETURN(const ValueId x, TransposeOnce(editor, Node(*earlier), backwards->to));
-  return editor.AddNode(source.name, "Reshape", {x, editor.AddInts(*std::move(shape))},
-                        {{"copy_zeros", 1}});
+  return editor.AddNode(source.name, OpId::kReshape, {x, editor.AddInts(*std::move(shape))},
+                        {{attr::kCopyZeros, 1}});
 }
 
 absl::Status ShortenTranspose(Editor& editor, NodeId id) {
@@ -113,8 +113,8 @@ absl::Status ShortenTranspose(Editor& editor, NodeId id) {
   }
   const Node source = editor.node(producer);
   absl::StatusOr<ValueId> shorter = kNoValue;
-  if (source.Is("Transpose")) shorter = TransposeOnce(editor, source, perm);
-  if (source.Is("Expand")) shorter = ExpandTransposed(editor, source, perm);
+  if (source.Is(OpId::kTranspose)) shorter = TransposeOnce(editor, source, perm);
+  if (source.Is(OpId::kExpand)) shorter = ExpandTransposed(editor, source, perm);
   if (IsViewNode(source)) shorter = TransposeBeforeView(editor, source, perm);
   TROUPE_RETURN_IF_ERROR(shorter.status());
   const ValueId result = editor.node(id).outputs[0];
@@ -125,8 +125,8 @@ absl::Status ShortenTranspose(Editor& editor, NodeId id) {
 }
 
 bool UndoesView(const NodeView& second, const NodeView& first) {
-  const bool opposite = (first.node().Is("Squeeze") && second.node().Is("Unsqueeze")) ||
-                        (first.node().Is("Unsqueeze") && second.node().Is("Squeeze"));
+  const bool opposite = (first.node().Is(OpId::kSqueeze) && second.node().Is(OpId::kUnsqueeze)) ||
+                        (first.node().Is(OpId::kUnsqueeze) && second.node().Is(OpId::kSqueeze));
   if (opposite && first.ints(1) && first.ints(1) == second.ints(1)) return true;
   return SurelySameDims(first.input(0).dims, second.output(0).dims);
 }
@@ -152,8 +152,9 @@ absl::Status ShortenView(Editor& editor, NodeId id) {
   const std::optional<Dims>& from = editor.value(source).type.dims;
   auto shape = from && result.dims ? ConstantShapeBetween(*from, *result.dims) : std::nullopt;
   if (!shape) return absl::OkStatus();
-  const absl::StatusOr<ValueId> reshaped = editor.AddNode(
-      node.name, "Reshape", {source, editor.AddInts(*std::move(shape))}, {{"copy_zeros", 1}});
+  const absl::StatusOr<ValueId> reshaped =
+      editor.AddNode(node.name, OpId::kReshape, {source, editor.AddInts(*std::move(shape))},
+                     {{attr::kCopyZeros, 1}});
   // Sizes that cannot agree are for the run to report, since this node may never fire.
   if (reshaped.ok() && KeepsType(editor.value(*reshaped).type, result)) {
     editor.Replace(node.outputs[0], *reshaped);
@@ -176,7 +177,7 @@ absl::Status Simplify(Editor& editor) {
     const Node& node = editor.node(id);
     if (ReturnsItsOperand(editor.view(id))) {
       editor.Replace(node.outputs[0], node.inputs[0]);
-    } else if (node.Is("Transpose")) {
+    } else if (node.Is(OpId::kTranspose)) {
       TROUPE_RETURN_IF_ERROR(ShortenTranspose(editor, id));
     } else if (IsViewNode(node)) {
       TROUPE_RETURN_IF_ERROR(ShortenView(editor, id));
@@ -187,7 +188,7 @@ absl::Status Simplify(Editor& editor) {
 
 absl::Status ViewTrivialTransposes(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
-    if (!editor.is_live(id) || !editor.node(id).Is("Transpose")) continue;
+    if (!editor.is_live(id) || !editor.node(id).Is(OpId::kTranspose)) continue;
     const Node node = editor.node(id);
     const TensorType x = editor.value(node.inputs[0]).type;
     if (!x.dims || (x.quantization && x.quantization->scales.size() > 1)) continue;
@@ -197,8 +198,8 @@ absl::Status ViewTrivialTransposes(Editor& editor) {
     const ValueId removed = editor.AddInts(UnitAxes(*x.dims));
     const ValueId added = editor.AddInts(UnitAxes(Reordered(*x.dims, perm)));
     TROUPE_ASSIGN_OR_RETURN(ValueId y,
-                            editor.AddNode(node.name, "Squeeze", {node.inputs[0], removed}));
-    TROUPE_ASSIGN_OR_RETURN(y, editor.AddNode(node.name, "Unsqueeze", {y, added}));
+                            editor.AddNode(node.name, OpId::kSqueeze, {node.inputs[0], removed}));
+    TROUPE_ASSIGN_OR_RETURN(y, editor.AddNode(node.name, OpId::kUnsqueeze, {y, added}));
     editor.Replace(node.outputs[0], y);
   }
   return absl::OkStatus();

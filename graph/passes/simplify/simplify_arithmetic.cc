@@ -17,7 +17,7 @@ constexpr float kNoBound = std::numeric_limits<float>::infinity();
 absl::StatusOr<ValueId> JustX(const Match& match) { return match.values[kX]; }
 
 absl::StatusOr<ValueId> DropIdleCast(const Match& match) {
-  return match.root().attributes.Type("to") == match.type(kX).dtype ? match.values[kX] : kNoValue;
+  return attr::kTo.Of(match.root()) == match.type(kX).dtype ? match.values[kX] : kNoValue;
 }
 
 Rule::Rewrite OfFloat32(Rule::Rewrite rewrite) {
@@ -27,12 +27,12 @@ Rule::Rewrite OfFloat32(Rule::Rewrite rewrite) {
 }
 
 absl::StatusOr<ValueId> EmitCube(const Match& match) {
-  TROUPE_ASSIGN_OR_RETURN(const ValueId square, Emit(match, "Square", {match.values[kX]}));
-  return Emit(match, "Mul", {square, match.values[kX]});
+  TROUPE_ASSIGN_OR_RETURN(const ValueId square, Emit(match, OpId::kSquare, {match.values[kX]}));
+  return Emit(match, OpId::kMul, {square, match.values[kX]});
 }
 
 absl::StatusOr<ValueId> EmitClamp(const Match& match, float low, float high) {
-  return Emit(match, "Clamp", {match.values[kX]}, {{"min", low}, {"max", high}});
+  return Emit(match, OpId::kClamp, {match.values[kX]}, {{attr::kMin, low}, {attr::kMax, high}});
 }
 
 absl::StatusOr<ValueId> ClampFromBelow(const Match& match) {
@@ -47,10 +47,10 @@ absl::StatusOr<ValueId> MergeClamps(const Match& match) {
   const Attributes& outer = match.root().attributes;
   const Node& inner = match.editor->node(match.nodes[1]);
   const auto held = [&](float bound) {
-    return std::min(std::max(bound, outer.Float("min")), outer.Float("max"));
+    return std::min(std::max(bound, attr::kMin.Of(outer)), attr::kMax.Of(outer));
   };
-  if (inner.Is("Relu")) return EmitClamp(match, held(0), held(kNoBound));
-  return EmitClamp(match, held(inner.attributes.Float("min")), held(inner.attributes.Float("max")));
+  if (inner.Is(OpId::kRelu)) return EmitClamp(match, held(0), held(kNoBound));
+  return EmitClamp(match, held(attr::kMin.Of(inner)), held(attr::kMax.Of(inner)));
 }
 
 absl::StatusOr<ValueId> SumToMean(const Match& match) {
@@ -66,27 +66,30 @@ absl::StatusOr<ValueId> SumToMean(const Match& match) {
     count *= dim.size();
   }
   if (match.nodes.size() < 2 || !(std::abs(match.factor * count - 1) < 1e-6)) return kNoValue;
-  return Emit(match, "ReduceMean", sum.node().inputs, sum.node().attributes);
+  return Emit(match, OpId::kReduceMean, sum.node().inputs, sum.node().attributes);
 }
 
 std::vector<Rule> ArithmeticRules() {
   const Pattern x = kX;
   return {
-      {Op("Cast", {x}), DropIdleCast},
-      {AnyOf({Op("Add", {x, 0.0}), Op("Sub", {x, 0.0}), Op("Mul", {x, 1.0}), Op("Div", {x, 1.0}),
-              Op("Pow", {x, 1.0}), Op("Clamp", {x}, {{"min", -kNoBound}, {"max", kNoBound}})}),
+      {Op(OpId::kCast, {x}), DropIdleCast},
+      {AnyOf({Op(OpId::kAdd, {x, 0.0}), Op(OpId::kSub, {x, 0.0}), Op(OpId::kMul, {x, 1.0}),
+              Op(OpId::kDiv, {x, 1.0}), Op(OpId::kPow, {x, 1.0}),
+              Op(OpId::kClamp, {x}, {{attr::kMin, -kNoBound}, {attr::kMax, kNoBound}})}),
        JustX},
-      {Op("Sub", {0.0, x}), Becomes("Neg")},
-      {Op("Pow", {x, 2.0}), OfFloat32(Becomes("Square"))},
-      {Op("Pow", {x, 3.0}), OfFloat32(EmitCube)},
-      {Op("Pow", {x, 0.5}), OfFloat32(Becomes("Sqrt"))},
-      {AnyOf({Op("Pow", {x, -1.0}), Op("Div", {1.0, x})}), OfFloat32(Becomes("Reciprocal"))},
-      {AnyOf({Op("Pow", {x, -0.5}), Op("Reciprocal", {Op("Sqrt", {x})})}),
-       OfFloat32(Becomes("Rsqrt"))},
-      {Op("Max", {x, Scalar()}), OfFloat32(ClampFromBelow)},
-      {Op("Min", {x, Scalar()}), OfFloat32(ClampFromAbove)},
-      {Op("Clamp", {AnyOf({Op("Clamp", {x}), Op("Relu", {x})})}), OfFloat32(MergeClamps)},
-      {Multiple({Op("ReduceSum", {x})}), SumToMean},
+      {Op(OpId::kSub, {0.0, x}), Becomes(OpId::kNeg)},
+      {Op(OpId::kPow, {x, 2.0}), OfFloat32(Becomes(OpId::kSquare))},
+      {Op(OpId::kPow, {x, 3.0}), OfFloat32(EmitCube)},
+      {Op(OpId::kPow, {x, 0.5}), OfFloat32(Becomes(OpId::kSqrt))},
+      {AnyOf({Op(OpId::kPow, {x, -1.0}), Op(OpId::kDiv, {1.0, x})}),
+       OfFloat32(Becomes(OpId::kReciprocal))},
+      {AnyOf({Op(OpId::kPow, {x, -0.5}), Op(OpId::kReciprocal, {Op(OpId::kSqrt, {x})})}),
+       OfFloat32(Becomes(OpId::kRsqrt))},
+      {Op(OpId::kMax, {x, Scalar()}), OfFloat32(ClampFromBelow)},
+      {Op(OpId::kMin, {x, Scalar()}), OfFloat32(ClampFromAbove)},
+      {Op(OpId::kClamp, {AnyOf({Op(OpId::kClamp, {x}), Op(OpId::kRelu, {x})})}),
+       OfFloat32(MergeClamps)},
+      {Multiple({Op(OpId::kReduceSum, {x})}), SumToMean},
   };
 }
 

@@ -16,10 +16,10 @@ struct Passing {
 };
 
 Passing PassingOf(const Node& node) {
-  if (node.Is("Call")) return {0, 0};
-  if (node.Is("If")) return {1, 1};
-  if (node.Is("Map")) return {1, 0};
-  return {2 + static_cast<size_t>(node.attributes.Int("carried")), 0};
+  if (node.Is(OpId::kCall)) return {0, 0};
+  if (node.Is(OpId::kIf)) return {1, 1};
+  if (node.Is(OpId::kMap)) return {1, 0};
+  return {2 + static_cast<size_t>(attr::kCarried.Of(node)), 0};
 }
 
 Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& subgraph) {
@@ -52,7 +52,7 @@ absl::Status SpecializeSubgraphs(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     if (!editor.is_live(id) || !editor.node(id).HasSubgraphs()) continue;
     const Node& node = editor.node(id);
-    if (node.Is("Batch")) continue;  // Its body runs on other shapes than its operands have.
+    if (node.Is(OpId::kBatch)) continue;  // Its body runs on other shapes than its operands have.
     Attributes attributes = node.attributes;
     for (const Attribute& attribute : node.attributes) {
       if (const auto* subgraph = std::get_if<Graph>(&attribute.value)) {

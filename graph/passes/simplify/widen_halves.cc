@@ -9,7 +9,6 @@
 #include "graph/base/dtype.h"
 #include "graph/base/status.h"
 #include "graph/ir/op_def.h"
-#include "graph/ops/movement/movement.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
@@ -39,7 +38,7 @@ class HalfWidener {
     if (std::ranges::any_of(node.inputs, [&](ValueId id) { return editor_.MayBeMissing(id); }))
       return false;
     const bool computes =
-        !ops::OnlyMovesData(node) && !node.op->reads_shape_only && !node.Is("Cast");
+        !node.OnlyMovesData() && !node.op->reads_shape_only && !node.Is(OpId::kCast);
     return computes ||
            std::ranges::any_of(node.inputs, [&](ValueId id) { return unrounded_.contains(id); });
   }
@@ -49,8 +48,8 @@ class HalfWidener {
     for (ValueId& input : node.inputs) {
       TROUPE_ASSIGN_OR_RETURN(input, WideFormOf(input));
     }
-    TROUPE_ASSIGN_OR_RETURN(const ValueId first, editor_.AddNode(node.name, node.op_name(),
-                                                                 node.inputs, node.attributes));
+    TROUPE_ASSIGN_OR_RETURN(const ValueId first,
+                            editor_.AddNode(node.name, node.op_id(), node.inputs, node.attributes));
     const std::vector<ValueId> results = editor_.node(editor_.producer(first)).outputs;
     for (size_t i = 0; i < results.size(); ++i) {
       ValueId result = results[i];
@@ -73,7 +72,7 @@ class HalfWidener {
   }
 
   absl::StatusOr<ValueId> AddCast(ValueId id, DType to) {
-    return editor_.AddNode(editor_.value(id).name, "Cast", {id}, {{"to", to}});
+    return editor_.AddNode(editor_.value(id).name, OpId::kCast, {id}, {{attr::kTo, to}});
   }
 
   Editor& editor_;

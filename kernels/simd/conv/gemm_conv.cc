@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/conv/layer.h"
 #include "kernels/simd/conv/pixel_blocks.h"
@@ -49,10 +50,10 @@ class BoundGemmConv final : public BoundMethod {
  public:
   BoundGemmConv(const Gemm& gemm, int64_t run_taps, const NodeView& node)
       : gemm_(gemm),
-        groups_(node.attributes().Int("groups")),
+        groups_(attr::kGroups.Of(node)),
         channels_(node.input_shape(kLayerInput).back()),
         activation_(Activation::Of(node.attributes())),
-        skips_taps_(gemm.CanSkipRuns() && !AllEqual(node.attributes().Ints("dilations"), 1)),
+        skips_taps_(gemm.CanSkipRuns() && !AllEqual(attr::kDilations.Of(node), 1)),
         window_(TrimmedWindow(WindowOf(node), skips_taps_).window),
         blocks_(node.input_shape(kLayerInput).front(), window_, MaxBlockPixels()),
         padded_(std::ranges::any_of(window_, ReachesPadding)) {
@@ -250,9 +251,9 @@ class GemmConv final : public Method {
 
 // The floats that a patch needs for each output pixel, at most.
 double PatchFloatsPerPixel(const Attributes& attributes, const Shape& weights) {
-  const absl::Span<const int64_t> strides = attributes.Ints("strides");
-  const absl::Span<const int64_t> dilations = attributes.Ints("dilations");
-  auto floats = static_cast<double>(weights.back() * attributes.Int("groups"));
+  const absl::Span<const int64_t> strides = attr::kStrides.Of(attributes);
+  const absl::Span<const int64_t> dilations = attr::kDilations.Of(attributes);
+  auto floats = static_cast<double>(weights.back() * attr::kGroups.Of(attributes));
   for (size_t axis = 0; axis + 2 < weights.size(); ++axis) {
     const int64_t extent = (weights[axis + 1] - 1) * (dilations.empty() ? 1 : dilations[axis]) + 1;
     floats *= static_cast<double>(std::max(extent, strides.empty() ? 1 : strides[axis]));
@@ -268,13 +269,13 @@ std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node) {
   const Shape weights = node.input_shape(kLayerWeights);
   if (IsPointwiseConv(attributes, weights)) return DenseMethod(isa, node);
   if (PatchFloatsPerPixel(attributes, weights) > kMaxPatchFloatsPerPixel) return nullptr;
-  const int64_t groups = attributes.Int("groups");
-  const bool contiguous = groups == 1 && AllEqual(attributes.Ints("dilations"), 1);
+  const int64_t groups = attr::kGroups.Of(attributes);
+  const bool contiguous = groups == 1 && AllEqual(attr::kDilations.Of(attributes), 1);
   const int64_t run_taps = contiguous ? Spatial(weights).back() : 1;
   const Gemm gemm(isa, run_taps * weights.back(), weights.front() / groups,
                   Product(Spatial(weights)) / run_taps);
   const bool slides =
-      weights.front() == 1 && weights.back() == 1 && AllEqual(attributes.Ints("strides"), 1);
+      weights.front() == 1 && weights.back() == 1 && AllEqual(attr::kStrides.Of(attributes), 1);
   return std::make_unique<GemmConv>(slides ? gemm.ForSlidingRows() : SuitedToRows(gemm, node),
                                     groups, run_taps);
 }

@@ -66,13 +66,17 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackConvTranspose(PackContext& context) 
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackMatMul(PackContext& context) {
   const Tensor* b = context.constant(kLayerWeights);
-  const bool dense = b != nullptr && b->rank() == 2 && !context.attributes().Bool("transpose_a");
+  const bool dense = b != nullptr && b->rank() == 2 && !attr::kTransposeA.Of(context);
   return dense ? PackLayer(context, DenseMethod) : PackBatchedMatMul(context);
 }
 
 constexpr Entry kLinearKernels[] = {
-    {"Conv", PackConv},     {"FusedConv", PackConv},     {"SeparableConv", PackSeparableConv},
-    {"MatMul", PackMatMul}, {"FusedMatMul", PackMatMul}, {"ConvTranspose", PackConvTranspose},
+    {OpId::kConv, PackConv},
+    {OpId::kFusedConv, PackConv},
+    {OpId::kSeparableConv, PackSeparableConv},
+    {OpId::kMatMul, PackMatMul},
+    {OpId::kFusedMatMul, PackMatMul},
+    {OpId::kConvTranspose, PackConvTranspose},
 };
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/conv/conv_costs.h"
 #include "kernels/simd/conv/layer.h"
@@ -226,8 +227,9 @@ std::unique_ptr<Method> LineWinogradMethod(Isa isa, const NodeView& node) {
   const Shape weights = node.input_shape(kLayerWeights);
   const std::optional<Dims>& input = node.input(kLayerInput).dims;
   if (node.constant(kLayerWeights) == nullptr || weights.size() > 4 || !input ||
-      attributes.Int("groups") != 1 || !AllEqual(attributes.Ints("strides"), 1) ||
-      !AllEqual(attributes.Ints("dilations"), 1) || std::min(weights.front(), weights.back()) < 8) {
+      attr::kGroups.Of(attributes) != 1 || !AllEqual(attr::kStrides.Of(attributes), 1) ||
+      !AllEqual(attr::kDilations.Of(attributes), 1) ||
+      std::min(weights.front(), weights.back()) < 8) {
     return nullptr;
   }
   const Dims& output = *node.output(0).dims;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/conv/layer.h"
 #include "kernels/simd/gemm/gemm.h"
@@ -153,8 +154,7 @@ class BoundBatchedMatMul final : public BoundKernel {
 
 std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node) {
   const Shape weights = node.input_shape(kLayerWeights);
-  const bool by_columns =
-      !node.node().op_name().ends_with("MatMul") || node.attributes().Bool("transpose_b");
+  const bool by_columns = !node.node().op->matrix_product || attr::kTransposeB.Of(node);
   const int64_t columns = by_columns ? weights.front() : weights.back();
   return std::make_unique<Dense>(SuitedToRows(Gemm(isa, Product(weights) / columns, columns), node),
                                  by_columns);

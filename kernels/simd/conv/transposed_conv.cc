@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/common/operands.h"
 #include "kernels/simd/conv/layer.h"
@@ -178,10 +179,10 @@ class TransposedConv final : public Method {
 std::unique_ptr<Method> TransposedConvMethod(Isa isa, const NodeView& node) {
   const Attributes& attributes = node.attributes();
   const Shape weights = node.input_shape(kLayerWeights);
-  const int64_t groups = attributes.Int("groups");
-  const absl::Span<const int64_t> strides = attributes.Ints("strides");
+  const int64_t groups = attr::kGroups.Of(attributes);
+  const absl::Span<const int64_t> strides = attr::kStrides.Of(attributes);
   const bool contiguous =
-      groups == 1 && !strides.empty() && AllEqual(attributes.Ints("dilations"), 1);
+      groups == 1 && !strides.empty() && AllEqual(attr::kDilations.Of(attributes), 1);
   return std::make_unique<TransposedConv>(
       isa, weights, groups, contiguous ? std::min(strides.back(), Spatial(weights).back()) : 1);
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "graph/base/dims.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/conv/conv_costs.h"
 #include "kernels/simd/conv/layer.h"
@@ -213,8 +214,9 @@ std::unique_ptr<Method> WinogradMethod(Isa isa, const NodeView& node) {
   const Attributes& attributes = node.attributes();
   const Shape weights = node.input_shape(kLayerWeights);
   if (node.constant(kLayerWeights) == nullptr || weights.size() != 4 ||
-      !AllEqual(Spatial(weights), 3) || attributes.Int("groups") != 1 ||
-      !AllEqual(attributes.Ints("strides"), 1) || !AllEqual(attributes.Ints("dilations"), 1) ||
+      !AllEqual(Spatial(weights), 3) || attr::kGroups.Of(attributes) != 1 ||
+      !AllEqual(attr::kStrides.Of(attributes), 1) ||
+      !AllEqual(attr::kDilations.Of(attributes), 1) ||
       std::min(weights.front(), weights.back()) < 8) {
     return nullptr;
   }

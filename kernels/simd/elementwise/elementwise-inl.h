@@ -152,8 +152,8 @@ inline constexpr double kHeavyNs = 4;
 
 // `function` takes a vector of each of `In`, and then one for each attribute that is named.
 template <auto function, class Out, class... In>
-constexpr MapFunction Map(std::string_view op, double vector_ns = kLightNs,
-                          std::string_view first = "", std::string_view second = "") {
+constexpr MapFunction Map(OpId op, double vector_ns = kLightNs, std::optional<FloatKey> first = {},
+                          std::optional<FloatKey> second = {}) {
   return {.op = op,
           .output = kDTypeOf<Out>,
           .inputs = {kDTypeOf<In>...},

@@ -52,7 +52,9 @@ class BoundMap final : public BoundKernel {
         in_place_operands |= Operands(i);
       }
     }
-    for (int i = 0; i < 2; ++i) parameters_[i] = node.attributes().Float(function.parameters[i]);
+    for (int i = 0; i < 2; ++i) {
+      if (function.parameters[i]) parameters_[i] = function.parameters[i]->Of(node);
+    }
   }
 
   absl::Status Run(KernelContext& context) const override {
@@ -159,10 +161,12 @@ const MapFunction* FindMap(const PackContext& node) {
     if (!node.has_input(i) || node.input(i).quantization) return nullptr;
     inputs[i] = node.input(i).dtype;
   }
-  const bool is_tanh_gelu = node.attributes().String("approximate") == "tanh";
-  const std::string_view op = is_tanh_gelu ? kTanhGeluMap : node.node().op_name();
+  const OpId op = node.node().op_id();
+  const bool by_tanh = op == OpId::kGelu && attr::kApproximate.Of(node) == "tanh";
   for (const MapFunction& map : (node.num_inputs() == 1 ? UnaryMaps : BinaryMaps)(node.isa())) {
-    if (map.op == op && map.inputs == inputs && map.output == node.output(0).dtype) return &map;
+    if (map.op == op && map.by_tanh == by_tanh && map.inputs == inputs &&
+        map.output == node.output(0).dtype)
+      return &map;
   }
   return nullptr;
 }

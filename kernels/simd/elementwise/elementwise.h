@@ -4,9 +4,11 @@
 
 #include <array>
 #include <cstdint>
-#include <string_view>
+#include <optional>
 
 #include "absl/types/span.h"
+#include "graph/ir/attribute_keys.h"
+#include "graph/ir/op_id.h"
 #include "kernels/common/broadcast.h"
 #include "kernels/common/isa.h"
 
@@ -28,20 +30,19 @@ struct MapBlock {
 };
 
 struct MapFunction {
-  std::string_view op;
+  OpId op;
   DType output;
   std::array<DType, kMaxElementwiseOperands> inputs;
   void (*run)(const MapBlock&);
   double element_ns;
   // The float attributes that become the block's parameters.
-  std::array<std::string_view, 2> parameters;
+  std::array<std::optional<FloatKey>, 2> parameters;
+  // Gelu has two entries. This is set in the one for `approximate` = tanh.
+  bool by_tanh = false;
 };
 
 absl::Span<const MapFunction> UnaryMaps(Isa isa);
 absl::Span<const MapFunction> BinaryMaps(Isa isa);
-
-// The name under which UnaryMaps lists Gelu's approximation by tanh.
-inline constexpr std::string_view kTanhGeluMap = "Gelu(tanh)";
 
 }  // namespace troupe::simd
 

@@ -1,3 +1,4 @@
+#include "graph/ir/attribute_keys.h"
 #include "kernels/simd/elementwise/elementwise.h"
 #include "kernels/simd/vector/dispatch.h"
 
@@ -68,52 +69,58 @@ HWY_INLINE Ints FloatToHalf(Floats x) {
 }
 
 template <auto function>
-constexpr MapFunction OfFloats(std::string_view op, double vector_ns = kLightNs,
-                               std::string_view first = "", std::string_view second = "") {
+constexpr MapFunction OfFloats(OpId op, double vector_ns = kLightNs,
+                               std::optional<FloatKey> first = {},
+                               std::optional<FloatKey> second = {}) {
   return Map<function, float, float>(op, vector_ns, first, second);
+}
+
+constexpr MapFunction ByTanh(MapFunction gelu) {
+  gelu.by_tanh = true;
+  return gelu;
 }
 
 absl::Span<const MapFunction> UnaryTable() {
   static constexpr MapFunction kMaps[] = {
-      OfFloats<Magnitude>("Abs"),
-      OfFloats<Negated>("Neg"),
-      OfFloats<Squared>("Square"),
-      OfFloats<RoundedDown>("Floor"),
-      OfFloats<RoundedUp>("Ceil"),
-      OfFloats<Rounded>("Round"),
-      OfFloats<SignOf>("Sign"),
-      OfFloats<Rectified>("Relu"),
-      OfFloats<Clamped<Floats>>("Clamp", kLightNs, "min", "max"),
-      OfFloats<LeakyRelu<Floats>>("LeakyRelu", kLightNs, "alpha"),
-      OfFloats<HardSigmoid<Floats>>("HardSigmoid", kLightNs, "alpha", "beta"),
-      OfFloats<HardSwish<Floats>>("HardSwish"),
-      OfFloats<Root>("Sqrt", kHeavyNs),
-      OfFloats<InverseRoot>("Rsqrt", kHeavyNs),
-      OfFloats<Inverse>("Reciprocal"),
-      OfFloats<Exp<Floats>>("Exp", kHeavyNs),
-      OfFloats<Log<Floats>>("Log", kHeavyNs),
-      OfFloats<Sin<Floats>>("Sin", kHeavyNs),
-      OfFloats<Cos<Floats>>("Cos", kHeavyNs),
-      OfFloats<Erf<Floats>>("Erf", kHeavyNs),
-      OfFloats<Tanh<Floats>>("Tanh", kHeavyNs),
-      OfFloats<Sigmoid<Floats>>("Sigmoid", kHeavyNs),
-      OfFloats<Elu<Floats>>("Elu", kHeavyNs, "alpha"),
-      OfFloats<Swish<Floats>>("Swish", kHeavyNs, "alpha"),
-      OfFloats<Gelu<Floats>>("Gelu", kHeavyNs),
-      OfFloats<GeluTanh<Floats>>(kTanhGeluMap, kHeavyNs),
-      OfFloats<Softplus<Floats>>("Softplus", 2 * kHeavyNs),
-      OfFloats<Mish<Floats>>("Mish", 2 * kHeavyNs),
-      Map<IsNotANumber, bool, float>("IsNaN"),
-      Map<IsFalse, bool, bool>("Not"),
-      Map<BoolToFloat, float, bool>("Cast"),
-      Map<BoolToInt, int32_t, bool>("Cast"),
-      Map<IntToFloat, float, uint8_t>("Cast"),
-      Map<IntToFloat, float, int32_t>("Cast"),
-      Map<HalfToFloat, float, Float16>("Cast"),
-      Map<FloatToHalf, Float16, float>("Cast"),
-      Map<FloatToInt, int32_t, float>("Cast"),
-      Map<FloatToByte, uint8_t, float>("Cast"),
-      Map<Widened, int32_t, uint8_t>("Cast"),
+      OfFloats<Magnitude>(OpId::kAbs),
+      OfFloats<Negated>(OpId::kNeg),
+      OfFloats<Squared>(OpId::kSquare),
+      OfFloats<RoundedDown>(OpId::kFloor),
+      OfFloats<RoundedUp>(OpId::kCeil),
+      OfFloats<Rounded>(OpId::kRound),
+      OfFloats<SignOf>(OpId::kSign),
+      OfFloats<Rectified>(OpId::kRelu),
+      OfFloats<Clamped<Floats>>(OpId::kClamp, kLightNs, attr::kMin, attr::kMax),
+      OfFloats<LeakyRelu<Floats>>(OpId::kLeakyRelu, kLightNs, attr::kAlpha),
+      OfFloats<HardSigmoid<Floats>>(OpId::kHardSigmoid, kLightNs, attr::kAlpha, attr::kBeta),
+      OfFloats<HardSwish<Floats>>(OpId::kHardSwish),
+      OfFloats<Root>(OpId::kSqrt, kHeavyNs),
+      OfFloats<InverseRoot>(OpId::kRsqrt, kHeavyNs),
+      OfFloats<Inverse>(OpId::kReciprocal),
+      OfFloats<Exp<Floats>>(OpId::kExp, kHeavyNs),
+      OfFloats<Log<Floats>>(OpId::kLog, kHeavyNs),
+      OfFloats<Sin<Floats>>(OpId::kSin, kHeavyNs),
+      OfFloats<Cos<Floats>>(OpId::kCos, kHeavyNs),
+      OfFloats<Erf<Floats>>(OpId::kErf, kHeavyNs),
+      OfFloats<Tanh<Floats>>(OpId::kTanh, kHeavyNs),
+      OfFloats<Sigmoid<Floats>>(OpId::kSigmoid, kHeavyNs),
+      OfFloats<Elu<Floats>>(OpId::kElu, kHeavyNs, attr::kAlpha),
+      OfFloats<Swish<Floats>>(OpId::kSwish, kHeavyNs, attr::kAlpha),
+      OfFloats<Gelu<Floats>>(OpId::kGelu, kHeavyNs),
+      ByTanh(OfFloats<GeluTanh<Floats>>(OpId::kGelu, kHeavyNs)),
+      OfFloats<Softplus<Floats>>(OpId::kSoftplus, 2 * kHeavyNs),
+      OfFloats<Mish<Floats>>(OpId::kMish, 2 * kHeavyNs),
+      Map<IsNotANumber, bool, float>(OpId::kIsNaN),
+      Map<IsFalse, bool, bool>(OpId::kNot),
+      Map<BoolToFloat, float, bool>(OpId::kCast),
+      Map<BoolToInt, int32_t, bool>(OpId::kCast),
+      Map<IntToFloat, float, uint8_t>(OpId::kCast),
+      Map<IntToFloat, float, int32_t>(OpId::kCast),
+      Map<HalfToFloat, float, Float16>(OpId::kCast),
+      Map<FloatToHalf, Float16, float>(OpId::kCast),
+      Map<FloatToInt, int32_t, float>(OpId::kCast),
+      Map<FloatToByte, uint8_t, float>(OpId::kCast),
+      Map<Widened, int32_t, uint8_t>(OpId::kCast),
   };
   return kMaps;
 }

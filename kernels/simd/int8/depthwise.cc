@@ -223,9 +223,8 @@ bool SuitsByteDepthwise(const NodeView& node) {
     return list.empty() ? 1 : std::ranges::max(list);
   };
   return node.output(0).dtype != DType::kFloat32 && IsDepthwiseConv(node.attributes(), weights) &&
-         largest(node.attributes().Ints("strides")) <= kMaxStagedStride &&
-         largest(Spatial(weights)) - 1 <
-             kMaxStagedExtent / largest(node.attributes().Ints("dilations"));
+         largest(attr::kStrides.Of(node)) <= kMaxStagedStride &&
+         largest(Spatial(weights)) - 1 < kMaxStagedExtent / largest(attr::kDilations.Of(node));
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackByteDepthwise(PackContext& context) {
@@ -247,7 +246,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteDepthwise(PackContext& context) 
   return KernelBoundBy(bind, operands);
 }
 
-constexpr Entry kByteDepthwiseKernels[] = {{"QuantizedFusedConv", PackByteDepthwise}};
+constexpr Entry kByteDepthwiseKernels[] = {{OpId::kQuantizedFusedConv, PackByteDepthwise}};
 
 }  // namespace
 

@@ -165,24 +165,24 @@ class BoundLookup final : public BoundKernel {
 // All but the addresses. The scales of the operands are constants.
 BytePair BytePairOf(const NodeView& node) {
   const Attributes& attributes = node.attributes();
-  if (node.node().Is("ScaledAdd")) {
+  if (node.node().Is(OpId::kScaledAdd)) {
     const DType dtype = node.input(0).dtype;
     BytePair pair = {.inputs = {ByteInput(dtype), ByteInput(dtype)},
-                     .a_factor = attributes.Float("a_factor"),
-                     .b_factor = attributes.Float("b_factor"),
+                     .a_factor = attr::kAFactor.Of(attributes),
+                     .b_factor = attr::kBFactor.Of(attributes),
                      .output = ByteOutput::Of(dtype)};
-    pair.output.zero = attributes.Float("shift");
+    pair.output.zero = attr::kShift.Of(attributes);
     return pair;
   }
   BytePair pair = {.inputs = {ByteInput(node, 0), ByteInput(node, 1)},
                    .output = ByteOutput::Of(attributes)};
   const float a_factor = pair.inputs[0].scale / pair.output.scale;
-  if (node.node().Is("QuantizedMul")) {
+  if (node.node().Is(OpId::kQuantizedMul)) {
     pair.product_factor = a_factor * pair.inputs[1].scale;
   } else {
     pair.a_factor = a_factor;
     pair.b_factor = pair.inputs[1].scale / pair.output.scale;
-    if (node.node().Is("QuantizedSub")) pair.b_factor = -pair.b_factor;
+    if (node.node().Is(OpId::kQuantizedSub)) pair.b_factor = -pair.b_factor;
   }
   return pair;
 }
@@ -224,11 +224,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackBytePair(PackContext& context) {
   });
 }
 
-constexpr Entry kByteMapKernels[] = {{"Lookup", PackLookup},
-                                     {"ScaledAdd", PackBytePair},
-                                     {"QuantizedAdd", PackBytePair},
-                                     {"QuantizedSub", PackBytePair},
-                                     {"QuantizedMul", PackBytePair}};
+constexpr Entry kByteMapKernels[] = {{OpId::kLookup, PackLookup},
+                                     {OpId::kScaledAdd, PackBytePair},
+                                     {OpId::kQuantizedAdd, PackBytePair},
+                                     {OpId::kQuantizedSub, PackBytePair},
+                                     {OpId::kQuantizedMul, PackBytePair}};
 
 }  // namespace
 

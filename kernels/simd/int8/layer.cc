@@ -26,12 +26,12 @@ Scaled ScaledOf(const NodeView& node) {
   if (!node.has_input(kFirstScale) || Product(node.input_shape(kFirstScale)) == 1) {
     return Scaled::kWhole;
   }
-  return node.node().Is("QuantizedFusedMatMul") ? Scaled::kEachRow : Scaled::kEachImage;
+  return node.node().Is(OpId::kQuantizedFusedMatMul) ? Scaled::kEachRow : Scaled::kEachImage;
 }
 
 ByteGemm ByteGemmOf(Isa isa, const BytePanels& panels, const NodeView& node) {
   const DType x = node.input(kLayerInput).dtype;
-  if (node.node().Is("QuantizedFusedMatMul")) {
+  if (node.node().Is(OpId::kQuantizedFusedMatMul)) {
     return {isa, panels, x, Product(node.output_shape(0)) / panels.columns};
   }
   const int64_t images = ScaledOf(node) == Scaled::kWhole ? node.input_shape(kLayerInput)[0] : 1;
@@ -95,22 +95,22 @@ class BoundByteLayer final : public BoundKernel {
 // could be far larger than the windows.
 std::optional<int64_t> CountRuns(const NodeView& node) {
   constexpr double kMaxPixelsPerTap = 1 << 14;
-  if (node.node().Is("QuantizedFusedMatMul")) return 1;
-  const absl::Span<const int64_t> dilations = node.attributes().Ints("dilations");
+  if (node.node().Is(OpId::kQuantizedFusedMatMul)) return 1;
+  const absl::Span<const int64_t> dilations = attr::kDilations.Of(node);
   double pixels_per_tap = 1;
-  for (const auto list : {node.attributes().Ints("strides"), dilations}) {
+  for (const auto list : {attr::kStrides.Of(node), dilations}) {
     for (const int64_t factor : list) pixels_per_tap *= static_cast<double>(factor);
   }
   if (pixels_per_tap > kMaxPixelsPerTap) return std::nullopt;
   const Shape weights = node.input_shape(kLayerWeights);
-  const bool joins_lines = node.attributes().Int("groups") == 1 && AllEqual(dilations, 1);
+  const bool joins_lines = attr::kGroups.Of(node) == 1 && AllEqual(dilations, 1);
   return Product(Spatial(weights)) / (joins_lines ? Spatial(weights).back() : 1);
 }
 
 const ByteGemmTiles& TilesForLayer(const PackContext& layer, int64_t depth) {
   if (layer.input(kLayerInput).dtype != DType::kFloat32)
     return ByteGemmTiles::ForBytes(layer.isa());
-  const bool is_dense = layer.node().Is("QuantizedFusedMatMul") ||
+  const bool is_dense = layer.node().Is(OpId::kQuantizedFusedMatMul) ||
                         IsPointwiseConv(layer.attributes(), layer.input_shape(kLayerWeights));
   return is_dense ? ByteGemmTiles::ForDenseFloats(layer.isa(), depth)
                   : ByteGemmTiles::ForFloats(layer.isa());
@@ -122,7 +122,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteLayer(PackContext& context) {
   const Isa isa = context.isa();
   const ByteWeights weights = ByteWeights::Of(context, kLayerWeights, kSecondScale);
   const BytePanels panels(TilesForLayer(context, weights.depth), weights,
-                          std::max<int64_t>(context.attributes().Int("groups"), 1), *runs);
+                          attr::kGroups.Find(context).value_or(1), *runs);
   uint32_t operands = Operands(kLayerWeights, kSecondScale, kSecondZeroPoint);
   std::string layout = Cat(panels.groups, " groups and ", *runs, " runs of byte panels by ",
                            weights.by_columns ? "columns, " : "rows, ", panels.tiles->group);
@@ -145,8 +145,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteLayer(PackContext& context) {
   return KernelBoundBy(bind, operands);
 }
 
-constexpr Entry kByteLayerKernels[] = {{"QuantizedFusedConv", PackByteLayer},
-                                       {"QuantizedFusedMatMul", PackByteLayer}};
+constexpr Entry kByteLayerKernels[] = {{OpId::kQuantizedFusedConv, PackByteLayer},
+                                       {OpId::kQuantizedFusedMatMul, PackByteLayer}};
 
 }  // namespace
 

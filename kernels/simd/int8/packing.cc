@@ -71,7 +71,7 @@ ByteWeights ByteWeights::Of(const NodeView& node, int operand, QuantizedOperand 
   const Tensor& scales = *node.constant(scale);
   return {weights.data<uint8_t>(),
           weights.dtype(),
-          !node.node().Is("QuantizedFusedMatMul") || node.attributes().Bool("transpose_b"),
+          !node.node().Is(OpId::kQuantizedFusedMatMul) || attr::kTransposeB.Of(node),
           weights.size() / scales.size(),
           scales.values<float>(),
           node.constant(scale + 1)->values<int32_t>()};

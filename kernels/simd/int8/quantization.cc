@@ -165,7 +165,7 @@ class BoundConversion final : public BoundKernel {
     if (const std::optional<Quantization> stated = QuantizationIn(node.attributes())) {
       stated_ = {stated->scales[0], stated->zero_points[0]};
     }
-    stated_.ties_away = node.attributes().String("ties") == "away";
+    stated_.ties_away = node.node().Is(OpId::kQuantize) && attr::kTies.Of(node) == "away";
   }
 
   absl::Status Run(KernelContext& context) const override {
@@ -199,8 +199,8 @@ class BoundDynamicQuantize final : public BoundKernel {
   BoundDynamicQuantize(Isa isa, const NodeView& node)
       : rows_(*RowConverters::For(isa, DType::kUInt8)),
         find_extremes_(TROUPE_FOR_ISA(isa, FindExtremes)),
-        symmetric_(node.attributes().Bool("symmetric")),
-        slices_(node.input_shape(0), 0, node.attributes().Int("batch_axes")),
+        symmetric_(attr::kSymmetric.Of(node)),
+        slices_(node.input_shape(0), 0, attr::kBatchAxes.Of(node)),
         chunks_(slices_.size == 1 ? DivideUp(slices_.inner, kConversionChunk) : 0) {
     if (chunks_ > 1) scratch_bytes = 2 * chunks_ * sizeof(float);
   }
@@ -264,10 +264,9 @@ class BoundDynamicQuantize final : public BoundKernel {
 absl::StatusOr<std::unique_ptr<Kernel>> PackConversion(PackContext& context) {
   DType floats = context.input(0).dtype;
   DType integers = context.output(0).dtype;
-  if (context.node().Is("Dequantize")) std::swap(floats, integers);
+  if (context.node().Is(OpId::kDequantize)) std::swap(floats, integers);
   const RowConverters* rows = RowConverters::For(context.isa(), integers);
-  if (rows == nullptr || floats != DType::kFloat32 ||
-      context.attributes().Floats("scales").size() > 1 ||
+  if (rows == nullptr || floats != DType::kFloat32 || attr::kScales.Of(context).size() > 1 ||
       (context.has_input(1) && context.input(1).dtype != DType::kFloat32)) {
     return nullptr;
   }
@@ -286,9 +285,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackDynamicQuantize(PackContext& context
   });
 }
 
-constexpr Entry kQuantizationKernels[] = {{"Quantize", PackConversion},
-                                          {"Dequantize", PackConversion},
-                                          {"DynamicQuantize", PackDynamicQuantize}};
+constexpr Entry kQuantizationKernels[] = {{OpId::kQuantize, PackConversion},
+                                          {OpId::kDequantize, PackConversion},
+                                          {OpId::kDynamicQuantize, PackDynamicQuantize}};
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/ir/infer.h"
 #include "graph/ops/layers/quantization.h"
 #include "kernels/common/axes.h"
 #include "kernels/common/pool_geometry.h"
@@ -135,7 +136,7 @@ class BoundBytePool final : public BoundKernel {
   static constexpr int64_t kMaxTaps = 1 << 23;
 
   BoundBytePool(Isa isa, const NodeView& node, const PoolGeometry& geometry)
-      : average_(!node.node().Is("MaxPool")),
+      : average_(!node.node().Is(OpId::kMaxPool)),
         pool_(average_ ? TROUPE_FOR_ISA(isa, AverageBytes) : TROUPE_FOR_ISA(isa, FindByteMaxima)),
         runs_(geometry, /*element_ns=*/0.018) {
     if (average_) output_ = ByteOutput::Of(node.attributes());
@@ -166,14 +167,15 @@ class BoundBytePool final : public BoundKernel {
 // A mean over neighbouring axes pools a line of pixels.
 PoolGeometry ByteGeometryOf(const NodeView& node) {
   const Shape x = node.input_shape(0);
-  if (!node.node().Is("QuantizedReduceMean")) return {node.attributes(), x};
+  if (!node.node().Is(OpId::kQuantizedReduceMean)) return {node.attributes(), x};
   const std::vector<int> axes = *NormalizeAxes(*node.ints(1), static_cast<int>(x.size()));
   const AroundAxes around(x, std::ranges::min(axes), std::ranges::max(axes) + 1);
-  return {{{"window", Attribute::Ints{around.size}}}, {around.outer, around.size, around.inner}};
+  return {WithDefaults(OpId::kAveragePool, {{attr::kWindow, Attribute::Ints{around.size}}}),
+          {around.outer, around.size, around.inner}};
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackBytePool(PackContext& context) {
-  if (!IsByte(context.input(0).dtype)) return nullptr;
+  if (!Is8Bit(context.input(0).dtype)) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     if (Product(node.input_shape(0)) == 0) return nullptr;
     const PoolGeometry geometry = ByteGeometryOf(node);
@@ -214,10 +216,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackByteSoftmax(PackContext& context) {
   });
 }
 
-constexpr Entry kByteFoldKernels[] = {{"MaxPool", PackBytePool},
-                                      {"QuantizedAveragePool", PackBytePool},
-                                      {"QuantizedReduceMean", PackBytePool},
-                                      {"QuantizedSoftmax", PackByteSoftmax}};
+constexpr Entry kByteFoldKernels[] = {{OpId::kMaxPool, PackBytePool},
+                                      {OpId::kQuantizedAveragePool, PackBytePool},
+                                      {OpId::kQuantizedReduceMean, PackBytePool},
+                                      {OpId::kQuantizedSoftmax, PackByteSoftmax}};
 
 }  // namespace
 

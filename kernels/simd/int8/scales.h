@@ -49,9 +49,9 @@ struct ByteOutput {
 
   // For a node with the attributes of a Quantize, and perhaps of a clamp.
   static ByteOutput Of(const Attributes& attributes) {
-    ByteOutput output = Of(attributes.Type("to"));
-    output.scale = attributes.Floats("scales")[0];
-    output.zero = static_cast<float>(attributes.Ints("zero_points")[0]);
+    ByteOutput output = Of(attr::kTo.Of(attributes));
+    output.scale = attr::kScales.Of(attributes)[0];
+    output.zero = static_cast<float>(attr::kZeroPoints.Of(attributes)[0]);
     if (const Activation clamp = Activation::Of(attributes);
         clamp.kind == Activation::Kind::kClamp) {
       output.high = output.Stored(clamp.beta, output.high);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/common/operands.h"
 #include "kernels/simd/movement/movement.h"
@@ -97,7 +98,7 @@ class ElementGather final : public BoundKernel {
 }  // namespace
 
 std::unique_ptr<BoundKernel> BindGatherElements(const NodeView& node, Isa /*isa*/) {
-  const int64_t axis = node.attributes().Int("axis");
+  const int64_t axis = attr::kAxis.Of(node);
   const AroundAxes x = AroundAxes::Of(node.input_shape(0), axis);
   const AroundAxes y = AroundAxes::Of(node.input_shape(1), axis);
   if (SizeOf(node.input(0).dtype) != 4 || x.outer != y.outer || x.inner != y.inner) return nullptr;
@@ -111,10 +112,9 @@ GatherRows ChooseRowGatherer(int64_t row_bytes) {
 std::unique_ptr<BoundKernel> BindGather(const NodeView& node, Isa /*isa*/) {
   const Shape x = node.input_shape(0);
   const Shape indices = node.input_shape(1);
-  return std::make_unique<RowGather>(
-      AroundAxes::Of(x, node.attributes().Int("axis")),
-      AroundAxes(indices, node.attributes().Int("batch_dims"), indices.size()),
-      SizeOf(node.input(0).dtype));
+  return std::make_unique<RowGather>(AroundAxes::Of(x, attr::kAxis.Of(node)),
+                                     AroundAxes(indices, attr::kBatchDims.Of(node), indices.size()),
+                                     SizeOf(node.input(0).dtype));
 }
 
 }  // namespace troupe::simd

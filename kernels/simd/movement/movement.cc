@@ -45,7 +45,7 @@ std::unique_ptr<BoundKernel> BindSlice(const NodeView& node, Isa isa) {
 
 std::unique_ptr<BoundKernel> BindConcat(const NodeView& node, Isa /*isa*/) {
   const Shape y = node.output_shape(0);
-  const int axis = PositiveAxis(node.attributes().Int("axis"), y.size());
+  const int axis = PositiveAxis(attr::kAxis.Of(node), y.size());
   const AroundAxes whole(y, axis);
   std::vector<CopyBox> boxes;
   int64_t at = 0;
@@ -60,7 +60,7 @@ std::unique_ptr<BoundKernel> BindConcat(const NodeView& node, Isa /*isa*/) {
 
 std::unique_ptr<BoundKernel> BindSplit(const NodeView& node, Isa /*isa*/) {
   const Shape x = node.input_shape(0);
-  const int axis = PositiveAxis(node.attributes().Int("axis"), x.size());
+  const int axis = PositiveAxis(attr::kAxis.Of(node), x.size());
   const AroundAxes whole(x, axis);
   std::vector<CopyBox> boxes;
   int64_t at = 0;
@@ -153,18 +153,18 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackMovement(PackContext& context) {
 }
 
 constexpr Entry kMovementKernels[] = {
-    {"Transpose", PackMovement<BindStrided<TransposeView>>},
-    {"Expand", PackMovement<BindStrided<ExpandView>>},
-    {"Tile", PackMovement<BindStrided<TileView>>},
-    {"DepthToSpace", PackMovement<BindStrided<DepthToSpaceView>>},
-    {"SpaceToDepth", PackMovement<BindStrided<SpaceToDepthView>>},
-    {"Slice", PackMovement<BindSlice>},
-    {"Concat", PackMovement<BindConcat>},
-    {"Split", PackMovement<BindSplit>},
-    {"Pad", PackMovement<BindPad>},
-    {"Gather", PackMovement<BindGather>},
-    {"GatherElements", PackMovement<BindGatherElements>},
-    {"Resize", PackMovement<BindResize>},
+    {OpId::kTranspose, PackMovement<BindStrided<TransposeView>>},
+    {OpId::kExpand, PackMovement<BindStrided<ExpandView>>},
+    {OpId::kTile, PackMovement<BindStrided<TileView>>},
+    {OpId::kDepthToSpace, PackMovement<BindStrided<DepthToSpaceView>>},
+    {OpId::kSpaceToDepth, PackMovement<BindStrided<SpaceToDepthView>>},
+    {OpId::kSlice, PackMovement<BindSlice>},
+    {OpId::kConcat, PackMovement<BindConcat>},
+    {OpId::kSplit, PackMovement<BindSplit>},
+    {OpId::kPad, PackMovement<BindPad>},
+    {OpId::kGather, PackMovement<BindGather>},
+    {OpId::kGatherElements, PackMovement<BindGatherElements>},
+    {OpId::kResize, PackMovement<BindResize>},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/common/operands.h"
 #include "kernels/common/resampling.h"
@@ -242,7 +243,7 @@ class LinearResize final : public BoundKernel {
 
 std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa) {
   const Attributes& attributes = node.attributes();
-  if (attributes.String("coordinates") == "tf_crop_and_resize") return nullptr;
+  if (attr::kCoordinates.Of(attributes) == "tf_crop_and_resize") return nullptr;
   const Shape x = node.input_shape(0);
   const Tensor* scales = node.constant(2);
   const ResampledAxes axes = FindResampledAxes(
@@ -261,9 +262,9 @@ std::unique_ptr<BoundKernel> BindResize(const NodeView& node, Isa isa) {
                                .down = axes.size() == 2 ? &axes.front() : nullptr,
                                .across = &axes.back()};
   const DType dtype = node.input(0).dtype;
-  const std::string_view mode = attributes.String("mode");
+  const std::string_view mode = attr::kMode.Of(attributes);
   if (mode == "nearest") return std::make_unique<NearestResize>(images, SizeOf(dtype));
-  if (mode != "linear" || attributes.Bool("antialias")) return nullptr;
+  if (mode != "linear" || attr::kAntialias.Of(attributes)) return nullptr;
   if (dtype != DType::kFloat32 && RowConverters::For(isa, dtype) == nullptr) return nullptr;
   return std::make_unique<LinearResize>(images, dtype, Ties(attributes), isa);
 }

@@ -97,16 +97,16 @@ class BoundArgExtreme final : public BoundKernel {
 };
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackArgExtreme(PackContext& context) {
-  if (context.input(0).dtype != DType::kFloat32 || context.attributes().Bool("last"))
-    return nullptr;
+  if (context.input(0).dtype != DType::kFloat32 || attr::kLast.Of(context)) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
-    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"));
+    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), attr::kAxis.Of(node));
     if (shape.size == 0 || shape.size > kMaxFastAxis) return nullptr;
-    return std::make_unique<BoundArgExtreme>(isa, shape, node.node().Is("ArgMax") ? 1 : -1);
+    return std::make_unique<BoundArgExtreme>(isa, shape, node.node().Is(OpId::kArgMax) ? 1 : -1);
   });
 }
 
-constexpr Entry kArgExtremeKernels[] = {{"ArgMax", PackArgExtreme}, {"ArgMin", PackArgExtreme}};
+constexpr Entry kArgExtremeKernels[] = {{OpId::kArgMax, PackArgExtreme},
+                                        {OpId::kArgMin, PackArgExtreme}};
 
 }  // namespace
 

@@ -72,8 +72,8 @@ class BoundLayerNorm final : public BoundKernel {
       : normalize_(TROUPE_FOR_ISA(isa, NormalizeRows)),
         rows_(rows),
         size_(size),
-        centred_(node.node().Is("LayerNorm")),
-        epsilon_(node.attributes().Float("epsilon")) {
+        centred_(node.node().Is(OpId::kLayerNorm)),
+        epsilon_(attr::kEpsilon.Of(node)) {
     in_place_operands = Operands(0);
   }
 
@@ -107,7 +107,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayerNorm(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     const Shape shape = node.input_shape(0);
-    const int64_t axis = node.attributes().Int("axis");
+    const int64_t axis = attr::kAxis.Of(node);
     const AroundAxes around = AroundAxes::Of(shape, axis);
     const int64_t size = around.size * around.inner;
     if (size > kMaxFastAxis) return nullptr;
@@ -121,7 +121,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLayerNorm(PackContext& context) {
   });
 }
 
-constexpr Entry kLayerNormKernels[] = {{"LayerNorm", PackLayerNorm}, {"RmsNorm", PackLayerNorm}};
+constexpr Entry kLayerNormKernels[] = {{OpId::kLayerNorm, PackLayerNorm},
+                                       {OpId::kRmsNorm, PackLayerNorm}};
 
 }  // namespace
 

@@ -48,10 +48,10 @@ class BoundLrn final : public BoundKernel {
  public:
   BoundLrn(Isa isa, const Attributes& attributes)
       : isa_(isa),
-        size_(attributes.Int("size")),
-        scale_(attributes.Float("alpha") / size_),
-        beta_(attributes.Float("beta")),
-        bias_(attributes.Float("bias")) {
+        size_(attr::kSize.Of(attributes)),
+        scale_(attr::kAlpha.Of(attributes) / size_),
+        beta_(attr::kBeta.Of(attributes)),
+        bias_(attr::kBias.Of(attributes)) {
     in_place_operands = Operands(0);
   }
 
@@ -81,8 +81,9 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLrn(PackContext& context) {
   constexpr int64_t kMaxSize = 64;  // Longer windows would mostly add up padding.
   const Attributes& attributes = context.attributes();
   // The power goes through a logarithm, which needs a positive base.
-  const bool positive = attributes.Float("bias") > 0 && attributes.Float("alpha") >= 0;
-  if (context.input(0).dtype != DType::kFloat32 || !positive || attributes.Int("size") > kMaxSize) {
+  const bool positive = attr::kBias.Of(attributes) > 0 && attr::kAlpha.Of(attributes) >= 0;
+  if (context.input(0).dtype != DType::kFloat32 || !positive ||
+      attr::kSize.Of(attributes) > kMaxSize) {
     return nullptr;
   }
   return KernelBoundBy([isa = context.isa()](const NodeView& node) {
@@ -90,7 +91,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackLrn(PackContext& context) {
   });
 }
 
-constexpr Entry kLrnKernels[] = {{"Lrn", PackLrn}};
+constexpr Entry kLrnKernels[] = {{OpId::kLrn, PackLrn}};
 
 }  // namespace
 

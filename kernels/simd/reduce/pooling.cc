@@ -108,7 +108,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackPool(PackContext& context) {
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     const PoolGeometry geometry(node.attributes(), node.input_shape(0));
     if (geometry.batch * geometry.image_pixels() * geometry.channels == 0) return nullptr;
-    const bool average = node.node().Is("AveragePool");
+    const bool average = node.node().Is(OpId::kAveragePool);
     if (PoolsWholeImages(geometry)) {
       return BindReduction(isa, average ? Reduction::kMean : Reduction::kMax,
                            {geometry.batch, geometry.image_pixels(), geometry.channels});
@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackPool(PackContext& context) {
   });
 }
 
-constexpr Entry kPoolingKernels[] = {{"MaxPool", PackPool}, {"AveragePool", PackPool}};
+constexpr Entry kPoolingKernels[] = {{OpId::kMaxPool, PackPool}, {OpId::kAveragePool, PackPool}};
 
 }  // namespace
 

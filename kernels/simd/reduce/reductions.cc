@@ -151,10 +151,10 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
 }
 
 constexpr Entry kReductionKernels[] = {
-    {"ReduceSum", PackReduction<Reduction::kSum>},
-    {"ReduceMean", PackReduction<Reduction::kMean>},
-    {"ReduceMax", PackReduction<Reduction::kMax>},
-    {"ReduceMin", PackReduction<Reduction::kMin>},
+    {OpId::kReduceSum, PackReduction<Reduction::kSum>},
+    {OpId::kReduceMean, PackReduction<Reduction::kMean>},
+    {OpId::kReduceMax, PackReduction<Reduction::kMax>},
+    {OpId::kReduceMin, PackReduction<Reduction::kMin>},
 };
 
 }  // namespace

@@ -175,13 +175,14 @@ class BoundSoftmax final : public BoundKernel {
 absl::StatusOr<std::unique_ptr<Kernel>> PackSoftmax(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
-    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), node.attributes().Int("axis"));
+    const AroundAxes shape = AroundAxes::Of(node.input_shape(0), attr::kAxis.Of(node));
     if (shape.size > kMaxFastAxis) return nullptr;
-    return std::make_unique<BoundSoftmax>(isa, shape, node.node().Is("LogSoftmax"));
+    return std::make_unique<BoundSoftmax>(isa, shape, node.node().Is(OpId::kLogSoftmax));
   });
 }
 
-constexpr Entry kSoftmaxKernels[] = {{"Softmax", PackSoftmax}, {"LogSoftmax", PackSoftmax}};
+constexpr Entry kSoftmaxKernels[] = {{OpId::kSoftmax, PackSoftmax},
+                                     {OpId::kLogSoftmax, PackSoftmax}};
 
 }  // namespace
 

@@ -78,8 +78,8 @@ class BoundAttention final : public BoundKernel {
   BoundAttention(Isa isa, const Attributes& attributes, const AttentionShape& shape)
       : weigh_(TROUPE_FOR_ISA(isa, WeighScores)),
         divide_(TROUPE_FOR_ISA(isa, DivideRows)),
-        scale_(attributes.Float("scale")),
-        zero_nans_(attributes.Bool("zero_nans")),
+        scale_(attr::kScale.Of(attributes)),
+        zero_nans_(attr::kZeroNans.Of(attributes)),
         shape_(shape),
         by_keys_(isa, shape.depth, shape.keys),
         by_values_(isa, shape.keys, shape.value_depth),
@@ -196,7 +196,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackAttention(PackContext& context) {
   });
 }
 
-constexpr Entry kAttentionKernels[] = {{"Attention", PackAttention}};
+constexpr Entry kAttentionKernels[] = {{OpId::kAttention, PackAttention}};
 
 }  // namespace
 

@@ -278,11 +278,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context
 }
 
 constexpr Entry kRecurrentKernels[] = {
-    {"Rnn", PackRecurrent<Cell::kRnn>},
-    {"Gru", PackRecurrent<Cell::kGru>},
-    {"Lstm", PackRecurrent<Cell::kLstm>},
-    {"QuantizedRnn", PackHybridRecurrent<Cell::kRnn>},
-    {"QuantizedLstm", PackHybridRecurrent<Cell::kLstm>},
+    {OpId::kRnn, PackRecurrent<Cell::kRnn>},
+    {OpId::kGru, PackRecurrent<Cell::kGru>},
+    {OpId::kLstm, PackRecurrent<Cell::kLstm>},
+    {OpId::kQuantizedRnn, PackHybridRecurrent<Cell::kRnn>},
+    {OpId::kQuantizedLstm, PackHybridRecurrent<Cell::kLstm>},
 };
 
 }  // namespace

@@ -203,7 +203,7 @@ Lowered LowerQLinearAdd(Lowering& n) {
   for (int i = 0; i < 3; ++i) {
     const Scaling scaling = Scaling::At(n, i < 2 ? 3 * i + 1 : 6);
     const std::optional<Quantization> known = scaling.Known(n);
-    if (!IsByte(stored) || !known || known->scales.size() != 1 ||
+    if (!Is8Bit(stored) || !known || known->scales.size() != 1 ||
         !std::isnormal(known->scales[0]) || known->scales[0] < 0 ||
         (!scaling.zero_point.is_left_out() && n.DTypeOf(scaling.zero_point) != stored)) {
       return LowerQLinear<2>(n);
