@@ -26,12 +26,13 @@ struct KernelCase {
   Attributes attributes;
 };
 
-KernelCase Convolution(std::string_view name, int64_t size, int64_t channels, int64_t filters,
-                       int64_t window, int64_t stride = 1, int64_t groups = 1) {
+KernelCase Convolution(std::string_view name, int64_t size, int64_t channels,
+                       int64_t output_channels, int64_t window, int64_t stride = 1,
+                       int64_t groups = 1) {
   return {name,
           "Conv",
           {1, size, size, channels},
-          {{filters, window, window, channels / groups}, {filters}},
+          {{output_channels, window, window, channels / groups}, {output_channels}},
           {{"padding", "same"}, {"strides", {stride, stride}}, {"groups", groups}}};
 }
 

@@ -1,4 +1,4 @@
-troupe_library(troupe_kernels common/*.cc reference/*.cc)
+troupe_library(troupe_kernels common/*.cc reference/*.cc *.cc)
 troupe_sources(troupe_kernels simd/*.cc simd/*/*.cc)
 target_link_libraries(troupe_kernels PUBLIC troupe_graph PRIVATE hwy::hwy)
 # Each of Highway's targets is a pass over every SIMD source. Better targets have lower bits.

@@ -7,6 +7,7 @@
 #include "executor/interpreter/late_node.h"
 #include "executor/run/firing_context.h"
 #include "graph/base/dims.h"
+#include "kernels/selection.h"
 
 namespace troupe {
 namespace {

@@ -8,8 +8,7 @@
 #include "graph/base/dtype.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/control/subgraphs.h"
-#include "kernels/reference/moving.h"
-#include "kernels/reference/wide.h"
+#include "kernels/common/elements.h"
 
 namespace troupe {
 namespace {
@@ -33,17 +32,17 @@ void CopyCorner(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row
     return elements;
   };
   do {
-    reference::CopyElements(from, offset(from, from_row), to, offset(to, to_row), run);
-  } while (reference::StepThrough(sizes, absl::MakeSpan(index)));
+    CopyElements(from, offset(from, from_row), to, offset(to, to_row), run);
+  } while (StepThrough(sizes, absl::MakeSpan(index)));
 }
 
 absl::Status FillWith(float value, Tensor& tensor) {
   if (value == 0) {
-    reference::ClearElements(tensor, 0, tensor.size());
+    ClearElements(tensor, 0, tensor.size());
     return absl::OkStatus();
   }
   const auto fill = [&]<class T>(T) {
-    std::ranges::fill(tensor.mutable_values<T>(), reference::Converted<T>(value));
+    std::ranges::fill(tensor.mutable_values<T>(), Converted<T>(value));
     return absl::OkStatus();
   };
   return IsInteger(tensor.dtype()) ? VisitInteger(tensor.dtype(), fill)

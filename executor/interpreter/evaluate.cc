@@ -13,6 +13,7 @@
 #include "graph/base/tensor_access.h"
 #include "graph/ir/user_code.h"
 #include "kernels/common/kernel.h"
+#include "kernels/selection.h"
 
 namespace troupe {
 namespace {

@@ -14,6 +14,7 @@
 #include "graph/ir/use_counts.h"
 #include "graph/ir/user_code.h"
 #include "graph/passes/passes.h"
+#include "kernels/selection.h"
 
 namespace troupe {
 namespace {

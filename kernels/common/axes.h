@@ -1,4 +1,4 @@
-// Ways of looking at a shape's axes.
+// Helpers that regroup a shape's axes, so that a kernel can loop over a tensor of any rank.
 #ifndef TROUPE_KERNELS_COMMON_AXES_H_
 #define TROUPE_KERNELS_COMMON_AXES_H_
 
@@ -13,7 +13,7 @@
 
 namespace troupe {
 
-// Holds two numbers for each axis without allocating.
+// A list with room for two numbers for each axis, so it never allocates.
 using AxisNumbers = absl::InlinedVector<int64_t, 2 * kMaxRank>;
 
 inline int PositiveAxis(int64_t axis, size_t rank) {
@@ -22,7 +22,8 @@ inline int PositiveAxis(int64_t axis, size_t rank) {
 
 AxisNumbers RowMajorStrides(absl::Span<const int64_t> shape);
 
-// A shape as three axes: all before some range of its axes, that range, and all after it.
+// A shape seen as [outer, size, inner]: the products of the sizes before a range of axes, within
+// it, and after it.
 struct AroundAxes {
   AroundAxes(absl::Span<const int64_t> shape, size_t begin, size_t end);
   AroundAxes(absl::Span<const int64_t> shape, size_t axis) : AroundAxes(shape, axis, axis + 1) {}
@@ -32,7 +33,7 @@ struct AroundAxes {
     return {shape, static_cast<size_t>(PositiveAxis(axis, shape.size()))};
   }
 
-  // Lines run along the middle axis, in steps of `inner`.
+  // A line is the `size` elements that differ only in the middle index. They lie `inner` apart.
   int64_t lines() const { return outer * inner; }
   int64_t LineStart(int64_t line) const { return line / inner * size * inner + line % inner; }
 
@@ -46,11 +47,13 @@ static_assert(kMaxRank <= 32);
 inline constexpr uint32_t kAllAxes = ~0u;
 uint32_t MaskOfAxes(absl::Span<const int64_t> axes, size_t rank);
 
-// Some of a tensor's axes, innermost first. Neighbours are merged, and those of size 1 left out.
+// A subset of a tensor's axes, innermost first. Adjacent axes are merged into one, and axes of size
+// 1 are left out.
 struct AxisSubset {
   static AxisSubset Of(const Shape& shape, uint32_t mask);
 
-  // Of the `index`th of the `count` positions, in row-major order.
+  // The offset in the tensor of position `index`, where the subset's `count` positions are numbered
+  // in row-major order.
   int64_t Offset(int64_t index) const;
 
   int rank = 0;

@@ -50,7 +50,8 @@ BroadcastBlock Broadcasting::BlockAt(int64_t begin, int64_t end) const {
 
 void Broadcasting::ForEachBlock(Context& context, double element_ns,
                                 absl::FunctionRef<void(const BroadcastBlock&)> visit) const {
-  constexpr int64_t kGrain = 64;  // Threads share no cache line, even of bools.
+  // Even 64 bools fill a cache line, so no two threads write the same one.
+  constexpr int64_t kGrain = 64;
   const int64_t grains = (size_ + kGrain - 1) / kGrain;
   context.ParallelFor(grains, kGrain * element_ns, [&](int64_t first, int64_t last) {
     const int64_t end = std::min(last * kGrain, size_);

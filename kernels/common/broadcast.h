@@ -14,7 +14,8 @@ namespace troupe {
 
 inline constexpr int kMaxElementwiseOperands = 3;
 
-// Consecutive elements of the output, as rows. Offsets and strides count elements.
+// Consecutive elements of the output, seen as a matrix, and where each operand's elements for it
+// lie. Offsets and strides count elements.
 struct BroadcastBlock {
   struct Operand {
     int64_t RowStart(int64_t row) const { return offset + row * row_stride; }
@@ -35,7 +36,8 @@ class Broadcasting {
  public:
   Broadcasting(const Shape& output, absl::Span<const Shape* const> operands);
 
-  // Covers the output. Threads get bands of it, as they do from the kernels before and after.
+  // Visits blocks that cover the output, in parallel. Each thread gets a contiguous part of the
+  // tensor, as in the kernels before and after this one, so the data tends to stay in its cache.
   void ForEachBlock(Context& context, double element_ns,
                     absl::FunctionRef<void(const BroadcastBlock&)> visit) const;
 

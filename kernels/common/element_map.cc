@@ -20,7 +20,7 @@ StridedView PermutedView(absl::Span<const int64_t> shape, absl::Span<const int64
   return view;
 }
 
-int64_t PlaceInPeriod(int64_t index, int64_t period) { return (index % period + period) % period; }
+int64_t IndexInPeriod(int64_t index, int64_t period) { return (index % period + period) % period; }
 
 }  // namespace
 
@@ -88,15 +88,15 @@ int64_t PaddedAxis::Source(PadMode mode, int64_t index) const {
   if (index >= 0 && index < kept) return first + index;
   switch (mode) {
     case PadMode::kReflect:
-      index = PlaceInPeriod(index, std::max<int64_t>(2 * kept - 2, 1));
+      index = IndexInPeriod(index, std::max<int64_t>(2 * kept - 2, 1));
       return first + std::min(index, 2 * kept - 2 - index);
     case PadMode::kSymmetric:
-      index = PlaceInPeriod(index, 2 * kept);
+      index = IndexInPeriod(index, 2 * kept);
       return first + std::min(index, 2 * kept - 1 - index);
     case PadMode::kEdge:
       return first + (index < 0 ? 0 : kept - 1);
     case PadMode::kWrap:
-      return first + PlaceInPeriod(index, kept);
+      return first + IndexInPeriod(index, kept);
     case PadMode::kConstant:
       break;
   }

@@ -1,5 +1,5 @@
-// Where the operators that only move data find each element of their result. All arguments have
-// passed inference.
+// For the operators that only move data: which element of the operand each element of the result
+// comes from. Inference has validated all arguments.
 #ifndef TROUPE_KERNELS_COMMON_ELEMENT_MAP_H_
 #define TROUPE_KERNELS_COMMON_ELEMENT_MAP_H_
 
@@ -14,8 +14,8 @@
 
 namespace troupe {
 
-// A result's elements in order are those at `offset + dot(index, strides)` in the operand, for each
-// index within `sizes`.
+// The result's elements, in order, are the operand's at `offset + dot(index, strides)`, as `index`
+// steps through `sizes` in row-major order.
 struct StridedView {
   int64_t offset = 0;
   AxisNumbers sizes;
@@ -42,7 +42,7 @@ PadMode PadModeOf(const Attributes& attributes);
 // Along one axis, a Pad keeps `kept` elements from `first` on, and adds `before` ahead of them.
 struct PaddedAxis {
   static constexpr int64_t kFill = -1;
-  // The index in the operand for one in the result, or kFill for the constant.
+  // Maps an index of the result to the operand's index, or to kFill if it takes the pad value.
   int64_t Source(PadMode mode, int64_t index) const;
 
   int64_t before = 0;
@@ -51,7 +51,7 @@ struct PaddedAxis {
 };
 using PaddedAxes = absl::InlinedVector<PaddedAxis, kMaxRank>;
 
-// One for each axis of `x`. `axes` is empty if it was left out.
+// Returns an entry for each axis of `x`. `axes` is empty if that operand was left out.
 PaddedAxes ResolvePads(const Shape& x, absl::Span<const int64_t> pads,
                        absl::Span<const int64_t> axes);
 

@@ -7,10 +7,10 @@
 
 namespace troupe {
 
-// The uint8 quantisation that DynamicQuantize chooses for values from `least` to `greatest`,
-// a range that holds zero.
-struct ByteRange {
-  ByteRange(float least, float greatest, bool symmetric) {
+// The uint8 scale and zero point that DynamicQuantize chooses for values from `least` to
+// `greatest`. That range must include zero.
+struct Int8Range {
+  Int8Range(float least, float greatest, bool symmetric) {
     const float step = symmetric ? std::max(greatest, -least) / 127 : (greatest - least) / 255;
     if (step > 0) scale = step;
     const float zero = symmetric ? 128 : std::nearbyint(-least / scale);

@@ -19,7 +19,8 @@ struct NamedIsa {
   Isa isa;
 };
 
-// Arm has one target, which Highway names by the extensions that the compiler was told of.
+// Arm has a single target. Highway's name for it depends on the extensions that the compiler may
+// use.
 constexpr int64_t kNeon = HWY_ARCH_ARM ? HWY_STATIC_TARGET : HWY_NEON;
 
 constexpr NamedIsa kNamedIsas[] = {
@@ -32,7 +33,7 @@ constexpr NamedIsa kNamedIsas[] = {
     {"baseline", {HWY_STATIC_TARGET}},
 };
 
-// Of a target that the CPU has.
+// Whether the CPU has VNNI at the vector width of `highway_target`.
 bool CpuHasVnni([[maybe_unused]] int64_t highway_target) {
 #if HWY_ARCH_X86
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -51,19 +52,37 @@ bool IsWithin(Isa isa, Isa limit) {
   return isa.highway_target >= limit.highway_target && (limit.has_vnni || !isa.has_vnni);
 }
 
-// On Arm there is no choice. Asked on a CPU without AES, which no kernel uses, Highway 1.0.3 would
-// print a warning and deny NEON.
+// On Arm, NEON is always present, so Highway is not asked: on a CPU without AES, which no kernel
+// uses, Highway 1.0.3 would print a warning and deny NEON.
 int64_t UsableTargets() {
   return HWY_ARCH_ARM ? HWY_TARGETS : hwy::SupportedTargets() & HWY_TARGETS;
 }
 
-std::vector<Isa> DetectIsas() {
-  std::vector<Isa> isas;
-  for (int64_t rest = UsableTargets(); rest != 0; rest &= rest - 1) {
-    const int64_t target = rest & -rest;
-    if (CpuHasVnni(target)) isas.push_back({target, /*has_vnni=*/true});
-    isas.push_back({target});
+SavedRegisters ReadSavedRegisters() {
+  SavedRegisters saved;
+#if HWY_ARCH_X86
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  saved.osxsave = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_OSXSAVE) != 0;
+  if (saved.osxsave) {
+    asm volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+    saved.xcr0 = uint64_t{edx} << 32 | eax;
   }
+#endif
+  return saved;
+}
+
+// Highway 1.0.3 checks XCR0 only if OSXSAVE is set, and otherwise believes CPUID, so its answer is
+// not enough.
+std::vector<Isa> DetectIsas() {
+  const int64_t targets = UsableTargets();
+  const SavedRegisters saved = ReadSavedRegisters();
+  std::vector<Isa> isas = CompiledIsas();
+  std::erase_if(isas, [&](Isa isa) {
+    if (isa.has_vnni && !CpuHasVnni(isa.highway_target)) return true;
+    // The rest of the library is compiled for the static target too, so that one must work.
+    if (isa.highway_target == HWY_STATIC_TARGET) return false;
+    return (targets & isa.highway_target) == 0 || !saved.Allow(isa);
+  });
   return isas;
 }
 
@@ -76,8 +95,27 @@ std::string_view Isa::name() const {
   return named != std::end(kNamedIsas) ? named->name : hwy::TargetName(highway_target);
 }
 
+// This is the rule of Intel's Software Developer's Manual, volume 1, for detecting AVX and AVX-512.
+bool SavedRegisters::Allow(Isa isa) const {
+  constexpr uint64_t kAvxState = 0x6;      // XMM, and the upper halves of YMM.
+  constexpr uint64_t kAvx512State = 0xe0;  // Masks, the upper halves of ZMM0-15, and ZMM16-31.
+  if (isa.highway_target > HWY_AVX2) return true;
+  const uint64_t needed = isa.highway_target == HWY_AVX2 ? kAvxState : kAvxState | kAvx512State;
+  return osxsave && (xcr0 & needed) == needed;
+}
+
+std::vector<Isa> CompiledIsas() {
+  std::vector<Isa> isas;
+  for (int64_t rest = HWY_TARGETS; rest != 0; rest &= rest - 1) {
+    const int64_t target = rest & -rest;
+    if (target == HWY_AVX3 || target == HWY_AVX2) isas.push_back({target, /*has_vnni=*/true});
+    isas.push_back({target});
+  }
+  return isas;
+}
+
 std::vector<Isa> SupportedIsas() {
-  // Asking the CPU is slow in a virtual machine.
+  // The answer is cached because CPUID traps to the hypervisor in a virtual machine.
   static const auto* const isas = new std::vector<Isa>(DetectIsas());
   return *isas;
 }

@@ -24,11 +24,16 @@ class BoundKernel {
  public:
   virtual ~BoundKernel() = default;
 
+  // Names the algorithm, such as "winograd" or "reference", for profiles and tests. The characters
+  // have static storage.
+  virtual std::string_view name() const = 0;
+
   // Not called if every output is empty.
   virtual absl::Status Run(KernelContext& context) const = 0;
 
   size_t scratch_bytes = 0;
-  // Operands whose bytes the first output may take, if they are as many.
+  // A bit for each operand whose memory the first output may reuse, if both have the same size in
+  // bytes.
   uint32_t in_place_operands = 0;
 };
 
@@ -36,26 +41,28 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
 
-  // All shapes are known, and so are the values of the operator's shape operands; other constants
-  // may not be. It may run before each firing, so it should be quick. The result may point into
-  // `this`. Null leaves these shapes to the reference kernel, which a kernel that packed operands
-  // cannot do.
+  // Specialises the kernel for a node whose shapes are all known, as are the values of its shape
+  // operands; other constants may be absent. It may be called before each firing, so it should be
+  // quick. The result may point into `this`. Returning null leaves these shapes to the reference
+  // kernel. A kernel with packed operands must not do that, since their elements are gone.
   virtual absl::StatusOr<std::unique_ptr<BoundKernel>> Bind(const NodeView& node) const = 0;
 
-  // Constants that the kernel has its own copy of. In Run they have a shape and no elements.
+  // A bit for each constant operand that the kernel has its own copy of. In Run, such an operand
+  // has a shape but no elements.
   uint32_t packed_operands = 0;
 };
 
-// The node being packed. Dtypes are known; dimensions may not be. Constants last only for the call.
+// The node being packed. Its dtypes are known, but its dimensions may not be. Its constants are
+// valid only during the call that receives this context.
 class PackContext : public NodeView {
  public:
   using Weights = std::shared_ptr<const std::byte>;
 
   Isa isa() const { return isa_; }
 
-  // `bytes` of memory, 64-byte aligned, that `fill` has written from the constant `operands`.
-  // Kernels that give the same constants and `layout` share one copy, so `layout` must name all
-  // else that the contents depend on, apart from isa().
+  // Returns `bytes` of 64-byte aligned memory that `fill` has written from the constant `operands`.
+  // Kernels that pass the same constants and the same `layout` share one copy. So `layout` must
+  // spell out everything else that the contents depend on, apart from isa().
   virtual absl::StatusOr<Weights> Pack(uint32_t operands, std::string_view layout, size_t bytes,
                                        absl::FunctionRef<void(std::byte*)> fill) = 0;
 
@@ -66,15 +73,6 @@ class PackContext : public NodeView {
  private:
   Isa isa_;
 };
-
-// The fastest kernel for a node that is neither a stage nor a view.
-absl::StatusOr<std::unique_ptr<Kernel>> PackKernel(PackContext& context);
-
-// Binds `kernel`, or the reference kernel if it declines.
-absl::StatusOr<std::unique_ptr<BoundKernel>> BindKernel(const Kernel& kernel, const NodeView& node);
-
-// The plain loops that define the operator, or a custom operator's own function.
-absl::StatusOr<std::unique_ptr<BoundKernel>> BindReferenceKernel(const NodeView& node);
 
 }  // namespace troupe
 

@@ -7,7 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "graph/base/status.h"
+#include "graph/ir/attribute_keys.h"
 #include "graph/ir/node_view.h"
+#include "kernels/common/axes.h"
 #include "troupe/context.h"
 
 namespace troupe {
@@ -17,7 +19,7 @@ inline int64_t IndexAt(const Tensor& indices, int64_t i) {
   return indices.dtype() == DType::kInt32 ? indices.data<int32_t>()[i] : indices.data<int64_t>()[i];
 }
 
-// `index` in [-size, size) as one in [0, size).
+// Turns an index in [-size, size) into one in [0, size). Any other is an error.
 inline absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t size) {
   if (index < -size || index >= size) {
     return Invalid("index ", index, " is out of range for a dimension of ", size);
@@ -29,9 +31,21 @@ inline const float* FloatsOrNull(const KernelContext& context, int operand) {
   return context.has_input(operand) ? context.input(operand).data<float>() : nullptr;
 }
 
-// The elements of a shape operand, when binding.
+// The elements of a shape operand at bind time; empty if it was left out.
 inline std::vector<int64_t> ListOrEmpty(const NodeView& node, int operand) {
   return node.ints(operand).value_or(std::vector<int64_t>());
+}
+
+// The elements of a short int32 or int64 operand; empty if it was left out.
+inline AxisNumbers ListOperand(const KernelContext& context, int index) {
+  AxisNumbers list(context.has_input(index) ? context.input(index).size() : 0);
+  for (int64_t i = 0; i < std::ssize(list); ++i) list[i] = IndexAt(context.input(index), i);
+  return list;
+}
+
+// Reads an attribute that names an axis of the first operand. A negative axis is made positive.
+inline int AxisAttribute(const KernelContext& context, IntKey key = attr::kAxis) {
+  return PositiveAxis(key.Of(context), context.input(0).rank());
 }
 
 }  // namespace troupe

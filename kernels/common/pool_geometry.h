@@ -11,8 +11,9 @@
 
 namespace troupe {
 
-// Which input pixels a pooling operator folds into each output pixel. Pixels are counted over the
-// whole batch, and a row is a line of them along the last spatial axis.
+// Which input pixels a pooling operator reduces into each output pixel. Pixels are numbered through
+// the whole batch. A row is a line of pixels along the last spatial axis, and a tap is one position
+// of the window.
 struct PoolGeometry {
   // The part of one output pixel's window that lies on the input.
   struct Patch {
@@ -20,7 +21,7 @@ struct PoolGeometry {
 
     int64_t first_pixel = 0;
     std::array<int64_t, kMaxSpatialAxes> taps = {};
-    double divisor = 1;  // Of an average. At least 1.
+    double divisor = 1;  // What an average divides by; at least 1.
   };
 
   PoolGeometry(const Attributes& attributes, const Shape& x)
@@ -32,7 +33,7 @@ struct PoolGeometry {
   int64_t output_rows() const { return batch * window[0].output * window[1].output; }
   int64_t output_width() const { return window[2].output; }
   int64_t image_pixels() const { return window[0].input * window[1].input * window[2].input; }
-  // The most that a patch can have.
+  // The greatest number of taps that any patch has.
   int64_t max_taps() const {
     int64_t taps = 1;
     for (const WindowAxis& axis : window) taps *= std::min(axis.size, axis.input);
@@ -55,7 +56,8 @@ struct PoolGeometry {
     return patch;
   }
 
-  // Calls `visit` with the distance from the patch's first pixel to each of them, in order.
+  // Calls `visit` for each pixel of the patch, in order, with its distance in pixels from the
+  // first.
   template <class Visit>
   void ForEachTap(const Patch& patch, Visit&& visit) const {
     if (patch.size() == 0) return;
@@ -75,7 +77,8 @@ struct PoolGeometry {
   bool count_pads;
 
  private:
-  // Taps on the input or its padding; with ceil_mode some may lie beyond both.
+  // Counts the taps that lie on the input or on its padding. With ceil_mode, the last window may
+  // reach beyond both.
   static int64_t PaddedTaps(const WindowAxis& axis, int64_t position) {
     const int64_t room = axis.input + axis.pad_end - axis.Source(position, 0);
     return std::min(axis.size, (room + axis.dilation - 1) / axis.dilation);

@@ -26,9 +26,9 @@ double ResampledAxis::Coordinate(int64_t index) const {
   const auto in = static_cast<double>(from);
   const auto out = static_cast<double>(to);
   const auto x = static_cast<double>(index);
-  // A position that falls on a sample must come out whole: sizes multiply first, and a scale such
-  // as 1/3 is divided by in the precision that it was written in, as long as that has room for
-  // the quarters of a sample.
+  // A position that falls exactly on a sample must come out as a whole number. So with sizes, this
+  // multiplies before it divides. With a scale such as 1/3, it rounds the quotient to float32, the
+  // precision of the scale, as long as float32 can still resolve a quarter of a sample.
   const auto unscaled = [&](double position) -> double {
     if (scale == 0) return position * in / out;
     const double exact = position / scale;

@@ -16,21 +16,21 @@ namespace troupe {
 // Keys' cubic convolution kernel.
 double CubicWeight(double distance, double a);
 
-// Where a sample of integers goes that lies halfway between two.
+// How to round an interpolated value that lies halfway between two integers.
 struct Ties {
   explicit Ties(const Attributes& attributes)
       : away(attr::kTies.Of(attributes) == "away"),
         origin(attr::kTies.Of(attributes) == "odd" ? 1 : 0) {}
 
-  bool away;       // From zero.
-  int32_t origin;  // Otherwise to an even distance from this.
+  bool away;       // Round away from zero.
+  int32_t origin;  // If not, round to the integer at an even distance from this.
 };
 
-// Borrows the node's attributes.
+// One axis that a Resize changes. It borrows the node's attributes.
 struct ResampledAxis {
   // Where sample `index` of the result lies among those of the operand.
   double Coordinate(int64_t index) const;
-  // Whether it takes the extrapolation value instead.
+  // Whether that sample lies outside the operand, and so takes the extrapolation value.
   bool IsOutside(int64_t index) const;
   int64_t Nearest(int64_t index) const;
   // Calls `add(source, weight)` for each term of a linear or cubic sample.
@@ -38,16 +38,16 @@ struct ResampledAxis {
 
   const Attributes* attributes;
   int axis;
-  int64_t from;  // The sizes before and after.
+  int64_t from;  // The axis's size in the operand; `to` is its size in the result.
   int64_t to;
-  double scale = 0;  // 0 where it is just `to / from`.
+  double scale = 0;  // 0 if the scale is simply `to / from`.
   double roi_start = 0;
   double roi_end = 1;
 };
 using ResampledAxes = absl::InlinedVector<ResampledAxis, 4>;
 
-// The axes that a valid Resize from `x` to a `y` that is not empty changes, outermost first. The
-// lists are empty for operands that were left out.
+// Lists the axes that a Resize from shape `x` to shape `y` changes, outermost first. The node must
+// be valid and `y` not empty. Pass empty lists for operands that were left out.
 ResampledAxes FindResampledAxes(const Attributes& attributes, const Shape& x, const Shape& y,
                                 absl::Span<const int64_t> sizes, absl::Span<const float> scales,
                                 absl::Span<const float> roi);

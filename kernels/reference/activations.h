@@ -17,7 +17,7 @@ inline double HardSigmoidOf(double x, double alpha, double beta) {
   return Smaller(Larger(alpha * x + beta, 0.0), 1.0);
 }
 
-// x * gate, where a closed gate stops an infinity too.
+// Returns x * gate, except that a gate of zero gives zero even for an infinite x.
 inline double GatedBy(double x, double gate) { return gate == 0 ? 0 : x * gate; }
 
 inline double HardSwishOf(double x) { return GatedBy(x, HardSigmoidOf(x, 1.0 / 6, 0.5)); }

@@ -14,7 +14,8 @@
 namespace troupe::reference {
 namespace {
 
-// At most kWideChunk elements of one row of the output. Operands' offsets are those of the first.
+// A piece of one output row, of at most kWideChunk elements. Each operand's offset is that of its
+// element for the start of the piece.
 using Piece = BroadcastBlock;
 
 absl::Status ForEachPiece(KernelContext& context, absl::FunctionRef<void(const Piece&)> visit) {
@@ -91,7 +92,7 @@ absl::Status ScaledAdd(KernelContext& context) {
   });
 }
 
-// The one divisor with which a quotient can overflow.
+// Whether this is -1, the only divisor with which an integer quotient can overflow.
 template <class Wide>
 bool IsIntegerMinusOne(Wide b) {
   return std::signed_integral<Wide> && b == static_cast<Wide>(-1);

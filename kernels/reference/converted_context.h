@@ -10,8 +10,8 @@
 
 namespace troupe::reference {
 
-// The context of a kernel that computes on converted copies of another context's operands and
-// results. They start out empty.
+// A context for running a kernel on converted copies of another context's operands and results. The
+// copies start out empty, for the caller to fill in.
 class ConvertedContext : public KernelContext {
  public:
   ConvertedContext(KernelContext& original, int num_inputs)
@@ -19,8 +19,8 @@ class ConvertedContext : public KernelContext {
         original_(original),
         operands_(num_inputs),
         results_(original.num_outputs()) {
-    for (OpData& operand : operands_) slots_.push_back(&operand);
-    inputs_ = slots_;
+    for (OpData& operand : operands_) operand_pointers_.push_back(&operand);
+    inputs_ = operand_pointers_;
     outputs_ = absl::MakeSpan(results_);
   }
 
@@ -47,7 +47,7 @@ class ConvertedContext : public KernelContext {
   std::vector<OpData> results_;
 
  private:
-  std::vector<OpData*> slots_;
+  std::vector<OpData*> operand_pointers_;
 };
 
 }  // namespace troupe::reference

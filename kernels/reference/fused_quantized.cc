@@ -1,4 +1,5 @@
-// The operators on 8-bit tensors, as what they stand for: dequantise, compute, quantise.
+// The operators on 8-bit tensors, computed by their definition: dequantise, compute in float32,
+// quantise.
 #include "graph/ops/layers/fused_quantized.h"
 
 #include <algorithm>
@@ -17,7 +18,8 @@ class DequantizedContext final : public ConvertedContext {
  public:
   using ConvertedContext::ConvertedContext;
 
-  // The first scale is that of operand `first`. Weights have theirs along `channel_axis`.
+  // The node's first scale belongs to operand `first`. Weights have a scale for each index along
+  // `channel_axis`.
   absl::Status Dequantize(int first, int channel_axis) {
     for (int i = 0; i < num_inputs(); ++i) {
       if (original_.has_input(i)) operands_[i] = original_.input(i);

@@ -1,20 +1,22 @@
-// Gathers and scatters. Each pair shares the walk that says which places its indices name.
+// Gathers and scatters. Each gather shares with its scatter the walk that turns indices into
+// positions in x.
 #include <numeric>
 
 #include "absl/functional/function_ref.h"
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
 #include "graph/ir/attribute_keys.h"
+#include "kernels/common/axes.h"
+#include "kernels/common/elements.h"
 #include "kernels/common/operands.h"
-#include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
 
-// Takes `count` elements at `place` in x, which are those from `picked` on in a gather's result or
-// a scatter's updates.
+// Receives one match: the `count` elements from `place` on in x correspond to those from `picked`
+// on in a gather's result, or in a scatter's updates.
 using PlaceVisitor = absl::FunctionRef<void(int64_t place, int64_t picked, int64_t count)>;
 using PlaceWalk = absl::Status (*)(const KernelContext&, PlaceVisitor);
 

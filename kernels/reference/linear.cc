@@ -18,7 +18,7 @@
 namespace troupe::reference {
 namespace {
 
-// Unsigned, so that integers wrap around.
+// Integers are summed as unsigned numbers, so that overflow wraps around and is not undefined.
 template <class T>
 using ProductSum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
 
@@ -32,7 +32,8 @@ ProductSum<T> DotProduct(const T* a, int64_t a_stride, const T* b, int64_t b_str
   return sum;
 }
 
-// Sets each element of `output` to `sum(index)`, which adds up about so many `terms`.
+// Sets each element of `output` to `sum(index)`. `terms` is roughly how many products one sum has,
+// and serves as its cost.
 template <class T, class Sum>
 void FillWithSums(Context& context, int64_t terms, Tensor& output, const Sum& sum) {
   context.ParallelFor(output.size(), 20 + static_cast<double>(terms),
@@ -51,8 +52,8 @@ struct Convolution {
   bool transposed = false;
 };
 
-// Calls `visit(input pixel, tap)` for each tap that contributes to an output pixel. All three
-// count through the spatial axes of one image.
+// Calls `visit(input pixel, tap)` for each tap that contributes to an output pixel. Pixels and taps
+// are numbered in row-major order over the spatial axes of one image.
 template <class Visit>
 void ForEachTap(const Convolution& conv, int64_t pixel, Visit&& visit) {
   const auto& [depth, height, width] = conv.window;

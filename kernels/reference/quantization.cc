@@ -18,7 +18,8 @@ Tensor Borrowed(absl::Span<const T> values) {
   return Tensor::Wrap({std::ssize(values)}, values.data());
 }
 
-// From the operand of a Quantize or a Dequantize, or else from its attribute.
+// A Quantize's or Dequantize's parameter: from its operand if that is present, and otherwise from
+// its attribute.
 Spread StatedSpread(const KernelContext& context, int operand, const Tensor& attribute) {
   return {context.has_input(operand) ? context.input(operand) : attribute, context.input(0).shape(),
           attr::kAxis.Of(context), 0};
@@ -54,7 +55,7 @@ absl::Status DynamicQuantize(KernelContext& context) {
       least = std::min(least, static_cast<float>(value));
       greatest = std::max(greatest, static_cast<float>(value));
     });
-    const ByteRange range(least, greatest, attr::kSymmetric.Of(context));
+    const Int8Range range(least, greatest, attr::kSymmetric.Of(context));
     scales.mutable_data<float>()[i] = range.scale;
     zero_points.mutable_data<uint8_t>()[i] = range.zero_point;
   }
@@ -63,7 +64,7 @@ absl::Status DynamicQuantize(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// An operand of an integer product less its zero points, which lie along `axis`.
+// An operand of an integer product, minus its zero points. Those lie along `axis`.
 absl::StatusOr<Tensor> Centered(KernelContext& context, int operand, int axis) {
   const Tensor& x = context.input(operand);
   const Spread zero_points(context.has_input(operand + 2) ? context.input(operand + 2) : Tensor(),
@@ -102,11 +103,11 @@ Spread::Spread(const Tensor& values, const Shape& over, int64_t axis, double fal
   if (values.size() == 1) fallback_ = ReadWide(values, 0);
   if (values.size() <= 1 || values.shape() == over) return;
   const int first = PositiveAxis(axis, over.size());
-  run_ = AroundAxes(over, first, first + values.rank()).inner;
+  span_ = AroundAxes(over, first, first + values.rank()).inner;
 }
 
 double Spread::operator[](int64_t index) const {
-  return values_.size() <= 1 ? fallback_ : ReadWide(values_, index / run_ % values_.size());
+  return values_.size() <= 1 ? fallback_ : ReadWide(values_, index / span_ % values_.size());
 }
 
 void QuantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points, bool ties_away,

@@ -8,8 +8,8 @@
 
 namespace troupe::reference {
 
-// Scales or zero points: none, one, one for each index along the axes that start at `axis`, or one
-// for each element.
+// A set of scales or zero points. There may be none, one for the whole tensor, one for each index
+// of the axes that start at `axis`, or one for each element.
 class Spread {
  public:
   Spread(const Tensor& values, const Shape& over, int64_t axis, double fallback);
@@ -21,7 +21,7 @@ class Spread {
  private:
   Tensor values_;
   double fallback_;
-  int64_t run_ = 1;  // How many elements in a row share a value.
+  int64_t span_ = 1;  // How many consecutive elements share a value.
 };
 
 void QuantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_points, bool ties_away,

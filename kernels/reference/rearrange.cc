@@ -5,9 +5,10 @@
 #include "graph/base/dtype.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/movement/regions.h"
+#include "kernels/common/axes.h"
 #include "kernels/common/element_map.h"
+#include "kernels/common/elements.h"
 #include "kernels/common/operands.h"
-#include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
@@ -111,7 +112,8 @@ absl::Status RunPad(KernelContext& context) {
 absl::Status RunRange(KernelContext& context) {
   Tensor& y = context.output(0);
   return VisitAmong<int16_t, int32_t, int64_t, float, double>(y.dtype(), [&]<class T>(T) {
-    // The product may wrap around where the sum does not.
+    // For integers, index * delta may overflow even though start + index * delta fits, so the
+    // arithmetic wraps.
     using Wide = std::conditional_t<std::integral<T>, int64_t, double>;
     const Wide start = *context.input(0).data<T>();
     const Wide delta = *context.input(2).data<T>();
@@ -128,15 +130,15 @@ absl::Status RunReverseSequence(KernelContext& context) {
   const int batch_axis = AxisAttribute(context, attr::kBatchAxis);
   const AroundAxes time(x.shape(), time_axis);
   const AroundAxes batch(x.shape(), batch_axis);
-  const int64_t run = std::min(time.inner, batch.inner);
-  for (int64_t at = 0; at < x.size(); at += run) {
+  const int64_t span = std::min(time.inner, batch.inner);
+  for (int64_t at = 0; at < x.size(); at += span) {
     const int64_t length = IndexAt(context.input(1), at / batch.inner % batch.size);
     if (length < 0 || length > time.size) {
       return Invalid("a length of ", length, " is out of range for ", time.size, " steps");
     }
     const int64_t step = at / time.inner % time.size;
     const int64_t source = step < length ? length - 1 - step : step;
-    CopyElements(x, at + (source - step) * time.inner, context.output(0), at, run);
+    CopyElements(x, at + (source - step) * time.inner, context.output(0), at, span);
   }
   return absl::OkStatus();
 }

@@ -40,12 +40,12 @@ double ApplyGateFunction(const GateFunction& function, double x) {
   return SoftplusOf(x);
 }
 
-// One sequence going through the layer in one direction.
+// Takes one sequence through the layer in one direction.
 class SequenceWalk {
  public:
   using enum RecurrentOperand::Index;
 
-  // The rows of `work`, which holds `hidden` doubles each.
+  // The rows of `work`, each of which holds `hidden` doubles.
   static constexpr int kWorkRows = 4;
 
   SequenceWalk(KernelContext& context, const Recurrence& recurrence, int direction, double* work)

@@ -5,7 +5,8 @@
 
 #include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
-#include "kernels/reference/moving.h"
+#include "kernels/common/elements.h"
+#include "kernels/common/operands.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
@@ -13,22 +14,23 @@ namespace troupe::reference {
 namespace {
 
 template <class Wide>
-absl::Status FoldAxes(KernelContext& context, Wide start, Wide (*fold)(Wide, Wide),
-                      bool average = false) {
+absl::Status ReduceAxes(KernelContext& context, Wide start, Wide (*combine)(Wide, Wide),
+                        bool average = false) {
   const Tensor& x = context.input(0);
   const uint32_t mask =
       context.has_input(1) ? MaskOfAxes(ListOperand(context, 1), x.rank()) : kAllAxes;
-  const AxisSubset folded = AxisSubset::Of(x.shape(), mask);
+  const AxisSubset reduced = AxisSubset::Of(x.shape(), mask);
   const AxisSubset kept = AxisSubset::Of(x.shape(), ~mask);
-  context.ParallelFor(kept.count, 2.0 * folded.count, [&](int64_t begin, int64_t end) {
+  context.ParallelFor(kept.count, 2.0 * reduced.count, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       Wide total = start;
-      for (int64_t first = 0; first < folded.count; first += folded.sizes[0]) {
-        ForEachWide<Wide>(x, kept.Offset(i) + folded.Offset(first), folded.strides[0],
-                          folded.sizes[0], [&](int64_t, Wide next) { total = fold(total, next); });
+      for (int64_t first = 0; first < reduced.count; first += reduced.sizes[0]) {
+        ForEachWide<Wide>(x, kept.Offset(i) + reduced.Offset(first), reduced.strides[0],
+                          reduced.sizes[0],
+                          [&](int64_t, Wide next) { total = combine(total, next); });
       }
-      if (average && (folded.count > 0 || std::floating_point<Wide>)) {
-        total /= static_cast<Wide>(folded.count);
+      if (average && (reduced.count > 0 || std::floating_point<Wide>)) {
+        total /= static_cast<Wide>(reduced.count);
       }
       WriteWide(total, context.output(0), i);
     }
@@ -36,21 +38,21 @@ absl::Status FoldAxes(KernelContext& context, Wide start, Wide (*fold)(Wide, Wid
   return absl::OkStatus();
 }
 
-enum class Folding : uint8_t { kSum, kMean, kProduct, kMax, kMin };
+enum class ReduceKind : uint8_t { kSum, kMean, kProduct, kMax, kMin };
 
-template <Folding folding>
+template <ReduceKind kind>
 absl::Status RunReduction(KernelContext& context) {
   const DType dtype = context.input(0).dtype();
   return VisitWide(dtype, [&]<class Wide>(Wide) {
-    switch (folding) {
-      case Folding::kProduct:
-        return FoldAxes<Wide>(context, 1, Times);
-      case Folding::kMax:
-        return FoldAxes<Wide>(context, LeastOf<Wide>(dtype), Larger);
-      case Folding::kMin:
-        return FoldAxes<Wide>(context, GreatestOf<Wide>(dtype), Smaller);
+    switch (kind) {
+      case ReduceKind::kProduct:
+        return ReduceAxes<Wide>(context, 1, Times);
+      case ReduceKind::kMax:
+        return ReduceAxes<Wide>(context, LeastOf<Wide>(dtype), Larger);
+      case ReduceKind::kMin:
+        return ReduceAxes<Wide>(context, GreatestOf<Wide>(dtype), Smaller);
       default:
-        return FoldAxes<Wide>(context, 0, Plus, folding == Folding::kMean);
+        return ReduceAxes<Wide>(context, 0, Plus, kind == ReduceKind::kMean);
     }
   });
 }
@@ -129,11 +131,11 @@ absl::Status RunDet(KernelContext& context) {
 }
 
 constexpr Entry kReductionKernels[] = {
-    {OpId::kReduceSum, RunReduction<Folding::kSum>, kTakesHalves},
-    {OpId::kReduceMean, RunReduction<Folding::kMean>, kTakesHalves},
-    {OpId::kReduceProd, RunReduction<Folding::kProduct>, kTakesHalves},
-    {OpId::kReduceMax, RunReduction<Folding::kMax>, kTakesHalves},
-    {OpId::kReduceMin, RunReduction<Folding::kMin>, kTakesHalves},
+    {OpId::kReduceSum, RunReduction<ReduceKind::kSum>, kTakesHalves},
+    {OpId::kReduceMean, RunReduction<ReduceKind::kMean>, kTakesHalves},
+    {OpId::kReduceProd, RunReduction<ReduceKind::kProduct>, kTakesHalves},
+    {OpId::kReduceMax, RunReduction<ReduceKind::kMax>, kTakesHalves},
+    {OpId::kReduceMin, RunReduction<ReduceKind::kMin>, kTakesHalves},
     {OpId::kArgMax, RunArgExtreme<std::greater<>>, kTakesHalves},
     {OpId::kArgMin, RunArgExtreme<std::less<>>, kTakesHalves},
     {OpId::kCumSum, RunCumSum, kTakesHalves},

@@ -5,8 +5,10 @@
 
 #include "graph/base/dtype.h"
 #include "graph/ir/attribute_keys.h"
+#include "kernels/common/axes.h"
+#include "kernels/common/elements.h"
+#include "kernels/common/operands.h"
 #include "kernels/common/resampling.h"
-#include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 

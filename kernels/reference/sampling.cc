@@ -58,7 +58,7 @@ class GridSampler {
     return mode_ == "linear" ? 1 - distance : CubicWeight(distance, /*a=*/-0.75);
   }
 
-  // Negative for zero padding.
+  // The pixel that `tap` reads, or -1 if it lies on zero padding.
   int64_t PixelFor(int64_t tap, int64_t size) const {
     if (tap >= 0 && tap < size) return tap;
     if (padding_ == "zeros" || size == 0) return -1;

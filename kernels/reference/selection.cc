@@ -9,16 +9,17 @@
 
 #include "graph/base/dtype.h"
 #include "graph/ir/attribute_keys.h"
+#include "kernels/common/axes.h"
+#include "kernels/common/elements.h"
 #include "kernels/common/operands.h"
-#include "kernels/reference/moving.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
 namespace troupe::reference {
 namespace {
 
-// An integer that sorts as `value` does, but for the top bit of a uint64. All NaNs are equal, and
-// above every number.
+// Returns an integer key that sorts as `value` does, except that a uint64 with its top bit set
+// comes out negative. All NaNs have the same key, above that of every number.
 template <class T>
 int64_t OrderKey(T value) {
   if constexpr (std::is_integral_v<T>) {
@@ -39,7 +40,7 @@ struct OrderKeys {
   int64_t zero = 0;  // The key of zero, or of the empty string.
 };
 
-// 0, 1, 2 and so on.
+// A tensor that holds 0, 1, 2 and so on.
 absl::StatusOr<Tensor> CountingIndices(KernelContext& context, int64_t count) {
   TROUPE_ASSIGN_OR_RETURN(Tensor indices, context.Allocate(DType::kInt64, {count}));
   std::iota(indices.mutable_data<int64_t>(), indices.mutable_data<int64_t>() + count, int64_t{0});
@@ -146,8 +147,8 @@ struct KeyedSlice {
   int64_t index;
 };
 
-// Writes for each slice the index of the first that equals it, and lists those in `firsts`, in the
-// order of the result.
+// Writes, for each slice, the index of the first slice that equals it. Lists those first slices in
+// `firsts`, in the order of the result.
 absl::StatusOr<absl::Span<const int64_t>> GroupEqualSlices(KernelContext& context,
                                                            const AroundAxes& shape,
                                                            absl::Span<int64_t> firsts,
@@ -222,7 +223,7 @@ float IntersectionOverUnion(const CornerBox& a, const CornerBox& b) {
   float shared = 1;
   for (const int axis : {0, 1}) {
     const float length = std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]);
-    if (length <= 0) return 0;  // As for most pairs.
+    if (length <= 0) return 0;  // Most pairs of boxes do not overlap.
     shared *= length;
   }
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;

@@ -38,7 +38,7 @@ T Narrowed(Wide value) {
   }
 }
 
-// An infinity as Cast saturates it.
+// Converts an infinity by the rules of Cast, which saturates it for an integer dtype.
 template <class Wide>
 Wide Saturated(DType dtype, double infinity) {
   Wide result = Converted<Wide>(infinity);

@@ -14,6 +14,7 @@
 
 #include "absl/status/status.h"
 #include "graph/base/dtype.h"
+#include "kernels/common/elements.h"
 #include "troupe/tensor.h"
 
 namespace troupe::reference {
@@ -26,21 +27,6 @@ template <class Visit>
 absl::Status VisitWide(DType dtype, Visit&& visit) {
   if (IsFloat(dtype)) return visit(double{});
   return dtype == DType::kUInt64 ? visit(uint64_t{}) : visit(int64_t{});
-}
-
-// One element by the rules of Cast.
-template <class To, class From>
-To Converted(From x) {
-  if constexpr (std::is_same_v<To, bool>) {
-    return x != 0;
-  } else if constexpr (std::integral<To> && std::floating_point<From>) {
-    using Limits = std::numeric_limits<To>;
-    if (std::isnan(x)) return 0;
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    return x >= static_cast<From>(Limits::max()) ? Limits::max() : static_cast<To>(x);
-  } else {
-    return static_cast<To>(x);
-  }
 }
 
 // Reads `count` elements, `step` apart.
@@ -111,7 +97,7 @@ Wide Smaller(Wide a, Wide b) {
   return b < a || std::isnan(b) ? b : a;
 }
 
-// Whether `candidate` is further in the direction of `Order` than `best`. NaN is furthest.
+// Whether `candidate` beats `best` in the direction of `Order`. NaN beats every number.
 template <class Order, class Wide>
 bool Beats(Wide candidate, Wide best) {
   return Order()(candidate, best) || (std::isnan(candidate) && !std::isnan(best));

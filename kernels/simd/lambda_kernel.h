@@ -9,7 +9,8 @@
 
 namespace troupe::simd {
 
-// A kernel whose Bind is `bind(node)`. It keeps alive whatever that function holds.
+// Makes a Kernel whose Bind calls `bind(node)`. The kernel owns `bind`, so what that captures stays
+// alive as long as the kernel.
 template <class BindFunction>
 std::unique_ptr<Kernel> KernelBoundBy(BindFunction bind, uint32_t packed_operands = 0) {
   class BoundBy final : public Kernel {

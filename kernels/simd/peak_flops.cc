@@ -18,8 +18,9 @@ namespace {
 
 // Returns how many operations it did.
 double MultiplyAndAdd(int64_t rounds) {
-  constexpr int kChains = 12;   // Enough to hide the latency of each step.
-  volatile float opaque = 0.5;  // Or the compiler would work it all out, or leave it out.
+  constexpr int kChains = 12;  // Enough to hide the latency of each step.
+  // Volatile, so that the compiler can neither precompute the work nor drop it.
+  volatile float opaque = 0.5;
   const Floats half = Splat(opaque);
   Floats chains[kChains];
   HWY_UNROLL(12)

@@ -1,36 +1,50 @@
 #include "kernels/simd/registry.h"
 
+#include <vector>
+
 namespace troupe::simd {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    LinearKernels,         //
-    MovementKernels,       //
-    ElementwiseKernels,    //
-    ReductionKernels,      //
-    ArgExtremeKernels,     //
-    SoftmaxKernels,        //
-    LayerNormKernels,      //
-    LrnKernels,            //
-    PoolingKernels,        //
-    RecurrentKernels,      //
-    ByteDepthwiseKernels,  //
-    ByteLayerKernels,      //
-    ByteMapKernels,        //
-    ByteFoldKernels,       //
-    QuantizationKernels,   //
-    AttentionKernels,      //
+    MatMulKernels,           //
+    ConvKernels,             //
+    MovementKernels,         //
+    ElementwiseKernels,      //
+    ReductionKernels,        //
+    ArgExtremeKernels,       //
+    SoftmaxKernels,          //
+    LayerNormKernels,        //
+    LrnKernels,              //
+    PoolingKernels,          //
+    RecurrentKernels,        //
+    Int8DepthwiseKernels,    //
+    Int8LayerKernels,        //
+    Int8ElementwiseKernels,  //
+    Int8ReductionKernels,    //
+    QuantizationKernels,     //
+    AttentionKernels,        //
 };
 
 }  // namespace
 
+absl::Span<const Entry> Entries() {
+  static const auto* const entries = [] {
+    auto* all = new std::vector<Entry>;
+    for (const auto family : kFamilies) all->insert(all->end(), family().begin(), family().end());
+    return all;
+  }();
+  return *entries;
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> Entry::TryPack(PackContext& context) const {
+  if (op != kAnyOp && !context.node().Is(*op)) return nullptr;
+  return pack(context);
+}
+
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context) {
-  for (const auto family : kFamilies) {
-    for (const Entry& entry : family()) {
-      if (entry.op != kAnyOp && !context.node().Is(*entry.op)) continue;
-      absl::StatusOr<std::unique_ptr<Kernel>> kernel = entry.pack(context);
-      if (!kernel.ok() || *kernel != nullptr) return kernel;
-    }
+  for (const Entry& entry : Entries()) {
+    absl::StatusOr<std::unique_ptr<Kernel>> kernel = entry.TryPack(context);
+    if (!kernel.ok() || *kernel != nullptr) return kernel;
   }
   return nullptr;
 }

@@ -1,4 +1,5 @@
-// The tables of SIMD kernels.
+// The tables of SIMD kernels. test/kernels/selection_test.cc fails for an entry that it has no case
+// for.
 #ifndef TROUPE_KERNELS_SIMD_REGISTRY_H_
 #define TROUPE_KERNELS_SIMD_REGISTRY_H_
 
@@ -12,9 +13,12 @@
 
 namespace troupe::simd {
 
-// `pack` returns null to leave a node, say one of a rare dtype, to a later entry or to the
-// reference kernel.
+// `pack` may return null, for example for a rare dtype. The node then goes to a later entry, or to
+// the reference kernel.
 struct Entry {
+  // Null if the node has another operator, or `pack` declines it.
+  absl::StatusOr<std::unique_ptr<Kernel>> TryPack(PackContext& context) const;
+
   std::optional<OpId> op;
   absl::StatusOr<std::unique_ptr<Kernel>> (*pack)(PackContext&);
 };
@@ -31,13 +35,17 @@ absl::Span<const Entry> LayerNormKernels();
 absl::Span<const Entry> LrnKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();
-absl::Span<const Entry> LinearKernels();
+absl::Span<const Entry> MatMulKernels();
+absl::Span<const Entry> ConvKernels();
 absl::Span<const Entry> AttentionKernels();
-absl::Span<const Entry> ByteDepthwiseKernels();
-absl::Span<const Entry> ByteLayerKernels();
-absl::Span<const Entry> ByteMapKernels();
-absl::Span<const Entry> ByteFoldKernels();
+absl::Span<const Entry> Int8DepthwiseKernels();
+absl::Span<const Entry> Int8LayerKernels();
+absl::Span<const Entry> Int8ElementwiseKernels();
+absl::Span<const Entry> Int8ReductionKernels();
 absl::Span<const Entry> QuantizationKernels();
+
+// The entries of all those tables, in the order in which Pack tries them.
+absl::Span<const Entry> Entries();
 
 // Null if no entry takes the node.
 absl::StatusOr<std::unique_ptr<Kernel>> Pack(PackContext& context);

@@ -1,18 +1,26 @@
-// CheckKernels: fast kernels under the most awkward conditions that their contract allows.
+// Runs fast kernels under the most awkward conditions that their contract allows.
+#include "test/support/kernel_check.h"
+
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
+#include <optional>
+#include <string>
 #include <utility>
 
 #include "executor/interpreter/evaluate.h"
 #include "executor/interpreter/late_node.h"
 #include "graph/base/size_limits.h"
 #include "kernels/common/kernel.h"
+#include "kernels/selection.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {
 namespace {
 
-// All bits set is a NaN, so it shows in whatever is computed from it.
+ExpectKernels* current_expectation = nullptr;
+
+// Every bit is set. As a float that is a NaN, which shows in whatever is computed from it.
 Tensor Garbage(DType dtype, Shape shape) {
   Tensor tensor = OnGuardedPages(Must(Tensor::Zeros(dtype, std::move(shape))), /*writable=*/true);
   if (dtype != DType::kString && tensor.size() > 0)
@@ -36,7 +44,8 @@ class GuardedPacking final : public PackContext {
   }
 };
 
-// With `random` it cuts loops anywhere and runs the last range first.
+// With `random`, it cuts loops at random points and runs the ranges in reverse order. Without, it
+// runs each loop as one range.
 class CuttingContext final : public SerialContext {
  public:
   CuttingContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
@@ -44,6 +53,7 @@ class CuttingContext final : public SerialContext {
       : SerialContext(node, inputs, outputs, scratch), random_(random) {}
 
   void ParallelFor(int64_t count, double, absl::FunctionRef<void(int64_t, int64_t)> body) override {
+    loop_items.push_back(count);
     for (int64_t end = count; end > 0;) {
       const int64_t length = random_ != nullptr ? random_->Int(1, count / 2 + 1) : count;
       const int64_t begin = std::max<int64_t>(end - length, 0);
@@ -59,6 +69,8 @@ class CuttingContext final : public SerialContext {
     });
   }
 
+  std::vector<int64_t> loop_items;
+
  private:
   Random* random_;
 };
@@ -70,6 +82,12 @@ class KernelTrial {
     GuardedPacking packing(planned, isa);
     kernel_ = Must(PackKernel(packing));
     bound_ = Must(BindKernel(*kernel_, actual_.view()));
+  }
+
+  std::string_view name() const { return bound_->name(); }
+
+  std::vector<OpData> RunWhole(std::vector<int64_t>& loop_items) const {
+    return RunOnce(nullptr, std::nullopt, &loop_items);
   }
 
   std::vector<OpData> RunEveryWay() const {
@@ -94,17 +112,18 @@ class KernelTrial {
   }
 
  private:
-  std::vector<OpData> RunOnce(Random* random, std::optional<size_t> in_place) const {
+  std::vector<OpData> RunOnce(Random* random, std::optional<size_t> in_place,
+                              std::vector<int64_t>* loop_items = nullptr) const {
     const NodeView node = actual_.view();
     std::vector<OpData> operands(inputs_.size());
-    std::vector<OpData*> slots;
+    std::vector<OpData*> pointers;
     for (size_t i = 0; i < inputs_.size(); ++i) {
       if (const Tensor* tensor = inputs_[i]->Get<Tensor>()) {
         operands[i] = HasOperand(kernel_->packed_operands, i)
                           ? Tensor::Wrap(tensor->dtype(), tensor->shape(), nullptr)
                           : OnGuardedPages(*tensor, i == in_place);
       }
-      slots.push_back(&operands[i]);
+      pointers.push_back(&operands[i]);
     }
     std::vector<OpData> outputs;
     for (int i = 0; i < node.num_outputs(); ++i) {
@@ -117,9 +136,10 @@ class KernelTrial {
       output = Tensor::Wrap(output.dtype(), output.shape(), operand->data(), operand);
     }
     Tensor scratch = GarbageLines(bound_->scratch_bytes);
-    CuttingContext context(node.node(), slots, absl::MakeSpan(outputs),
+    CuttingContext context(node.node(), pointers, absl::MakeSpan(outputs),
                            scratch.mutable_data<std::byte>(), random);
     if (!HasOnlyEmptyOutputs(node)) REQUIRE_OK(bound_->Run(context));
+    if (loop_items != nullptr) *loop_items = context.loop_items;
     return outputs;
   }
 
@@ -129,9 +149,15 @@ class KernelTrial {
   std::unique_ptr<BoundKernel> bound_;
 };
 
-// On reference kernels if there is no `isa`.
+using RunNode = absl::FunctionRef<std::vector<OpData>(const NodeView&, absl::Span<OpData* const>)>;
+
+std::vector<OpData> RunReference(const NodeView& node, absl::Span<OpData* const> operands) {
+  return Must(EvaluateNode(node, operands, kHighestLimits));
+}
+
+// Only nodes that have a kernel go to `run`.
 std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor>& inputs,
-                                  std::optional<Isa> isa) {
+                                  RunNode run) {
   std::vector<OpData> values(graph.values.size());
   for (size_t id = 0; id < values.size(); ++id) {
     if (graph.values[id].is_constant()) values[id] = graph.values[id].constant;
@@ -144,9 +170,8 @@ std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor
     for (const ValueId id : node.inputs)
       operands.push_back(id == kNoValue ? &left_out : &values[id]);
     const NodeView view = NodeView::In(graph.values, node);
-    std::vector<OpData> outputs = isa && node.op != nullptr && !node.op->view
-                                      ? KernelTrial(view, operands, *isa).RunEveryWay()
-                                      : Must(EvaluateNode(view, operands, kHighestLimits));
+    std::vector<OpData> outputs =
+        node.op != nullptr && !node.op->view ? run(view, operands) : RunReference(view, operands);
     for (size_t i = 0; i < outputs.size(); ++i) values[node.outputs[i]] = std::move(outputs[i]);
   }
   std::vector<Tensor> outputs;
@@ -154,22 +179,86 @@ std::vector<Tensor> RunNodeByNode(const GraphIr& graph, const std::vector<Tensor
   return outputs;
 }
 
+const simd::Entry* EntryThatPacks(const NodeView& node, Isa isa) {
+  GuardedPacking packing(node, isa);
+  for (const simd::Entry& entry : simd::Entries()) {
+    if (Must(entry.TryPack(packing)) != nullptr) return &entry;
+  }
+  return nullptr;
+}
+
+// The instruction sets that this machine can run. The first call reports the others.
+const std::vector<Isa>& TestableIsas() {
+  static const std::vector<Isa> isas = [] {
+    std::vector<Isa> supported = SupportedIsas();
+    for (const Isa isa : CompiledIsas()) {
+      if (std::ranges::count(supported, isa) > 0) continue;
+      std::puts(
+          Cat("UNTESTED: the kernels for ", isa.name(), ", which this machine lacks").c_str());
+    }
+    return supported;
+  }();
+  return isas;
+}
+
 }  // namespace
 
 void CheckKernels(const Graph& graph, const std::vector<Tensor>& inputs, double tolerance) {
   const std::vector<Tensor> expected = Must(Interpret(graph, inputs));
   const GraphIr optimized = Optimized(graph);
-  std::vector<std::optional<Isa>> isas = {std::nullopt};
+  const auto check = [&](std::string_view kernels, RunNode run) {
+    INFO(OpNames(optimized) << " on " << kernels);
+    const std::vector<Tensor> actual = RunNodeByNode(optimized, inputs, run);
+    for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i], expected[i], tolerance);
+  };
+  check("reference kernels", RunReference);
   const bool may_use_vnni = std::ranges::any_of(
       optimized.nodes, [](const Node& node) { return node.op != nullptr && node.op->float_form; });
-  for (const Isa isa : SupportedIsas()) {
-    if (may_use_vnni || !isa.has_vnni) isas.emplace_back(isa);
+  for (const Isa isa : TestableIsas()) {
+    if (isa.has_vnni && !may_use_vnni) continue;
+    check(isa.name(), [&](const NodeView& node, absl::Span<OpData* const> operands) {
+      const KernelTrial trial(node, operands, isa);
+      INFO("the kernel is " << trial.name());
+      ExpectKernels::Note(isa, trial.name());
+      return trial.RunEveryWay();
+    });
   }
-  for (const std::optional<Isa> isa : isas) {
-    INFO(OpNames(optimized) << " on " << (isa ? isa->name() : "reference kernels"));
-    const std::vector<Tensor> actual = RunNodeByNode(optimized, inputs, isa);
-    for (size_t i = 0; i < expected.size(); ++i) CHECK_CLOSE(actual[i], expected[i], tolerance);
+}
+
+std::vector<KernelUse> SurveyKernels(const Graph& graph, const std::vector<Tensor>& inputs,
+                                     Isa isa) {
+  std::vector<KernelUse> uses;
+  RunNodeByNode(Optimized(graph), inputs,
+                [&](const NodeView& node, absl::Span<OpData* const> operands) {
+                  const KernelTrial trial(node, operands, isa);
+                  uses.push_back({trial.name(), EntryThatPacks(node, isa)});
+                  return trial.RunWhole(uses.back().loop_items);
+                });
+  return uses;
+}
+
+ExpectKernels::ExpectKernels(std::initializer_list<std::string_view> names) : expected_(names) {
+  REQUIRE(current_expectation == nullptr);
+  current_expectation = this;
+}
+
+ExpectKernels::~ExpectKernels() {
+  current_expectation = nullptr;
+  if (used_on_isa_.empty()) FAIL_CHECK("no kernel ran");
+  for (const auto& [isa, used] : used_on_isa_) {
+    if (isa == "baseline") continue;
+    for (const std::string_view name : expected_) {
+      if (name == "reference" || used.contains(name)) continue;
+      FAIL_CHECK(Cat("the kernel '", name, "' never ran on ", isa));
+    }
+    if (used.contains("reference") && !expected_.contains("reference")) {
+      FAIL_CHECK(Cat("a node fell back to its reference kernel on ", isa));
+    }
   }
+}
+
+void ExpectKernels::Note(Isa isa, std::string_view kernel) {
+  if (current_expectation != nullptr) current_expectation->used_on_isa_[isa.name()].insert(kernel);
 }
 
 }  // namespace troupe::test

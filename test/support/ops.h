@@ -13,9 +13,9 @@
 
 namespace troupe::test {
 
-// One operator on the interpreter. `Tensor()` leaves an operand out. It is built with constant
-// operands, and again with inputs of known shapes, of unknown dimensions and of unknown rank; the
-// test fails unless all agree, so each call tests inference too.
+// Runs one operator on the interpreter; `Tensor()` leaves an operand out. The node is built four
+// times: with constant operands, and with inputs of known shape, of known rank and of unknown rank.
+// The test fails unless all four agree, so each call also tests inference.
 absl::StatusOr<std::vector<Tensor>> TryOp(std::string_view op, const std::vector<Tensor>& inputs,
                                           const Attributes& attributes = {});
 // Its first output; an error ends the test.
@@ -31,11 +31,12 @@ GraphIr Optimized(const Graph& graph);
 // Its nodes' operators in order, as "Conv Add Relu".
 std::string OpNames(const GraphIr& graph);
 
-// Holds the optimised graph, on the fast kernels of each instruction set that the CPU has, to the
-// interpreter, within `tolerance` as in CHECK_CLOSE. Operands lie against guard pages; outputs and
+// Checks that the optimised graph gives the interpreter's results, within `tolerance` as in
+// CHECK_CLOSE: first on reference kernels, which covers those of fused nodes, and then on the fast
+// kernels of each instruction set that the CPU has. Operands end at guard pages, and outputs and
 // scratch start as garbage. Each kernel runs whole, then cut into random ranges, then in place if
-// it allows that, and must give the same bits each time. Fused nodes' reference kernels are checked
-// too.
+// it allows that, and must give the same bits each time. To assert which kernels ran, see
+// kernel_check.h.
 void CheckKernels(const Graph& graph, const std::vector<Tensor>& inputs, double tolerance = 0);
 // The same for one operator, with the operands in `constant_operands` (see Operands) as constants.
 void CheckKernels(std::string_view op, const std::vector<Tensor>& inputs,

@@ -1,4 +1,4 @@
-// Rough times, by which a convolution's method is chosen when it is packed.
+// Rough time estimates, used at pack time to choose a convolution's algorithm.
 #ifndef TROUPE_KERNELS_SIMD_CONV_CONV_COSTS_H_
 #define TROUPE_KERNELS_SIMD_CONV_CONV_COSTS_H_
 
@@ -12,10 +12,11 @@
 
 namespace troupe::simd {
 
-inline constexpr double kWinogradTransformNs = 0.06;  // For one value.
+inline constexpr double kWinogradTransformNs = 0.06;  // To transform one value.
 
-// Weights come from beyond the core's own caches, mostly while it computes. Winograd's algorithm
-// trades arithmetic for more of them.
+// Adds the cost of fetching `weights` floats to an arithmetic time. Weights come from beyond the
+// core's own caches, and most of the fetching overlaps with the arithmetic. It matters here because
+// Winograd's algorithm saves arithmetic at the price of larger weights.
 inline double WithFetching(double arithmetic_ns, int64_t weights) {
   const double fetch_ns = 0.3 * static_cast<double>(weights);
   return std::max(arithmetic_ns, fetch_ns) + fetch_ns / 6;
@@ -26,7 +27,8 @@ inline double DirectConvNs(Isa isa, const Shape& weights, double pixels) {
   return WithFetching(direct.row_ns() * pixels, direct.packed_size());
 }
 
-// Where the size is not known yet: deeper layers have more filters, and smaller images.
+// The size of the output along `axis`, or a guess if it is not known yet. The guess relies on
+// deeper layers having more output channels and smaller images.
 inline int64_t LikelyOutputSize(const NodeView& node, int axis) {
   const Dims& dims = *node.output(0).dims;
   if (dims[axis].is_constant()) return dims[axis].size();

@@ -3,15 +3,17 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "graph/base/dims.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/common/operands.h"
+#include "kernels/simd/conv/algorithms.h"
 #include "kernels/simd/conv/depthwise_tiles.h"
-#include "kernels/simd/conv/layer.h"
-#include "kernels/simd/conv/pixel_blocks.h"
 #include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/gemm/layer.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -74,7 +76,7 @@ class DepthwiseFilter {
   int64_t taps_;
 };
 
-class BoundDepthwise final : public BoundMethod {
+class BoundDepthwise final : public BoundAlgorithm {
  public:
   BoundDepthwise(const DepthwiseFilter& filter, const NodeView& node)
       : filter_(filter),
@@ -101,16 +103,17 @@ class BoundDepthwise final : public BoundMethod {
   PixelBlocks blocks_;
 };
 
-class Depthwise final : public Method {
+class Depthwise final : public LayerAlgorithm {
  public:
   explicit Depthwise(const DepthwiseFilter& filter) : filter_(filter) {}
 
+  std::string_view name() const override { return "depthwise"; }
   std::string layout() const override { return "depthwise"; }
   int64_t packed_size() const override { return filter_.packed_size(); }
   void Pack(WeightsOf weights, float* packed) const override {
     filter_.Pack(weights(kLayerWeights), packed);
   }
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
     return std::make_unique<BoundDepthwise>(filter_, node);
   }
 
@@ -119,7 +122,7 @@ class Depthwise final : public Method {
 };
 
 // Each block of the depthwise result goes to the thread's scratch, and from there into the product.
-class BoundSeparable final : public BoundMethod {
+class BoundSeparable final : public BoundAlgorithm {
  public:
   BoundSeparable(const DepthwiseFilter& filter, const Gemm& gemm, const NodeView& node)
       : filter_(filter),
@@ -164,20 +167,21 @@ class BoundSeparable final : public BoundMethod {
   PixelBlocks blocks_;
 };
 
-class Separable final : public Method {
+class Separable final : public LayerAlgorithm {
  public:
   Separable(const DepthwiseFilter& filter, const Gemm& gemm) : filter_(filter), gemm_(gemm) {}
 
   uint32_t weight_operands() const override { return Operands(kLayerWeights, kPointwiseWeights); }
+  std::string_view name() const override { return "separable"; }
   std::string layout() const override { return "separable"; }
   int64_t packed_size() const override { return filter_.packed_size() + gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
     filter_.Pack(weights(kLayerWeights), packed);
-    gemm_.PackColumns(weights(kPointwiseWeights), gemm_.depth(), packed + filter_.packed_size());
+    gemm_.PackColumns(weights(kPointwiseWeights), gemm_.K(), packed + filter_.packed_size());
   }
 
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
     return std::make_unique<BoundSeparable>(filter_, gemm_, node);
   }
 
@@ -188,13 +192,13 @@ class Separable final : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> DepthwiseMethod(Isa isa, const NodeView& node) {
+std::unique_ptr<LayerAlgorithm> DepthwiseAlgorithm(Isa isa, const NodeView& node) {
   const Shape weights = node.input_shape(kLayerWeights);
   if (!IsDepthwiseConv(node.attributes(), weights)) return nullptr;
   return std::make_unique<Depthwise>(DepthwiseFilter(isa, weights));
 }
 
-std::unique_ptr<Method> SeparableMethod(Isa isa, const NodeView& node) {
+std::unique_ptr<LayerAlgorithm> SeparableAlgorithm(Isa isa, const NodeView& node) {
   const Shape pointwise = node.input_shape(kPointwiseWeights);
   return std::make_unique<Separable>(DepthwiseFilter(isa, node.input_shape(kLayerWeights)),
                                      Gemm(isa, pointwise.back(), pointwise.front()));

@@ -18,7 +18,8 @@ namespace {
 // A tile is one vector of channels at neighbouring pixels of a line.
 constexpr int kTilePixels = 8;
 
-// Walks along an input line. Its address is a number, since it also passes over the padding.
+// Steps along an input line. The address is kept as an integer, because it also passes over the
+// padding, where a pointer would be out of bounds.
 class PixelWalk {
  public:
   HWY_INLINE PixelWalk(const float* origin, int64_t offset)
@@ -27,14 +28,16 @@ class PixelWalk {
   HWY_INLINE const float* pixel() const { return reinterpret_cast<const float*>(address_); }
   HWY_INLINE void Advance(int64_t floats) {
     address_ += floats * sizeof(float);
-    asm("" : "+r"(address_));  // Or the compiler works out every address ahead, and spills them.
+    // Stops the compiler from computing all addresses ahead of time and spilling them.
+    asm("" : "+r"(address_));
   }
 
  private:
   uintptr_t address_;
 };
 
-// Which positions under a tile, counted from its first, hold pixels: all, or a range.
+// These predicates say whether a position under a tile, counted from the tile's first, is a real
+// pixel and not padding.
 struct AllInside {
   HWY_INLINE bool operator()(int64_t) const { return true; }
 };
@@ -45,7 +48,8 @@ struct SomeInside {
   int64_t end;
 };
 
-// A line of the window, of a common size. Each pixel is loaded once, for all sums that need it.
+// Accumulates one line of a window whose size and stride are known at compile time. Each pixel is
+// loaded once and added to all the sums that need it.
 template <int kSize, int kStride>
 class SlidingTaps {
  public:
@@ -74,7 +78,7 @@ class SlidingTaps {
   int64_t channels_;
 };
 
-// A line of any window.
+// Accumulates one line of a window of any size, stride and dilation.
 class AnyTaps {
  public:
   HWY_INLINE explicit AnyTaps(const DepthwiseLine& line)
@@ -100,7 +104,7 @@ class AnyTaps {
   WindowAxis axis_;
 };
 
-// All channels of `count` pixels from `column` on.
+// Computes `count` neighbouring output pixels from `column` on, one vector of channels at a time.
 template <class Taps, int kPixels, class Inside, class Lanes>
 HWY_INLINE void ConvolveTiles(const DepthwiseLine& line, int64_t column, int64_t count,
                               Inside inside, Lanes lanes) {
@@ -143,7 +147,7 @@ void ConvolveLine(const DepthwiseLine& line) {
   [[maybe_unused]] const auto is = [&](int size, int stride) {
     return line.width.size == size && line.width.stride == stride && line.width.dilation == 1;
   };
-  if constexpr (HWY_NATIVE_FMA) {  // Older CPUs are not worth the code.
+  if constexpr (HWY_NATIVE_FMA) {  // CPUs without FMA are too rare to justify this much code.
     if (is(3, 1)) return ConvolveWith<SlidingTaps<3, 1>>(line);
     if (is(3, 2)) return ConvolveWith<SlidingTaps<3, 2>>(line);
     if (is(5, 1)) return ConvolveWith<SlidingTaps<5, 1>>(line);
@@ -168,7 +172,8 @@ namespace troupe::simd {
 HWY_EXPORT(TargetDepthwiseTiles);
 
 const DepthwiseTiles& DepthwiseTiles::For(Isa isa, int64_t channels) {
-  // Full vectors of eight lanes need no masks, and never straddle cache lines.
+  // With so few channels AVX2 is quicker than AVX-512: eight of them fill its vectors, which need
+  // no masks and never straddle a cache line.
   if (isa.highway_target <= HWY_AVX3 && (HWY_TARGETS & HWY_AVX2) != 0 && channels <= 8)
     isa = {HWY_AVX2};
   return *TROUPE_FOR_ISA(isa, TargetDepthwiseTiles)();

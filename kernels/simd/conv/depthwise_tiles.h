@@ -10,20 +10,22 @@
 
 namespace troupe::simd {
 
-// Part of one line of output. Lines of the window that lie in the padding have been left out.
+// Describes part of one line of the output. Lines of the window that lie on the padding have been
+// left out.
 struct DepthwiseLine {
   const float* input;  // The start of the first line under the window.
   int64_t line_stride;
   int64_t lines;
-  // [vector][tap][lane], at the first of those lines. If the channels fill a vector or more, the
-  // last vector ends with them, and so may overlap the one before.
+  // Packed as [vector of channels][tap][lane], and pointing at the first of those lines. If the
+  // channels fill at least one vector, the last vector is aligned to their end, so it may overlap
+  // the one before.
   const float* weights;
   int64_t taps;
   int64_t channels;
   WindowAxis width;
   WindowAxis::Range interior;  // width.Interior()
   WindowAxis::Range columns;
-  Epilogue out;  // At the first column.
+  Epilogue out;  // Points at the first of `columns`.
 };
 
 struct DepthwiseTiles {

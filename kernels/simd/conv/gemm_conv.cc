@@ -6,14 +6,17 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
-#include "kernels/simd/conv/layer.h"
-#include "kernels/simd/conv/pixel_blocks.h"
+#include "kernels/simd/conv/algorithms.h"
 #include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/gemm/layer.h"
+#include "kernels/simd/gemm/matmul.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 
 namespace troupe::simd {
 namespace {
@@ -46,14 +49,14 @@ bool ReachesPadding(const WindowAxis& axis) {
   return axis.Source(0, 0) < 0 || axis.Source(axis.output - 1, axis.size - 1) >= axis.input;
 }
 
-class BoundGemmConv final : public BoundMethod {
+class BoundGemmConv final : public BoundAlgorithm {
  public:
-  BoundGemmConv(const Gemm& gemm, int64_t run_taps, const NodeView& node)
+  BoundGemmConv(const Gemm& gemm, int64_t segment_taps, const NodeView& node)
       : gemm_(gemm),
         groups_(attr::kGroups.Of(node)),
         channels_(node.input_shape(kLayerInput).back()),
         activation_(Activation::Of(node.attributes())),
-        skips_taps_(gemm.CanSkipRuns() && !AllEqual(attr::kDilations.Of(node), 1)),
+        skips_taps_(gemm.CanSkipSegments() && !AllEqual(attr::kDilations.Of(node), 1)),
         window_(TrimmedWindow(WindowOf(node), skips_taps_).window),
         blocks_(node.input_shape(kLayerInput).front(), window_, MaxBlockPixels()),
         padded_(std::ranges::any_of(window_, ReachesPadding)) {
@@ -61,7 +64,7 @@ class BoundGemmConv final : public BoundMethod {
     const auto& [depth, height, width] = window_;
     line_stride_ = channels_ * (padded_ ? Covered(width, blocks_.max_columns()) : width.input);
     plane_stride_ = line_stride_ * (padded_ ? Covered(height, blocks_.max_lines()) : height.input);
-    ListRuns(WindowOf(node), run_taps);
+    ListSegments(WindowOf(node), segment_taps);
   }
 
   void Run(KernelContext& context, const float* packed) const override {
@@ -89,22 +92,23 @@ class BoundGemmConv final : public BoundMethod {
 
  private:
   // The Gemm has a run for each of the whole window's taps, or for each of its lines.
-  void ListRuns(const Window& whole, int64_t run_taps) {
+  void ListSegments(const Window& whole, int64_t segment_taps) {
     const auto& [depth, height, width] = window_;
     const auto [z0, y0, x0] = TrimmedWindow(whole, skips_taps_).first_tap;
     const auto has = [](const WindowAxis& axis, int64_t tap) {
       return tap >= 0 && tap < axis.size;
     };
-    if (skips_taps_) runs_of_line_tap_.resize(height.size);
+    if (skips_taps_) segments_of_line_tap_.resize(height.size);
     for (int64_t z = -z0; z < whole[0].size - z0; ++z) {
       for (int64_t y = -y0; y < whole[1].size - y0; ++y) {
-        for (int64_t x = -x0; x < whole[2].size - x0; x += run_taps) {
+        for (int64_t x = -x0; x < whole[2].size - x0; x += segment_taps) {
           const bool is_kept = has(depth, z) && has(height, y) && has(width, x);
-          if (skips_taps_ && is_kept) runs_of_line_tap_[y] |= uint64_t{1} << run_offsets_.size();
-          run_offsets_.push_back(!is_kept ? 0
-                                          : z * depth.dilation * plane_stride_ +
-                                                y * height.dilation * line_stride_ +
-                                                x * width.dilation * channels_);
+          if (skips_taps_ && is_kept)
+            segments_of_line_tap_[y] |= uint64_t{1} << segment_offsets_.size();
+          segment_offsets_.push_back(!is_kept ? 0
+                                              : z * depth.dilation * plane_stride_ +
+                                                    y * height.dilation * line_stride_ +
+                                                    x * width.dilation * channels_);
         }
       }
     }
@@ -126,18 +130,18 @@ class BoundGemmConv final : public BoundMethod {
     }
   }
 
-  uint64_t SkippedRuns(Range line_taps) const {
+  uint64_t SkippedSegments(Range line_taps) const {
     if (!skips_taps_) return 0;
-    uint64_t skipped = ~uint64_t{0} >> (64 - run_offsets_.size());
+    uint64_t skipped = ~uint64_t{0} >> (64 - segment_offsets_.size());
     for (int64_t tap = line_taps.begin; tap < line_taps.end; ++tap)
-      skipped &= ~runs_of_line_tap_[tap];
+      skipped &= ~segments_of_line_tap_[tap];
     return skipped;
   }
 
   int64_t MaxBlockPixels() const {
     constexpr int64_t kBlockInputFloats = 48 * 1024;
     const int64_t per_pixel = channels_ * window_[1].stride * window_[2].stride;
-    const int64_t most = (gemm_.columns() == 1 ? 512 : 32) * Gemm::kRowGrain;
+    const int64_t most = (gemm_.N() == 1 ? 512 : 32) * Gemm::kRowGrain;
     return std::clamp(kBlockInputFloats / per_pixel, 2 * Gemm::kRowGrain, most);
   }
 
@@ -162,8 +166,8 @@ class BoundGemmConv final : public BoundMethod {
             .stride = width.stride * channels_,
             .line_size = block.columns.size(),
             .line_stride = height.stride * line_stride_,
-            .run_offsets = run_offsets_.data(),
-            .skipped_runs = SkippedRuns(line_taps)};
+            .segment_offsets = segment_offsets_.data(),
+            .skipped_segments = SkippedSegments(line_taps)};
   }
 
   void CopyLine(const PixelBlock& block, const float* input, int64_t z, int64_t y,
@@ -200,8 +204,7 @@ class BoundGemmConv final : public BoundMethod {
 
   void MultiplyGroups(GemmRows rows, const float* packed, const Epilogue& out) const {
     for (int64_t group = 0; group < groups_; ++group) {
-      gemm_.Multiply(rows, packed + group * gemm_.packed_size(),
-                     out.At(0, group * gemm_.columns()));
+      gemm_.Multiply(rows, packed + group * gemm_.packed_size(), out.At(0, group * gemm_.N()));
       rows.data += channels_ / groups_;
     }
   }
@@ -217,36 +220,37 @@ class BoundGemmConv final : public BoundMethod {
   // Of the patch if there is padding, and otherwise of the input.
   int64_t line_stride_;
   int64_t plane_stride_;
-  std::vector<int64_t> run_offsets_;
-  std::vector<uint64_t> runs_of_line_tap_;  // If it skips taps.
+  std::vector<int64_t> segment_offsets_;
+  std::vector<uint64_t> segments_of_line_tap_;  // If it skips taps.
 };
 
-class GemmConv final : public Method {
+class GemmConv final : public LayerAlgorithm {
  public:
-  // `run_taps` taps along a line are contiguous in the input.
-  GemmConv(const Gemm& gemm, int64_t groups, int64_t run_taps)
-      : gemm_(gemm), groups_(groups), run_taps_(run_taps) {}
+  // `segment_taps` taps along a line are contiguous in the input.
+  GemmConv(const Gemm& gemm, int64_t groups, int64_t segment_taps)
+      : gemm_(gemm), groups_(groups), segment_taps_(segment_taps) {}
 
+  std::string_view name() const override { return "gemm conv"; }
   std::string layout() const override {
-    return Cat(groups_, " groups in runs of ", run_taps_, " and ", gemm_.layout());
+    return Cat(groups_, " groups in segments of ", segment_taps_, " and ", gemm_.layout());
   }
   int64_t packed_size() const override { return groups_ * gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
     for (int64_t group = 0; group < groups_; ++group) {
-      gemm_.PackColumns(weights(kLayerWeights) + group * gemm_.columns() * gemm_.depth(),
-                        gemm_.depth(), packed + group * gemm_.packed_size());
+      gemm_.PackColumns(weights(kLayerWeights) + group * gemm_.N() * gemm_.K(), gemm_.K(),
+                        packed + group * gemm_.packed_size());
     }
   }
 
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
-    return std::make_unique<BoundGemmConv>(gemm_, run_taps_, node);
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
+    return std::make_unique<BoundGemmConv>(gemm_, segment_taps_, node);
   }
 
  private:
   Gemm gemm_;
   int64_t groups_;
-  int64_t run_taps_;
+  int64_t segment_taps_;
 };
 
 // The floats that a patch needs for each output pixel, at most.
@@ -263,21 +267,21 @@ double PatchFloatsPerPixel(const Attributes& attributes, const Shape& weights) {
 
 }  // namespace
 
-std::unique_ptr<Method> GemmConvMethod(Isa isa, const NodeView& node) {
+std::unique_ptr<LayerAlgorithm> GemmConvAlgorithm(Isa isa, const NodeView& node) {
   constexpr double kMaxPatchFloatsPerPixel = 1 << 24;
   const Attributes& attributes = node.attributes();
   const Shape weights = node.input_shape(kLayerWeights);
-  if (IsPointwiseConv(attributes, weights)) return DenseMethod(isa, node);
+  if (IsPointwiseConv(attributes, weights)) return DenseAlgorithm(isa, node);
   if (PatchFloatsPerPixel(attributes, weights) > kMaxPatchFloatsPerPixel) return nullptr;
   const int64_t groups = attr::kGroups.Of(attributes);
   const bool contiguous = groups == 1 && AllEqual(attr::kDilations.Of(attributes), 1);
-  const int64_t run_taps = contiguous ? Spatial(weights).back() : 1;
-  const Gemm gemm(isa, run_taps * weights.back(), weights.front() / groups,
-                  Product(Spatial(weights)) / run_taps);
+  const int64_t segment_taps = contiguous ? Spatial(weights).back() : 1;
+  const Gemm gemm(isa, segment_taps * weights.back(), weights.front() / groups,
+                  Product(Spatial(weights)) / segment_taps);
   const bool slides =
       weights.front() == 1 && weights.back() == 1 && AllEqual(attr::kStrides.Of(attributes), 1);
   return std::make_unique<GemmConv>(slides ? gemm.ForSlidingRows() : SuitedToRows(gemm, node),
-                                    groups, run_taps);
+                                    groups, segment_taps);
 }
 
 }  // namespace troupe::simd

@@ -7,22 +7,24 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
+#include "kernels/simd/conv/algorithms.h"
 #include "kernels/simd/conv/conv_costs.h"
-#include "kernels/simd/conv/layer.h"
-#include "kernels/simd/conv/pixel_blocks.h"
-#include "kernels/simd/conv/winograd_tiles.h"
+#include "kernels/simd/conv/winograd_transforms.h"
 #include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/gemm/layer.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-constexpr int64_t kStretch = LineWinogradTiles::kOutputs;
+constexpr int64_t kLineTile = LineWinogradTransforms::kOutputs;
 
 // The weights are packed as [strip][place], each with a depth of [line][piece][channel].
 struct LinePlan {
@@ -32,18 +34,20 @@ struct LinePlan {
         width(weights[upright ? 1 : weights.size() - 2]),
         lines(Product(Spatial(weights)) / width),
         channels(weights.back()),
-        filters(weights.front()),
-        tiles(&LineWinogradTiles::For(isa, width)),
-        pieces(1 + DivideUp(std::max<int64_t>(width - tiles->taps, 0), kStretch)),
-        strips(isa, pieces * channels, filters, /*max_columns=*/64, lines) {}
+        output_channels(weights.front()),
+        transforms(&LineWinogradTransforms::For(isa, width)),
+        pieces(1 + DivideUp(std::max<int64_t>(width - transforms->taps, 0), kLineTile)),
+        strips(isa, pieces * channels, output_channels, /*max_columns=*/64, lines) {}
 
-  int64_t places() const { return tiles->taps + kStretch - 1; }
-  int64_t StripOffset(int64_t strip) const { return places() * strips.Offset(strip); }
-  int64_t packed_size() const { return places() * strips.packed_size(); }
-  double stretch_ns() const {
-    const auto values = static_cast<double>(2 * RoundUp(channels, 16) + RoundUp(filters, 16));
-    return static_cast<double>(places()) *
-           (Gemm(isa, pieces * channels, filters, lines).row_ns() + kWinogradTransformNs * values);
+  int64_t positions() const { return transforms->taps + kLineTile - 1; }
+  int64_t StripOffset(int64_t strip) const { return positions() * strips.Offset(strip); }
+  int64_t packed_size() const { return positions() * strips.packed_size(); }
+  double tile_ns() const {
+    const auto values =
+        static_cast<double>(2 * RoundUp(channels, 16) + RoundUp(output_channels, 16));
+    return static_cast<double>(positions()) *
+           (Gemm(isa, pieces * channels, output_channels, lines).row_ns() +
+            kWinogradTransformNs * values);
   }
 
   Isa isa;
@@ -51,13 +55,13 @@ struct LinePlan {
   int64_t width;  // Of the window, like `lines`.
   int64_t lines;
   int64_t channels;
-  int64_t filters;
-  const LineWinogradTiles* tiles;
+  int64_t output_channels;
+  const LineWinogradTransforms* transforms;
   int64_t pieces;
   GemmStrips strips;
 };
 
-class BoundLineWinograd final : public BoundMethod {
+class BoundLineWinograd final : public BoundAlgorithm {
  public:
   BoundLineWinograd(const LinePlan& plan, const NodeView& node)
       : plan_(plan),
@@ -65,18 +69,18 @@ class BoundLineWinograd final : public BoundMethod {
         height_(WindowOf(node)[plan.upright ? 2 : 1]),
         width_(WindowOf(node)[plan.upright ? 1 : 2]),
         images_(node.input_shape(kLayerInput).front()),
-        stretches_(DivideUp(std::max<int64_t>(width_.output, 1), kStretch)),
-        block_stretches_(std::min(EvenPiece(stretches_, BlockRows(), /*grain=*/6), stretches_)),
+        tiles_across_(DivideUp(std::max<int64_t>(width_.output, 1), kLineTile)),
+        block_tiles_(std::min(EvenPiece(tiles_across_, BlockRows(), /*grain=*/6), tiles_across_)),
         block_lines_(EvenPiece(std::max<int64_t>(height_.output, 1),
-                               std::max<int64_t>(BlockRows() / stretches_, 1))),
-        line_stride_((block_stretches_ + plan.pieces - 1) * plan.channels),
+                               std::max<int64_t>(BlockRows() / tiles_across_, 1))),
+        line_stride_((block_tiles_ + plan.pieces - 1) * plan.channels),
         input_stride_(InOddCacheLines(InputLines(block_lines_) * line_stride_)),
         product_width_(RoundUp(plan.strips.width(), 16)),
-        product_stride_(InOddCacheLines(block_lines_ * block_stretches_ * product_width_)),
-        block_ns_(plan.stretch_ns() * static_cast<double>(block_lines_ * block_stretches_)) {
+        product_stride_(InOddCacheLines(block_lines_ * block_tiles_ * product_width_)),
+        block_ns_(plan.tile_ns() * static_cast<double>(block_lines_ * block_tiles_)) {
     may_overwrite_residual = true;
     for (int64_t y = 0; y < plan.lines; ++y) {
-      run_offsets_.push_back(y * line_stride_);
+      segment_offsets_.push_back(y * line_stride_);
     }
   }
 
@@ -84,11 +88,11 @@ class BoundLineWinograd final : public BoundMethod {
     const float* input = context.input(kLayerInput).data<float>();
     const Epilogue out = Epilogue::OfLayer(context, activation_);
     const int64_t blocks =
-        images_ * DivideUp(height_.output, block_lines_) * DivideUp(stretches_, block_stretches_);
+        images_ * DivideUp(height_.output, block_lines_) * DivideUp(tiles_across_, block_tiles_);
     const int64_t strips = plan_.strips.count();
     context.ParallelForWithScratch(
         blocks * strips, block_ns_ / static_cast<double>(strips),
-        plan_.places() * (input_stride_ + product_stride_) * sizeof(float),
+        plan_.positions() * (input_stride_ + product_stride_) * sizeof(float),
         [&](int64_t begin, int64_t end, std::byte* scratch) {
           auto* inputs = reinterpret_cast<float*>(scratch);
           for (int64_t item = begin; item < end; ++item) {
@@ -102,61 +106,61 @@ class BoundLineWinograd final : public BoundMethod {
  private:
   // As many as keep the transformed input in the second-level cache.
   int64_t BlockRows() const {
-    return std::clamp<int64_t>(48 * 1024 / (plan_.places() * plan_.channels), 48, 288);
+    return std::clamp<int64_t>(48 * 1024 / (plan_.positions() * plan_.channels), 48, 288);
   }
 
   int64_t InputLines(int64_t lines) const { return lines + plan_.lines - 1; }
 
   // Its columns count stretches.
   PixelBlock BlockAt(int64_t index) const {
-    const int64_t across = DivideUp(stretches_, block_stretches_);
+    const int64_t across = DivideUp(tiles_across_, block_tiles_);
     const int64_t down = DivideUp(height_.output, block_lines_);
     const int64_t image = index / across / down;
     const int64_t y = index / across % down * block_lines_;
-    const int64_t x = index % across * block_stretches_;
+    const int64_t x = index % across * block_tiles_;
     return {.image = image,
             .lines = {y, std::min(y + block_lines_, height_.output)},
-            .columns = {x, std::min(x + block_stretches_, stretches_)},
-            .first_pixel = (image * height_.output + y) * width_.output + x * kStretch};
+            .columns = {x, std::min(x + block_tiles_, tiles_across_)},
+            .first_pixel = (image * height_.output + y) * width_.output + x * kLineTile};
   }
 
-  void TransformInput(const PixelBlock& block, const float* input, float* places) const {
+  void TransformInput(const PixelBlock& block, const float* input, float* positions) const {
     for (int64_t line = 0; line < InputLines(block.lines.size()); ++line) {
       const int64_t y = height_.Source(block.lines.begin, 0) + line;
       const bool inside = y >= 0 && y < height_.input;
       const int64_t first_pixel = inside ? (block.image * height_.input + y) * width_.input : 0;
-      plan_.tiles->transform_input({.pixels = input + first_pixel * plan_.channels,
-                                    .width = inside ? width_.input : 0,
-                                    .channels = plan_.channels,
-                                    .first = width_.Source(block.columns.begin * kStretch, 0),
-                                    .stretches = block.columns.size() + plan_.pieces - 1},
-                                   places + line * line_stride_, input_stride_);
+      plan_.transforms->transform_input({.pixels = input + first_pixel * plan_.channels,
+                                         .width = inside ? width_.input : 0,
+                                         .channels = plan_.channels,
+                                         .first = width_.Source(block.columns.begin * kLineTile, 0),
+                                         .tiles = block.columns.size() + plan_.pieces - 1},
+                                        positions + line * line_stride_, input_stride_);
     }
   }
 
   void Convolve(const PixelBlock& block, int64_t strip, float* inputs, const float* packed,
                 const Epilogue& out) const {
     const Gemm& gemm = plan_.strips.gemm(strip);
-    float* products = inputs + plan_.places() * input_stride_;
-    for (int64_t place = 0; place < plan_.places(); ++place) {
-      gemm.Multiply({.data = inputs + place * input_stride_,
+    float* products = inputs + plan_.positions() * input_stride_;
+    for (int64_t position = 0; position < plan_.positions(); ++position) {
+      gemm.Multiply({.data = inputs + position * input_stride_,
                      .count = block.pixels(),
                      .stride = plan_.channels,
                      .line_size = block.columns.size(),
                      .line_stride = line_stride_,
-                     .run_offsets = run_offsets_.data()},
-                    packed + plan_.StripOffset(strip) + place * gemm.packed_size(),
-                    {products + place * product_stride_, product_width_});
+                     .segment_offsets = segment_offsets_.data()},
+                    packed + plan_.StripOffset(strip) + position * gemm.packed_size(),
+                    {products + position * product_stride_, product_width_});
     }
     const int64_t pixels =
-        std::min(block.columns.end * kStretch, width_.output) - block.columns.begin * kStretch;
+        std::min(block.columns.end * kLineTile, width_.output) - block.columns.begin * kLineTile;
     for (int64_t line = 0; line < block.lines.size(); ++line) {
       const Epilogue to =
           out.At(block.first_pixel + line * width_.output, strip * plan_.strips.width());
-      plan_.tiles->transform_output(products + line * block.columns.size() * product_width_,
-                                    product_stride_, product_width_,
-                                    {.out = to, .columns = pixels, .channels = gemm.columns()});
-      FinishActivation(plan_.isa, to, pixels, gemm.columns());
+      plan_.transforms->transform_output(products + line * block.columns.size() * product_width_,
+                                         product_stride_, product_width_,
+                                         {.out = to, .columns = pixels, .channels = gemm.N()});
+      FinishActivation(plan_.isa, to, pixels, gemm.N());
     }
   }
 
@@ -165,8 +169,8 @@ class BoundLineWinograd final : public BoundMethod {
   WindowAxis height_;
   WindowAxis width_;
   int64_t images_;
-  int64_t stretches_;  // In a line.
-  int64_t block_stretches_;
+  int64_t tiles_across_;  // In a line.
+  int64_t block_tiles_;
   int64_t block_lines_;
   // The scratch has inputs, then products, both as [place][line][stretch][channel].
   int64_t line_stride_;
@@ -174,13 +178,14 @@ class BoundLineWinograd final : public BoundMethod {
   int64_t product_width_;
   int64_t product_stride_;
   double block_ns_;
-  std::vector<int64_t> run_offsets_;
+  std::vector<int64_t> segment_offsets_;
 };
 
-class LineWinograd final : public Method {
+class LineWinograd final : public LayerAlgorithm {
  public:
   explicit LineWinograd(const LinePlan& plan) : plan_(plan) {}
 
+  std::string_view name() const override { return "line winograd"; }
   std::string layout() const override { return Cat("Winograd along ", plan_.width); }
   int64_t packed_size() const override { return plan_.packed_size(); }
 
@@ -189,19 +194,19 @@ class LineWinograd final : public Method {
     for (int64_t strip = 0; strip < plan_.strips.count(); ++strip) {
       const Gemm& gemm = plan_.strips.gemm(strip);
       const int64_t first_line = strip * plan_.strips.width() * plan_.lines;
-      float* places = packed + plan_.StripOffset(strip);
-      for (int64_t tap = 0; tap < plan_.tiles->taps; ++tap) {
-        columns.assign(gemm.columns() * gemm.depth(), 0);
+      float* positions = packed + plan_.StripOffset(strip);
+      for (int64_t tap = 0; tap < plan_.transforms->taps; ++tap) {
+        columns.assign(gemm.N() * gemm.K(), 0);
         CopyTap(weights(kLayerWeights) + first_line * plan_.width * plan_.channels, tap, columns);
-        float* place = places + tap * gemm.packed_size();
-        std::fill_n(place + gemm.packed_size() - 16, 16, 0.f);  // Alignment that packing skips.
-        gemm.PackColumns(columns.data(), gemm.depth(), place);
+        float* position = positions + tap * gemm.packed_size();
+        std::fill_n(position + gemm.packed_size() - 16, 16, 0.f);  // Alignment that packing skips.
+        gemm.PackColumns(columns.data(), gemm.K(), position);
       }
-      plan_.tiles->transform_weights(places, gemm.packed_size());
+      plan_.transforms->transform_weights(positions, gemm.packed_size());
     }
   }
 
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
     return std::make_unique<BoundLineWinograd>(plan_, node);
   }
 
@@ -210,8 +215,8 @@ class LineWinograd final : public Method {
   void CopyTap(const float* lines, int64_t tap, std::vector<float>& columns) const {
     for (int64_t i = 0; i < std::ssize(columns) / plan_.channels; ++i) {
       const int64_t piece = i % plan_.pieces;
-      const int64_t x = piece * kStretch + tap;
-      if (x >= plan_.width || (tap >= kStretch && piece + 1 < plan_.pieces)) continue;
+      const int64_t x = piece * kLineTile + tap;
+      if (x >= plan_.width || (tap >= kLineTile && piece + 1 < plan_.pieces)) continue;
       std::copy_n(lines + (i / plan_.pieces * plan_.width + x) * plan_.channels, plan_.channels,
                   columns.begin() + i * plan_.channels);
     }
@@ -222,7 +227,7 @@ class LineWinograd final : public Method {
 
 }  // namespace
 
-std::unique_ptr<Method> LineWinogradMethod(Isa isa, const NodeView& node) {
+std::unique_ptr<LayerAlgorithm> LineWinogradAlgorithm(Isa isa, const NodeView& node) {
   const Attributes& attributes = node.attributes();
   const Shape weights = node.input_shape(kLayerWeights);
   const std::optional<Dims>& input = node.input(kLayerInput).dims;
@@ -241,7 +246,7 @@ std::unique_ptr<Method> LineWinogradMethod(Isa isa, const NodeView& node) {
   const int along = upright ? 1 : static_cast<int>(weights.size()) - 2;
   const int64_t width = LikelyOutputSize(node, along);
   const auto lines = static_cast<double>(along == 2 ? LikelyOutputSize(node, 1) : 1);
-  const double ns = plan.stretch_ns() * lines * static_cast<double>(DivideUp(width, kStretch));
+  const double ns = plan.tile_ns() * lines * static_cast<double>(DivideUp(width, kLineTile));
   if (WithFetching(ns, plan.packed_size()) >=
       DirectConvNs(isa, weights, lines * static_cast<double>(width))) {
     return nullptr;

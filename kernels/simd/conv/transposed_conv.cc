@@ -1,50 +1,55 @@
-// Transposed convolution, a piece of an output line at a time. Each input line that reaches it is
-// multiplied by a line of the window, and the products add up in scratch.
+// Transposed convolution, computed one piece of an output line at a time. Each input line that
+// contributes to the piece is multiplied by one line of the window, and the products are added up
+// in scratch.
 #include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/common/operands.h"
-#include "kernels/simd/conv/layer.h"
-#include "kernels/simd/conv/pixel_blocks.h"
+#include "kernels/simd/conv/algorithms.h"
 #include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/gemm/layer.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-// Neighbouring taps of one group, no more than the stride. One input pixel sends them to
-// neighbouring outputs, which no other pixel does, so they are the columns of one product.
-struct TapRun {
+// Neighbouring taps of one group, at most as many as the stride. Through them an input pixel
+// reaches neighbouring output pixels, and no two input pixels reach the same one. So they can be
+// the columns of a single matrix product.
+struct TapSegment {
   Gemm gemm;
   int64_t group;
   int64_t first_tap;
   int64_t taps;
-  int64_t offset;  // Among the packed weights of its line of the window.
+  int64_t offset;  // Where its weights start among those of its line of the window.
 };
 
-class TransposedConv final : public Method {
+class TransposedConv final : public LayerAlgorithm {
  public:
-  TransposedConv(Isa isa, const Shape& weights, int64_t groups, int64_t run_taps)
-      : weights_(weights), groups_(groups), run_taps_(run_taps) {
+  TransposedConv(Isa isa, const Shape& weights, int64_t groups, int64_t segment_taps)
+      : weights_(weights), groups_(groups), segment_taps_(segment_taps) {
     const int64_t width = Spatial(weights).back();
     for (int64_t group = 0; group < groups; ++group) {
-      for (int64_t tap = 0; tap < width; tap += run_taps) {
-        const int64_t taps = std::min(run_taps, width - tap);
-        runs_.push_back(
-            {Gemm(isa, weights.back(), taps * filters()), group, tap, taps, line_size_});
-        line_size_ += runs_.back().gemm.packed_size();
+      for (int64_t tap = 0; tap < width; tap += segment_taps) {
+        const int64_t taps = std::min(segment_taps, width - tap);
+        segments_.push_back(
+            {Gemm(isa, weights.back(), taps * group_outputs()), group, tap, taps, line_size_});
+        line_size_ += segments_.back().gemm.packed_size();
       }
     }
   }
 
+  std::string_view name() const override { return "transposed conv"; }
   std::string layout() const override {
-    return Cat(groups_, " transposed groups in runs of ", run_taps_);
+    return Cat(groups_, " transposed groups in segments of ", segment_taps_);
   }
   int64_t packed_size() const override {
     return Product(Spatial(weights_)) / Spatial(weights_).back() * line_size_;
@@ -54,42 +59,44 @@ class TransposedConv final : public Method {
     const float* first = weights(kLayerWeights);
     const int64_t taps = Product(Spatial(weights_));
     for (int64_t line = 0; line < taps; line += Spatial(weights_).back(), packed += line_size_) {
-      for (const TapRun& run : runs_) {
+      for (const TapSegment& segment : segments_) {
         const auto column = [&](int64_t index) {
-          const int64_t filter = run.group * filters() + index % filters();
-          const int64_t tap = line + run.first_tap + index / filters();
-          return first + (filter * taps + tap) * weights_.back();
+          const int64_t output_channel = segment.group * group_outputs() + index % group_outputs();
+          const int64_t tap = line + segment.first_tap + index / group_outputs();
+          return first + (output_channel * taps + tap) * weights_.back();
         };
-        run.gemm.PackColumns(column, packed + run.offset);
+        segment.gemm.PackColumns(column, packed + segment.offset);
       }
     }
   }
 
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
     return std::make_unique<Bound>(*this, node);
   }
 
  private:
-  // The window is that of the convolution being reversed: its inputs are the outputs here.
-  class Bound final : public BoundMethod {
+  // `window_` describes the convolution that this one reverses, so its inputs are the outputs here,
+  // and the other way round.
+  class Bound final : public BoundAlgorithm {
    public:
-    Bound(const TransposedConv& method, const NodeView& node)
-        : method_(method),
+    Bound(const TransposedConv& algorithm, const NodeView& node)
+        : algorithm_(algorithm),
           window_(ResolveTransposedWindow(node.attributes(), Spatial(node.input_shape(kLayerInput)),
-                                          Spatial(method.weights_), Spatial(node.output_shape(0)))),
+                                          Spatial(algorithm.weights_),
+                                          Spatial(node.output_shape(0)))),
           inputs_(node.input_shape(kLayerInput).back()),
-          outputs_(method.weights_.front()),
+          outputs_(algorithm.weights_.front()),
           blocks_(node.output_shape(0).front(), window_,
-                  4 * Gemm::kRowGrain * std::max(method.run_taps_, 256 / outputs_),
+                  4 * Gemm::kRowGrain * std::max(algorithm.segment_taps_, 256 / outputs_),
                   &WindowAxis::input) {
-      for (const TapRun& run : method.runs_) pixel_ns_ += run.gemm.row_ns();
+      for (const TapSegment& segment : algorithm.segments_) pixel_ns_ += segment.gemm.row_ns();
       for (const WindowAxis& axis : window_) pixel_ns_ /= static_cast<double>(axis.stride);
       pixel_ns_ *= static_cast<double>(window_[0].size * window_[1].size);
     }
 
     void Run(KernelContext& context, const float* packed) const override {
-      // A run may stick out at either end of the piece.
-      const int64_t margin = (method_.run_taps_ - 1) * outputs_;
+      // A segment may reach past either end of the piece.
+      const int64_t margin = (algorithm_.segment_taps_ - 1) * outputs_;
       const int64_t floats = blocks_.max_columns() * outputs_ + 2 * margin;
       const float* input = context.input(kLayerInput).data<float>();
       const float* bias = FloatsOrNull(context, kLayerBias);
@@ -129,7 +136,7 @@ class TransposedConv final : public Method {
           const int64_t pixel =
               ((block.image * depth.output + z) * height.output + y) * width.output;
           AddLine(block.columns, input + pixel * inputs_,
-                  packed + (i * height.size + j) * method_.line_size_, sums);
+                  packed + (i * height.size + j) * algorithm_.line_size_, sums);
         }
       }
     }
@@ -137,26 +144,27 @@ class TransposedConv final : public Method {
     void AddLine(WindowAxis::Range columns, const float* input, const float* packed,
                  float* sums) const {
       const WindowAxis& width = window_[2];
-      // How many input pixels take `tap` to somewhere before `column`.
+      // Counts the input pixels whose `tap` lands before `column`.
       const auto before = [&](int64_t column, int64_t tap) {
         return std::clamp<int64_t>(DivideUp(column - width.Source(0, tap), width.stride), 0,
                                    width.output);
       };
-      for (const TapRun& run : method_.runs_) {
-        const int64_t begin = before(columns.begin, run.first_tap + run.taps - 1);
-        const int64_t end = before(columns.end, run.first_tap);
+      for (const TapSegment& segment : algorithm_.segments_) {
+        const int64_t begin = before(columns.begin, segment.first_tap + segment.taps - 1);
+        const int64_t end = before(columns.end, segment.first_tap);
         if (begin >= end) continue;
-        const int64_t column = width.Source(begin, run.first_tap) - columns.begin;
-        Epilogue out = {.output = sums + column * outputs_ + run.group * method_.filters(),
-                        .stride = width.stride * outputs_};
-        out.AddToOutput(run.gemm.columns());
-        run.gemm.Multiply(
-            {input + begin * inputs_ + run.group * run.gemm.depth(), end - begin, inputs_},
-            packed + run.offset, out);
+        const int64_t column = width.Source(begin, segment.first_tap) - columns.begin;
+        Epilogue out = {
+            .output = sums + column * outputs_ + segment.group * algorithm_.group_outputs(),
+            .stride = width.stride * outputs_};
+        out.AddToOutput(segment.gemm.N());
+        segment.gemm.Multiply(
+            {input + begin * inputs_ + segment.group * segment.gemm.K(), end - begin, inputs_},
+            packed + segment.offset, out);
       }
     }
 
-    const TransposedConv& method_;
+    const TransposedConv& algorithm_;
     Window window_;
     int64_t inputs_;  // Channels.
     int64_t outputs_;
@@ -164,19 +172,19 @@ class TransposedConv final : public Method {
     double pixel_ns_ = 0;
   };
 
-  // In each group.
-  int64_t filters() const { return weights_.front() / groups_; }
+  // The output channels of each group.
+  int64_t group_outputs() const { return weights_.front() / groups_; }
 
   Shape weights_;
   int64_t groups_;
-  int64_t run_taps_;
-  std::vector<TapRun> runs_;
+  int64_t segment_taps_;
+  std::vector<TapSegment> segments_;
   int64_t line_size_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Method> TransposedConvMethod(Isa isa, const NodeView& node) {
+std::unique_ptr<LayerAlgorithm> TransposedConvAlgorithm(Isa isa, const NodeView& node) {
   const Attributes& attributes = node.attributes();
   const Shape weights = node.input_shape(kLayerWeights);
   const int64_t groups = attr::kGroups.Of(attributes);

@@ -21,14 +21,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 
-// Integers, bools and the bits of halves are all worked on as Ints.
+// Vector functions see integers, bools and the bits of float16 values all as Ints.
 
-// A mask as bools.
+// Converts a mask to bools: 1 or 0 in each lane.
 HWY_INLINE Ints Truth(hn::Mask<IntTag> mask) {
   return hn::IfThenElseZero(mask, hn::Set(IntTag(), 1));
 }
 HWY_INLINE Ints Truth(hn::Mask<FloatTag> mask) { return Truth(hn::RebindMask(IntTag(), mask)); }
-// Bools as a mask. A file may hold any byte for true.
+// Converts bools to a mask. Any byte but zero is true, since a model file may hold any.
 HWY_INLINE hn::Mask<IntTag> IsTrue(Ints bools) { return hn::Gt(bools, hn::Zero(IntTag())); }
 
 namespace detail {
@@ -84,8 +84,9 @@ HWY_INLINE void StoreAs(PartVector lanes, Ints v, T* to) {
 #endif
 }
 
-// A row of an operand. One that repeats an element is read from a vector of copies, with an index
-// that is masked to zero, so that one loop serves every way of broadcasting.
+// Reads one row of an operand. If the row repeats a single element, it is read from a vector of
+// copies, and `index_mask` forces the index to zero. That lets one loop serve every kind of
+// broadcasting.
 template <class T>
 struct RowSource {
   HWY_INLINE RowSource(const MapBlock::Operand& operand, int64_t row, T* copies)
@@ -145,8 +146,8 @@ void RunMap(const MapBlock& block) {
 
 }  // namespace detail
 
-// Rough times for one vector: of work that waits for the cache, and of an exponential or a
-// division.
+// Rough times for one vector: light work is limited by the cache, and heavy work has an exponential
+// or a division.
 inline constexpr double kLightNs = 1;
 inline constexpr double kHeavyNs = 4;
 

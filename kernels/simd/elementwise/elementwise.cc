@@ -5,6 +5,7 @@
 #include <cstring>
 #include <memory>
 #include <numeric>
+#include <string_view>
 
 #include "graph/base/dims.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -13,7 +14,8 @@
 namespace troupe::simd {
 namespace {
 
-// Rows shorter than this are joined, since their tails and loop overhead would dominate.
+// Rows shorter than this are joined into longer ones, since partial vectors and loop overhead would
+// otherwise dominate.
 constexpr int64_t kShortRow = 64;
 constexpr int64_t kWidestVector = 16;
 constexpr int64_t kMaxJoinedRow = kShortRow * kWidestVector;
@@ -24,7 +26,7 @@ struct alignas(64) OperandTile {
   std::byte bytes[kMaxJoinedRow * sizeof(float)];
 };
 
-// Writes out some rows of an operand, as broadcasting sees them.
+// Copies `rows` rows of an operand into a dense array, repeating elements as broadcasting does.
 template <size_t element_size>
 void CopyBroadcastRows(MapBlock::Operand operand, int64_t rows, int64_t columns, std::byte* to) {
   const auto* from = static_cast<const std::byte*>(operand.data);
@@ -57,15 +59,17 @@ class BoundMap final : public BoundKernel {
     }
   }
 
+  std::string_view name() const override { return "elementwise"; }
+
   absl::Status Run(KernelContext& context) const override {
-    broadcasting_.ForEachBlock(context, element_ns_, [&](const BroadcastBlock& place) {
+    broadcasting_.ForEachBlock(context, element_ns_, [&](const BroadcastBlock& where) {
       MapBlock block = {
-          .output = context.output(0).mutable_data<std::byte>() + place.offset * output_size_,
-          .rows = place.rows,
-          .columns = place.columns,
+          .output = context.output(0).mutable_data<std::byte>() + where.offset * output_size_,
+          .rows = where.rows,
+          .columns = where.columns,
           .parameters = parameters_};
       for (int i = 0; i < num_inputs_; ++i) {
-        const auto [offset, row_stride, step] = place.operands[i];
+        const auto [offset, row_stride, step] = where.operands[i];
         block.operands[i] = {context.input(i).data<std::byte>() + offset * input_sizes_[i],
                              row_stride, step};
       }
@@ -82,7 +86,7 @@ class BoundMap final : public BoundKernel {
   }
 
  private:
-  // Whether a block's rows can be read from the operand as if they were one.
+  // Whether the operand's rows follow each other so that they can be read as one long row.
   static bool IsFlat(const MapBlock::Operand& operand, int64_t columns) {
     return operand.row_stride == operand.step * columns;
   }
@@ -93,8 +97,8 @@ class BoundMap final : public BoundKernel {
     });
   }
 
-  // Joins rows until they fill whole vectors, by tiling any operand that is the same for each row,
-  // such as a bias. Leaves the rows that remain in `block`.
+  // Joins rows so that they fill whole vectors. An operand that is the same for every row, such as
+  // a bias, is repeated to the joined length. Rows that are left over stay in `block`.
   void RunTiled(MapBlock& block) const {
     int64_t count = kWidestVector / std::gcd(block.columns, kWidestVector);
     while (count * block.columns < 2 * kShortRow) count *= 2;
@@ -117,7 +121,7 @@ class BoundMap final : public BoundKernel {
     DropRows(joined.rows * count, block);
   }
 
-  // Runs all of `block` as long rows, by copying the operands that are not flat.
+  // Computes all of `block` as long rows, by making dense copies of the operands that are not flat.
   void RunCopied(MapBlock& block) const {
     OperandTile tiles[kMaxElementwiseOperands];
     while (const int64_t rows = std::min(block.rows, kMaxJoinedRow / block.columns)) {

@@ -34,13 +34,15 @@ HWY_INLINE Floats IntToFloat(Ints x) { return hn::ConvertTo(FloatTag(), x); }
 HWY_INLINE Ints BoolToInt(Ints x) { return Truth(IsTrue(x)); }
 HWY_INLINE Floats BoolToFloat(Ints x) { return IntToFloat(BoolToInt(x)); }
 HWY_INLINE Ints Widened(Ints x) { return x; }
-// Highway saturates, but leaves NaN to the CPU.
+// Highway's conversion saturates, but its result for NaN depends on the CPU, so NaN is made zero
+// first.
 HWY_INLINE Ints FloatToInt(Floats x) {
   return hn::ConvertTo(IntTag(), hn::IfThenElseZero(hn::Eq(x, x), x));
 }
 HWY_INLINE Ints FloatToByte(Floats x) { return FloatToInt(Clamped(x, Splat(0), Splat(255))); }
 
-// Highway's own conversions do not keep infinities, or round, on every target.
+// Float16 is converted by hand, because on some targets Highway's conversions lose infinities or do
+// not round to nearest.
 HWY_INLINE Floats HalfToFloat(Ints bits) {
   const IntTag d;
   const Ints magnitude = hn::And(bits, hn::Set(d, 0x7fff));
@@ -55,12 +57,14 @@ HWY_INLINE Floats HalfToFloat(Ints bits) {
 
 HWY_INLINE Ints FloatToHalf(Floats x) {
   const IntTag d;
-  const Floats size = hn::Min(hn::Abs(x), Splat(0x1p16f));  // Which becomes infinity.
+  // 2^16 is out of float16's range, so it converts to infinity.
+  const Floats size = hn::Min(hn::Abs(x), Splat(0x1p16f));
   const Ints bits = hn::BitCast(d, size);
   const Ints is_odd = hn::And(hn::ShiftRight<13>(bits), hn::Set(d, 1));
   const Ints normal =
       hn::ShiftRight<13>(hn::Add(hn::Add(bits, is_odd), hn::Set(d, 0xfff - (112 << 23))));
-  // Next to a half, a float's last place is a subnormal float16's.
+  // Adding 0.5 makes the float's last bit worth 2^-24, the unit of a subnormal float16. So the
+  // addition does the rounding.
   const Ints subnormal = hn::And(hn::BitCast(d, hn::Add(size, Splat(0.5f))), hn::Set(d, 0x7ff));
   const Ints number = hn::IfThenElse(hn::Lt(bits, hn::Set(d, 113 << 23)), subnormal, normal);
   const Ints magnitude =

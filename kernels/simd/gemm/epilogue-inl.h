@@ -1,4 +1,5 @@
-// The start and the end of a register tile's life.
+// What all register tiles do before and after their inner loop: load the bias, then add the
+// residual, apply the activation and store.
 #if defined(TROUPE_KERNELS_SIMD_GEMM_EPILOGUE_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TROUPE_KERNELS_SIMD_GEMM_EPILOGUE_INL_H_
 #undef TROUPE_KERNELS_SIMD_GEMM_EPILOGUE_INL_H_
@@ -25,7 +26,8 @@ namespace troupe::simd::HWY_NAMESPACE {
 inline constexpr bool kHas32Registers =
     (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3) || HWY_ARCH_ARM_A64;
 
-// For a vector that has several uses. GCC would load it again for each, as a memory operand.
+// Forces a vector that is used several times into a register. Otherwise GCC loads it again for each
+// use, as a memory operand.
 HWY_INLINE Floats InRegister(Floats v) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
   asm("" : "+v"(v.raw));
@@ -33,13 +35,14 @@ HWY_INLINE Floats InRegister(Floats v) {
   return v;
 }
 
-// Asks for the cache line `offset` floats on, which need not exist.
+// Prefetches the cache line that lies `offset` floats after `from`. That address need not be valid.
 HWY_INLINE void Prefetch(const float* from, int64_t offset) {
   __builtin_prefetch(
       reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(from) + offset * sizeof(float)));
 }
 
-// Access to the first lanes of a vector, which may be all of them.
+// Loads and stores the first `count` lanes of a vector. Unlike with PartVector, that may be all of
+// them.
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
 class FirstLanes {
  public:
@@ -54,7 +57,7 @@ class FirstLanes {
  private:
   hn::Mask<FloatTag> mask_;
 };
-#else  // Without mask registers, a branch is the cheaper way to a whole vector.
+#else  // Without mask registers, it is cheaper to branch to a plain load or store.
 class FirstLanes {
  public:
   HWY_INLINE explicit FirstLanes(int64_t count) : part_{static_cast<size_t>(count)} {}
@@ -78,7 +81,8 @@ HWY_INLINE Floats LoadBias(const Epilogue& epilogue, int64_t column, Lanes lanes
   return epilogue.bias != nullptr ? lanes.Load(epilogue.bias + column) : Splat(0);
 }
 
-// Finishes and stores one vector of columns, from `row` on. Only the first `rows` sums count.
+// Adds the residual, applies the activation and stores one vector of columns for the rows from
+// `row` on. Only the first `rows` of the sums are stored.
 template <int kRows, class Lanes>
 HWY_INLINE void StoreSums(Floats (&sums)[kRows], const Epilogue& epilogue, int64_t row,
                           int64_t column, Lanes lanes, int64_t rows = kRows) {

@@ -13,11 +13,11 @@ namespace troupe::simd {
 //   output = activation(bias + sums + residual).
 // In a convolution the rows are pixels and the columns are channels.
 struct Epilogue {
-  // For a node whose operands are laid out as LayerOperand says.
+  // The epilogue of a node whose operands are in the order of LayerOperand.
   static Epilogue OfLayer(KernelContext& context, const Activation& activation,
                           LayerOperand bias = kLayerBias);
 
-  // The same, with its origin moved.
+  // The epilogue of the submatrix that starts at `row` and `column`.
   Epilogue At(int64_t row, int64_t column) const {
     const bool adds = residual != nullptr && column < residual_columns;
     return {.output = output + row * stride + column,
@@ -30,14 +30,15 @@ struct Epilogue {
             .slopes = slopes != nullptr ? slopes + column : nullptr};
   }
 
-  // Makes the residual what the output holds already.
+  // Makes the sums add to the output's present contents, by using those as the residual.
   void AddToOutput(int64_t columns) {
     residual = output;
     residual_stride = stride;
     residual_columns = columns;
   }
 
-  // Tiles apply kClamp and kPRelu in registers. The others would be long code in every tile.
+  // Register tiles apply kClamp and kPRelu themselves. The other activations would add too much
+  // code to every tile, so FinishActivation applies them afterwards.
   bool NeedsSecondPass() const { return activation.kind > Activation::Kind::kPRelu; }
 
   float* output = nullptr;
@@ -45,12 +46,13 @@ struct Epilogue {
   const float* bias = nullptr;
   const float* residual = nullptr;
   int64_t residual_stride = 0;
-  int64_t residual_columns = 0;  // Later columns get nothing.
+  int64_t residual_columns = 0;  // Columns from here on have no residual.
   Activation activation;
-  const float* slopes = nullptr;  // Of kPRelu.
+  const float* slopes = nullptr;  // For kPRelu: one for each column.
 };
 
-// The second pass, if one is needed, over outputs that should still be in the cache.
+// Applies the activation in place if the tiles have not. Call it while the outputs are still in the
+// cache.
 void FinishActivation(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns);
 
 }  // namespace troupe::simd

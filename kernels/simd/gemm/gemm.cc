@@ -10,31 +10,39 @@
 namespace troupe::simd {
 namespace {
 
-// A block of a panel, and a block of rows, stay in the second-level cache together.
-constexpr int64_t kMaxBlockDepth = 768;
+// These are chosen so that a block of a panel and a block of rows fit in the second-level cache
+// together.
+constexpr int64_t kMaxBlockK = 768;
 constexpr int64_t kRowBlockFloats = 64 * 1024;
 constexpr int64_t kMaxPanelWidth = 128;
 
-constexpr double kMultiplyAddNs = 0.17;  // Of a vector.
-constexpr double kStoreNs = 0.06;        // Of a float.
+constexpr double kMultiplyAddNs = 0.17;  // For one vector.
+constexpr double kStoreNs = 0.06;        // For one float.
 
 int64_t StripWidth(const Gemm& whole, int64_t max_columns) {
-  if (whole.columns() <= max_columns) return whole.columns();
+  if (whole.N() <= max_columns) return whole.N();
   const int64_t panels = std::max<int64_t>(max_columns / whole.panel_width(), 1);
-  return std::min(panels * whole.panel_width(), whole.columns());
+  return std::min(panels * whole.panel_width(), whole.N());
 }
 
 }  // namespace
 
-GemmStrips::GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_columns,
-                       int64_t runs)
-    : full_(isa, run_size, StripWidth(Gemm(isa, run_size, columns, runs), max_columns), runs),
+GemmStrips::GemmStrips(Isa isa, int64_t segment_size, int64_t columns, int64_t max_columns,
+                       int64_t segments)
+    : full_(isa, segment_size, StripWidth(Gemm(isa, segment_size, columns, segments), max_columns),
+            segments),
       count_(DivideUp(columns, width())),
-      last_(isa, run_size, columns - (count_ - 1) * width(), runs) {}
+      last_(isa, segment_size, columns - (count_ - 1) * width(), segments) {}
 
-Gemm::Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs)
-    : isa_(isa), tiles_(&GemmTiles::For(isa)), runs_(runs), run_size_(run_size), columns_(columns) {
-  const auto cost = [&](const GemmTiling& tiling) { return tiling.cost(runs, run_size, columns); };
+Gemm::Gemm(Isa isa, int64_t segment_size, int64_t columns, int64_t segments)
+    : isa_(isa),
+      tiles_(&GemmTiles::For(isa)),
+      segments_(segments),
+      segment_size_(segment_size),
+      n_(columns) {
+  const auto cost = [&](const GemmTiling& tiling) {
+    return tiling.cost(segments, segment_size, columns);
+  };
   Use(*std::min_element(
       tiles_->tilings.begin(), tiles_->tilings.end(),
       [&](const GemmTiling& a, const GemmTiling& b) { return cost(a) < cost(b); }));
@@ -54,16 +62,16 @@ Gemm Gemm::ForSlidingRows() const {
 
 void Gemm::Use(const GemmTiling& tiling) {
   tiling_ = &tiling;
-  packed_run_size_ = RoundUp(run_size_, tiling.group);
-  const int64_t vectors = DivideUp(columns_, tiling.vector_columns);
+  packed_segment_size_ = RoundUp(segment_size_, tiling.group);
+  const int64_t vectors = DivideUp(n_, tiling.vector_columns);
   panel_width_ = EvenPiece(vectors, tiling.max_vectors) * tiling.vector_columns;
-  panels_ = DivideUp(columns_, panel_width_);
-  row_ns_ = kMultiplyAddNs * tiling.cost(runs_, run_size_, columns_) +
-            kStoreNs * static_cast<double>(columns_);
+  panels_ = DivideUp(n_, panel_width_);
+  row_ns_ = kMultiplyAddNs * tiling.cost(segments_, segment_size_, n_) +
+            kStoreNs * static_cast<double>(n_);
 }
 
 int64_t Gemm::ColumnsOf(int64_t panel) const {
-  return std::min(panel_width_, columns_ - panel * panel_width_);
+  return std::min(panel_width_, n_ - panel * panel_width_);
 }
 
 int64_t Gemm::PackedWidth(int64_t columns) const {
@@ -71,13 +79,13 @@ int64_t Gemm::PackedWidth(int64_t columns) const {
 }
 
 int64_t Gemm::PanelOffset(int64_t panel) const {
-  return panel * panel_width_ * runs_ * packed_run_size_;
+  return panel * panel_width_ * segments_ * packed_segment_size_;
 }
 
 std::string Gemm::layout() const { return Cat("panels of ", panel_width_, " by ", tiling_->group); }
 
 int64_t Gemm::packed_size() const {
-  return RoundUp(PackedWidth(columns_) * runs_ * packed_run_size_, 16);
+  return RoundUp(PackedWidth(n_) * segments_ * packed_segment_size_, 16);
 }
 
 void Gemm::Pack(const GemmMatrix& b, float* packed) const {
@@ -85,12 +93,13 @@ void Gemm::Pack(const GemmMatrix& b, float* packed) const {
   if (tiling_->group > 1) {
     return PackInGroups([&](int64_t column) { return b.data + column; }, b.stride, packed);
   }
-  // A band at a time, so that each cache line and page of the source is fetched once.
+  // Copying a few rows into all panels at once fetches each cache line and page of the source only
+  // once.
   constexpr int64_t kBandRows = 32;
-  for (int64_t k = 0; k < depth(); k += kBandRows) {
+  for (int64_t k = 0; k < K(); k += kBandRows) {
     for (int64_t panel = 0; panel < panels(); ++panel) {
       tiles_->copy_rows(b.data + k * b.stride + panel * panel_width_, b.stride,
-                        std::min(kBandRows, depth() - k), ColumnsOf(panel),
+                        std::min(kBandRows, K() - k), ColumnsOf(panel),
                         packed + PanelOffset(panel) + k * PackedWidth(ColumnsOf(panel)));
     }
   }
@@ -107,8 +116,8 @@ void Gemm::PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* p
     const int64_t width = PackedWidth(count);
     const float* columns[kMaxPanelWidth];
     for (int64_t c = 0; c < count; ++c) columns[c] = column(panel * panel_width_ + c);
-    if (count < width) std::fill_n(packed + PanelOffset(panel), depth() * width, 0.f);
-    tiles_->interleave(columns, count, depth(), width, packed + PanelOffset(panel));
+    if (count < width) std::fill_n(packed + PanelOffset(panel), K() * width, 0.f);
+    tiles_->interleave(columns, count, K(), width, packed + PanelOffset(panel));
   }
 }
 
@@ -116,18 +125,19 @@ void Gemm::PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t
                         float* packed) const {
   const int64_t group = tiling_->group;
   std::fill_n(packed, packed_size(), 0.f);
-  for (int64_t c = 0; c < columns_; ++c) {
+  for (int64_t c = 0; c < n_; ++c) {
     const int64_t panel = c / panel_width_;
     const int64_t group_stride = PackedWidth(ColumnsOf(panel)) * group;
-    const int64_t run_stride = packed_run_size_ / group * group_stride;
+    const int64_t segment_stride = packed_segment_size_ / group * group_stride;
     const float* const from = column(c);
     float* const to = packed + PanelOffset(panel) + c % panel_width_ * group;
-    for (int64_t run = 0; run < runs_; ++run) {
+    for (int64_t segment = 0; segment < segments_; ++segment) {
       for (int64_t i = 0; i < group; ++i) {
-        int64_t place = run * run_stride + i;
-        for (int64_t k = run * run_size_ + i; k < (run + 1) * run_size_; k += group) {
-          to[place] = from[k * stride];
-          place += group_stride;
+        int64_t index = segment * segment_stride + i;
+        for (int64_t k = segment * segment_size_ + i; k < (segment + 1) * segment_size_;
+             k += group) {
+          to[index] = from[k * stride];
+          index += group_stride;
         }
       }
     }
@@ -136,36 +146,47 @@ void Gemm::PackInGroups(absl::FunctionRef<const float*(int64_t)> column, int64_t
 
 void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, const float* packed,
                          const Epilogue& out, int64_t panel) const {
-  static constexpr int64_t kOneRun[] = {0};
-  const int64_t* run_offsets = a.run_offsets != nullptr ? a.run_offsets : kOneRun;
+  static constexpr int64_t kOneSegment[] = {0};
+  const int64_t* segment_offsets = a.segment_offsets != nullptr ? a.segment_offsets : kOneSegment;
   const Epilogue whole = out.At(first_row, panel * panel_width_);
-  PanelProduct product = {
-      a, first_row, rows, runs_, run_size_, packed + PanelOffset(panel), ColumnsOf(panel), whole};
-  product.a.run_offsets = run_offsets;
-  if (tiling_->group > 1 || (depth() <= kMaxBlockDepth && a.skipped_runs == 0)) {
+  PanelProduct product = {a,
+                          first_row,
+                          rows,
+                          segments_,
+                          segment_size_,
+                          packed + PanelOffset(panel),
+                          ColumnsOf(panel),
+                          whole};
+  product.a.segment_offsets = segment_offsets;
+  if (tiling_->group > 1 || (K() <= kMaxBlockK && a.skipped_segments == 0)) {
     tiling_->multiply(product);
     return FinishActivation(isa_, whole, rows, product.columns);
   }
 
-  // A block is part of a long run, or several short ones. Sums pass on through the output.
-  const int64_t block_size = EvenPiece(run_size_, kMaxBlockDepth);
-  const int64_t block_runs =
-      EvenPiece(runs_, block_size < run_size_ ? 1 : kMaxBlockDepth / run_size_);
+  // K is processed in blocks, each of which is part of a long segment or several short ones.
+  // Partial sums pass from block to block through the output.
+  const int64_t block_size = EvenPiece(segment_size_, kMaxBlockK);
+  const int64_t block_segments =
+      EvenPiece(segments_, block_size < segment_size_ ? 1 : kMaxBlockK / segment_size_);
   const float* const panel_start = product.panel;
-  const auto is_skipped = [&](int64_t run) { return run < 64 && (a.skipped_runs >> run & 1) != 0; };
-  int64_t end_run = runs_;
-  while (is_skipped(end_run - 1)) --end_run;
-  for (int64_t run = 0; run < end_run; run += product.runs) {
-    while (is_skipped(run)) ++run;
-    product.runs = 1;
-    while (product.runs < std::min(block_runs, end_run - run) && !is_skipped(run + product.runs))
-      ++product.runs;
-    for (int64_t k = 0; k < run_size_; k += block_size) {
+  const auto is_skipped = [&](int64_t segment) {
+    return segment < 64 && (a.skipped_segments >> segment & 1) != 0;
+  };
+  int64_t end_segment = segments_;
+  while (is_skipped(end_segment - 1)) --end_segment;
+  for (int64_t segment = 0; segment < end_segment; segment += product.segments) {
+    while (is_skipped(segment)) ++segment;
+    product.segments = 1;
+    while (product.segments < std::min(block_segments, end_segment - segment) &&
+           !is_skipped(segment + product.segments))
+      ++product.segments;
+    for (int64_t k = 0; k < segment_size_; k += block_size) {
       product.a.data = a.data + k;
-      product.a.run_offsets = run_offsets + run;
-      product.run_size = std::min(block_size, run_size_ - k);
-      product.panel = panel_start + (run * run_size_ + k) * PackedWidth(product.columns);
-      const bool last = run + product.runs == end_run && k + block_size >= run_size_;
+      product.a.segment_offsets = segment_offsets + segment;
+      product.segment_size = std::min(block_size, segment_size_ - k);
+      product.panel = panel_start + (segment * segment_size_ + k) * PackedWidth(product.columns);
+      const bool last =
+          segment + product.segments == end_segment && k + block_size >= segment_size_;
       product.out.activation = last ? whole.activation : Activation();
       tiling_->multiply(product);
       product.out.bias = nullptr;
@@ -181,7 +202,7 @@ void Gemm::MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, c
   const int64_t block =
       count <= 2 * kRowGrain || tiling_ == &tiles_->for_sliding_rows
           ? count
-          : EvenPiece(count, std::clamp(kRowBlockFloats / depth(), 2 * kRowGrain, 8 * kRowGrain),
+          : EvenPiece(count, std::clamp(kRowBlockFloats / K(), 2 * kRowGrain, 8 * kRowGrain),
                       kRowGrain);
   for (int64_t row = first_row; row < end_row; row += block) {
     for (int64_t panel = first_panel; panel < end_panel; ++panel) {
@@ -201,9 +222,9 @@ void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out)
 
 void Gemm::MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const {
   for (int64_t row = 0; row < a.count; ++row) {
-    tiles_->multiply_unpacked(a.data + row * a.stride, b, depth(), columns_, out.At(row, 0));
+    tiles_->multiply_unpacked(a.data + row * a.stride, b, K(), n_, out.At(row, 0));
   }
-  FinishActivation(isa_, out, a.count, columns_);
+  FinishActivation(isa_, out, a.count, n_);
 }
 
 // An operand that overflows the second-level cache has to be fetched again for each pass.
@@ -213,15 +234,14 @@ int64_t Gemm::RowsPerPass(int64_t rows) const {
   return std::clamp<int64_t>(rows / kEnoughPieces / kRowGrain, 1, 4) * kRowGrain;
 }
 
-// Sums must be able to pass on through the output.
-bool Gemm::CanSkipRuns() const {
-  return runs_ <= 64 && tiling_->group == 1 && tiling_ != &tiles_->for_sliding_rows;
+// Skipping splits K into blocks, so it needs a tiling whose sums can pass through the output.
+bool Gemm::CanSkipSegments() const {
+  return segments_ <= 64 && tiling_->group == 1 && tiling_ != &tiles_->for_sliding_rows;
 }
 
 // Each thread reads all of the operand that is not shared out, so that should be the smaller one.
 bool Gemm::PrefersPanels(int64_t rows) const {
-  return tiling_->group == 1 && panels() > 1 && rows < columns_ &&
-         (panels() >= 4 || rows <= kRowGrain);
+  return tiling_->group == 1 && panels() > 1 && rows < n_ && (panels() >= 4 || rows <= kRowGrain);
 }
 
 void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,

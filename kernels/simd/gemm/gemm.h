@@ -1,12 +1,14 @@
-// The matrix product behind MatMul, the convolutions and the recurrent operators:
+// The float32 matrix product C[M, N] = A[M, K] * B[K, N] behind MatMul, the convolutions, attention
+// and the recurrent operators:
 //
-//   const Gemm gemm(isa, depth, columns);
-//   gemm.PackColumns(weights, depth, packed);  // Once, into gemm.packed_size() floats.
-//   gemm.Multiply(context, {.data = a, .count = rows, .stride = depth}, packed,
-//                 {.output = c, .stride = columns, .bias = bias});
+//   const Gemm gemm(isa, k, n);
+//   gemm.PackColumns(weights, k, packed);  // Once, into gemm.packed_size() floats.
+//   gemm.Multiply({.data = a, .count = m, .stride = k}, packed,
+//                 {.output = c, .stride = n, .bias = bias});
 //
-// An element's bits depend only on its row, its column, the skipped runs and the Gemm, never on how
-// the work is cut.
+// B is packed as panels: groups of neighbouring columns, each as wide as a register tile. A is read
+// where it lies. The bits of an element depend only on its row, its column, the skipped segments
+// and the Gemm, never on how the work is cut.
 #ifndef TROUPE_KERNELS_SIMD_GEMM_GEMM_H_
 #define TROUPE_KERNELS_SIMD_GEMM_GEMM_H_
 
@@ -24,53 +26,59 @@ namespace troupe::simd {
 struct GemmTiles;
 struct GemmTiling;
 
-// The left operand, read where it lies. The rest lets it be the windows of a convolution.
+// The rows of A. A plain matrix needs only the first three members. The others let each row be the
+// window of a convolution, without copying it.
 struct GemmRows {
   const float* data = nullptr;
   int64_t count = 0;
   int64_t stride = 0;
-  // After each `line_size` rows a new line starts, `line_stride` after the last one did.
+  // Rows come in lines of `line_size`, and each line starts `line_stride` floats after the one
+  // before.
   int64_t line_size = std::numeric_limits<int64_t>::max();
   int64_t line_stride = 0;
-  // Where each of the Gemm's runs starts within a row. Null if there is only one.
-  const int64_t* run_offsets = nullptr;
-  // A bit for each run that is zeros in all rows, and is not read; see Gemm::CanSkipRuns. One at
-  // least must remain.
-  uint64_t skipped_runs = 0;
+  // Where each of the Gemm's segments starts, relative to its row. May be null if there is only
+  // one.
+  const int64_t* segment_offsets = nullptr;
+  // A bit for each segment that is all zeros in every row, and so need not be read. At least one
+  // segment must remain. See Gemm::CanSkipSegments.
+  uint64_t skipped_segments = 0;
 };
 
-// A right operand that is not packed. Its rows are contiguous and `stride` apart, or its columns.
+// A matrix B that is not packed. Its rows are contiguous and lie `stride` apart; with `by_columns`,
+// that is true of its columns instead.
 struct GemmMatrix {
   const float* data;
   int64_t stride;
   bool by_columns;
 };
 
-// How a right operand of one shape is packed, as panels of neighbouring columns, and multiplied by.
-// A small immutable value that holds no weights. Nothing here allocates.
+// Knows how to pack a B of one shape, and how to multiply by it. It is a small immutable value that
+// holds no weights and never allocates.
 class Gemm {
  public:
-  // The depth is `runs` times `run_size`, a run being contiguous in the left operand. None is zero.
-  Gemm(Isa isa, int64_t run_size, int64_t columns, int64_t runs = 1);
+  // K is `segments` times `segment_size`, where a segment is a part of a row of A that is
+  // contiguous in memory. No size may be zero.
+  Gemm(Isa isa, int64_t segment_size, int64_t columns, int64_t segments = 1);
 
-  // The same product, packed to be quickest for a single row, and slow for many.
+  // A variant whose packing is quickest for a single row, and slow for many.
   Gemm ForOneRow() const;
-  // The same product, of one column, for rows that start a single float apart, as do their outputs.
+  // A variant for N = 1 where the rows start one float apart, and so do their outputs.
   Gemm ForSlidingRows() const;
 
-  int64_t depth() const { return runs_ * run_size_; }
-  int64_t columns() const { return columns_; }
+  int64_t K() const { return segments_ * segment_size_; }
+  int64_t N() const { return n_; }
   int64_t panels() const { return panels_; }
   int64_t panel_width() const { return panel_width_; }
   // A rough time for one row.
   double row_ns() const { return row_ns_; }
 
-  // Tells apart the ways in which an operand of this shape may be packed.
+  // A key that differs whenever a B of this shape would be packed differently.
   std::string layout() const;
-  // In floats, and a multiple of 16. Packed operands are 64-byte aligned.
+  // The size of a packed B in floats, a multiple of 16. Its memory must be 64-byte aligned.
   int64_t packed_size() const;
   void Pack(const GemmMatrix& b, float* packed) const;
-  // From [columns, depth], with columns `stride` apart or wherever `column` says.
+  // These pack a B that is stored as [N, K]. Its columns lie `stride` apart, or wherever `column`
+  // says.
   void PackColumns(const float* b, int64_t stride, float* packed) const;
   void PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const;
 
@@ -82,11 +90,11 @@ class Gemm {
   void MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out, int64_t begin,
                       int64_t end) const;
 
-  // Quicker than packing, for so many rows of one run.
+  // For up to this many rows, of one segment, MultiplyUnpacked is quicker than packing B.
   static constexpr int64_t kMaxRowsUnpacked = 2;
   void MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const;
 
-  bool CanSkipRuns() const;
+  bool CanSkipSegments() const;
 
   // Whether threads had better share out the panels than so many rows.
   bool PrefersPanels(int64_t rows) const;
@@ -111,27 +119,28 @@ class Gemm {
   Isa isa_;
   const GemmTiles* tiles_;
   const GemmTiling* tiling_;
-  int64_t runs_;
-  int64_t run_size_;
-  int64_t columns_;
-  int64_t packed_run_size_;
+  int64_t segments_;
+  int64_t segment_size_;
+  int64_t n_;
+  int64_t packed_segment_size_;
   int64_t panel_width_;
   int64_t panels_;
   double row_ns_;
 };
 
-// A right operand cut into strips of whole panels, each packed and multiplied on its own.
+// A matrix B cut into strips of whole panels. Each strip is packed and multiplied on its own.
 class GemmStrips {
  public:
   // A strip has at most `max_columns`, unless one panel has more.
-  GemmStrips(Isa isa, int64_t run_size, int64_t columns, int64_t max_columns, int64_t runs = 1);
+  GemmStrips(Isa isa, int64_t segment_size, int64_t columns, int64_t max_columns,
+             int64_t segments = 1);
 
   int64_t count() const { return count_; }
-  // Of all but the last, which may be narrower.
-  int64_t width() const { return full_.columns(); }
+  // The columns of each strip but the last, which may have fewer.
+  int64_t width() const { return full_.N(); }
   const Gemm& gemm(int64_t strip) const { return strip + 1 < count_ ? full_ : last_; }
 
-  // In floats, of strips that are packed one after another.
+  // Offsets and sizes in floats, when the strips are packed one after another.
   int64_t Offset(int64_t strip) const { return strip * full_.packed_size(); }
   int64_t packed_size() const { return Offset(count_ - 1) + last_.packed_size(); }
 

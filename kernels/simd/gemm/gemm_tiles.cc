@@ -19,15 +19,18 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// Without a fused multiply-add, products need a register too.
+// The widest tile, in vectors. Without fused multiply-add it is narrower, as products need
+// registers too.
 constexpr int kMaxVectors = kHas32Registers ? 4 : HWY_NATIVE_FMA ? 3 : 2;
 constexpr int kMaxPairVectors = 3;
 constexpr int kMaxLoneRowVectors = HWY_NATIVE_FMA ? 8 : 4;
 constexpr int kMaxDotColumns = std::min<int>(kHas32Registers ? 4 : 2, kFloatLanes);
 
-// As many as there are registers for: each row also needs one for its address.
+// The height of a tile: as many rows as there are vector registers for. The limit of 8 is because
+// each row also needs a general register for its address.
 constexpr int TileRows(int vectors) { return std::min((kHas32Registers ? 24 : 12) / vectors, 8); }
 
+// Yields the addresses of consecutive rows of the left operand.
 class RowCursor {
  public:
   HWY_INLINE RowCursor(const GemmRows& rows, int64_t first) : rows_(rows) {
@@ -61,14 +64,14 @@ class RowCursor {
   int64_t column_;
 };
 
-// Walks through the memory after a panel, at a pace that gets it all to the second-level cache by
-// the time that the panel is done.
+// Prefetches the memory that follows a panel, which is usually the next panel. It is paced so that
+// all of that reaches the second-level cache by the time that this panel is done.
 class Lookahead {
  public:
   HWY_INLINE Lookahead(const PanelProduct& product, int64_t width, int64_t tile_rows) {
     const int64_t row_bytes = width * static_cast<int64_t>(sizeof(float));
-    address_ =
-        reinterpret_cast<uintptr_t>(product.panel) + product.runs * product.run_size * row_bytes;
+    address_ = reinterpret_cast<uintptr_t>(product.panel) +
+               product.segments * product.segment_size * row_bytes;
     step_ = std::min<int64_t>(row_bytes * tile_rows / product.rows, 64);
   }
 
@@ -93,8 +96,9 @@ HWY_INLINE Floats SplatGroup(const float* group) {
   }
 }
 
-// Each kGroup neighbours of the left operand are broadcast, and meet kVectors vectors of columns.
-// Pairs halve the columns in a vector, which fills vectors better if there are few.
+// Tiles that broadcast kGroup neighbouring elements of a left row and multiply them by kVectors
+// vectors of the panel. With a group of 2, a vector holds half as many columns, which wastes fewer
+// lanes when N is small.
 template <int kGroup, int kVectors, int kMostRows = TileRows(kVectors)>
 class BroadcastTiles {
  public:
@@ -116,16 +120,16 @@ class BroadcastTiles {
 
     if constexpr (kGroup == 1 && kVectors > 2 && kRows > 2) FetchResidual(row, kRows);
     const float* b = product_.panel;
-    int64_t run = 0;
+    int64_t segment = 0;
     do {
-      int64_t k = product_.a.run_offsets[run];
-      const int64_t end = k + product_.run_size;
+      int64_t k = product_.a.segment_offsets[segment];
+      const int64_t end = k + product_.segment_size;
       do {
         Accumulate(a, k, b, sums);
         b += kVectors * kFloatLanes;
         if constexpr (kGroup == 1 && kVectors > 1 && kRows > 2) lookahead_.Step();
       } while ((k += kGroup) != end);
-    } while (++run != product_.runs);
+    } while (++segment != product_.segments);
 
     if constexpr (kGroup == 2) AddUpPairs(sums, last);
     TROUPE_UNROLLED
@@ -136,10 +140,11 @@ class BroadcastTiles {
   }
 
  private:
-  // The vectors that a row of results takes.
+  // The number of vectors in one row of results.
   static constexpr int kOutputs = (kVectors + kGroup - 1) / kGroup;
 
-  // A panel's share of the residual is scattered too widely for the CPU to see it coming.
+  // Prefetches the tile's part of the residual. Its rows are too far apart for the hardware
+  // prefetcher.
   HWY_INLINE void FetchResidual(int64_t row, int rows) const {
     const Epilogue& out = product_.out;
     if (out.residual_columns < kVectors * kFloatLanes) return;
@@ -198,11 +203,13 @@ using SingleTiles = BroadcastTiles<1, kVectors>;
 template <int kVectors>
 using PairTiles = BroadcastTiles<2, kVectors>;
 
-// A lone row needs a wider tile to have as many sums under way.
+// With a single row, a tile must be wider to have enough independent sums to hide the latency of a
+// multiply-add.
 template <int kVectors>
 using LoneRowTiles = BroadcastTiles<1, kVectors, 1>;
 
-// Each output is a dot product of its own, whose lanes are added up at the end.
+// Tiles for very small N, whose vectors lie along K. Each output is a dot product, whose lanes are
+// added up at the end.
 template <int kColumns>
 class DotTiles {
  public:
@@ -217,9 +224,9 @@ class DotTiles {
     for (int i = 0; i < kRows * kColumns; ++i) dots[i / kColumns][i % kColumns] = Splat(0);
 
     const float* b = product_.panel;
-    for (int64_t run = 0; run < product_.runs; ++run) {
-      const int64_t offset = product_.a.run_offsets[run];
-      ForEachVector(product_.run_size, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
+    for (int64_t segment = 0; segment < product_.segments; ++segment) {
+      const int64_t offset = product_.a.segment_offsets[segment];
+      ForEachVector(product_.segment_size, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
         Floats weights[kColumns];
         TROUPE_UNROLLED
         for (int c = 0; c < kColumns; ++c)
@@ -257,10 +264,11 @@ class DotTiles {
   const PanelProduct& product_;
 };
 
-// Covers the rows from `row` on with tiles of kRows, then with ever lower ones.
+// Computes the rows from `row` on with tiles of kRows, and what is left with ever shorter tiles.
 template <int kRows, class Tiles>
 HWY_INLINE void CoverRows(Tiles& tiles, RowCursor& cursor, int64_t row, int64_t rows) {
-  // Two rows would wait for their weights, so eight go as four and four.
+  // A tile of two rows is limited by loading weights, so the last eight rows go as 4 + 4 and not 6
+  // + 2.
   for (; row + kRows <= rows && (kRows != 6 || rows - row != 8); row += kRows) {
     const float* starts[kRows];
     cursor.Take(starts);
@@ -269,7 +277,7 @@ HWY_INLINE void CoverRows(Tiles& tiles, RowCursor& cursor, int64_t row, int64_t 
   if constexpr (kRows > 1) CoverRows<(kRows > 4 ? 4 : kRows / 2)>(tiles, cursor, row, rows);
 }
 
-// Picks the Tiles<width> for a width of at most kWidth.
+// Runs Tiles<width>, for a `width` of at most kWidth that is known only at run time.
 template <template <int> class Tiles, int kWidth>
 HWY_NOINLINE void MultiplyWith(const PanelProduct& product, int64_t width) {
   if constexpr (kWidth > 1) {
@@ -290,7 +298,8 @@ constexpr GemmTiling TilingOf(double (*cost)(int64_t, int64_t, int64_t)) {
   return {cost, MultiplyPanel<Tiles, kGroup, kVectors>, kGroup, kFloatLanes / kGroup, kVectors};
 }
 
-// Vectors lie along the rows, which overlap so much that neighbours' elements are neighbours too.
+// For a single column, and rows that start one float apart. Element k of neighbouring rows is then
+// contiguous, so each lane computes a different row.
 void MultiplySlidingRows(const PanelProduct& product) {
   constexpr int kVectors = 8;
   const GemmRows& a = product.a;
@@ -303,16 +312,17 @@ void MultiplySlidingRows(const PanelProduct& product) {
     TROUPE_UNROLLED
     for (int v = 0; v < kCount; ++v) sums[v] = bias;
     const float* b = product.panel;
-    for (int64_t run = 0; run < product.runs; ++run) {
-      const float* x = first + a.run_offsets[run];
-      for (const float* end = x + product.run_size; x != end; ++x, ++b) {
+    for (int64_t segment = 0; segment < product.segments; ++segment) {
+      const float* x = first + a.segment_offsets[segment];
+      for (const float* end = x + product.segment_size; x != end; ++x, ++b) {
         TROUPE_UNROLLED
         for (int v = 0; v < kCount; ++v) {
           sums[v] = hn::MulAdd(lanes.Load(x + v * kFloatLanes), Splat(*b), sums[v]);
         }
       }
     }
-    Epilogue out = product.out.At(row, 0);  // With each vector of rows as a row of its own.
+    // StoreSums is told to treat each vector of results as a row.
+    Epilogue out = product.out.At(row, 0);
     out.stride = out.residual_stride = kFloatLanes;
     out.residual_columns *= columns;
     out.slopes = slopes;
@@ -336,9 +346,9 @@ void MultiplySlidingRows(const PanelProduct& product) {
   }
 }
 
-// A row of the output gathers a few rows of `b` at a time, or else is a dot product with each of
-// its columns.
-void MultiplyUnpacked(const float* row, const GemmMatrix& b, int64_t depth, int64_t columns,
+// Multiplies one row by a matrix that is not packed. If `b` is stored by rows, this accumulates a
+// few of them at a time. Otherwise it takes a dot product with each column.
+void MultiplyUnpacked(const float* row, const GemmMatrix& b, int64_t k_size, int64_t columns,
                       const Epilogue& out) {
   constexpr int64_t kBlockColumns = 256;
   HWY_ALIGN float totals[kBlockColumns];
@@ -347,15 +357,15 @@ void MultiplyUnpacked(const float* row, const GemmMatrix& b, int64_t depth, int6
     std::fill_n(totals, RoundUp(count, kFloatLanes), 0.f);
     for (int64_t c = 0; b.by_columns && c < count; ++c) {
       const float* column = b.data + (first + c) * b.stride;
-      totals[c] =
-          hn::GetLane(FoldRow<SumFold>(depth, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
+      totals[c] = hn::GetLane(
+          ReduceRow<SumReducer>(k_size, [&](int64_t k, auto lanes) TROUPE_VECTOR_LAMBDA {
             return hn::Mul(lanes.Load(row + k), lanes.Load(column + k));
           }));
     }
-    for (int64_t k = 0; !b.by_columns && k < depth; k += 8) {
+    for (int64_t k = 0; !b.by_columns && k < k_size; k += 8) {
       ForEachVector(count, [&](int64_t c, auto lanes) TROUPE_VECTOR_LAMBDA {
         Floats total = WholeVector().Load(totals + c);
-        for (int64_t i = k; i < std::min(k + 8, depth); ++i) {
+        for (int64_t i = k; i < std::min(k + 8, k_size); ++i) {
           total = hn::MulAdd(Splat(row[i]), lanes.Load(b.data + i * b.stride + first + c), total);
         }
         WholeVector().Store(total, totals + c);
@@ -369,43 +379,45 @@ void MultiplyUnpacked(const float* row, const GemmMatrix& b, int64_t depth, int6
   }
 }
 
-// A tile that is one vector wide waits for its loads.
+// A tile that is one vector wide is limited by its loads, so it costs more than one multiply-add a
+// step.
 double BroadcastCost(int64_t steps, int64_t vectors) {
   return static_cast<double>(steps) * (vectors == 1 ? 1.3 : static_cast<double>(vectors));
 }
 
-double SinglesCost(int64_t runs, int64_t run_size, int64_t columns) {
-  return BroadcastCost(runs * run_size, DivideUp(columns, kFloatLanes));
+double SinglesCost(int64_t segments, int64_t segment_size, int64_t columns) {
+  return BroadcastCost(segments * segment_size, DivideUp(columns, kFloatLanes));
 }
 
-[[maybe_unused]] double PairsCost(int64_t runs, int64_t run_size, int64_t columns) {
+[[maybe_unused]] double PairsCost(int64_t segments, int64_t segment_size, int64_t columns) {
   const int64_t vectors = DivideUp(2 * columns, kFloatLanes);
-  if (run_size % 2 != 0 || vectors > kMaxPairVectors)
+  if (segment_size % 2 != 0 || vectors > kMaxPairVectors)
     return std::numeric_limits<double>::infinity();
-  return BroadcastCost(runs * run_size / 2, vectors) +
+  return BroadcastCost(segments * segment_size / 2, vectors) +
          3.0 * static_cast<double>(DivideUp(vectors, 2));
 }
 
-double DotsCost(int64_t runs, int64_t run_size, int64_t columns) {
+double DotsCost(int64_t segments, int64_t segment_size, int64_t columns) {
   constexpr int64_t kAddingUpLanes = 10;
-  const double steps = static_cast<double>(runs * DivideUp(run_size, kFloatLanes));
+  const double steps = static_cast<double>(segments * DivideUp(segment_size, kFloatLanes));
   return static_cast<double>(columns) * (1.5 * steps + kAddingUpLanes);
 }
 
-double SlidingCost(int64_t runs, int64_t run_size, int64_t /*columns*/) {
-  return 2.0 * static_cast<double>(runs * run_size) / kFloatLanes;
+double SlidingCost(int64_t segments, int64_t segment_size, int64_t /*columns*/) {
+  return 2.0 * static_cast<double>(segments * segment_size) / kFloatLanes;
 }
 
 constexpr GemmTiling kTilings[] = {
     TilingOf<SingleTiles, 1, kMaxVectors>(SinglesCost),
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3  // Narrower vectors are filled well enough.
+// On other targets, vectors are narrow enough to be filled without pairs.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
     TilingOf<PairTiles, 2, kMaxPairVectors>(PairsCost),
 #endif
     TilingOf<DotTiles, kFloatLanes, kMaxDotColumns>(DotsCost),
 };
 
-void CopyRows(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel) {
-  for (int64_t k = 0; k < depth; ++k) {
+void CopyRows(const float* b, int64_t stride, int64_t k_size, int64_t columns, float* panel) {
+  for (int64_t k = 0; k < k_size; ++k) {
     ForEachVector(columns, [&](int64_t c, auto lanes) TROUPE_VECTOR_LAMBDA {
       hn::Store(lanes.Load(b + k * stride + c), FloatTag(), panel);
       panel += kFloatLanes;
@@ -413,8 +425,8 @@ void CopyRows(const float* b, int64_t stride, int64_t depth, int64_t columns, fl
   }
 }
 
-// Transposes four floats, from `k` on, of each of four columns.
-HWY_INLINE void InterleaveSquare(const float* const* columns, int64_t k, int64_t width, float* to) {
+// Transposes a 4x4 block: elements k to k + 3 of four columns.
+HWY_INLINE void Interleave4x4(const float* const* columns, int64_t k, int64_t width, float* to) {
 #if HWY_TARGET == HWY_SCALAR
   for (int i = 0; i < 16; ++i) to[i / 4 * width + i % 4] = columns[i % 4][k + i / 4];
 #else
@@ -431,15 +443,15 @@ HWY_INLINE void InterleaveSquare(const float* const* columns, int64_t k, int64_t
 #endif
 }
 
-void Interleave(const float* const* columns, int64_t count, int64_t depth, int64_t width,
+void Interleave(const float* const* columns, int64_t count, int64_t k_size, int64_t width,
                 float* packed) {
-  constexpr int64_t kDepthAtOnce = 32;  // Keeps what is being written in the first-level cache.
-  for (int64_t first = 0; first < depth; first += kDepthAtOnce) {
-    const int64_t end = std::min(first + kDepthAtOnce, depth);
+  constexpr int64_t kStepsAtOnce = 32;  // Keeps what is being written in the first-level cache.
+  for (int64_t first = 0; first < k_size; first += kStepsAtOnce) {
+    const int64_t end = std::min(first + kStepsAtOnce, k_size);
     for (int64_t c = 0; c < count; c += 4) {
       int64_t k = first;
       for (; c + 4 <= count && k + 4 <= end; k += 4) {
-        InterleaveSquare(columns + c, k, width, packed + k * width + c);
+        Interleave4x4(columns + c, k, width, packed + k * width + c);
       }
       for (; k < end; ++k) {
         for (int64_t i = c; i < std::min(c + 4, count); ++i) packed[k * width + i] = columns[i][k];

@@ -1,4 +1,4 @@
-// The register tiles under Gemm.
+// The float32 register tiles (micro-kernels) that Gemm is built on.
 #ifndef TROUPE_KERNELS_SIMD_GEMM_GEMM_TILES_H_
 #define TROUPE_KERNELS_SIMD_GEMM_GEMM_TILES_H_
 
@@ -11,23 +11,25 @@
 
 namespace troupe::simd {
 
-// Some rows times some of the depth of one panel.
+// The product of some rows and one panel, over all or part of K.
 struct PanelProduct {
-  GemmRows a;  // Its run_offsets are not null.
+  GemmRows a;  // Its segment_offsets are never null.
   int64_t first_row;
   int64_t rows;
-  int64_t runs;
-  int64_t run_size;
+  int64_t segments;
+  int64_t segment_size;
   const float* panel;
   int64_t columns;
-  Epilogue out;  // At the first row and column.
+  Epilogue out;  // Points at the first row and column.
 };
 
-// One way of laying vectors over a product. Its panels are [depth / group][columns][group], with
-// each run padded to whole groups and the columns to whole vectors.
+// One way of mapping a product onto vectors. Its panels are laid out as [K /
+// group][columns][group], with each segment padded to whole groups and the columns padded to whole
+// vectors.
 struct GemmTiling {
-  // What a row costs, counted in vector multiply-adds; infinity for a shape that it cannot take.
-  double (*cost)(int64_t runs, int64_t run_size, int64_t columns);
+  // The cost of one row in vector multiply-adds, or infinity if this tiling cannot handle the
+  // shape.
+  double (*cost)(int64_t segments, int64_t segment_size, int64_t columns);
   void (*multiply)(const PanelProduct&);
   int64_t group;
   int64_t vector_columns;
@@ -41,13 +43,13 @@ struct GemmTiles {
   GemmTiling for_one_row;
   GemmTiling for_sliding_rows;
 
-  void (*multiply_unpacked)(const float* row, const GemmMatrix& b, int64_t depth, int64_t columns,
+  void (*multiply_unpacked)(const float* row, const GemmMatrix& b, int64_t k_size, int64_t columns,
                             const Epilogue& out);
 
-  // Makes a panel, whose group is 1, of rows that are `stride` apart.
-  void (*copy_rows)(const float* b, int64_t stride, int64_t depth, int64_t columns, float* panel);
-  // Writes columns[c][k] to packed[k * width + c], for k below `depth` and c below `count`.
-  void (*interleave)(const float* const* columns, int64_t count, int64_t depth, int64_t width,
+  // Packs one panel, for a group of 1, from rows that are `stride` apart.
+  void (*copy_rows)(const float* b, int64_t stride, int64_t k_size, int64_t columns, float* panel);
+  // Writes columns[c][k] to packed[k * width + c], for each k below `k_size` and c below `count`.
+  void (*interleave)(const float* const* columns, int64_t count, int64_t k_size, int64_t width,
                      float* packed);
 };
 

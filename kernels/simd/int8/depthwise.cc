@@ -1,5 +1,6 @@
-// Depthwise convolution from bytes to bytes. Lines of the input are staged with their padding, and
-// split by the phase of the stride, so that under each tap the pixels of a line lie side by side.
+// Depthwise convolution with 8-bit input and output. Input lines are first staged: copied to
+// scratch with their padding, and with their pixels grouped by column modulo the stride (the
+// phase). After that, the pixels that one tap reads for a line of output are contiguous.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -7,26 +8,27 @@
 #include <memory>
 #include <numeric>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
 #include "graph/ops/layers/linear.h"
-#include "kernels/simd/conv/pixel_blocks.h"
 #include "kernels/simd/int8/depthwise_tiles.h"
 #include "kernels/simd/int8/scales.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-// These bound the staged lines.
+// Larger windows are left to the GEMM kernel, which bounds the scratch for staged lines.
 constexpr int64_t kMaxStagedStride = 8;
 constexpr int64_t kMaxStagedExtent = 128;
 
-// The weights less their zero points, as [channels, taps].
+// The weights minus their zero points, as [channels, taps].
 std::vector<int16_t> CenteredWeights(const NodeView& node) {
   const Tensor& weights = *node.constant(kLayerWeights);
   const uint8_t flip = SignFlip(weights.dtype());
@@ -42,17 +44,18 @@ std::vector<int16_t> CenteredWeights(const NodeView& node) {
   return centered;
 }
 
-// The packed form of a layer, without the weights themselves.
-struct ByteFilters {
-  ByteFilters(const ByteDepthwiseTiles& tiles, const NodeView& node)
+// Describes how a layer's weights are packed. It does not hold them.
+struct Int8DepthwiseLayout {
+  Int8DepthwiseLayout(const Int8DepthwiseTiles& tiles, const NodeView& node)
       : tiles(&tiles),
         input(node, kLayerInput),
-        output(ByteOutput::Of(node.attributes())),
+        output(Int8Output::Of(node.attributes())),
         channels(node.constant(kLayerWeights)->dim(0)),
         taps(node.constant(kLayerWeights)->size() / channels),
         steps(DivideUp(taps, tiles.group)),
         segment(std::lcm(channels, tiles.block)) {
-    // Rather a part of a block now and then than many copies of the weights.
+    // If whole blocks would need many copies of the weights, accept a partial block at the end of
+    // each segment.
     if (segment > 16 * tiles.block) segment = RoundUp(8 * tiles.block, channels);
   }
 
@@ -88,41 +91,44 @@ struct ByteFilters {
     }
   }
 
-  const ByteDepthwiseTiles* tiles;
-  ByteInput input;
-  ByteOutput output;
+  const Int8DepthwiseTiles* tiles;
+  Int8Input input;
+  Int8Output output;
   int64_t channels;
   int64_t taps;
   int64_t steps;
   int64_t segment;
 };
 
-class BoundByteDepthwise final : public BoundKernel {
+class BoundInt8Depthwise final : public BoundKernel {
  public:
-  BoundByteDepthwise(const ByteFilters& filters, const std::byte* packed, const NodeView& node)
-      : filters_(filters),
+  BoundInt8Depthwise(const Int8DepthwiseLayout& layout, const std::byte* packed,
+                     const NodeView& node)
+      : layout_(layout),
         packed_(packed),
         images_(node.input_shape(kLayerInput)[0]),
         height_(LinewiseWindowOf(node)[1]),
         width_(LinewiseWindowOf(node)[2]),
         pairs_(DivideUp(height_.output, 2)),
         phase_pixels_(width_.output + (width_.extent() - 1) / width_.stride),
-        phase_bytes_(RoundUp(phase_pixels_ * filters.channels, 64) + 64),
-        slots_(height_.extent() + height_.stride),
-        table_size_(filters.steps * filters.tiles->group) {
+        phase_bytes_(RoundUp(phase_pixels_ * layout.channels, 64) + 64),
+        ring_size_(height_.extent() + height_.stride),
+        table_size_(layout.steps * layout.tiles->group) {
     for (int64_t tap = 0; tap < width_.size; ++tap) {
       const int64_t distance = tap * width_.dilation;
       tap_offsets_.push_back(distance % width_.stride * phase_bytes_ +
-                             distance / width_.stride * filters.channels);
+                             distance / width_.stride * layout.channels);
     }
   }
 
+  std::string_view name() const override { return "int8 depthwise"; }
+
   absl::Status Run(KernelContext& context) const override {
-    const int64_t blocks = DivideUp(width_.output * filters_.channels, filters_.tiles->block);
+    const int64_t blocks = DivideUp(width_.output * layout_.channels, layout_.tiles->block);
     const size_t bytes =
-        slots_ * (line_bytes() + sizeof(int64_t)) + 2 * table_size_ * sizeof(uint8_t*);
+        ring_size_ * (line_bytes() + sizeof(int64_t)) + 2 * table_size_ * sizeof(uint8_t*);
     context.ParallelForWithScratch(images_ * pairs_,
-                                   kStepNs * static_cast<double>(2 * blocks * (filters_.steps + 3)),
+                                   kStepNs * static_cast<double>(2 * blocks * (layout_.steps + 3)),
                                    bytes, [&](int64_t begin, int64_t end, std::byte* scratch) {
                                      ConvolvePairs(context.input(kLayerInput), begin, end, scratch,
                                                    context.output(0).mutable_data<uint8_t>());
@@ -131,10 +137,11 @@ class BoundByteDepthwise final : public BoundKernel {
   }
 
  private:
-  static constexpr double kStepNs = 0.8;  // Of one block.
+  static constexpr double kStepNs = 0.8;  // For one step of one block.
 
-  // The staged lines, in the slot of their number, and which line each slot holds.
-  struct Ring {
+  // A ring buffer of staged lines. Line i is kept in entry i modulo the size, and `held` says which
+  // line each entry has now.
+  struct LineRing {
     uint8_t* lines;
     int64_t* held;
   };
@@ -143,37 +150,38 @@ class BoundByteDepthwise final : public BoundKernel {
 
   void ConvolvePairs(const Tensor& x, int64_t begin, int64_t end, std::byte* scratch,
                      uint8_t* y) const {
-    const Ring ring = {reinterpret_cast<uint8_t*>(scratch),
-                       reinterpret_cast<int64_t*>(scratch + slots_ * line_bytes())};
-    auto* const tables = reinterpret_cast<const uint8_t**>(ring.held + slots_);
-    // Taps that only fill a group have no weights, but are read.
+    const LineRing ring = {reinterpret_cast<uint8_t*>(scratch),
+                           reinterpret_cast<int64_t*>(scratch + ring_size_ * line_bytes())};
+    auto* const tables = reinterpret_cast<const uint8_t**>(ring.held + ring_size_);
+    // Taps that only pad the last group have zero weights, but are still read, so they need a valid
+    // address.
     std::fill_n(tables, 2 * table_size_, ring.lines);
-    ByteDepthwiseLines lines = {.taps = {tables, tables + table_size_},
-                                .steps = filters_.steps,
+    Int8DepthwiseLines lines = {.taps = {tables, tables + table_size_},
+                                .steps = layout_.steps,
                                 .weights = packed_,
-                                .segment = filters_.segment,
-                                .length = width_.output * filters_.channels,
-                                .quantization = filters_.output};
+                                .segment = layout_.segment,
+                                .length = width_.output * layout_.channels,
+                                .quantization = layout_.output};
     for (int64_t pair = begin; pair < end; ++pair) {
       const int64_t image = pair / pairs_;
       const int64_t line = pair % pairs_ * 2;
-      if (pair == begin || line == 0) std::fill_n(ring.held, slots_, -1);
+      if (pair == begin || line == 0) std::fill_n(ring.held, ring_size_, -1);
       lines.count = std::min<int64_t>(2, height_.output - line);
       for (int64_t i = 0; i < lines.count; ++i) {
         FindTaps(x, image, line + i, ring, tables + i * table_size_);
       }
       lines.output = y + (image * height_.output + line) * lines.length;
-      filters_.tiles->convolve(lines);
+      layout_.tiles->convolve(lines);
     }
   }
 
-  void FindTaps(const Tensor& x, int64_t image, int64_t line, const Ring& ring,
+  void FindTaps(const Tensor& x, int64_t image, int64_t line, const LineRing& ring,
                 const uint8_t** table) const {
     for (int64_t tap = 0; tap < height_.size; ++tap) {
       const int64_t padded = height_.Source(line, tap) + height_.pad_begin;
-      const int64_t slot = padded % slots_;
-      uint8_t* staged = ring.lines + slot * line_bytes();
-      if (std::exchange(ring.held[slot], padded) != padded) {
+      const int64_t entry = padded % ring_size_;
+      uint8_t* staged = ring.lines + entry * line_bytes();
+      if (std::exchange(ring.held[entry], padded) != padded) {
         StageLine(x, image, padded - height_.pad_begin, staged);
       }
       for (const int64_t offset : tap_offsets_) *table++ = staged + offset;
@@ -181,8 +189,8 @@ class BoundByteDepthwise final : public BoundKernel {
   }
 
   void StageLine(const Tensor& x, int64_t image, int64_t line, uint8_t* to) const {
-    const int64_t channels = filters_.channels;
-    const auto zero = static_cast<uint8_t>(filters_.input.zero);
+    const int64_t channels = layout_.channels;
+    const auto zero = static_cast<uint8_t>(layout_.input.zero);
     if (line < 0 || line >= height_.input) return void(std::memset(to, zero, line_bytes()));
     const int64_t stride = width_.stride;
     for (int64_t phase = 0; phase < stride; ++phase, to += phase_bytes_) {
@@ -196,28 +204,28 @@ class BoundByteDepthwise final : public BoundKernel {
         const int64_t pixel = (image * height_.input + line) * width_.input + first * stride +
                               phase - width_.pad_begin;
         const int64_t joined = stride == 1 ? last - first : 1;
-        filters_.tiles->stage(x.data<uint8_t>() + pixel * channels, x.data<uint8_t>() + x.size(),
-                              stride * channels, stride == 1 ? 1 : last - first, joined * channels,
-                              filters_.input.flip, to + first * channels);
+        layout_.tiles->stage(x.data<uint8_t>() + pixel * channels, x.data<uint8_t>() + x.size(),
+                             stride * channels, stride == 1 ? 1 : last - first, joined * channels,
+                             layout_.input.flip, to + first * channels);
       }
       std::memset(to + last * channels, zero, (phase_pixels_ - last) * channels);
     }
   }
 
-  const ByteFilters& filters_;
+  const Int8DepthwiseLayout& layout_;
   const std::byte* packed_;
   int64_t images_;
   WindowAxis height_;
   WindowAxis width_;
-  int64_t pairs_;  // Of lines, in each image.
+  int64_t pairs_;  // The number of pairs of output lines in an image.
   int64_t phase_pixels_;
   int64_t phase_bytes_;
-  int64_t slots_;
+  int64_t ring_size_;
   int64_t table_size_;
-  std::vector<int64_t> tap_offsets_;  // Within a staged line.
+  std::vector<int64_t> tap_offsets_;  // Where each tap starts within a staged line.
 };
 
-bool SuitsByteDepthwise(const NodeView& node) {
+bool SuitsInt8Depthwise(const NodeView& node) {
   const Shape weights = node.input_shape(kLayerWeights);
   const auto largest = [](absl::Span<const int64_t> list) {
     return list.empty() ? 1 : std::ranges::max(list);
@@ -227,29 +235,29 @@ bool SuitsByteDepthwise(const NodeView& node) {
          largest(Spatial(weights)) - 1 < kMaxStagedExtent / largest(attr::kDilations.Of(node));
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> PackByteDepthwise(PackContext& context) {
-  if (!SuitsByteDepthwise(context)) return nullptr;
+absl::StatusOr<std::unique_ptr<Kernel>> PackInt8Depthwise(PackContext& context) {
+  if (!SuitsInt8Depthwise(context)) return nullptr;
   const std::vector<int16_t> weights = CenteredWeights(context);
   const bool narrow = std::ranges::all_of(weights, std::in_range<int8_t, int16_t>);
-  const ByteDepthwiseTiles* tiles = ByteDepthwiseTiles::For(context.isa(), narrow);
+  const Int8DepthwiseTiles* tiles = Int8DepthwiseTiles::For(context.isa(), narrow);
   if (tiles == nullptr) return nullptr;
-  const ByteFilters filters(*tiles, context);
+  const Int8DepthwiseLayout layout(*tiles, context);
   const uint32_t operands = Operands(kLayerWeights) | ScalingOperands(context);
-  const std::string layout =
-      absl::StrFormat("byte filters from %d to %a", filters.input.zero, filters.output.scale);
+  const std::string key =
+      absl::StrFormat("byte layout from %d to %a", layout.input.zero, layout.output.scale);
   TROUPE_ASSIGN_OR_RETURN(PackContext::Weights packed,
-                          context.Pack(operands, layout, filters.packed_bytes(),
-                                       [&](std::byte* to) { filters.Pack(context, weights, to); }));
+                          context.Pack(operands, key, layout.packed_bytes(),
+                                       [&](std::byte* to) { layout.Pack(context, weights, to); }));
   const auto bind = [=](const NodeView& node) {
-    return std::make_unique<BoundByteDepthwise>(filters, packed.get(), node);
+    return std::make_unique<BoundInt8Depthwise>(layout, packed.get(), node);
   };
   return KernelBoundBy(bind, operands);
 }
 
-constexpr Entry kByteDepthwiseKernels[] = {{OpId::kQuantizedFusedConv, PackByteDepthwise}};
+constexpr Entry kInt8DepthwiseKernels[] = {{OpId::kQuantizedFusedConv, PackInt8Depthwise}};
 
 }  // namespace
 
-absl::Span<const Entry> ByteDepthwiseKernels() { return kByteDepthwiseKernels; }
+absl::Span<const Entry> Int8DepthwiseKernels() { return kInt8DepthwiseKernels; }
 
 }  // namespace troupe::simd

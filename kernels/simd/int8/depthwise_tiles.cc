@@ -19,7 +19,7 @@ namespace {
 
 #if HWY_TARGET != HWY_SCALAR
 
-// Within each 16 bytes, the elements of `a` and `b` in turn.
+// Interleaves the elements of `a` and `b`, within each 16-byte block.
 template <class Element>
 HWY_INLINE void Interleave(Bytes a, Bytes b, Bytes& first, Bytes& second) {
   const hn::ScalableTag<Element> d;
@@ -44,7 +44,7 @@ HWY_INLINE void LoadTerms(const uint8_t* const* taps, int64_t at, Bytes (&terms)
 }
 
 template <int kGroup, auto kAddProducts, int kLines>
-HWY_INLINE void ConvolveByteBlock(const ByteDepthwiseLines& lines, const StepRounder& rounder,
+HWY_INLINE void ConvolveInt8Block(const Int8DepthwiseLines& lines, const StepRounder& rounder,
                                   const int32_t* weights, int64_t at, int64_t count) {
   Ints sums[kLines][4];
   TROUPE_UNROLLED
@@ -82,42 +82,43 @@ HWY_INLINE void ConvolveByteBlock(const ByteDepthwiseLines& lines, const StepRou
 }
 
 template <int kGroup, auto kAddProducts>
-void ConvolveByteLines(const ByteDepthwiseLines& given) {
-  const ByteDepthwiseLines lines = given;  // Stores of bytes could change the original.
+void ConvolveInt8Lines(const Int8DepthwiseLines& given) {
+  // A local copy, since the compiler must assume that byte stores can change the original.
+  const Int8DepthwiseLines lines = given;
   const StepRounder rounder(lines.quantization);
   for (int64_t start = 0; start < lines.length; start += lines.segment) {
     const int64_t end = std::min(start + lines.segment, lines.length);
     const auto* weights = reinterpret_cast<const int32_t*>(lines.weights);
     for (int64_t at = start; at < end; at += kByteLanes) {
       if (lines.count == 2) {
-        ConvolveByteBlock<kGroup, kAddProducts, 2>(lines, rounder, weights, at, end - at);
+        ConvolveInt8Block<kGroup, kAddProducts, 2>(lines, rounder, weights, at, end - at);
       } else {
-        ConvolveByteBlock<kGroup, kAddProducts, 1>(lines, rounder, weights, at, end - at);
+        ConvolveInt8Block<kGroup, kAddProducts, 1>(lines, rounder, weights, at, end - at);
       }
       weights += (kLaneHeaders + lines.steps) * 4 * kFloatLanes;
     }
   }
 }
 
-void StageByteRuns(const uint8_t* from, const uint8_t* end, int64_t step, int64_t count,
-                   int64_t run, uint8_t flip, uint8_t* to) {
+void StageSpans(const uint8_t* from, const uint8_t* end, int64_t step, int64_t count, int64_t span,
+                uint8_t flip, uint8_t* to) {
   const ByteTag d;
   for (int64_t i = 0; i < count; ++i) {
-    for (int64_t j = 0; j < run; j += kByteLanes) {
+    for (int64_t j = 0; j < span; j += kByteLanes) {
       const uint8_t* next = from + i * step + j;
       hn::StoreU(hn::Xor(LoadSomeBytes(d, next, end - next), hn::Set(d, flip)), d,
-                 to + i * run + j);
+                 to + i * span + j);
     }
   }
 }
 
 template <int kGroup, auto kAddProducts>
-constexpr ByteDepthwiseTiles kDepthwiseTilesOf = {
-    kGroup, kByteLanes, ConvolveByteLines<kGroup, kAddProducts>, StageByteRuns};
+constexpr Int8DepthwiseTiles kDepthwiseTilesOf = {
+    kGroup, kByteLanes, ConvolveInt8Lines<kGroup, kAddProducts>, StageSpans};
 
 #endif  // HWY_TARGET != HWY_SCALAR
 
-const ByteDepthwiseTiles* TargetByteDepthwiseTiles([[maybe_unused]] bool has_vnni,
+const Int8DepthwiseTiles* TargetInt8DepthwiseTiles([[maybe_unused]] bool has_vnni,
                                                    [[maybe_unused]] bool narrow) {
 #if TROUPE_AVX2_OR_BETTER
   if (has_vnni && narrow) return &kDepthwiseTilesOf<4, AddQuadProductsByVnni>;
@@ -137,10 +138,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace troupe::simd {
 
-HWY_EXPORT(TargetByteDepthwiseTiles);
+HWY_EXPORT(TargetInt8DepthwiseTiles);
 
-const ByteDepthwiseTiles* ByteDepthwiseTiles::For(Isa isa, bool narrow) {
-  return TROUPE_FOR_ISA(isa, TargetByteDepthwiseTiles)(isa.has_vnni, narrow);
+const Int8DepthwiseTiles* Int8DepthwiseTiles::For(Isa isa, bool narrow) {
+  return TROUPE_FOR_ISA(isa, TargetInt8DepthwiseTiles)(isa.has_vnni, narrow);
 }
 
 }  // namespace troupe::simd

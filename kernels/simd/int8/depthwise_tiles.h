@@ -1,8 +1,9 @@
-// The inner loops of depthwise convolution on bytes.
+// The inner loops of 8-bit depthwise convolution.
 //
-// They take a line of the output as one row of bytes, a block at a time, a block being a full
-// vector. Interleaving the blocks under two or four taps puts the terms of one output into one
-// 32-bit lane, in an order that packing the results undoes.
+// They treat a line of the output as one row of bytes, and compute a block (one full vector of
+// bytes) at a time. Interleaving the input blocks under two or four taps gathers the terms of each
+// output into one 32-bit lane. That permutes the outputs, but narrowing the results back to bytes
+// undoes the permutation.
 #ifndef TROUPE_KERNELS_SIMD_INT8_DEPTHWISE_TILES_H_
 #define TROUPE_KERNELS_SIMD_INT8_DEPTHWISE_TILES_H_
 
@@ -14,39 +15,42 @@
 
 namespace troupe::simd {
 
-// Which of a block's four vectors of sums holds its byte `index`, and in which lane.
+// The sums of a block fill four vectors. These say which vector, and which lane of it, holds the
+// sum for the block's byte `index`.
 constexpr int64_t VectorOfByte(int64_t index) { return index / 4 % 4; }
 constexpr int64_t LaneOfByte(int64_t index) { return index / 16 * 4 + index % 4; }
 
-// What a block of weights starts with. These are those of a ChannelScaling, with the zero point of
-// the input taken into the bias.
+// The values that precede a block's weights. They are the bias, scale and shift of a
+// ChannelScaling; the bias also corrects for the input's zero point.
 enum LaneHeader : int { kLaneStarts, kLaneScales, kLaneShifts, kLaneHeaders };
 
 // One or two lines of the output.
-struct ByteDepthwiseLines {
+struct Int8DepthwiseLines {
   int64_t count;
-  // For each line, where the unsigned bytes under each tap start. A block too many may be read.
+  // For each line, the address of the unsigned input bytes under each tap. Up to one block past
+  // their end may be read.
   const uint8_t* const* taps[2];
-  int64_t steps;  // Groups of taps.
+  int64_t steps;  // The number of groups of taps.
   // For each block of a segment: four vectors for each LaneHeader, then four for each step.
   const std::byte* weights;
-  int64_t segment;  // The bytes after which the weights repeat.
+  int64_t segment;  // The number of output bytes after which the weights repeat.
   int64_t length;
   uint8_t* output;
-  ByteOutput quantization;
+  Int8Output quantization;
 };
 
-struct ByteDepthwiseTiles {
+struct Int8DepthwiseTiles {
   // Null if the instruction set has no vectors. `narrow` says that all weights less their zero
   // points fit in int8.
-  static const ByteDepthwiseTiles* For(Isa isa, bool narrow);
+  static const Int8DepthwiseTiles* For(Isa isa, bool narrow);
 
   int64_t group;  // Four taps with int8 weights, or two with int16.
   int64_t block;
-  void (*convolve)(const ByteDepthwiseLines&);
-  // Copies `count` runs that are `step` apart, one after another, and flips their bits. It may
-  // write a block too many, and reads nothing from `end` on.
-  void (*stage)(const uint8_t* from, const uint8_t* end, int64_t step, int64_t count, int64_t run,
+  void (*convolve)(const Int8DepthwiseLines&);
+  // Concatenates `count` spans of `span` bytes that start `step` apart, and XORs each byte with
+  // `flip`. It may write up to one block past the end of the result, but reads nothing from `end`
+  // on.
+  void (*stage)(const uint8_t* from, const uint8_t* end, int64_t step, int64_t count, int64_t span,
                 uint8_t flip, uint8_t* to);
 };
 

@@ -15,7 +15,7 @@ bool MapsOneToOne(const WindowAxis& axis) {
 }
 
 // A rough time for one row by all panels.
-double RowNanoseconds(const BytePanels& panels) {
+double RowNanoseconds(const Int8Panels& panels) {
   constexpr double kStepNs = 0.2;  // Of one vector.
   constexpr int64_t kStepsToFinish = 10;
   const int64_t vectors = panels.groups * DivideUp(panels.columns, panels.tiles->vector_columns);
@@ -24,12 +24,12 @@ double RowNanoseconds(const BytePanels& panels) {
 
 }  // namespace
 
-ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, const Window& window)
+Int8Gemm::Int8Gemm(Isa isa, const Int8Panels& panels, DType x, int64_t images, const Window& window)
     : isa_(isa),
       panels_(panels),
       window_(window),
       rows_(images * window[0].output * window[1].output * window[2].output),
-      channels_(panels.groups * panels.depth / (window[0].size * window[1].size * window[2].size)),
+      channels_(panels.groups * panels.k_size / (window[0].size * window[1].size * window[2].size)),
       input_pixel_bytes_(channels_ * static_cast<int64_t>(SizeOf(x))),
       is_dense_(std::ranges::all_of(window, MapsOneToOne)),
       shares_panels_(panels.groups == 1 && rows_ < panels.columns && rows_ <= kMaxSharedRows &&
@@ -46,7 +46,7 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
     line_bytes_ = RoundUp(channels_, 16);
     staged_bytes_ = RoundUp(block_rows_ * (limbs() * line_bytes_ + 4), 64);
   } else if (x == DType::kInt8 || pixel_bytes != input_pixel_bytes_ ||
-             panels.run_size % panels.tiles->group != 0) {
+             panels.segment_size % panels.tiles->group != 0) {
     staged_bytes_ = RoundUp(block_rows_ * pixel_bytes + kStagingSlack, 64);
   }
   ListOffsets();
@@ -58,14 +58,14 @@ ByteGemm::ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, c
   item_ns_ = std::max(item_ns_, LeastStagingNs(staged_bytes_));
 }
 
-int64_t ByteGemm::MaxBlockRows() const {
+int64_t Int8Gemm::MaxBlockRows() const {
   if (shares_panels_) return RoundUp(std::max<int64_t>(rows_, 1), Gemm::kRowGrain);
   const int64_t row_bytes =
       limbs() * channels_ * panels_.tiles->element_bytes() * window_[1].stride * window_[2].stride;
   return std::clamp<int64_t>(kRowBlockBytes / row_bytes / Gemm::kRowGrain, 2, 16) * Gemm::kRowGrain;
 }
 
-void ByteGemm::ListOffsets() {
+void Int8Gemm::ListOffsets() {
   const auto& [depth, height, width] = window_;
   const int64_t pixel_bytes = channels_ * panels_.tiles->element_bytes();
   // Limbs are lines of one pixel.
@@ -75,21 +75,21 @@ void ByteGemm::ListOffsets() {
     row_offsets_[row] =
         row / columns * height.stride * line_bytes_ + row % columns * width.stride * pixel_bytes;
   }
-  const int64_t run_taps = panels_.run_size * panels_.groups / channels_;
+  const int64_t segment_taps = panels_.segment_size * panels_.groups / channels_;
   step_offsets_.reserve(panels_.steps);
-  for (int64_t tap = 0; tap < depth.size * height.size * width.size; tap += run_taps) {
-    const int64_t run = tap / width.size / height.size * plane_bytes_ +
-                        tap / width.size % height.size * height.dilation * line_bytes_ +
-                        tap % width.size * width.dilation * pixel_bytes;
-    for (int64_t step = 0; step < panels_.run_steps; ++step)
-      step_offsets_.push_back(run + 4 * step);
+  for (int64_t tap = 0; tap < depth.size * height.size * width.size; tap += segment_taps) {
+    const int64_t segment = tap / width.size / height.size * plane_bytes_ +
+                            tap / width.size % height.size * height.dilation * line_bytes_ +
+                            tap % width.size * width.dilation * pixel_bytes;
+    for (int64_t step = 0; step < panels_.segment_steps; ++step)
+      step_offsets_.push_back(segment + 4 * step);
   }
 }
 
-void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) const {
+void Int8Gemm::Multiply(KernelContext& context, const Int8Product& product) const {
   if (shares_panels_) {
     std::byte* const scratch = context.scratch();
-    return ForEachBlock(product, 0, items(), scratch, [&](int64_t first_row, ByteRows rows) {
+    return ForEachBlock(product, 0, items(), scratch, [&](int64_t first_row, Int8Rows rows) {
       panels_.SumRows(rows, scratch + staged_bytes_);
       context.ParallelFor(panels_.count, item_ns_, [&](int64_t begin, int64_t end) {
         MultiplyPanels(product, first_row, rows, 0, {begin, end});
@@ -97,7 +97,7 @@ void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) cons
     });
   }
   const auto multiply = [&](int64_t begin, int64_t end, std::byte* staged) {
-    ForEachBlock(product, begin, end, staged, [&](int64_t first_row, ByteRows rows) {
+    ForEachBlock(product, begin, end, staged, [&](int64_t first_row, Int8Rows rows) {
       for (int64_t group = 0; group < panels_.groups; ++group) {
         panels_.SumRows(rows, staged + staged_bytes_);
         MultiplyPanels(product, first_row, rows, group, {0, panels_.count});
@@ -108,12 +108,12 @@ void ByteGemm::Multiply(KernelContext& context, const ByteProduct& product) cons
   context.ParallelForWithScratch(items(), item_ns_, staging_bytes(), multiply);
 }
 
-void ByteGemm::ForEachBlock(const ByteProduct& product, int64_t begin, int64_t end,
+void Int8Gemm::ForEachBlock(const Int8Product& product, int64_t begin, int64_t end,
                             std::byte* staged, Visit visit) const {
-  ByteRows rows = {.data = staged,
+  Int8Rows rows = {.data = staged,
                    .row_offsets = row_offsets_.data(),
                    .step_offsets = step_offsets_,
-                   .run_steps = panels_.run_steps,
+                   .segment_steps = panels_.segment_steps,
                    .zero = product.input.zero,
                    .scale = product.input.scale};
   if (!is_dense_) {
@@ -134,8 +134,8 @@ void ByteGemm::ForEachBlock(const ByteProduct& product, int64_t begin, int64_t e
   }
 }
 
-void ByteGemm::StageRows(const ByteProduct& product, int64_t first, int64_t count,
-                         std::byte* staged, ByteRows& rows) const {
+void Int8Gemm::StageRows(const Int8Product& product, int64_t first, int64_t count,
+                         std::byte* staged, Int8Rows& rows) const {
   const std::byte* from = product.x + first * input_pixel_bytes_;
   rows.count = limbs() * count;
   if (product.row_scales != nullptr) {
@@ -155,7 +155,7 @@ void ByteGemm::StageRows(const ByteProduct& product, int64_t first, int64_t coun
   }
 }
 
-void ByteGemm::StageWindows(const ByteProduct& product, const PixelBlock& block,
+void Int8Gemm::StageWindows(const Int8Product& product, const PixelBlock& block,
                             std::byte* staged) const {
   const auto& [depth, height, width] = window_;
   const int64_t columns = Covered(width, block.columns.size());
@@ -179,9 +179,9 @@ void ByteGemm::StageWindows(const ByteProduct& product, const PixelBlock& block,
   }
 }
 
-void ByteGemm::MultiplyPanels(const ByteProduct& product, int64_t first_row, const ByteRows& rows,
+void Int8Gemm::MultiplyPanels(const Int8Product& product, int64_t first_row, const Int8Rows& rows,
                               int64_t group, WindowAxis::Range panels) const {
-  BytePanelProduct part = {.rows = rows, .out = product.out, .quantization = product.quantization};
+  Int8PanelProduct part = {.rows = rows, .out = product.out, .quantization = product.quantization};
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const int64_t column = group * panels_.columns + panel * panels_.width;
     part.panel = product.packed + panels_.Offset(group, panel);

@@ -7,43 +7,43 @@
 
 #include "absl/functional/function_ref.h"
 #include "graph/ops/layers/window.h"
-#include "kernels/simd/conv/pixel_blocks.h"
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/int8/packing.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 
 // The operands of one product by 8-bit weights.
-struct ByteProduct {
+struct Int8Product {
   const std::byte* x;
-  ByteInput input;
+  Int8Input input;
   const std::byte* packed;
   // With `bytes`, only its stride counts.
   Epilogue out;
   uint8_t* bytes = nullptr;
-  ByteOutput quantization;
-  // As in ByteRows. Only for dense rows.
+  Int8Output quantization;
+  // As in Int8Rows. Only for dense rows.
   const uint8_t* row_zeros = nullptr;
   const float* row_scales = nullptr;
 };
 
 // A convolution by packed 8-bit weights, at known shapes. Its windows are the rows of a matrix,
 // read from a copy of a block of the input that is padded, and converted for the tiles.
-class ByteGemm {
+class Int8Gemm {
  public:
   // `x` is the type of the input. `panels` must outlive this.
-  ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t images, const Window& window);
+  Int8Gemm(Isa isa, const Int8Panels& panels, DType x, int64_t images, const Window& window);
   // A product of dense rows.
-  ByteGemm(Isa isa, const BytePanels& panels, DType x, int64_t rows)
-      : ByteGemm(isa, panels, x, rows, Window()) {}
+  Int8Gemm(Isa isa, const Int8Panels& panels, DType x, int64_t rows)
+      : Int8Gemm(isa, panels, x, rows, Window()) {}
 
   // How much of the context's scratch `Multiply` uses.
   int64_t scratch_bytes() const { return shares_panels_ ? staging_bytes() : 0; }
-  void Multiply(KernelContext& context, const ByteProduct& product) const;
+  void Multiply(KernelContext& context, const Int8Product& product) const;
 
  private:
-  using Visit = absl::FunctionRef<void(int64_t first_row, const ByteRows& rows)>;
+  using Visit = absl::FunctionRef<void(int64_t first_row, const Int8Rows& rows)>;
 
   int64_t limbs() const { return panels_.tiles->limbs; }
   int64_t MaxBlockRows() const;
@@ -51,16 +51,16 @@ class ByteGemm {
   int64_t items() const { return is_dense_ ? DivideUp(rows_, Gemm::kRowGrain) : blocks_.items(); }
   int64_t staging_bytes() const { return staged_bytes_ + panels_.SumBytes(limbs() * block_rows_); }
 
-  void ForEachBlock(const ByteProduct& product, int64_t begin, int64_t end, std::byte* staged,
+  void ForEachBlock(const Int8Product& product, int64_t begin, int64_t end, std::byte* staged,
                     Visit visit) const;
-  void StageRows(const ByteProduct& product, int64_t first, int64_t count, std::byte* staged,
-                 ByteRows& rows) const;
-  void StageWindows(const ByteProduct& product, const PixelBlock& block, std::byte* staged) const;
-  void MultiplyPanels(const ByteProduct& product, int64_t first_row, const ByteRows& rows,
+  void StageRows(const Int8Product& product, int64_t first, int64_t count, std::byte* staged,
+                 Int8Rows& rows) const;
+  void StageWindows(const Int8Product& product, const PixelBlock& block, std::byte* staged) const;
+  void MultiplyPanels(const Int8Product& product, int64_t first_row, const Int8Rows& rows,
                       int64_t group, WindowAxis::Range panels) const;
 
   Isa isa_;
-  const BytePanels& panels_;
+  const Int8Panels& panels_;
   Window window_;
   int64_t rows_;
   int64_t channels_;

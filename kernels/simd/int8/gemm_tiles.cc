@@ -21,9 +21,10 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMaxByteVectors = kHas32Registers ? 4 : 2;
+constexpr int kMaxInt8Vectors = kHas32Registers ? 4 : 2;
 
-// An arithmetic has the elements of rows, the lanes of sums, and the product of one step.
+// Each struct below is one way to multiply. It gives the element type of rows (Element), the lane
+// type of sums (Sum), how weights are loaded, and the multiply-add of one step.
 
 template <class Wide>
 HWY_INLINE auto LoadWeightsAs(const int8_t* from) {
@@ -57,7 +58,7 @@ struct WideningArithmetic {
   static HWY_INLINE Ints Step(Ints sums, Ints a, Ints w) {
     sums = AddPairProducts(sums, a, w);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
-    asm("" : "+v"(sums.raw));  // Or GCC computes all products first, and spills them.
+    asm("" : "+v"(sums.raw));  // Stops GCC from computing all products first and spilling them.
 #endif
     return sums;
   }
@@ -86,16 +87,16 @@ struct LimbArithmetic : VnniArithmetic {
   static constexpr int kLimbs = 3;
 };
 
-// A row's unit is the power of two that leaves 22 bits to its largest number. A row that is not
-// finite has NaN.
-void SplitIntoLimbs(const float* from, int64_t count, int64_t depth, std::byte* limbs,
+// A row's unit is the power of two that gives its largest number 22 significant bits. A row with an
+// infinity or a NaN gets NaN as its unit, so all its results are NaN.
+void SplitIntoLimbs(const float* from, int64_t count, int64_t k_size, std::byte* limbs,
                     int64_t stride, float* units) {
   constexpr int32_t kExponent = 0x7f800000;
   const IntTag d;
   auto* to = reinterpret_cast<uint8_t*>(limbs);
-  for (int64_t row = 0; row < count; ++row, from += depth, to += 3 * stride) {
+  for (int64_t row = 0; row < count; ++row, from += k_size, to += 3 * stride) {
     Ints exponents = hn::Set(d, std::bit_cast<int32_t>(0x1p-100f));
-    ForEachVector(depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    ForEachVector(k_size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
       exponents =
           hn::Max(exponents, hn::And(hn::BitCast(d, lanes.Load(from + i)), hn::Set(d, kExponent)));
     });
@@ -104,7 +105,7 @@ void SplitIntoLimbs(const float* from, int64_t count, int64_t depth, std::byte* 
     units[row] = exponent == kExponent ? std::numeric_limits<float>::quiet_NaN() : unit;
     const Floats per_unit = Splat(1 / unit);
     const Ints bias = hn::Set(d, kLimbZero * 0x10101 - std::bit_cast<int32_t>(kRoundingShift));
-    ForEachVector(depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    ForEachVector(k_size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
       const Floats rounded = hn::MulAdd(lanes.Load(from + i), per_unit, Splat(kRoundingShift));
       const Ints fixed = hn::Add(hn::BitCast(d, rounded), bias);
       StoreNarrowed(fixed, to + i, kFloatLanes);
@@ -146,11 +147,12 @@ HWY_INLINE auto ConvertedTo(V v) {
   }
 }
 
-// Out of line, since every tile of this height ends with it. If it took a vector by value, GCC
-// would leave the upper halves of the registers dirty, which slows the callers down.
+// Scales the sums and runs the epilogue. It is not inlined, because all tiles of this height share
+// it. It takes no vector by value, because GCC would then leave the upper halves of the registers
+// dirty, which slows the callers down.
 template <int kRows>
 HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const float* scales,
-                               const BytePanelProduct& product, int64_t row, int64_t column) {
+                               const Int8PanelProduct& product, int64_t row, int64_t column) {
   const FirstLanes lanes(product.columns - column);
   const Floats column_scales = hn::Load(FloatTag(), scales + column);
   const Floats bias = LoadBias(product.out, column, lanes);
@@ -164,19 +166,19 @@ HWY_NOINLINE void FinishFloats(const Floats (&sums)[kRows], const float* scales,
   StoreSums(results, product.out, row, column, lanes);
 }
 
-// The sums of `kRows` rows by a panel of `kVectors`, which stay in registers.
+// Computes `kRows` rows by a panel that is `kVectors` wide, with all sums in registers.
 template <class Arithmetic, int kVectors, int kRows>
-class ByteTile {
+class Int8Tile {
  public:
-  static HWY_NOINLINE void Multiply(const BytePanelProduct& product, int64_t row) {
-    ByteTile tile(product, row);
+  static HWY_NOINLINE void Multiply(const Int8PanelProduct& product, int64_t row) {
+    Int8Tile tile(product, row);
     if (product.rows.sums != nullptr) tile.AddOffsets();
-    if constexpr (kTakesBytes) {
+    if constexpr (kTakesInt8) {
       if (product.rows.row_zeros != nullptr) tile.TakeOffRowZeros();
     }
     tile.AddProducts();
-    if constexpr (kTakesBytes) {
-      if (product.bytes != nullptr) return tile.StoreAsBytes();
+    if constexpr (kTakesInt8) {
+      if (product.bytes != nullptr) return tile.StoreAsInt8();
     }
     tile.StoreAsFloats();
   }
@@ -185,9 +187,9 @@ class ByteTile {
   using Sum = typename Arithmetic::Sum;
   using Sums = hn::Vec<hn::ScalableTag<Sum>>;
   static constexpr int kLimbs = Arithmetic::kLimbs;
-  static constexpr bool kTakesBytes = std::is_integral_v<Sum> && kLimbs == 1;
+  static constexpr bool kTakesInt8 = std::is_integral_v<Sum> && kLimbs == 1;
 
-  HWY_INLINE ByteTile(const BytePanelProduct& product, int64_t row) : product_(product), row_(row) {
+  HWY_INLINE Int8Tile(const Int8PanelProduct& product, int64_t row) : product_(product), row_(row) {
     TROUPE_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
       Ints start = hn::Load(IntTag(), Header<int32_t>(kColumnStarts) + v * kFloatLanes);
@@ -265,7 +267,7 @@ class ByteTile {
     for (int i = 0; i < kRows * kVectors; ++i) KeepInRegister(sums_[i / kVectors][i % kVectors]);
   }
 
-  HWY_INLINE void StoreAsBytes() const {
+  HWY_INLINE void StoreAsInt8() const {
     const StepRounder rounder(product_.quantization);
     const float* scales = Header<float>(kColumnScales);
     const float* shifts = Header<float>(kColumnShifts);
@@ -308,44 +310,45 @@ class ByteTile {
     }
   }
 
-  const BytePanelProduct& product_;
+  const Int8PanelProduct& product_;
   int64_t row_;
   Sums sums_[kRows][kVectors];
 };
 
 template <class Arithmetic, int kVectors>
-void MultiplyByteTiles(const BytePanelProduct& product) {
+void MultiplyInt8Tiles(const Int8PanelProduct& product) {
   constexpr int kMost =
       std::min(kHas32Registers ? 24 / kVectors : Arithmetic::kRowsIn16Registers, 8);
   constexpr int kRows = kMost / Arithmetic::kLimbs * Arithmetic::kLimbs;
   const int64_t count = product.rows.count;
   int64_t row = 0;
   for (; row + kRows <= count; row += kRows) {
-    ByteTile<Arithmetic, kVectors, kRows>::Multiply(product, row);
+    Int8Tile<Arithmetic, kVectors, kRows>::Multiply(product, row);
   }
-  // The output is never an operand, so a last tile may step back over finished rows.
+  // The last tile may overlap rows that are finished. Computing them again is harmless, because
+  // this kernel never works in place.
   if (row > 0 && count - row > kRows / 2) {
-    return ByteTile<Arithmetic, kVectors, kRows>::Multiply(product, count - kRows);
+    return Int8Tile<Arithmetic, kVectors, kRows>::Multiply(product, count - kRows);
   }
-  for (; row + 3 <= count; row += 3) ByteTile<Arithmetic, kVectors, 3>::Multiply(product, row);
+  for (; row + 3 <= count; row += 3) Int8Tile<Arithmetic, kVectors, 3>::Multiply(product, row);
   if constexpr (Arithmetic::kLimbs == 1) {
-    for (; row < count; ++row) ByteTile<Arithmetic, kVectors, 1>::Multiply(product, row);
+    for (; row < count; ++row) Int8Tile<Arithmetic, kVectors, 1>::Multiply(product, row);
   }
 }
 
-template <class Arithmetic, int kVectors = kMaxByteVectors>
-void MultiplyBytePanel(const BytePanelProduct& product) {
+template <class Arithmetic, int kVectors = kMaxInt8Vectors>
+void MultiplyInt8Panel(const Int8PanelProduct& product) {
   if constexpr (kVectors > 1) {
     if (product.columns <= (kVectors - 1) * kFloatLanes) {
-      return MultiplyBytePanel<Arithmetic, kVectors - 1>(product);
+      return MultiplyInt8Panel<Arithmetic, kVectors - 1>(product);
     }
   }
-  MultiplyByteTiles<Arithmetic, kVectors>(product);
+  MultiplyInt8Tiles<Arithmetic, kVectors>(product);
 }
 
 template <class Element>
 void StageElements(const std::byte* from, int64_t before, int64_t count, int64_t after,
-                   const ByteInput& input, std::byte* staged) {
+                   const Int8Input& input, std::byte* staged) {
   const hn::ScalableTag<Element> wide;
   const auto zero = hn::Set(wide, static_cast<Element>(input.zero));
   auto* to = reinterpret_cast<Element*>(staged);
@@ -388,29 +391,30 @@ HWY_INLINE void StoreFourSums([[maybe_unused]] D d, const hn::Vec<D> (&v)[4], Su
 #if HWY_TARGET == HWY_SCALAR
   for (int i = 0; i < 4; ++i) hn::StoreU(hn::Mul(v[i], hn::Set(d, factor)), d, to + i);
 #else
-  const auto fold = [&](hn::Vec<D> a, hn::Vec<D> b) TROUPE_VECTOR_LAMBDA {
+  const auto add_halves = [&](hn::Vec<D> a, hn::Vec<D> b) TROUPE_VECTOR_LAMBDA {
     return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
   };
   const hn::Full128<Sum> block;
-  const auto sums = SumOfBlocks(d, fold(fold(v[0], v[2]), fold(v[1], v[3])));
+  const auto sums = SumOfBlocks(d, add_halves(add_halves(v[0], v[2]), add_halves(v[1], v[3])));
   hn::StoreU(hn::Mul(sums, hn::Set(block, factor)), block, to);
 #endif
 }
 
 template <class Arithmetic>
-void SumByteRows(const ByteRows& given, int32_t factor, std::byte* sums) {
+void SumInt8Rows(const Int8Rows& given, int32_t factor, std::byte* sums) {
   using Sum = typename Arithmetic::Sum;
-  const ByteRows rows = given;  // The stores could change the original.
+  // A local copy, since the compiler must assume that the stores can change the original.
+  const Int8Rows rows = given;
   const hn::ScalableTag<Sum> d;
   const auto ones = hn::Set(d, Arithmetic::kOnes);
   for (int64_t first = 0; first < rows.count; first += 4) {
     hn::Vec<decltype(d)> totals[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
-    for (size_t step = 0; step < rows.step_offsets.size(); step += rows.run_steps) {
-      const std::byte* run = rows.data + rows.step_offsets[step];
-      ForEachVector(rows.run_steps, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+    for (size_t step = 0; step < rows.step_offsets.size(); step += rows.segment_steps) {
+      const std::byte* segment = rows.data + rows.step_offsets[step];
+      ForEachVector(rows.segment_steps, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
         TROUPE_UNROLLED
         for (int r = 0; r < 4; ++r) {
-          const std::byte* row = run + rows.row_offsets[std::min(first + r, rows.count - 1)];
+          const std::byte* row = segment + rows.row_offsets[std::min(first + r, rows.count - 1)];
           totals[r] = Arithmetic::Step(totals[r], LoadSteps<Sum>(row + 4 * i, lanes), ones);
         }
       });
@@ -420,16 +424,16 @@ void SumByteRows(const ByteRows& given, int32_t factor, std::byte* sums) {
 }
 
 template <class Arithmetic, auto kSplit = nullptr>
-constexpr ByteGemmTiles kTilesOf = {kGroupOf<Arithmetic>,
+constexpr Int8GemmTiles kTilesOf = {kGroupOf<Arithmetic>,
                                     Arithmetic::kLimbs,
                                     kFloatLanes,
-                                    kMaxByteVectors,
-                                    MultiplyBytePanel<Arithmetic>,
+                                    kMaxInt8Vectors,
+                                    MultiplyInt8Panel<Arithmetic>,
                                     StageElements<typename Arithmetic::Element>,
                                     kSplit,
-                                    SumByteRows<Arithmetic>};
+                                    SumInt8Rows<Arithmetic>};
 
-const ByteGemmTiles* TargetByteTiles(bool floats, [[maybe_unused]] bool by_vnni) {
+const Int8GemmTiles* TargetInt8Tiles(bool floats, [[maybe_unused]] bool by_vnni) {
 #if TROUPE_AVX2_OR_BETTER
   if (by_vnni)
     return floats ? &kTilesOf<LimbArithmetic, SplitIntoLimbs> : &kTilesOf<VnniArithmetic>;
@@ -444,21 +448,21 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace troupe::simd {
 
-HWY_EXPORT(TargetByteTiles);
+HWY_EXPORT(TargetInt8Tiles);
 
-const ByteGemmTiles& ByteGemmTiles::ForBytes(Isa isa) {
-  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/false, isa.has_vnni);
+const Int8GemmTiles& Int8GemmTiles::ForInt8(Isa isa) {
+  return *TROUPE_FOR_ISA(isa, TargetInt8Tiles)(/*floats=*/false, isa.has_vnni);
 }
 
-const ByteGemmTiles& ByteGemmTiles::ForFloats(Isa isa) {
-  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/true, /*by_vnni=*/false);
+const Int8GemmTiles& Int8GemmTiles::ForFloats(Isa isa) {
+  return *TROUPE_FOR_ISA(isa, TargetInt8Tiles)(/*floats=*/true, /*by_vnni=*/false);
 }
 
-const ByteGemmTiles& ByteGemmTiles::ForDenseFloats(Isa isa, int64_t depth) {
-  // Shallower rows take longer to split and to join than they gain.
-  constexpr int64_t kMinLimbDepth = 48;
-  const bool by_vnni = isa.has_vnni && depth >= kMinLimbDepth && depth <= kMaxIntegerDepth;
-  return *TROUPE_FOR_ISA(isa, TargetByteTiles)(/*floats=*/true, by_vnni);
+const Int8GemmTiles& Int8GemmTiles::ForDenseFloats(Isa isa, int64_t k_size) {
+  // With a smaller K, splitting rows and joining results costs more than VNNI saves.
+  constexpr int64_t kMinLimbK = 48;
+  const bool by_vnni = isa.has_vnni && k_size >= kMinLimbK && k_size <= kMaxIntegerDepth;
+  return *TROUPE_FOR_ISA(isa, TargetInt8Tiles)(/*floats=*/true, by_vnni);
 }
 
 }  // namespace troupe::simd

@@ -1,11 +1,13 @@
-// The register tiles of matrix products whose weights are bytes.
+// The register tiles (micro-kernels) of matrix products with 8-bit weights.
 //
-// With weights w + offset, where w is the stored int8, and rows a - zero, each sum is
+// A weight stands for w + offset, where w is the stored int8, and an input for a - zero. So a sum
+// of products is
 //   sum(a * w) + offset * sum(a) - zero * sum(w + offset),
-// so the inner loop multiplies the bytes as they are.
+// and the inner loop can multiply the stored bytes as they are.
 //
-// Rows of floats are multiplied by weights that are widened in registers. With VNNI it is quicker
-// to make each a fixed-point number, and each row into three rows of its bytes, called limbs.
+// Float inputs are multiplied by weights that are widened in registers. With VNNI there is a
+// quicker way: each float becomes a 24-bit fixed-point number, and each row becomes three rows that
+// hold the low, middle and high bytes. These are called limbs.
 #ifndef TROUPE_KERNELS_SIMD_INT8_GEMM_TILES_H_
 #define TROUPE_KERNELS_SIMD_INT8_GEMM_TILES_H_
 
@@ -19,10 +21,10 @@
 
 namespace troupe::simd {
 
-// What a panel holds about its columns: an array of each, as wide as the panel, in this order.
-// The weights follow, as [steps][columns][group].
-// For an output of bytes they are those of a ChannelScaling, and count the rows' zero point and
-// scale. For floats, those are left to each product, and the bias to its epilogue.
+// A panel starts with these arrays, each with an entry for every column. The weights follow, as
+// [steps][columns][group]. For an 8-bit output the entries are those of a ChannelScaling, and
+// include the input's zero point and scale. For a float output, each product applies those itself,
+// and its epilogue adds the bias.
 enum PanelHeader : int {
   kColumnStarts,   // int32: bias - zero * sum(w + offset), or just -sum(w + offset).
   kColumnOffsets,  // int32.
@@ -33,42 +35,42 @@ enum PanelHeader : int {
 
 inline constexpr int32_t kLimbZero = 128;
 
-// Rows are read a step at a time: four bytes, which hold `group` elements. Steps come in runs that
-// are contiguous, such as the lines of a convolution's window.
-struct ByteRows {
+// The left operand. Rows are read one step at a time: four bytes, which hold `group` elements.
+// Steps come in contiguous segments, such as the lines of a convolution's window.
+struct Int8Rows {
   const std::byte* data;
   int64_t count;
   const int64_t* row_offsets;
   absl::Span<const int64_t> step_offsets;  // From the start of a row.
-  int64_t run_steps;
-  // Four bytes for each row, its sum. Null if all offsets are zero.
+  int64_t segment_steps;
+  // The sum of each row, in four bytes. Null if all of the weights' offsets are zero.
   const std::byte* sums;
-  // Whether all columns have one offset, by which `sums` have been multiplied.
+  // True if all columns have the same offset, and `sums` are already multiplied by it.
   bool sums_are_offset;
   int32_t zero;
   float scale;
-  const float* units;  // Of limbs: the value of the lowest bit, for each three rows.
-  // If not null, each row has its own, and `zero` is 0.
+  const float* units;  // For limbs: the value of the lowest bit, for each three rows.
+  // If these are not null, each row has its own zero point and scale, and `zero` is 0.
   const uint8_t* row_zeros;
   const float* row_scales;
 };
 
-// Some rows times one panel.
-struct BytePanelProduct {
-  ByteRows rows;
+// The product of some rows and one panel.
+struct Int8PanelProduct {
+  Int8Rows rows;
   const std::byte* panel;
   int64_t columns;
-  // At the first row and column. With `bytes`, only its stride counts.
+  // Points at the first row and column. If the output is `bytes`, only the stride is used.
   Epilogue out;
   uint8_t* bytes;
-  ByteOutput quantization;
+  Int8Output quantization;
 };
 
-struct ByteGemmTiles {
-  static const ByteGemmTiles& ForBytes(Isa isa);
-  static const ByteGemmTiles& ForFloats(Isa isa);
-  // May be tiles of limbs.
-  static const ByteGemmTiles& ForDenseFloats(Isa isa, int64_t depth);
+struct Int8GemmTiles {
+  static const Int8GemmTiles& ForInt8(Isa isa);
+  static const Int8GemmTiles& ForFloats(Isa isa);
+  // For float rows that are contiguous. These tiles use limbs where that is quicker.
+  static const Int8GemmTiles& ForDenseFloats(Isa isa, int64_t k_size);
 
   int64_t element_bytes() const { return 4 / group; }
 
@@ -76,16 +78,18 @@ struct ByteGemmTiles {
   int64_t limbs;  // 1 or 3.
   int64_t vector_columns;
   int64_t max_vectors;
-  void (*multiply)(const BytePanelProduct&);
-  // Makes elements of rows: `before` of padding, `count` from the input, and `after` of padding. It
-  // may write a vector too many.
+  void (*multiply)(const Int8PanelProduct&);
+  // Converts input to the tiles' element type: writes `before` elements of padding, `count` from
+  // the input, and `after` of padding. It may write up to one vector past the end.
   void (*stage)(const std::byte* from, int64_t before, int64_t count, int64_t after,
-                const ByteInput& input, std::byte* to);
-  // In place of that, makes `count` rows of floats into limbs, whose zero point is kLimbZero.
-  void (*split)(const float* from, int64_t count, int64_t depth, std::byte* to, int64_t stride,
+                const Int8Input& input, std::byte* to);
+  // Used instead of `stage` by tiles with limbs. It splits `count` rows of floats into limbs, whose
+  // zero point is kLimbZero.
+  void (*split)(const float* from, int64_t count, int64_t k_size, std::byte* to, int64_t stride,
                 float* units);
-  // Multiplies each sum by `factor`, and may write three too many.
-  void (*sum_rows)(const ByteRows& rows, int32_t factor, std::byte* sums);
+  // Writes the sum of each row, times `factor`. It may write up to three more sums than there are
+  // rows.
+  void (*sum_rows)(const Int8Rows& rows, int32_t factor, std::byte* sums);
 };
 
 }  // namespace troupe::simd

@@ -1,4 +1,4 @@
-// Between bytes in memory and the 32-bit lanes that kernels compute in.
+// Conversions between 8-bit values in memory and the 32-bit lanes that kernels compute in.
 #if defined(TROUPE_KERNELS_SIMD_INT8_INT8_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef TROUPE_KERNELS_SIMD_INT8_INT8_INL_H_
 #undef TROUPE_KERNELS_SIMD_INT8_INT8_INL_H_
@@ -28,7 +28,7 @@ using ByteTag = hn::ScalableTag<uint8_t>;
 using Bytes = hn::Vec<ByteTag>;
 inline constexpr int64_t kByteLanes = hn::MaxLanes(ByteTag());
 
-// The first `count` lanes of a vector of bytes, which may be more than it has.
+// Loads the first `count` bytes of a vector, or the whole vector if `count` is larger.
 template <class D>
 HWY_INLINE hn::Vec<D> LoadSomeBytes(D d, const uint8_t* from, int64_t count) {
   if (HWY_LIKELY(count >= static_cast<int64_t>(hn::Lanes(d)))) return hn::LoadU(d, from);
@@ -56,15 +56,16 @@ HWY_INLINE void StoreSomeBytes(hn::Vec<D> v, D d, uint8_t* to, int64_t count) {
 HWY_INLINE int64_t LaneCount(WholeVector) { return kFloatLanes; }
 HWY_INLINE int64_t LaneCount(PartVector lanes) { return static_cast<int64_t>(lanes.count); }
 
-// A byte in each 32-bit lane, as an unsigned number whose bits `flip` then changes.
+// Zero-extends a byte into each 32-bit lane, and XORs it with `flip`.
 HWY_INLINE Ints LoadWidened(const uint8_t* from, int64_t count, int32_t flip) {
   const hn::Rebind<uint8_t, IntTag> narrow;
   return hn::Xor(hn::PromoteTo(IntTag(), LoadSomeBytes(narrow, from, count)),
                  hn::Set(IntTag(), flip));
 }
 
-// The same less the zero point, as floats. The lowest bits of 2^23 count units.
-HWY_INLINE Floats LoadCentered(const uint8_t* from, int64_t count, const ByteInput& input) {
+// Loads bytes as floats, minus the zero point. A byte placed in the lowest bits of the float 2^23
+// adds its value to it, so no conversion instruction is needed.
+HWY_INLINE Floats LoadCentered(const uint8_t* from, int64_t count, const Int8Input& input) {
   const Ints biased = LoadWidened(from, count, std::bit_cast<int32_t>(0x1p23f) | input.flip);
   return hn::Sub(hn::BitCast(FloatTag(), biased), Splat(0x1p23f + static_cast<float>(input.zero)));
 }
@@ -83,17 +84,17 @@ HWY_INLINE void StoreNarrowed(Ints v, uint8_t* to, int64_t count) {
 // Adding this to a small float rounds it, ties to even, and leaves the integer in its lowest bits.
 inline constexpr float kRoundingShift = 0x1.8p23f;
 
-// Stores `steps`, rounded and held between two integers.
+// Clamps `steps` to the integers `low` and `high`, rounds them, and stores them as bytes.
 HWY_INLINE void StoreRounded(Floats steps, Floats low, Floats high, uint8_t* to, int64_t count) {
   const Floats held = hn::Min(hn::Max(steps, low), high);
   StoreNarrowed(hn::BitCast(IntTag(), hn::Add(held, Splat(kRoundingShift))), to, count);
 }
 
-// Makes bytes of several vectors of steps from the zero point. It rounds before it adds the zero
-// point, as Quantize does.
+// Quantises several vectors at once. Their values are in steps, that is, already divided by the
+// output's scale. Like Quantize, it rounds before it adds the zero point.
 class StepRounder {
  public:
-  HWY_INLINE explicit StepRounder(const ByteOutput& output)
+  HWY_INLINE explicit StepRounder(const Int8Output& output)
       : high_(Splat(output.high - output.zero)),
 #if TROUPE_AVX2_OR_BETTER
         low_(hn::Set(ByteTag(), static_cast<uint8_t>(static_cast<int>(output.low)))),
@@ -106,7 +107,8 @@ class StepRounder {
 #endif
 
 #if TROUPE_AVX2_OR_BETTER
-  // Within each 16 bytes, four come from each vector in turn. Saturation holds the lower bound.
+  // Each 16 bytes of the result have four values from each of the vectors. The saturating packs
+  // apply the lower bound.
   template <int kCount>
   HWY_INLINE Bytes Interleaved(const Floats (&steps)[kCount]) const {
     const auto shorts = [&](int first) TROUPE_VECTOR_LAMBDA {
@@ -117,7 +119,7 @@ class StepRounder {
     return hn::Add(PackUnsigned(shorts(0), shorts(kCount > 2 ? 2 : 0)), low_);
   }
 
-  // In order. Only the last vector may be cut short by `count`.
+  // Stores the values in their original order. `count` may cut only the last vector short.
   template <int kCount>
   HWY_INLINE void Store(const Floats (&steps)[kCount], uint8_t* to, int64_t count) const {
     alignas(64) static constexpr auto kOrder = [] {
@@ -164,10 +166,10 @@ class StepRounder {
 
   Floats high_;
   Bytes low_;
-  Shorts zero_;  // Above the lower bound.
+  Shorts zero_;  // The zero point minus the lower bound.
 #else
 #if HWY_TARGET != HWY_SCALAR
-  // A vector has 16 bytes, so this is in order too.
+  // Vectors have only 16 bytes here, so the interleaved order is the original one.
   HWY_INLINE Bytes Interleaved(const Floats (&steps)[4]) const {
     const hn::Half<ByteTag> half;
     const auto bytes = [&](int i) TROUPE_VECTOR_LAMBDA {
@@ -188,7 +190,7 @@ class StepRounder {
   }
 
  private:
-  // Only the lowest byte of each lane counts.
+  // The result is in the lowest byte of each lane; the other bytes are garbage.
   HWY_INLINE Ints Rounded(Floats steps) const {
     const Floats held = hn::Min(hn::Max(steps, low_), high_);
     return hn::Add(hn::BitCast(IntTag(), hn::Add(held, Splat(kRoundingShift))), zero_);
@@ -200,8 +202,8 @@ class StepRounder {
 #endif
 };
 
-// Around a loop, this keeps GCC from carrying a second copy of a sum through it, with lanes of
-// another type, and so from spilling.
+// Call this on a sum before and after its loop. Otherwise GCC carries a second copy of the sum
+// through the loop, with another lane type, and runs out of registers.
 template <class V>
 HWY_INLINE void KeepInRegister([[maybe_unused]] V& v) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
@@ -209,7 +211,8 @@ HWY_INLINE void KeepInRegister([[maybe_unused]] V& v) {
 #endif
 }
 
-// Sums of products of neighbours within each 32-bit lane, added to `sums`. None saturates.
+// The functions below multiply the narrow elements of `a` and `b`, and add the products within each
+// 32-bit lane to `sums`. None of them saturates.
 
 // Two int16 by two int16.
 #if HWY_TARGET != HWY_SCALAR
@@ -223,7 +226,8 @@ HWY_INLINE Ints AddPairProducts(Ints sums, Ints a, Ints b) {
 #endif
 
 #if TROUPE_AVX2_OR_BETTER
-// These need Isa::has_vnni. As assembly they need no target of their own.
+// These may run only if Isa::has_vnni. They are inline assembly so that VNNI needs no Highway
+// target of its own.
 #undef TROUPE_VNNI
 #if TROUPE_AVX512
 #define TROUPE_VNNI(name, sums, a, b) asm(name " %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b))

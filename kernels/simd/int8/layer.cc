@@ -1,25 +1,27 @@
-// Conv and MatMul by constant 8-bit weights, of bytes or of floats, as one matrix product.
+// Conv and MatMul with constant 8-bit weights, computed as a matrix product. The input and the
+// output may each be 8-bit or float.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "graph/base/dims.h"
 #include "graph/ops/layers/fused_quantized.h"
 #include "graph/ops/layers/linear.h"
-#include "kernels/simd/conv/pixel_blocks.h"
 #include "kernels/simd/int8/gemm.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 
 namespace troupe::simd {
 namespace {
 
-// What a layer's input has a scale and a zero point for.
+// Which parts of a layer's input have their own scale and zero point.
 enum class Scaled { kWhole, kEachRow, kEachImage };
 
 Scaled ScaledOf(const NodeView& node) {
@@ -29,7 +31,7 @@ Scaled ScaledOf(const NodeView& node) {
   return node.node().Is(OpId::kQuantizedFusedMatMul) ? Scaled::kEachRow : Scaled::kEachImage;
 }
 
-ByteGemm ByteGemmOf(Isa isa, const BytePanels& panels, const NodeView& node) {
+Int8Gemm Int8GemmOf(Isa isa, const Int8Panels& panels, const NodeView& node) {
   const DType x = node.input(kLayerInput).dtype;
   if (node.node().Is(OpId::kQuantizedFusedMatMul)) {
     return {isa, panels, x, Product(node.output_shape(0)) / panels.columns};
@@ -38,23 +40,26 @@ ByteGemm ByteGemmOf(Isa isa, const BytePanels& panels, const NodeView& node) {
   return {isa, panels, x, images, WindowOf(node)};
 }
 
-class BoundByteLayer final : public BoundKernel {
+class BoundInt8Layer final : public BoundKernel {
  public:
-  // Only a layer that gives bytes has a `fixed_input`.
-  BoundByteLayer(Isa isa, const BytePanels& panels, const std::byte* packed,
-                 const std::optional<ByteInput>& fixed_input, const NodeView& node)
-      : gemm_(ByteGemmOf(isa, panels, node)),
-        product_{.input = fixed_input.value_or(ByteInput(DType::kFloat32)),
+  // `fixed_input` is set only for an 8-bit output. The input's quantisation is then a constant, and
+  // is part of the packed weights.
+  BoundInt8Layer(Isa isa, const Int8Panels& panels, const std::byte* packed,
+                 const std::optional<Int8Input>& fixed_input, const NodeView& node)
+      : gemm_(Int8GemmOf(isa, panels, node)),
+        product_{.input = fixed_input.value_or(Int8Input(DType::kFloat32)),
                  .packed = packed,
                  .out = {.stride = panels.groups * panels.columns}},
         activation_(Activation::Of(node.attributes())),
         scaled_(ScaledOf(node)) {
-    if (fixed_input) product_.quantization = ByteOutput::Of(node.attributes());
+    if (fixed_input) product_.quantization = Int8Output::Of(node.attributes());
     scratch_bytes = gemm_.scratch_bytes();
   }
 
+  std::string_view name() const override { return "int8 gemm"; }
+
   absl::Status Run(KernelContext& context) const override {
-    ByteProduct product = product_;
+    Int8Product product = product_;
     product.x = context.input(kLayerInput).data<std::byte>();
     if (context.output(0).dtype() != DType::kFloat32) {
       product.bytes = context.output(0).mutable_data<uint8_t>();
@@ -65,7 +70,7 @@ class BoundByteLayer final : public BoundKernel {
         product.row_zeros = context.input(kFirstZeroPoint).data<uint8_t>();
         product.row_scales = context.input(kFirstScale).data<float>();
       } else if (context.has_input(kFirstScale)) {
-        product.input = ByteInput(context, kLayerInput);
+        product.input = Int8Input(context, kLayerInput);
       }
     }
     gemm_.Multiply(context, product);
@@ -73,7 +78,7 @@ class BoundByteLayer final : public BoundKernel {
   }
 
  private:
-  absl::Status MultiplyEachImage(KernelContext& context, ByteProduct product) const {
+  absl::Status MultiplyEachImage(KernelContext& context, Int8Product product) const {
     const int64_t images = context.input(kLayerInput).dim(0);
     for (int64_t image = 0; image < images; ++image) {
       product.input.scale = context.input(kFirstScale).data<float>()[image];
@@ -85,15 +90,15 @@ class BoundByteLayer final : public BoundKernel {
     return absl::OkStatus();
   }
 
-  ByteGemm gemm_;
-  ByteProduct product_;
+  Int8Gemm gemm_;
+  Int8Product product_;
   Activation activation_;
   Scaled scaled_;
 };
 
-// How many runs of a window are contiguous in the input. Nothing if a padded copy of the input
-// could be far larger than the windows.
-std::optional<int64_t> CountRuns(const NodeView& node) {
+// Returns the number of contiguous segments of the input that make up a window. Returns nothing if
+// strides and dilations are so large that a padded copy of the input could dwarf the windows.
+std::optional<int64_t> CountSegments(const NodeView& node) {
   constexpr double kMaxPixelsPerTap = 1 << 14;
   if (node.node().Is(OpId::kQuantizedFusedMatMul)) return 1;
   const absl::Span<const int64_t> dilations = attr::kDilations.Of(node);
@@ -107,49 +112,48 @@ std::optional<int64_t> CountRuns(const NodeView& node) {
   return Product(Spatial(weights)) / (joins_lines ? Spatial(weights).back() : 1);
 }
 
-const ByteGemmTiles& TilesForLayer(const PackContext& layer, int64_t depth) {
-  if (layer.input(kLayerInput).dtype != DType::kFloat32)
-    return ByteGemmTiles::ForBytes(layer.isa());
+const Int8GemmTiles& TilesForLayer(const PackContext& layer, int64_t depth) {
+  if (layer.input(kLayerInput).dtype != DType::kFloat32) return Int8GemmTiles::ForInt8(layer.isa());
   const bool is_dense = layer.node().Is(OpId::kQuantizedFusedMatMul) ||
                         IsPointwiseConv(layer.attributes(), layer.input_shape(kLayerWeights));
-  return is_dense ? ByteGemmTiles::ForDenseFloats(layer.isa(), depth)
-                  : ByteGemmTiles::ForFloats(layer.isa());
+  return is_dense ? Int8GemmTiles::ForDenseFloats(layer.isa(), depth)
+                  : Int8GemmTiles::ForFloats(layer.isa());
 }
 
-absl::StatusOr<std::unique_ptr<Kernel>> PackByteLayer(PackContext& context) {
-  const std::optional<int64_t> runs = CountRuns(context);
-  if (!runs) return nullptr;
+absl::StatusOr<std::unique_ptr<Kernel>> PackInt8Layer(PackContext& context) {
+  const std::optional<int64_t> segments = CountSegments(context);
+  if (!segments) return nullptr;
   const Isa isa = context.isa();
-  const ByteWeights weights = ByteWeights::Of(context, kLayerWeights, kSecondScale);
-  const BytePanels panels(TilesForLayer(context, weights.depth), weights,
-                          attr::kGroups.Find(context).value_or(1), *runs);
+  const Int8Weights weights = Int8Weights::Of(context, kLayerWeights, kSecondScale);
+  const Int8Panels panels(TilesForLayer(context, weights.k_size), weights,
+                          attr::kGroups.Find(context).value_or(1), *segments);
   uint32_t operands = Operands(kLayerWeights, kSecondScale, kSecondZeroPoint);
-  std::string layout = Cat(panels.groups, " groups and ", *runs, " runs of byte panels by ",
+  std::string layout = Cat(panels.groups, " groups and ", *segments, " segments of byte panels by ",
                            weights.by_columns ? "columns, " : "rows, ", panels.tiles->group);
-  std::optional<ByteInput> fixed_input;
+  std::optional<Int8Input> fixed_input;
   if (context.output(0).dtype != DType::kFloat32) {
     fixed_input.emplace(context, kLayerInput);
     operands |= ScalingOperands(context);
     absl::StrAppendFormat(&layout, " from %d to %a", fixed_input->zero,
-                          ByteOutput::Of(context.attributes()).scale);
+                          Int8Output::Of(context.attributes()).scale);
   }
   const auto fill = [&](std::byte* to) {
     panels.Pack(weights, to);
-    if (fixed_input) panels.ScaleToBytes(context, to);
+    if (fixed_input) panels.ScaleToInt8(context, to);
   };
   TROUPE_ASSIGN_OR_RETURN(const PackContext::Weights packed,
                           context.Pack(operands, layout, panels.packed_bytes(), fill));
   const auto bind = [=](const NodeView& node) {
-    return std::make_unique<BoundByteLayer>(isa, panels, packed.get(), fixed_input, node);
+    return std::make_unique<BoundInt8Layer>(isa, panels, packed.get(), fixed_input, node);
   };
   return KernelBoundBy(bind, operands);
 }
 
-constexpr Entry kByteLayerKernels[] = {{OpId::kQuantizedFusedConv, PackByteLayer},
-                                       {OpId::kQuantizedFusedMatMul, PackByteLayer}};
+constexpr Entry kInt8LayerKernels[] = {{OpId::kQuantizedFusedConv, PackInt8Layer},
+                                       {OpId::kQuantizedFusedMatMul, PackInt8Layer}};
 
 }  // namespace
 
-absl::Span<const Entry> ByteLayerKernels() { return kByteLayerKernels; }
+absl::Span<const Entry> Int8LayerKernels() { return kInt8LayerKernels; }
 
 }  // namespace troupe::simd

@@ -7,14 +7,15 @@
 namespace troupe::simd {
 namespace {
 
-// Loops of this fixed length are ones that the compiler vectorises.
+// The inner loops have this fixed length so that the compiler vectorises them.
 constexpr int64_t kPackedChunk = 16;
 
-// These write stored int8 as [steps][padded][kGroup], and add each column to its sum.
+// The next two functions write weights as int8 in the order [steps][padded][kGroup], and add each
+// column's weights to its entry in `sums`.
 
 template <int kGroup>
-void PackByteLines(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
-                   int64_t padded, uint8_t flip, int8_t* __restrict to, uint32_t* __restrict sums) {
+void PackInt8Rows(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
+                  int64_t padded, uint8_t flip, int8_t* __restrict to, uint32_t* __restrict sums) {
   for (int64_t k = 0; k < size; k += kGroup, from += kGroup * stride, to += kGroup * padded) {
     int64_t first = 0;
     for (; k + kGroup <= size && first + kPackedChunk <= columns; first += kPackedChunk) {
@@ -35,7 +36,7 @@ void PackByteLines(const uint8_t* __restrict from, int64_t stride, int64_t size,
 }
 
 template <int kGroup>
-void PackByteColumns(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
+void PackInt8Columns(const uint8_t* __restrict from, int64_t stride, int64_t size, int64_t columns,
                      int64_t padded, uint8_t flip, int8_t* __restrict to,
                      uint32_t* __restrict sums) {
   for (int64_t c = 0; c < columns; ++c, from += stride, to += kGroup) {
@@ -60,13 +61,13 @@ void PackByteColumns(const uint8_t* __restrict from, int64_t stride, int64_t siz
 }
 
 template <int kGroup>
-auto BytePackerOf(bool by_columns) {
-  return by_columns ? PackByteColumns<kGroup> : PackByteLines<kGroup>;
+auto Int8PackerOf(bool by_columns) {
+  return by_columns ? PackInt8Columns<kGroup> : PackInt8Rows<kGroup>;
 }
 
 }  // namespace
 
-ByteWeights ByteWeights::Of(const NodeView& node, int operand, QuantizedOperand scale) {
+Int8Weights Int8Weights::Of(const NodeView& node, int operand, QuantizedOperand scale) {
   const Tensor& weights = *node.constant(operand);
   const Tensor& scales = *node.constant(scale);
   return {weights.data<uint8_t>(),
@@ -77,15 +78,15 @@ ByteWeights ByteWeights::Of(const NodeView& node, int operand, QuantizedOperand 
           node.constant(scale + 1)->values<int32_t>()};
 }
 
-BytePanels::BytePanels(const ByteGemmTiles& tiles, const ByteWeights& weights, int64_t groups,
-                       int64_t runs)
+Int8Panels::Int8Panels(const Int8GemmTiles& tiles, const Int8Weights& weights, int64_t groups,
+                       int64_t segments)
     : tiles(&tiles),
       groups(groups),
       columns(std::ssize(weights.scales) / groups),
-      depth(weights.depth),
-      run_size(depth / runs),
-      run_steps(DivideUp(run_size, tiles.group)),
-      steps(runs * run_steps),
+      k_size(weights.k_size),
+      segment_size(k_size / segments),
+      segment_steps(DivideUp(segment_size, tiles.group)),
+      steps(segments * segment_steps),
       width(EvenPiece(DivideUp(columns, tiles.vector_columns), tiles.max_vectors) *
             tiles.vector_columns),
       count(DivideUp(columns, width)),
@@ -95,32 +96,33 @@ BytePanels::BytePanels(const ByteGemmTiles& tiles, const ByteWeights& weights, i
   }
 }
 
-BytePanels::Panel BytePanels::PanelAt(std::byte* packed, int64_t index) const {
+Int8Panels::Panel Int8Panels::PanelAt(std::byte* packed, int64_t index) const {
   const int64_t group = index / count;
   const int64_t panel = index % count;
   return {packed + Offset(group, panel), group * columns + panel * width, ColumnsOf(panel),
           RoundUp(ColumnsOf(panel), tiles->vector_columns)};
 }
 
-void BytePanels::Pack(const ByteWeights& weights, std::byte* packed) const {
+void Int8Panels::Pack(const Int8Weights& weights, std::byte* packed) const {
   for (int64_t i = 0; i < groups * count; ++i) PackPanel(weights, PanelAt(packed, i));
 }
 
-void BytePanels::PackPanel(const ByteWeights& weights, const Panel& panel) const {
+void Int8Panels::PackPanel(const Int8Weights& weights, const Panel& panel) const {
   std::fill_n(panel.bytes, BytesOf(panel.used), std::byte{0});
-  const auto pack = tiles->group == 4   ? BytePackerOf<4>(weights.by_columns)
-                    : tiles->group == 2 ? BytePackerOf<2>(weights.by_columns)
-                                        : BytePackerOf<1>(weights.by_columns);
+  const auto pack = tiles->group == 4   ? Int8PackerOf<4>(weights.by_columns)
+                    : tiles->group == 2 ? Int8PackerOf<2>(weights.by_columns)
+                                        : Int8PackerOf<1>(weights.by_columns);
   const int64_t group = tiles->group;
-  const uint8_t* from = weights.data + panel.first * (weights.by_columns ? depth : 1);
+  const uint8_t* from = weights.data + panel.first * (weights.by_columns ? k_size : 1);
   auto* const starts = panel.header<int32_t>(kColumnStarts);
   auto* to = reinterpret_cast<int8_t*>(panel.header<int32_t>(kPanelHeaders));
-  for (int64_t k = 0; k < depth; k += run_size) {
-    pack(from + k, weights.by_columns ? depth : columns, run_size, panel.used, panel.padded,
+  for (int64_t k = 0; k < k_size; k += segment_size) {
+    pack(from + k, weights.by_columns ? k_size : columns, segment_size, panel.used, panel.padded,
          SignFlip(weights.dtype) ^ 0x80, to, panel.header<uint32_t>(kColumnStarts));
-    to += run_steps * group * panel.padded;
-    // A run's last step reads past its end. The weights there stand for zero.
-    for (int64_t i = run_size - (run_steps - 1) * group; i < group; ++i) {
+    to += segment_steps * group * panel.padded;
+    // The last step of a segment reads inputs past the segment's end. The weights for those are set
+    // to stand for zero.
+    for (int64_t i = segment_size - (segment_steps - 1) * group; i < group; ++i) {
       for (int64_t c = 0; c < panel.used; ++c) {
         to[(c - panel.padded) * group + i] = static_cast<int8_t>(-weights.Offset(panel.first + c));
       }
@@ -128,20 +130,20 @@ void BytePanels::PackPanel(const ByteWeights& weights, const Panel& panel) const
   }
   for (int64_t c = 0; c < panel.used; ++c) {
     const int32_t offset = weights.Offset(panel.first + c);
-    // Only products of bytes use these sums, and theirs fit.
-    starts[c] = static_cast<int32_t>(-offset * depth - starts[c]);
+    // The sum can overflow only for float inputs, whose tiles do not use it.
+    starts[c] = static_cast<int32_t>(-offset * k_size - starts[c]);
     panel.header<int32_t>(kColumnOffsets)[c] = offset;
     panel.header<float>(kColumnScales)[c] = weights.scales[panel.first + c];
   }
 }
 
-void BytePanels::ScaleToBytes(const NodeView& layer, std::byte* packed) const {
-  const int64_t zero = ByteInput(layer, kLayerInput).zero;
-  const float output_scale = ByteOutput::Of(layer.attributes()).scale;
+void Int8Panels::ScaleToInt8(const NodeView& layer, std::byte* packed) const {
+  const int64_t zero = Int8Input(layer, kLayerInput).zero;
+  const float output_scale = Int8Output::Of(layer.attributes()).scale;
   for (int64_t i = 0; i < groups * count; ++i) {
     const Panel panel = PanelAt(packed, i);
     for (int64_t c = 0; c < panel.used; ++c) {
-      const ChannelScaling scaling(layer, panel.first + c, depth, output_scale);
+      const ChannelScaling scaling(layer, panel.first + c, k_size, output_scale);
       int32_t& start = panel.header<int32_t>(kColumnStarts)[c];
       start = static_cast<int32_t>(scaling.bias + start * zero);
       panel.header<float>(kColumnScales)[c] = scaling.scale;
@@ -150,7 +152,7 @@ void BytePanels::ScaleToBytes(const NodeView& layer, std::byte* packed) const {
   }
 }
 
-void BytePanels::SumRows(ByteRows& rows, std::byte* scratch) const {
+void Int8Panels::SumRows(Int8Rows& rows, std::byte* scratch) const {
   if (!has_offsets()) return;
   tiles->sum_rows(rows, common_offset.value_or(1), scratch);
   rows.sums = scratch;

@@ -15,39 +15,41 @@ namespace troupe::simd {
 
 // A constant matrix of 8-bit weights that is not empty, with a scale and a zero point for each
 // column.
-struct ByteWeights {
+struct Int8Weights {
   // The zero points are the operand after `scale`.
-  static ByteWeights Of(const NodeView& node, int operand, QuantizedOperand scale);
+  static Int8Weights Of(const NodeView& node, int operand, QuantizedOperand scale);
 
-  // What turns a stored int8 into its weight, in steps.
+  // What to add to a packed int8 to get the weight minus its zero point.
   int32_t Offset(int64_t column) const {
     return (dtype == DType::kUInt8 ? 128 : 0) - zero_points[column];
   }
 
   const uint8_t* data;
   DType dtype;
-  bool by_columns;  // Whether it is [columns, depth] and not [depth, columns].
-  int64_t depth;
+  bool by_columns;  // True if stored as [N, K], false if as [K, N].
+  int64_t k_size;
   absl::Span<const float> scales;
   absl::Span<const int32_t> zero_points;
 };
 
-// How such weights are packed: for each group of a convolution, panels of neighbouring columns.
-// Holds no weights.
-struct BytePanels {
-  // The depth is `runs` runs, each of which is filled up to whole steps. More than one needs
-  // weights that are by columns.
-  BytePanels(const ByteGemmTiles& tiles, const ByteWeights& weights, int64_t groups = 1,
-             int64_t runs = 1);
+// Describes how such weights are packed: as panels of neighbouring columns, for each group of a
+// convolution. It does not hold the weights.
+struct Int8Panels {
+  // K consists of `segments` segments, each of which is padded to whole steps. More than one
+  // segment requires weights that are stored by columns.
+  Int8Panels(const Int8GemmTiles& tiles, const Int8Weights& weights, int64_t groups = 1,
+             int64_t segments = 1);
 
   int64_t packed_bytes() const { return groups * group_bytes_; }
-  // For products that give floats.
-  void Pack(const ByteWeights& weights, std::byte* packed) const;
-  // Then makes them give the bytes of `layer`.
-  void ScaleToBytes(const NodeView& layer, std::byte* packed) const;
+  // Packs the weights for a product with a float output.
+  void Pack(const Int8Weights& weights, std::byte* packed) const;
+  // Adapts packed weights to the 8-bit output of `layer`, by adding its bias and scales to their
+  // headers.
+  void ScaleToInt8(const NodeView& layer, std::byte* packed) const;
 
-  // Sums the rows into `scratch`, if the weights have offsets.
-  void SumRows(ByteRows& rows, std::byte* scratch) const;
+  // If the weights have offsets, computes the sums of the rows in `scratch` and points `rows` at
+  // them.
+  void SumRows(Int8Rows& rows, std::byte* scratch) const;
   int64_t SumBytes(int64_t rows) const { return has_offsets() ? 4 * RoundUp(rows, 4) : 0; }
   bool has_offsets() const { return common_offset != 0; }
 
@@ -56,19 +58,19 @@ struct BytePanels {
   }
   int64_t ColumnsOf(int64_t panel) const { return std::min(width, columns - panel * width); }
 
-  const ByteGemmTiles* tiles;
+  const Int8GemmTiles* tiles;
   int64_t groups;
   int64_t columns;  // In each group.
-  int64_t depth;
-  int64_t run_size;
-  int64_t run_steps;
+  int64_t k_size;
+  int64_t segment_size;
+  int64_t segment_steps;
   int64_t steps;
-  int64_t width;  // Of all panels but the last.
+  int64_t width;  // The columns of each panel but the last.
   int64_t count;  // In each group.
   std::optional<int32_t> common_offset;
 
  private:
-  // One panel, of `used` columns from `first` on.
+  // One panel. It has the `used` columns from `first` on, and room for `padded`.
   struct Panel {
     template <class T>
     T* header(PanelHeader which) const {
@@ -85,9 +87,9 @@ struct BytePanels {
     const int64_t column_bytes = 4 * kPanelHeaders + steps * tiles->group;
     return RoundUp(RoundUp(columns, tiles->vector_columns) * column_bytes, 64);
   }
-  // `index` counts through all groups.
+  // `index` numbers the panels of all groups together.
   Panel PanelAt(std::byte* packed, int64_t index) const;
-  void PackPanel(const ByteWeights& weights, const Panel& panel) const;
+  void PackPanel(const Int8Weights& weights, const Panel& panel) const;
 
   int64_t group_bytes_;
 };

@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "graph/base/dims.h"
@@ -54,8 +55,9 @@ HWY_INLINE Ints LoadIntegers(const T* from, int64_t count) {
   }
 }
 
-// Multiplying by the inverse of the scale is quicker than dividing, and off by under three units in
-// the last place. That changes a rounded result only beside a tie, so only there does it divide.
+// Multiplying by the inverse of the scale is quicker than dividing, and differs by under three
+// units in the last place. That can change the rounded result only next to a tie, so this divides
+// only there.
 template <class T>
 void QuantizeRow(const float* from, int64_t count, const RowConversion& conversion, void* to) {
   const int32_t zero = conversion.zero;
@@ -71,7 +73,8 @@ void QuantizeRow(const float* from, int64_t count, const RowConversion& conversi
   const auto held = [&](Floats steps) TROUPE_VECTOR_LAMBDA {
     return hn::Min(hn::Max(hn::IfThenElseZero(hn::Eq(steps, steps), steps), low), high);
   };
-  // The float just below a half, so that adding it carries only from ties and beyond.
+  // The largest float below 0.5. Adding it and truncating rounds ties away from zero, and rounds
+  // nothing below a tie up.
   const Floats half = Splat(0x1.fffffep-2f);
   const bool ties_away = conversion.ties_away;
   ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
@@ -108,7 +111,7 @@ const RowConverters* TargetRowConverters(DType dtype) {
   return dtype == DType::kInt16 ? &kConvertersOf<int16_t> : nullptr;
 }
 
-// The least and the greatest of zero and the numbers in a row.
+// Writes the minimum and the maximum of a row, extended to include zero. NaNs are ignored.
 void FindExtremes(const float* row, int64_t count, float* extremes) {
   Floats least[2] = {Splat(0), Splat(0)};
   Floats greatest[2] = {Splat(0), Splat(0)};
@@ -141,8 +144,8 @@ HWY_EXPORT(FindExtremes);
 constexpr int64_t kConversionChunk = 1024;
 constexpr double kConversionChunkNs = 70;
 
-// Calls `visit(first, count)` on runs of whole chunks of the first operand.
-void ForEachConvertedRun(KernelContext& context, absl::FunctionRef<void(int64_t, int64_t)> visit) {
+// Calls `visit(first, count)`, in parallel, on spans of elements that cover the first operand.
+void ForEachConvertedSpan(KernelContext& context, absl::FunctionRef<void(int64_t, int64_t)> visit) {
   const int64_t size = context.input(0).size();
   context.ParallelFor(DivideUp(size, kConversionChunk), kConversionChunkNs,
                       [&](int64_t begin, int64_t end) {
@@ -153,7 +156,7 @@ void ForEachConvertedRun(KernelContext& context, absl::FunctionRef<void(int64_t,
 
 void QuantizeAll(KernelContext& context, const RowConverters& rows, const RowConversion& how) {
   Tensor& output = context.output(0);
-  ForEachConvertedRun(context, [&](int64_t first, int64_t count) {
+  ForEachConvertedSpan(context, [&](int64_t first, int64_t count) {
     rows.quantize(context.input(0).data<float>() + first, count, how,
                   output.mutable_data<std::byte>() + first * SizeOf(output.dtype()));
   });
@@ -168,6 +171,8 @@ class BoundConversion final : public BoundKernel {
     stated_.ties_away = node.node().Is(OpId::kQuantize) && attr::kTies.Of(node) == "away";
   }
 
+  std::string_view name() const override { return "quantization"; }
+
   absl::Status Run(KernelContext& context) const override {
     RowConversion how = stated_;
     if (context.has_input(1)) how.scale = *context.input(1).data<float>();
@@ -181,7 +186,7 @@ class BoundConversion final : public BoundKernel {
       QuantizeAll(context, rows_, how);
       return absl::OkStatus();
     }
-    ForEachConvertedRun(context, [&](int64_t first, int64_t count) {
+    ForEachConvertedSpan(context, [&](int64_t first, int64_t count) {
       rows_.dequantize(x.data<std::byte>() + first * SizeOf(x.dtype()), count, how,
                        context.output(0).mutable_data<float>() + first);
     });
@@ -193,7 +198,8 @@ class BoundConversion final : public BoundKernel {
   RowConversion stated_;
 };
 
-// Threads share out the slices that have a scale of their own, or the chunks of a lone one.
+// If there are several slices, each with its own scale, threads divide the slices. If there is one,
+// they divide its chunks.
 class BoundDynamicQuantize final : public BoundKernel {
  public:
   BoundDynamicQuantize(Isa isa, const NodeView& node)
@@ -204,6 +210,8 @@ class BoundDynamicQuantize final : public BoundKernel {
         chunks_(slices_.size == 1 ? DivideUp(slices_.inner, kConversionChunk) : 0) {
     if (chunks_ > 1) scratch_bytes = 2 * chunks_ * sizeof(float);
   }
+
+  std::string_view name() const override { return "dynamic quantization"; }
 
   absl::Status Run(KernelContext& context) const override {
     if (chunks_ > 1) {
@@ -218,7 +226,7 @@ class BoundDynamicQuantize final : public BoundKernel {
   void QuantizeByChunks(KernelContext& context) const {
     auto* const partial = reinterpret_cast<float*>(context.scratch());
     std::fill_n(partial, 2 * chunks_, 0.0f);
-    ForEachConvertedRun(context, [&](int64_t first, int64_t count) {
+    ForEachConvertedSpan(context, [&](int64_t first, int64_t count) {
       find_extremes_(context.input(0).data<float>() + first, count,
                      partial + first / kConversionChunk * 2);
     });
@@ -233,7 +241,8 @@ class BoundDynamicQuantize final : public BoundKernel {
     const float* x = context.input(0).data<float>();
     auto* bytes = context.output(0).mutable_data<uint8_t>();
     context.ParallelFor(slices_.size, slice_ns, [&](int64_t begin, int64_t end) {
-      // A slice's conversion is chosen a turn ahead, so that its divisions are not waited for.
+      // Each slice's scale is chosen one iteration ahead, so that the divisions in Choose overlap
+      // with quantising the slice before.
       RowConversion next = Choose(context, begin, x + begin * size, size);
       for (int64_t i = begin; i < end; ++i) {
         const RowConversion how = next;
@@ -243,12 +252,13 @@ class BoundDynamicQuantize final : public BoundKernel {
     });
   }
 
-  // The conversion that suits `count` numbers. The outputs get it as that of `slice`.
+  // Chooses the scale and the zero point for `count` numbers, and writes them to the outputs at
+  // index `slice`.
   RowConversion Choose(KernelContext& context, int64_t slice, const float* numbers,
                        int64_t count) const {
     float extremes[2];
     find_extremes_(numbers, count, extremes);
-    const ByteRange range(extremes[0], extremes[1], symmetric_);
+    const Int8Range range(extremes[0], extremes[1], symmetric_);
     context.output(1).mutable_data<float>()[slice] = range.scale;
     context.output(2).mutable_data<uint8_t>()[slice] = range.zero_point;
     return {range.scale, range.zero_point};

@@ -1,4 +1,5 @@
-// Rows between floats and bytes, for kernels that compute on stored values in float.
+// Converts rows between floats and integers, for kernels that compute in float on quantised
+// tensors.
 #ifndef TROUPE_KERNELS_SIMD_INT8_QUANTIZATION_H_
 #define TROUPE_KERNELS_SIMD_INT8_QUANTIZATION_H_
 

@@ -15,41 +15,42 @@
 
 namespace troupe::simd {
 
-// Kernels take all bytes as unsigned. A signed one has its top bit flipped, which adds 128.
+// Kernels treat all 8-bit inputs as unsigned. XOR with this flips the top bit of an int8, which
+// adds 128, and leaves a uint8 as it is.
 constexpr uint8_t SignFlip(DType dtype) { return dtype == DType::kInt8 ? 0x80 : 0; }
 
-struct ByteInput {
+struct Int8Input {
   // `zero_point` has one element, an int32 or a byte of type `dtype`.
-  ByteInput(DType dtype, const Tensor& scale, const Tensor& zero_point)
+  Int8Input(DType dtype, const Tensor& scale, const Tensor& zero_point)
       : flip(SignFlip(dtype)),
         scale(*scale.data<float>()),
         zero(zero_point.dtype() == DType::kInt32 ? *zero_point.data<int32_t>() + flip
                                                  : *zero_point.data<uint8_t>() ^ flip) {}
   // Operand 0 or 1 of a node whose operands are laid out as QuantizedOperand says.
-  ByteInput(const KernelContext& context, int operand)
-      : ByteInput(context.input(operand).dtype(), context.input(kFirstScale + 2 * operand),
+  Int8Input(const KernelContext& context, int operand)
+      : Int8Input(context.input(operand).dtype(), context.input(kFirstScale + 2 * operand),
                   context.input(kFirstZeroPoint + 2 * operand)) {}
-  // The same where its scale and its zero point are constants.
-  ByteInput(const NodeView& node, int operand)
-      : ByteInput(node.input(operand).dtype, *node.constant(kFirstScale + 2 * operand),
+  // The same at pack time, when the scale and the zero point are constants.
+  Int8Input(const NodeView& node, int operand)
+      : Int8Input(node.input(operand).dtype, *node.constant(kFirstScale + 2 * operand),
                   *node.constant(kFirstZeroPoint + 2 * operand)) {}
-  // The integers as they are.
-  explicit ByteInput(DType dtype) : flip(SignFlip(dtype)), zero(flip) {}
+  // A scale of 1 and a zero point of 0.
+  explicit Int8Input(DType dtype) : flip(SignFlip(dtype)), zero(flip) {}
 
   uint8_t flip = 0;
   float scale = 1;
-  int32_t zero = 0;  // After the flip.
+  int32_t zero = 0;  // The zero point, as an unsigned byte.
 };
 
-// A result is stored as round(value / scale + zero), held between `low` and `high`.
-struct ByteOutput {
-  static ByteOutput Of(DType dtype) {
-    return dtype == DType::kInt8 ? ByteOutput{.low = -128, .high = 127} : ByteOutput();
+// A result is stored as round(value / scale + zero), clamped to [low, high].
+struct Int8Output {
+  static Int8Output Of(DType dtype) {
+    return dtype == DType::kInt8 ? Int8Output{.low = -128, .high = 127} : Int8Output();
   }
 
   // For a node with the attributes of a Quantize, and perhaps of a clamp.
-  static ByteOutput Of(const Attributes& attributes) {
-    ByteOutput output = Of(attr::kTo.Of(attributes));
+  static Int8Output Of(const Attributes& attributes) {
+    Int8Output output = Of(attr::kTo.Of(attributes));
     output.scale = attr::kScales.Of(attributes)[0];
     output.zero = static_cast<float>(attr::kZeroPoints.Of(attributes)[0]);
     if (const Activation clamp = Activation::Of(attributes);
@@ -71,20 +72,20 @@ struct ByteOutput {
   }
 };
 
-// What makes a channel's sum of products into steps from the output's zero point:
+// Converts one output channel's sum of products to the output's scale, before rounding:
 //   float(sum + bias) * scale + shift.
-// A bias that is a whole number of the sum's units leaves no shift. The result then has the bits
-// that ONNX Runtime and XNNPACK compute.
+// If the layer's bias is a whole multiple of the sum's unit, `shift` is zero, and the result has
+// the same bits as in ONNX Runtime and XNNPACK.
 struct ChannelScaling {
-  // Of a layer from bytes to bytes. Its bias and its scales are constants.
-  ChannelScaling(const NodeView& layer, int64_t channel, int64_t depth, float output_scale) {
+  // `layer` has 8-bit input and output, and its bias and scales are constants.
+  ChannelScaling(const NodeView& layer, int64_t channel, int64_t k_size, float output_scale) {
     const float unit = *layer.constant(kFirstScale)->data<float>() *
                        layer.constant(kSecondScale)->data<float>()[channel];
     scale = std::min(unit / output_scale, std::numeric_limits<float>::max());
     if (!layer.has_input(kLayerBias)) return;
     const float real = layer.constant(kLayerBias)->data<float>()[channel];
     const float units = std::nearbyint(real / unit);
-    if (std::abs(units) < static_cast<double>(INT32_MAX - depth * 255 * 255)) {
+    if (std::abs(units) < static_cast<double>(INT32_MAX - k_size * 255 * 255)) {
       bias = static_cast<int32_t>(units);
     }
     shift = (real - static_cast<float>(bias) * unit) / output_scale;
@@ -95,7 +96,7 @@ struct ChannelScaling {
   float shift = 0;
 };
 
-// The constants that it reads.
+// The operands that ChannelScaling reads.
 inline uint32_t ScalingOperands(const NodeView& layer) {
   return Operands(kFirstScale, kFirstZeroPoint, kSecondScale, kSecondZeroPoint) |
          (layer.has_input(kLayerBias) ? Operands(kLayerBias) : 0);

@@ -20,7 +20,7 @@ struct CopyAxis {
 // Outermost first.
 using CopyAxes = absl::InlinedVector<CopyAxis, 4>;
 
-// The same walk in the fewest loops.
+// Returns an equivalent list with as few loops as possible.
 inline CopyAxes Collapse(absl::Span<const CopyAxis> axes) {
   CopyAxes fewest;
   for (const CopyAxis& axis : axes) {
@@ -41,7 +41,8 @@ inline int64_t CountSteps(absl::Span<const CopyAxis> axes) {
   return steps;
 }
 
-// Follows nested loops from any of their steps on. Borrows the axes.
+// Tracks the source and target offsets of nested loops, starting from any step. It borrows the
+// axes.
 class AxisWalk {
  public:
   AxisWalk(absl::Span<const CopyAxis> axes, int64_t step) : axes_(axes) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 
 #include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
@@ -12,11 +13,11 @@
 namespace troupe::simd {
 namespace {
 
-template <class Run>
-void GatherRuns(const std::byte* table, const int64_t* indices, int64_t count, int64_t row_bytes,
-                std::byte* to) {
+template <class Copier>
+void GatherSpans(const std::byte* table, const int64_t* indices, int64_t count, int64_t row_bytes,
+                 std::byte* to) {
   for (int64_t i = 0; i < count; ++i) {
-    Run::Copy(table + indices[i] * row_bytes, to + i * row_bytes, row_bytes);
+    Copier::Copy(table + indices[i] * row_bytes, to + i * row_bytes, row_bytes);
   }
 }
 
@@ -29,6 +30,8 @@ class RowGather final : public BoundKernel {
         gather_(ChooseRowGatherer(row_bytes_)) {
     scratch_bytes = lists.outer * lists.size * sizeof(int64_t);
   }
+
+  std::string_view name() const override { return "row gather"; }
 
   absl::Status Run(KernelContext& context) const override {
     auto* rows = reinterpret_cast<int64_t*>(context.scratch());
@@ -68,10 +71,13 @@ class RowGather final : public BoundKernel {
   GatherRows gather_;
 };
 
-// Of four-byte elements, where the indices differ from x in shape only along the axis.
+// GatherElements for four-byte elements, where the shape of the indices differs from that of x only
+// along the axis.
 class ElementGather final : public BoundKernel {
  public:
   ElementGather(const AroundAxes& x, const AroundAxes& y) : x_(x), y_(y) {}
+
+  std::string_view name() const override { return "element gather"; }
 
   absl::Status Run(KernelContext& context) const override {
     const Tensor& indices = context.input(1);
@@ -106,7 +112,7 @@ std::unique_ptr<BoundKernel> BindGatherElements(const NodeView& node, Isa /*isa*
 }
 
 GatherRows ChooseRowGatherer(int64_t row_bytes) {
-  return WithRunCopier(row_bytes, []<class Run>(Run) { return &GatherRuns<Run>; });
+  return WithSpanCopier(row_bytes, []<class Copier>(Copier) { return &GatherSpans<Copier>; });
 }
 
 std::unique_ptr<BoundKernel> BindGather(const NodeView& node, Isa /*isa*/) {

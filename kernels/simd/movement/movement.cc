@@ -73,8 +73,8 @@ std::unique_ptr<BoundKernel> BindSplit(const NodeView& node, Isa /*isa*/) {
   return BindStridedCopy(boxes, ElementSize(node));
 }
 
-// Along one axis of a Pad's result, `size` places from `at` on take the operand's from `source` on,
-// `step` apart.
+// Along one axis of a Pad's result, the `size` positions from `at` on come from the operand's
+// positions `source`, `source + step` and so on.
 struct PadSegment {
   int64_t at;
   int64_t size;
@@ -82,7 +82,8 @@ struct PadSegment {
   int64_t step;
 };
 
-// Pads that are many times their operand's size are rare, and would need a box for each repeat.
+// A pad that is many times as large as its operand would need a box for each repetition. That is
+// rare, and is left to the reference kernel.
 constexpr size_t kMaxPadBoxes = 512;
 
 std::vector<PadSegment> FindPadSegments(const PaddedAxis& axis, PadMode mode, int64_t size) {
@@ -115,7 +116,8 @@ std::unique_ptr<BoundKernel> BindPad(const NodeView& node, Isa /*isa*/) {
   const PaddedAxes axes = ResolvePads(x, ListOrEmpty(node, 1), ListOrEmpty(node, 3));
   const PadMode mode = PadModeOf(node.attributes());
 
-  // Each axis splits the boxes that still copy. One that fills spans all the later axes.
+  // Each axis splits every box that copies into one box for each segment. A segment that is filled
+  // with the pad value covers all later axes, so it is not split again.
   std::vector<CopyBox> boxes;
   std::vector<CopyBox> copies(1);
   for (size_t axis = 0; axis < y.size(); ++axis) {

@@ -1,6 +1,6 @@
-// The fast kernels that move data have nothing to pack, so each is just a function that binds. None
-// is called for strings or for an empty operand or result. Null leaves the node to its reference
-// kernel.
+// The kernels that move data have nothing to pack, so each is only a bind function. They are never
+// called for strings, or for an empty operand or result. Returning null leaves the node to its
+// reference kernel.
 #ifndef TROUPE_KERNELS_SIMD_MOVEMENT_MOVEMENT_H_
 #define TROUPE_KERNELS_SIMD_MOVEMENT_MOVEMENT_H_
 

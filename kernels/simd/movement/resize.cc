@@ -1,6 +1,7 @@
 // Nearest and linear Resize of one axis or two neighbouring ones, a row of the result at a time.
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -47,7 +48,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// `length` is at least a vector. The last vector steps back to overlap the one before.
+// `length` must be at least one vector. The last vector overlaps the one before, so no masks are
+// needed.
 template <class D>
 void BlendWith(const float* from, absl::Span<const Blend> blends, int64_t length, float* to) {
   const D d;
@@ -111,6 +113,8 @@ class NearestResize final : public BoundKernel {
         from_image_bytes_(x.height * from_row_bytes_),
         gather_(ChooseRowGatherer(pixel_bytes_)) {}
 
+  std::string_view name() const override { return "nearest resize"; }
+
   absl::Status Run(KernelContext& context) const override {
     const std::byte* x = context.input(0).data<std::byte>();
     auto* y = context.output(0).mutable_data<std::byte>();
@@ -150,8 +154,8 @@ class NearestResize final : public BoundKernel {
   GatherRows gather_;
 };
 
-// Stretches rows of the operand to the new width, then blends pairs of them. The two latest are
-// kept, in the slot of their parity, so enlarging stretches each row once.
+// Resamples rows of the operand to the new width, and then blends pairs of them. The last even and
+// the last odd row stay in two buffers, so enlarging resamples each row only once.
 class LinearResize final : public BoundKernel {
  public:
   LinearResize(const ResizeImages& x, DType dtype, const Ties& ties, Isa isa)
@@ -167,6 +171,8 @@ class LinearResize final : public BoundKernel {
         length_(x.across->to * x.channels),
         blend_pixels_(TROUPE_FOR_ISA(isa, ChooseBlender)(channels_)),
         blend_rows_(TROUPE_FOR_ISA(isa, ChooseBlender)(length_)) {}
+
+  std::string_view name() const override { return "linear resize"; }
 
   absl::Status Run(KernelContext& context) const override {
     const auto* x = context.input(0).data<std::byte>();
@@ -192,34 +198,37 @@ class LinearResize final : public BoundKernel {
     return blends;
   }
 
-  // Integers pass through two more rows of floats, after the slots.
-  void MakeRows(const std::byte* x, int64_t begin, int64_t end, float* slots, std::byte* y) const {
+  // The scratch starts with the two row buffers. For integer tensors it has two more rows of
+  // floats: the result before it is quantised, and a dequantised row of the operand.
+  void MakeRows(const std::byte* x, int64_t begin, int64_t end, float* buffers,
+                std::byte* y) const {
     const auto stretch_into = [&](int64_t source, float* to) {
       const std::byte* from = x + source * from_length_ * element_bytes_;
       if (converters_ != nullptr)
-        converters_->dequantize(from, from_length_, conversion_, slots + 3 * length_);
+        converters_->dequantize(from, from_length_, conversion_, buffers + 3 * length_);
       blend_pixels_(
-          converters_ != nullptr ? slots + 3 * length_ : reinterpret_cast<const float*>(from),
+          converters_ != nullptr ? buffers + 3 * length_ : reinterpret_cast<const float*>(from),
           columns_, channels_, to);
     };
     int64_t held[2] = {-1, -1};
     const auto stretch = [&](int64_t source) {
-      const auto slot = static_cast<int32_t>(source % 2);
-      if (std::exchange(held[slot], source) != source) stretch_into(source, slots + slot * length_);
-      return slot;
+      const auto buffer = static_cast<int32_t>(source % 2);
+      if (std::exchange(held[buffer], source) != source)
+        stretch_into(source, buffers + buffer * length_);
+      return buffer;
     };
     const int64_t height = std::ssize(rows_);
     for (int64_t row = begin; row < end; ++row) {
       const int64_t top = row / height * from_height_;
       const Blend& sources = rows_[row % height];
       std::byte* result = y + row * length_ * element_bytes_;
-      float* to = converters_ != nullptr ? slots + 2 * length_ : reinterpret_cast<float*>(result);
+      float* to = converters_ != nullptr ? buffers + 2 * length_ : reinterpret_cast<float*>(result);
       if (sources.low == sources.high) {
         stretch_into(top + sources.low, to);
       } else {
         const Blend blend = {stretch(top + sources.low), stretch(top + sources.high),
                              sources.weight};
-        blend_rows_(slots, {&blend, 1}, length_, to);
+        blend_rows_(buffers, {&blend, 1}, length_, to);
       }
       if (converters_ != nullptr) converters_->quantize(to, length_, conversion_, result);
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -11,34 +12,36 @@
 namespace troupe::simd {
 namespace {
 
-// All boxes advance together, a band at a time. So a thread's share is one stretch of the output,
-// and cache lines that several boxes write are still near when the next one comes.
+// The output is cut into bands of about this size, and each band copies its part of every box. So a
+// thread writes one contiguous part of the output, and a cache line that several boxes write is
+// still cached when the next box reaches it.
 constexpr int64_t kBandBytes = int64_t{16} << 10;
 constexpr int64_t kLeastBytesPerBox = int64_t{2} << 10;
-// A number of runs times one of bands stays within int64.
+// This limit keeps the product of a span count and a band index within int64.
 constexpr int64_t kMaxBands = INT64_MAX / kMaxTensorBytes;
-// Where a box has too few runs for threads to share, longer ones are cut up.
-constexpr int64_t kEnoughRuns = 64;
-constexpr int64_t kLongestRunBytes = int64_t{8} << 10;
+// If a box has fewer spans than this, its long spans are cut into pieces so that threads can share
+// them.
+constexpr int64_t kEnoughSpans = 64;
+constexpr int64_t kLongestSpanBytes = int64_t{8} << 10;
 constexpr int64_t kShortestLine = 16;
 
-// Runs of `run_bytes`, at equal distances in bytes.
+// Equally spaced spans of `span_bytes` each. The strides are in bytes.
 struct Line {
-  int64_t run_bytes;
+  int64_t span_bytes;
   int64_t element_size;
   int64_t from_stride;
   int64_t to_stride;
 };
-using MoveRuns = void (*)(Line line, const std::byte* from, std::byte* to, int64_t count);
+using MoveSpans = void (*)(Line line, const std::byte* from, std::byte* to, int64_t count);
 
-template <class Run>
-void CopyRuns(Line line, const std::byte* from, std::byte* to, int64_t count) {
+template <class Copier>
+void CopySpans(Line line, const std::byte* from, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    Run::Copy(from + i * line.from_stride, to + i * line.to_stride, line.run_bytes);
+    Copier::Copy(from + i * line.from_stride, to + i * line.to_stride, line.span_bytes);
   }
 }
 
-// Eight bytes of one element over and over.
+// Fills eight bytes with copies of one element.
 uint64_t Repeated(const std::byte* element, int64_t size) {
   const auto times = [element]<class Word>(Word word, uint64_t ones) {
     std::memcpy(&word, element, sizeof(word));
@@ -49,9 +52,9 @@ uint64_t Repeated(const std::byte* element, int64_t size) {
   return size == 4 ? times(uint32_t{}, 0x0000000100000001) : times(uint64_t{}, 1);
 }
 
-// Fills each run, of at least kChunk bytes, with one element of the source.
+// Fills each span, which has at least kChunk bytes, with copies of one element of the source.
 template <int64_t kChunk>
-void FillRuns(Line line, const std::byte* from, std::byte* to, int64_t count) {
+void FillSpans(Line line, const std::byte* from, std::byte* to, int64_t count) {
   using Pattern [[gnu::vector_size(16)]] = uint64_t;
   Pattern pattern = {};
   for (int64_t i = 0; i < count; ++i) {
@@ -59,26 +62,27 @@ void FillRuns(Line line, const std::byte* from, std::byte* to, int64_t count) {
       const uint64_t word = Repeated(from + i * line.from_stride, line.element_size);
       pattern = Pattern{word, word};
     }
-    std::byte* run = to + i * line.to_stride;
-    const int64_t last = line.run_bytes - kChunk;
-    for (int64_t at = 0; at < last; at += kChunk) std::memcpy(run + at, &pattern, kChunk);
-    std::memcpy(run + last, &pattern, kChunk);
+    std::byte* span = to + i * line.to_stride;
+    const int64_t last = line.span_bytes - kChunk;
+    for (int64_t at = 0; at < last; at += kChunk) std::memcpy(span + at, &pattern, kChunk);
+    std::memcpy(span + last, &pattern, kChunk);
   }
 }
 
-MoveRuns ChooseMover(int64_t run_bytes, bool fills) {
-  if (!fills) return WithRunCopier(run_bytes, []<class Run>(Run) { return &CopyRuns<Run>; });
-  if (run_bytes >= 16) return FillRuns<16>;
-  if (run_bytes >= 8) return FillRuns<8>;
-  return run_bytes >= 4 ? FillRuns<4> : FillRuns<1>;
+MoveSpans ChooseMover(int64_t span_bytes, bool fills) {
+  if (!fills)
+    return WithSpanCopier(span_bytes, []<class Copier>(Copier) { return &CopySpans<Copier>; });
+  if (span_bytes >= 16) return FillSpans<16>;
+  if (span_bytes >= 8) return FillSpans<8>;
+  return span_bytes >= 4 ? FillSpans<4> : FillSpans<1>;
 }
 
-// A box as lines of runs. Its `axes` lead from line to line.
+// A box, split into lines of spans. Its `axes` step from one line to the next.
 struct PlannedBox : CopyBox {
   Line line;
-  int64_t runs_per_line;
-  int64_t runs;
-  MoveRuns move;
+  int64_t spans_per_line;
+  int64_t spans;
+  MoveSpans move;
 };
 
 class StridedCopy final : public BoundKernel {
@@ -87,28 +91,30 @@ class StridedCopy final : public BoundKernel {
     for (CopyBox box : boxes) {
       if (CountSteps(box.axes) == 0) continue;
       box.axes = Collapse(box.axes);
-      CopyAxis run = {1, 1, 1};
-      if (!box.axes.empty() && IsRun(box.axes.back())) {
-        run = box.axes.back();
+      CopyAxis span = {1, 1, 1};
+      if (!box.axes.empty() && IsContiguous(box.axes.back())) {
+        span = box.axes.back();
         box.axes.pop_back();
       }
-      AddInPieces(std::move(box), run);
+      AddInPieces(std::move(box), span);
     }
   }
 
+  std::string_view name() const override { return "strided copy"; }
+
   absl::Status Run(KernelContext& context) const override {
     if (bytes_ < kBandBytes) {
-      for (const PlannedBox& box : boxes_) Move(context, box, 0, box.runs);
+      for (const PlannedBox& box : boxes_) Move(context, box, 0, box.spans);
       return absl::OkStatus();
     }
     const int64_t band_bytes = std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox);
     const int64_t bands = std::min(bytes_ / band_bytes + 1, kMaxBands);
-    const double band_ns = CopyNanoseconds(runs_, bytes_) / static_cast<double>(bands);
+    const double band_ns = CopyNanoseconds(spans_, bytes_) / static_cast<double>(bands);
     context.ParallelFor(bands, band_ns, [&](int64_t begin, int64_t end) {
       const int64_t step = boxes_.size() == 1 ? end - begin : 1;
       for (int64_t band = begin; band < end; band += step) {
         for (const PlannedBox& box : boxes_) {
-          Move(context, box, box.runs * band / bands, box.runs * (band + step) / bands);
+          Move(context, box, box.spans * band / bands, box.spans * (band + step) / bands);
         }
       }
     });
@@ -116,26 +122,26 @@ class StridedCopy final : public BoundKernel {
   }
 
  private:
-  static bool IsRun(const CopyAxis& axis) {
+  static bool IsContiguous(const CopyAxis& axis) {
     return axis.to == 1 && (axis.from == 0 || axis.from == 1);
   }
 
-  void AddInPieces(CopyBox box, CopyAxis run) {
-    const int64_t longest = kLongestRunBytes / element_size_;
-    if (run.size > longest && CountSteps(box.axes) < kEnoughRuns) {
-      const int64_t pieces = run.size / longest;
+  void AddInPieces(CopyBox box, CopyAxis span) {
+    const int64_t longest = kLongestSpanBytes / element_size_;
+    if (span.size > longest && CountSteps(box.axes) < kEnoughSpans) {
+      const int64_t pieces = span.size / longest;
       CopyBox front = box;
-      front.axes.push_back({pieces, longest * run.from, longest});
-      Add(std::move(front), {longest, run.from, 1});
-      box.from += pieces * longest * run.from;
+      front.axes.push_back({pieces, longest * span.from, longest});
+      Add(std::move(front), {longest, span.from, 1});
+      box.from += pieces * longest * span.from;
       box.to += pieces * longest;
-      run.size -= pieces * longest;
+      span.size -= pieces * longest;
     }
-    if (run.size > 0) Add(std::move(box), run);
+    if (span.size > 0) Add(std::move(box), span);
   }
 
-  // The innermost axis, or if that is too short to pay for a call, a longer one that stays in
-  // cache.
+  // Removes and returns the axis along which one call copies spans. That is the innermost one,
+  // unless it is too short to be worth a call and a longer one still fits in the cache.
   CopyAxis TakeLineAxis(CopyAxes& axes) const {
     if (axes.empty()) return {};
     CopyAxis* best = &axes.back();
@@ -148,19 +154,19 @@ class StridedCopy final : public BoundKernel {
     return taken;
   }
 
-  void Add(CopyBox box, const CopyAxis& run) {
-    const int64_t runs = CountSteps(box.axes);
-    const int64_t run_bytes = run.size * element_size_;
+  void Add(CopyBox box, const CopyAxis& span) {
+    const int64_t spans = CountSteps(box.axes);
+    const int64_t span_bytes = span.size * element_size_;
     const CopyAxis along = TakeLineAxis(box.axes);
-    const Line line = {run_bytes, element_size_, along.from * element_size_,
+    const Line line = {span_bytes, element_size_, along.from * element_size_,
                        along.to * element_size_};
     boxes_.push_back(
-        {std::move(box), line, along.size, runs, ChooseMover(run_bytes, run.from == 0)});
-    runs_ += runs;
-    bytes_ += runs * run_bytes;
+        {std::move(box), line, along.size, spans, ChooseMover(span_bytes, span.from == 0)});
+    spans_ += spans;
+    bytes_ += spans * span_bytes;
   }
 
-  // Moves the runs from `begin` up to `end`.
+  // Copies the box's spans [begin, end).
   void Move(KernelContext& context, const PlannedBox& box, int64_t begin, int64_t end) const {
     if (begin == end) return;
     static constexpr std::byte kZero[8] = {};
@@ -171,9 +177,9 @@ class StridedCopy final : public BoundKernel {
       return box.move(box.line, from + (box.from * element_size_ + begin * box.line.from_stride),
                       to + (box.to * element_size_ + begin * box.line.to_stride), end - begin);
     }
-    AxisWalk walk(box.axes, begin / box.runs_per_line);
-    for (int64_t first = begin % box.runs_per_line; begin < end; first = 0, walk.Next()) {
-      const int64_t count = std::min(box.runs_per_line - first, end - begin);
+    AxisWalk walk(box.axes, begin / box.spans_per_line);
+    for (int64_t first = begin % box.spans_per_line; begin < end; first = 0, walk.Next()) {
+      const int64_t count = std::min(box.spans_per_line - first, end - begin);
       box.move(box.line,
                from + ((box.from + walk.from()) * element_size_ + first * box.line.from_stride),
                to + ((box.to + walk.to()) * element_size_ + first * box.line.to_stride), count);
@@ -183,7 +189,7 @@ class StridedCopy final : public BoundKernel {
 
   int64_t element_size_;
   std::vector<PlannedBox> boxes_;
-  int64_t runs_ = 0;
+  int64_t spans_ = 0;
   int64_t bytes_ = 0;
 };
 

@@ -1,4 +1,4 @@
-// One engine for the operators that copy boxes of elements: Slice, Concat, Pad and their kin.
+// The shared kernel of the operators that copy boxes of elements, such as Slice, Concat and Pad.
 #ifndef TROUPE_KERNELS_SIMD_MOVEMENT_STRIDED_COPY_H_
 #define TROUPE_KERNELS_SIMD_MOVEMENT_STRIDED_COPY_H_
 
@@ -16,7 +16,7 @@ namespace troupe::simd {
 struct CopyBox {
   int input = 0;
   int output = 0;
-  int64_t from = 0;  // Of the first element.
+  int64_t from = 0;  // The offset of the first element in the operand; `to` is that in the output.
   int64_t to = 0;
   CopyAxes axes;
 };

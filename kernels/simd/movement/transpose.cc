@@ -1,6 +1,7 @@
 #include "kernels/simd/movement/transpose.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "kernels/simd/movement/short_copies.h"
@@ -47,8 +48,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 constexpr int64_t kBlockLanes = 16 / sizeof(T);
 
-// Transposes Lanes(d) rows of 16 bytes. Each 16-byte block of a vector is a square of its own, so
-// no shuffle crosses blocks.
+// Transposes Lanes(d) rows of 16 bytes. Each 16-byte block of the vectors is transposed on its own,
+// so no shuffle crosses blocks.
 template <class D, class T>
 HWY_INLINE void TransposeTile(D d, const T* from, int64_t from_stride, T* to, int64_t to_stride) {
   constexpr int kSide = kBlockLanes<T>;
@@ -63,7 +64,8 @@ HWY_INLINE void TransposeTile(D d, const T* from, int64_t from_stride, T* to, in
       rows[i] = hn::Combine(d, hn::LoadU(block, from + (kSide + i) * from_stride), low);
     }
   }
-  // A perfect shuffle rotates the bits of each element's position by one.
+  // Each round is a perfect shuffle, which rotates the bits of every element's index by one. After
+  // log2(kSide) rounds, row and column have changed places.
 #pragma GCC unroll 4
   for (int round = 1; round < kSide; round *= 2) {
     hn::Vec<D> shuffled[kSide];
@@ -79,13 +81,13 @@ HWY_INLINE void TransposeTile(D d, const T* from, int64_t from_stride, T* to, in
   for (int i = 0; i < kSide; ++i) hn::StoreU(rows[i], d, to + i * to_stride);
 }
 
-// Here and below, the last tile steps back to overlap the one before.
+// Here and below, the last tile overlaps the one before, so no masks are needed.
 template <class D>
 void TransposeByTiles(Matrix m, const void* source, void* target) {
   using T = hn::TFromD<D>;
   constexpr int64_t kHeight = hn::MaxLanes(D());
   constexpr int64_t kWidth = kBlockLanes<T>;
-  // Bands use whole cache lines of the target while few rows of the source are open.
+  // A band is just enough source rows to write whole cache lines of the target.
   constexpr int64_t kBand = 64 / sizeof(T);
   for (int64_t band = 0; band < m.rows; band += kBand) {
     const int64_t band_end = std::min(band + kBand, m.rows);
@@ -101,7 +103,7 @@ void TransposeByTiles(Matrix m, const void* source, void* target) {
   }
 }
 
-// Planes to pixels.
+// Transposes two or three long rows, as from planar to interleaved colours.
 template <class D, int kRows>
 void Interleave(Matrix m, const void* source, void* target) {
   using T = hn::TFromD<D>;
@@ -121,7 +123,7 @@ void Interleave(Matrix m, const void* source, void* target) {
   }
 }
 
-// Pixels to planes.
+// Transposes two or three long columns, as from interleaved to planar colours.
 template <class D, int kColumns>
 void Deinterleave(Matrix m, const void* source, void* target) {
   using T = hn::TFromD<D>;
@@ -164,7 +166,7 @@ TransposeMatrix ChooseForLanes(Matrix m) {
   return nullptr;
 }
 
-// The result also suits strips of the matrix that are at least 32 long.
+// The function that is returned also works on any strip of the matrix that is at least 32 long.
 TransposeMatrix ChooseTransposer(Matrix matrix, int64_t element_size) {
   if (element_size == 1) return ChooseForLanes<uint8_t>(matrix);
   if (element_size == 2) return ChooseForLanes<uint16_t>(matrix);
@@ -183,8 +185,8 @@ namespace {
 
 HWY_EXPORT(ChooseTransposer);
 
-// A batch of matrices, each cut into strips across its longer side. In an image that side is the
-// pixels, so a strip is a band of rows.
+// Transposes a batch of matrices. The parallel items are strips across the longer side of each. In
+// an image that side is the pixels, so a strip is a band of the image.
 class TiledTranspose final : public BoundKernel {
  public:
   TiledTranspose(CopyBox batch, Matrix matrix, int64_t element_size, TransposeMatrix transpose)
@@ -199,6 +201,8 @@ class TiledTranspose final : public BoundKernel {
     const int64_t strip_bytes = length_ / strips_ * breadth * element_size;
     strip_ns_ = CopyNanoseconds(4, 2 * strip_bytes);
   }
+
+  std::string_view name() const override { return "tiled transpose"; }
 
   absl::Status Run(KernelContext& context) const override {
     const std::byte* from = context.input(0).data<std::byte>();
@@ -233,7 +237,7 @@ class TiledTranspose final : public BoundKernel {
   Matrix matrix_;
   int64_t element_size_;
   TransposeMatrix transpose_;
-  int64_t length_;  // Of the longer side.
+  int64_t length_;  // The length of the longer side.
   int64_t strip_;
   int64_t strips_;
   double strip_ns_;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "kernels/common/axes.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -20,9 +21,10 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// The lanes past a row's end are zeros, but come after the place that is sought.
-int64_t PlaceOfPeak(const float* row, int64_t size, Floats sign) {
-  const Floats peak = FoldRow<MaxFold>(size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+// Returns the index of the first maximum of `sign` times the row. Lanes past the row's end load as
+// zeros and may match, but a real match always comes before them.
+int64_t IndexOfPeak(const float* row, int64_t size, Floats sign) {
+  const Floats peak = ReduceRow<MaxReducer>(size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
     return hn::Mul(lanes.Load(row + i), sign);
   });
   for (int64_t i = 0;; i += kFloatLanes) {
@@ -34,34 +36,35 @@ int64_t PlaceOfPeak(const float* row, int64_t size, Floats sign) {
   }
 }
 
-// Each lane is on a line of its own.
-void PlacesOfPeaks(const float* top, int64_t size, int64_t stride, int64_t count, Floats sign,
-                   int64_t* places) {
+// The same for `count` adjacent lines whose elements are `stride` apart. Each lane handles one
+// line.
+void IndicesOfPeaks(const float* top, int64_t size, int64_t stride, int64_t count, Floats sign,
+                    int64_t* indices) {
   ForEachVector(count, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
     Floats peak = hn::Mul(lanes.Load(top + column), sign);
-    Floats place = Splat(0);
+    Floats index = Splat(0);
     for (int64_t i = 1; i < size; ++i) {
       const Floats x = hn::Mul(lanes.Load(top + i * stride + column), sign);
       const auto beats = hn::AndNot(hn::Le(x, peak), hn::Eq(peak, peak));
       peak = hn::IfThenElse(beats, x, peak);
-      place = hn::IfThenElse(beats, Splat(static_cast<float>(i)), place);
+      index = hn::IfThenElse(beats, Splat(static_cast<float>(i)), index);
     }
     HWY_ALIGN float found[kFloatLanes];
-    hn::Store(place, FloatTag(), found);
-    std::copy_n(found, std::min(kFloatLanes, count - column), places + column);
+    hn::Store(index, FloatTag(), found);
+    std::copy_n(found, std::min(kFloatLanes, count - column), indices + column);
   });
 }
 
-// For the lines [begin, end) of `sign` times x.
+// Finds the maximum of `sign` times x along each of the lines [begin, end).
 void FindPeaks(const float* x, const AroundAxes& shape, float sign, int64_t begin, int64_t end,
-               int64_t* places) {
+               int64_t* indices) {
   for (int64_t line = begin, count = 1; line < end; line += count) {
     if (shape.inner == 1) {
-      places[line] = PlaceOfPeak(x + line * shape.size, shape.size, Splat(sign));
+      indices[line] = IndexOfPeak(x + line * shape.size, shape.size, Splat(sign));
     } else {
       count = std::min(shape.inner - line % shape.inner, end - line);
-      PlacesOfPeaks(x + shape.LineStart(line), shape.size, shape.inner, count, Splat(sign),
-                    places + line);
+      IndicesOfPeaks(x + shape.LineStart(line), shape.size, shape.inner, count, Splat(sign),
+                     indices + line);
     }
   }
 }
@@ -80,6 +83,8 @@ class BoundArgExtreme final : public BoundKernel {
  public:
   BoundArgExtreme(Isa isa, const AroundAxes& shape, float sign)
       : find_(TROUPE_FOR_ISA(isa, FindPeaks)), shape_(shape), sign_(sign) {}
+
+  std::string_view name() const override { return "arg min max"; }
 
   absl::Status Run(KernelContext& context) const override {
     const double line_ns = 5 + 0.15 * static_cast<double>(shape_.size);

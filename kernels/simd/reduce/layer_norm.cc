@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <string_view>
 
 #include "graph/base/dims.h"
 #include "kernels/common/axes.h"
@@ -24,7 +25,8 @@ namespace {
 // `scale` and `bias` are as long as a row, or null.
 void NormalizeRows(const float* x, int64_t rows, int64_t size, bool centred, float epsilon,
                    const float* scale, const float* bias, float* y) {
-  // A row's passes wait for each other, so several rows go through each pass together.
+  // Each pass over a row depends on the one before. Taking several rows through each pass together
+  // hides that latency.
   constexpr int64_t kGroup = 4;
   const float count = size;
   for (int64_t first = 0; first < rows; first += kGroup, x += kGroup * size, y += kGroup * size) {
@@ -32,12 +34,12 @@ void NormalizeRows(const float* x, int64_t rows, int64_t size, bool centred, flo
     float means[kGroup] = {};
     float factors[kGroup];
     for (int64_t row = 0; centred && row < group; ++row) {
-      means[row] = hn::GetLane(FoldRow<SumFold>(x + row * size, size)) / count;
+      means[row] = hn::GetLane(ReduceRow<SumReducer>(x + row * size, size)) / count;
     }
     for (int64_t row = 0; row < group; ++row) {
       const Floats mean = Splat(means[row]);
       const Floats squares =
-          FoldRow<SumFold>(size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+          ReduceRow<SumReducer>(size, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
             const Floats distance = hn::Sub(lanes.Load(x + row * size + i), mean);
             return hn::Mul(distance, distance);
           });
@@ -77,6 +79,8 @@ class BoundLayerNorm final : public BoundKernel {
     in_place_operands = Operands(0);
   }
 
+  std::string_view name() const override { return "layer norm"; }
+
   absl::Status Run(KernelContext& context) const override {
     const float* x = context.input(0).data<float>();
     const float* scale = FloatsOrNull(context, 1);
@@ -97,7 +101,8 @@ class BoundLayerNorm final : public BoundKernel {
   float epsilon_;
 };
 
-// Whether a shape that broadcasts to x has an element for each of a row's, and no more.
+// Whether an operand of `shape`, which broadcasts to x, has exactly one element for each element of
+// a row.
 bool SpansOneRow(absl::Span<const int64_t> shape, size_t row_rank, int64_t row_size) {
   return Product(shape) == row_size &&
          Product(shape.last(std::min(row_rank, shape.size()))) == row_size;

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <string_view>
 
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
@@ -54,6 +55,8 @@ class BoundLrn final : public BoundKernel {
         bias_(attr::kBias.Of(attributes)) {
     in_place_operands = Operands(0);
   }
+
+  std::string_view name() const override { return "lrn"; }
 
   absl::Status Run(KernelContext& context) const override {
     const Tensor& x = context.input(0);

@@ -13,7 +13,7 @@ namespace troupe::simd {
 
 // Neighbouring output pixels whose patches have their taps at the same offsets. All offsets count
 // elements.
-struct PoolRun {
+struct PoolSpan {
   int64_t pixels;
   int64_t from;                    // The first tap of the first patch.
   int64_t step;                    // From patch to patch.
@@ -24,14 +24,14 @@ struct PoolRun {
 
 // Cuts the output of a pooling operator, whose input is not empty, into runs: the pixels at a row's
 // ends one by one, and its interior together.
-class PoolRuns {
+class PoolSpans {
  public:
   // `element_ns` is a rough time for reading or writing one.
-  PoolRuns(const PoolGeometry& geometry, double element_ns)
+  PoolSpans(const PoolGeometry& geometry, double element_ns)
       : geometry_(geometry),
         interior_(geometry.window[2].Interior()),
         max_taps_(geometry.max_taps()),
-        max_pixels_(std::max<int64_t>(kMaxRunReads / (max_taps_ * geometry.channels), 2)),
+        max_pixels_(std::max<int64_t>(kMaxSpanReads / (max_taps_ * geometry.channels), 2)),
         row_ns_(20 + element_ns * static_cast<double>(geometry.output_width() * geometry.channels) *
                          static_cast<double>(max_taps_ + 1)) {}
 
@@ -43,9 +43,9 @@ class PoolRuns {
     const auto visit_rows = [&](int64_t begin, int64_t end, std::byte* scratch) {
       for (int64_t row = begin; row < end; ++row) {
         for (int64_t column = 0; column < geometry_.output_width() && !context.stopped();) {
-          const PoolRun run = RunAt(row, column, reinterpret_cast<int64_t*>(scratch));
-          visit(run);
-          column += run.pixels;
+          const PoolSpan span = SpanAt(row, column, reinterpret_cast<int64_t*>(scratch));
+          visit(span);
+          column += span.pixels;
         }
       }
     };
@@ -55,9 +55,9 @@ class PoolRuns {
 
  private:
   // A wide window makes even one row of a small tensor take long, so it must be able to stop.
-  static constexpr int64_t kMaxRunReads = int64_t{1} << 24;
+  static constexpr int64_t kMaxSpanReads = int64_t{1} << 24;
 
-  PoolRun RunAt(int64_t row, int64_t column, int64_t* taps) const {
+  PoolSpan SpanAt(int64_t row, int64_t column, int64_t* taps) const {
     const int64_t channels = geometry_.channels;
     const PoolGeometry::Patch patch = geometry_.PatchAt(row, column);
     size_t count = 0;

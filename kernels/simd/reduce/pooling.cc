@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 
 #include "kernels/common/pool_geometry.h"
@@ -24,14 +25,15 @@ namespace {
 
 // Pools `pixels` neighbours, whose patches start `step` floats apart and have their taps at the
 // same offsets. There is at least one tap.
-template <class Fold>
+template <class Reducer>
 void PoolPixelsBy(const float* x, int64_t step, absl::Span<const int64_t> taps, int64_t channels,
                   float divisor, int64_t pixels, float* y) {
   const Floats scale = Splat(1 / divisor);
   const auto finish = [&](Floats total) TROUPE_VECTOR_LAMBDA {
-    return std::is_same_v<Fold, SumFold> ? hn::Mul(total, scale) : total;
+    return std::is_same_v<Reducer, SumReducer> ? hn::Mul(total, scale) : total;
   };
-  // Two pixels share each look at a tap. An odd one out is its own partner.
+  // Pixels go in pairs, which halves the loads of tap offsets. A last odd pixel is paired with
+  // itself.
   for (int64_t pixel = 0; pixel < pixels; pixel += 2) {
     const int64_t partner = std::min(pixel + 1, pixels - 1);
     ForEachVector(channels, [&](int64_t channel, auto lanes) TROUPE_VECTOR_LAMBDA {
@@ -40,8 +42,8 @@ void PoolPixelsBy(const float* x, int64_t step, absl::Span<const int64_t> taps, 
       Floats a = lanes.Load(left);
       Floats b = lanes.Load(right);
       for (size_t i = 1; i < taps.size(); ++i) {
-        a = Fold::Combine(lanes.Load(left + taps[i]), a);
-        b = Fold::Combine(lanes.Load(right + taps[i]), b);
+        a = Reducer::Combine(lanes.Load(left + taps[i]), a);
+        b = Reducer::Combine(lanes.Load(right + taps[i]), b);
       }
       lanes.Store(finish(a), y + pixel * channels + channel);
       lanes.Store(finish(b), y + partner * channels + channel);
@@ -49,7 +51,9 @@ void PoolPixelsBy(const float* x, int64_t step, absl::Span<const int64_t> taps, 
   }
 }
 
-auto PoolPixels(bool average) { return average ? &PoolPixelsBy<SumFold> : &PoolPixelsBy<MaxFold>; }
+auto PoolPixels(bool average) {
+  return average ? &PoolPixelsBy<SumReducer> : &PoolPixelsBy<MaxReducer>;
+}
 
 }  // namespace
 }  // namespace troupe::simd::HWY_NAMESPACE
@@ -65,35 +69,38 @@ class BoundPool final : public BoundKernel {
  public:
   BoundPool(Isa isa, const PoolGeometry& geometry, bool average)
       : pool_(TROUPE_FOR_ISA(isa, PoolPixels)(average)),
-        runs_(geometry, /*element_ns=*/0.05),
+        spans_(geometry, /*element_ns=*/0.05),
         of_nothing_(average ? 0 : -std::numeric_limits<float>::infinity()) {}
+
+  std::string_view name() const override { return "pool"; }
 
   absl::Status Run(KernelContext& context) const override {
     const float* x = context.input(0).data<float>();
     float* y = context.output(0).mutable_data<float>();
-    runs_.ForEach(context, [&](const PoolRun& run) { Pool(run, x + run.from, y + run.to); });
+    spans_.ForEach(context, [&](const PoolSpan& span) { Pool(span, x + span.from, y + span.to); });
     return absl::OkStatus();
   }
 
  private:
-  void Pool(const PoolRun& run, const float* x, float* y) const {
-    const int64_t channels = runs_.channels();
-    const auto divisor = static_cast<float>(run.divisor);
-    if (run.taps.empty()) {
-      std::fill_n(y, run.pixels * channels, of_nothing_);
-    } else if (run.step == channels && channels < 16) {
-      // Without a stride, neighbours that would leave vectors half empty pool as two wide pixels.
-      const int64_t half = run.pixels / 2 * channels;
-      const int64_t odd = run.pixels % 2 * channels;
-      pool_(x, half, run.taps, half, divisor, 2, y);
-      if (odd > 0) pool_(x + 2 * half, 0, run.taps, odd, divisor, 1, y + 2 * half);
+  void Pool(const PoolSpan& span, const float* x, float* y) const {
+    const int64_t channels = spans_.channels();
+    const auto divisor = static_cast<float>(span.divisor);
+    if (span.taps.empty()) {
+      std::fill_n(y, span.pixels * channels, of_nothing_);
+    } else if (span.step == channels && channels < 16) {
+      // With a stride of 1, neighbouring pixels are contiguous. Few channels would leave vectors
+      // mostly empty, so each half of the span is pooled as one wide pixel.
+      const int64_t half = span.pixels / 2 * channels;
+      const int64_t odd = span.pixels % 2 * channels;
+      pool_(x, half, span.taps, half, divisor, 2, y);
+      if (odd > 0) pool_(x + 2 * half, 0, span.taps, odd, divisor, 1, y + 2 * half);
     } else {
-      pool_(x, run.step, run.taps, channels, divisor, run.pixels, y);
+      pool_(x, span.step, span.taps, channels, divisor, span.pixels, y);
     }
   }
 
   void (*pool_)(const float*, int64_t, absl::Span<const int64_t>, int64_t, float, int64_t, float*);
-  PoolRuns runs_;
+  PoolSpans spans_;
   float of_nothing_;
 };
 

@@ -1,6 +1,7 @@
 #include "kernels/simd/reduce/reductions.h"
 
 #include <algorithm>
+#include <string_view>
 
 #include "graph/base/dims.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -19,29 +20,29 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-template <class Fold>
-HWY_NOINLINE void FoldColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
-                              float divisor, float* y) {
-  // Long rows are read a few at a time, so that the CPU can fetch ahead along them.
+template <class Reducer>
+HWY_NOINLINE void ReduceColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
+                                float divisor, float* y) {
+  // Long rows are reduced eight at a time, which is few enough streams for the hardware prefetcher.
   const int64_t group = stride > kTinyRowBlock ? 8 : rows;
   for (int64_t first = 0; first < rows; first += group) {
     const int64_t count = std::min(group, rows - first);
     const bool divides = first + count == rows && divisor != 1;
     ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
       const float* top = x + first * stride + column;
-      Floats total = FoldVectors<Fold>(
+      Floats total = ReduceVectors<Reducer>(
           count, [&](int64_t row) TROUPE_VECTOR_LAMBDA { return lanes.Load(top + row * stride); });
-      if (first > 0) total = Fold::Combine(total, lanes.Load(y + column));
+      if (first > 0) total = Reducer::Combine(total, lanes.Load(y + column));
       lanes.Store(divides ? hn::Div(total, Splat(divisor)) : total, y + column);
     });
   }
 }
 
-template <class Fold>
-void FoldRows(const float* x, int64_t rows, int64_t size, float divisor, float* y) {
+template <class Reducer>
+void ReduceRows(const float* x, int64_t rows, int64_t size, float divisor, float* y) {
   if (size > kTinyRow) {
     for (int64_t row = 0; row < rows; ++row) {
-      y[row] = hn::GetLane(FoldRow<Fold>(x + row * size, size)) / divisor;
+      y[row] = hn::GetLane(ReduceRow<Reducer>(x + row * size, size)) / divisor;
     }
     return;
   }
@@ -49,16 +50,16 @@ void FoldRows(const float* x, int64_t rows, int64_t size, float divisor, float* 
   for (int64_t first = 0; first < rows; first += kTinyRowBlock) {
     const int64_t count = std::min(kTinyRowBlock, rows - first);
     RowsToColumns(x + first * size, count, size, columns);
-    FoldColumns<Fold>(columns, size, kTinyRowBlock, count, divisor, y + first);
+    ReduceColumns<Reducer>(columns, size, kTinyRowBlock, count, divisor, y + first);
   }
 }
 
-template <class Fold>
-constexpr MatrixFolds kFoldsBy = {FoldRows<Fold>, FoldColumns<Fold>};
+template <class Reducer>
+constexpr MatrixReducers kReducersBy = {ReduceRows<Reducer>, ReduceColumns<Reducer>};
 
-MatrixFolds FoldsFor(Reduction reduction) {
-  if (reduction == Reduction::kMax) return kFoldsBy<MaxFold>;
-  return reduction == Reduction::kMin ? kFoldsBy<MinFold> : kFoldsBy<SumFold>;
+MatrixReducers ReducersFor(Reduction reduction) {
+  if (reduction == Reduction::kMax) return kReducersBy<MaxReducer>;
+  return reduction == Reduction::kMin ? kReducersBy<MinReducer> : kReducersBy<SumReducer>;
 }
 
 }  // namespace
@@ -69,14 +70,15 @@ HWY_AFTER_NAMESPACE();
 namespace troupe::simd {
 namespace {
 
-HWY_EXPORT(FoldsFor);
+HWY_EXPORT(ReducersFor);
 
-// A long axis is cut into bands, which are folded apart and then together. That lets threads share
-// it and keeps sums accurate. The shape alone sets the bands, so the bits do not depend on threads.
+// A long axis is cut into bands. Each is reduced on its own, and then the partial results are
+// reduced. That lets threads share the axis, and keeps sums accurate. The bands depend only on the
+// shape, so the bits do not depend on threads.
 class BoundReduction final : public BoundKernel {
  public:
   BoundReduction(Isa isa, Reduction reduction, const AroundAxes& shape)
-      : folds_(TROUPE_FOR_ISA(isa, FoldsFor)(reduction)),
+      : reducers_(TROUPE_FOR_ISA(isa, ReducersFor)(reduction)),
         shape_(shape),
         band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
         bands_(shape.outer, DivideUp(shape.size, band_rows_), shape.inner),
@@ -84,19 +86,21 @@ class BoundReduction final : public BoundKernel {
     if (shape.size >= 2 * band_rows_) scratch_bytes = bands_.lines() * bands_.size * sizeof(float);
   }
 
+  std::string_view name() const override { return "reduction"; }
+
   absl::Status Run(KernelContext& context) const override {
     const auto* x = context.input(0).data<float>();
     auto* y = context.output(0).mutable_data<float>();
     if (scratch_bytes == 0 && shape_.inner == 1) {
       context.ParallelFor(shape_.outer, 2 + 0.06 * shape_.size, [&](int64_t begin, int64_t end) {
-        folds_.rows(x + begin * shape_.size, end - begin, shape_.size, divisor_, y + begin);
+        reducers_.rows(x + begin * shape_.size, end - begin, shape_.size, divisor_, y + begin);
       });
     } else if (scratch_bytes == 0) {
-      FoldBands(context, x, shape_, shape_.size, divisor_, y);
+      ReduceBands(context, x, shape_, shape_.size, divisor_, y);
     } else {
       auto* partial = reinterpret_cast<float*>(context.scratch());
-      FoldBands(context, x, shape_, band_rows_, 1, partial);
-      FoldBands(context, partial, bands_, bands_.size, divisor_, y);
+      ReduceBands(context, x, shape_, band_rows_, 1, partial);
+      ReduceBands(context, partial, bands_, bands_.size, divisor_, y);
     }
     return absl::OkStatus();
   }
@@ -106,8 +110,8 @@ class BoundReduction final : public BoundKernel {
   static constexpr int64_t kMinBandRows = 32;
   static constexpr int64_t kTileWidth = 512;
 
-  void FoldBands(Context& context, const float* x, const AroundAxes& shape, int64_t band_rows,
-                 float divisor, float* y) const {
+  void ReduceBands(Context& context, const float* x, const AroundAxes& shape, int64_t band_rows,
+                   float divisor, float* y) const {
     const int64_t bands = DivideUp(shape.size, band_rows);
     const int64_t tiles = DivideUp(shape.inner, kTileWidth);
     const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
@@ -120,16 +124,16 @@ class BoundReduction final : public BoundKernel {
         const float* from = x + (band / bands * shape.size + row) * shape.inner + column;
         float* to = y + band * shape.inner + column;
         if (shape.inner == 1) {
-          folds_.rows(from, 1, rows, divisor, to);
+          reducers_.rows(from, 1, rows, divisor, to);
         } else {
-          folds_.columns(from, rows, shape.inner, std::min(kTileWidth, shape.inner - column),
-                         divisor, to);
+          reducers_.columns(from, rows, shape.inner, std::min(kTileWidth, shape.inner - column),
+                            divisor, to);
         }
       }
     });
   }
 
-  MatrixFolds folds_;
+  MatrixReducers reducers_;
   AroundAxes shape_;
   int64_t band_rows_;
   AroundAxes bands_;
@@ -142,11 +146,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackReduction(PackContext& context) {
   return KernelBoundBy([isa = context.isa()](const NodeView& node) -> std::unique_ptr<BoundKernel> {
     const Shape shape = node.input_shape(0);
     const uint32_t mask = node.has_input(1) ? MaskOfAxes(*node.ints(1), shape.size()) : kAllAxes;
-    const AxisSubset folded = AxisSubset::Of(shape, mask);
+    const AxisSubset reduced = AxisSubset::Of(shape, mask);
     const int64_t size = Product(shape);
-    if (size == 0 || folded.rank > 1) return nullptr;
-    const int64_t inner = folded.rank == 0 ? size : folded.strides[0];
-    return BindReduction(isa, reduction, {size / folded.count / inner, folded.count, inner});
+    if (size == 0 || reduced.rank > 1) return nullptr;
+    const int64_t inner = reduced.rank == 0 ? size : reduced.strides[0];
+    return BindReduction(isa, reduction, {size / reduced.count / inner, reduced.count, inner});
   });
 }
 

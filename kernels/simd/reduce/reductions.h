@@ -11,8 +11,8 @@ namespace troupe::simd {
 
 enum class Reduction : uint8_t { kSum, kMean, kMax, kMin };
 
-// These fold each row or each column of a matrix into one number, and divide that.
-struct MatrixFolds {
+// These reduce each row, or each column, of a matrix to one number, and divide it by `divisor`.
+struct MatrixReducers {
   void (*rows)(const float* x, int64_t rows, int64_t size, float divisor, float* y);
   void (*columns)(const float* x, int64_t rows, int64_t stride, int64_t width, float divisor,
                   float* y);

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <memory>
+#include <string_view>
 
 #include "kernels/common/axes.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -18,12 +19,13 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// The two ways in which a vector can lie on the lines that are normalised. `Fold` folds
-// `term(offset, lanes)` along them, and `ForEach` visits the same offsets.
+// AlongRow and DownColumns are the two ways to lay vectors over the lines that are normalised.
+// `Reduce` combines `term(offset, lanes)` along a line, and `ForEach` visits the same offsets. In
+// AlongRow, a vector holds consecutive elements of one line.
 struct AlongRow {
   template <class By, class Term>
-  HWY_INLINE Floats Fold(const Term& term) const {
-    return FoldRow<By>(size, term);
+  HWY_INLINE Floats Reduce(const Term& term) const {
+    return ReduceRow<By>(size, term);
   }
   template <class Body>
   HWY_INLINE void ForEach(const Body& body) const {
@@ -33,11 +35,11 @@ struct AlongRow {
   int64_t size;
 };
 
-// Each lane is on a line of its own.
+// Here each lane belongs to a different line.
 template <class Lanes>
 struct DownColumns {
   template <class By, class Term>
-  HWY_INLINE Floats Fold(const Term& term) const {
+  HWY_INLINE Floats Reduce(const Term& term) const {
     Floats total = Splat(By::kNeutral);
     for (int64_t i = 0; i < size; ++i) total = By::Combine(total, term(i * stride, lanes));
     return total;
@@ -52,7 +54,8 @@ struct DownColumns {
   Lanes lanes;
 };
 
-// The passes over a line wait for each other, so a few neighbours go through each pass together.
+// Each pass over a line depends on the one before. Taking a few lines through each pass together
+// hides that latency.
 constexpr int64_t kLineGroup = 4;
 
 // Normalises `count` walks, at most kLineGroup, that start `spacing` apart.
@@ -62,16 +65,17 @@ HWY_INLINE void Normalize(const Walk walk, int64_t count, int64_t spacing, const
   Floats peaks[kLineGroup];
   Floats factors[kLineGroup];
   for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
-    peaks[k] = walk.template Fold<PeakFold>(
+    peaks[k] = walk.template Reduce<PeakReducer>(
         [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA { return lanes.Load(x + at + i); });
   }
   for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
     const Floats peak = peaks[k];
-    const Floats sum = walk.template Fold<SumFold>([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-      const Floats e = ExpOfNegative(hn::Sub(lanes.Load(x + at + i), peak));
-      if (!logarithm) lanes.Store(e, y + at + i);
-      return e;
-    });
+    const Floats sum =
+        walk.template Reduce<SumReducer>([&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+          const Floats e = ExpOfNegative(hn::Sub(lanes.Load(x + at + i), peak));
+          if (!logarithm) lanes.Store(e, y + at + i);
+          return e;
+        });
     factors[k] = logarithm ? Log(sum) : hn::Div(Splat(1), sum);
   }
   for (int64_t k = 0, at = 0; k < count; ++k, at += spacing) {
@@ -157,8 +161,11 @@ class BoundSoftmax final : public BoundKernel {
     in_place_operands = Operands(0);
   }
 
+  std::string_view name() const override { return "softmax"; }
+
   absl::Status Run(KernelContext& context) const override {
-    const int64_t grain = shape_.inner == 1 ? 1 : 16;  // Columns fill the lanes of a vector.
+    // Strided lines go 16 to an item, to fill vectors.
+    const int64_t grain = shape_.inner == 1 ? 1 : 16;
     const int64_t grains = DivideUp(shape_.lines(), grain);
     context.ParallelFor(grains, 10 + 0.3 * grain * shape_.size, [&](int64_t begin, int64_t end) {
       normalize_(shape_, begin * grain, std::min(end * grain, shape_.lines()),

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -24,7 +25,7 @@ namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
 // Turns rows of scores into weights that are yet to be divided by their `sums`. The rows are padded
-// to whole vectors. Each pass goes over all of them, so that one's folding overlaps the next.
+// to whole vectors. Each pass goes over all of them, so that one's kind overlaps the next.
 void WeighScores(float* scores, int64_t stride, int64_t queries, int64_t keys, float scale,
                  const float* mask, int64_t mask_stride, float* sums) {
   for (int64_t query = 0; query < queries; ++query) {
@@ -32,7 +33,7 @@ void WeighScores(float* scores, int64_t stride, int64_t queries, int64_t keys, f
     const float* biases = mask != nullptr ? mask + query * mask_stride : nullptr;
     const Floats factor = Splat(scale);
     sums[query] =
-        hn::GetLane(FoldRow<PeakFold>(keys, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
+        hn::GetLane(ReduceRow<PeakReducer>(keys, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
           const Floats score = hn::MulAdd(lanes.Load(row + i), factor,
                                           biases != nullptr ? lanes.Load(biases + i) : Splat(0));
           WholeVector().Store(score, row + i);
@@ -42,11 +43,12 @@ void WeighScores(float* scores, int64_t stride, int64_t queries, int64_t keys, f
   for (int64_t query = 0; query < queries; ++query) {
     float* row = scores + query * stride;
     const Floats peak = Splat(sums[query]);
-    sums[query] = hn::GetLane(FoldRow<SumFold>(keys, [&](int64_t i, auto) TROUPE_VECTOR_LAMBDA {
-      const Floats weight = ExpOfNegative(hn::Sub(WholeVector().Load(row + i), peak));
-      WholeVector().Store(weight, row + i);
-      return weight;
-    }));
+    sums[query] =
+        hn::GetLane(ReduceRow<SumReducer>(keys, [&](int64_t i, auto) TROUPE_VECTOR_LAMBDA {
+          const Floats weight = ExpOfNegative(hn::Sub(WholeVector().Load(row + i), peak));
+          WholeVector().Store(weight, row + i);
+          return weight;
+        }));
   }
 }
 
@@ -86,6 +88,8 @@ class BoundAttention final : public BoundKernel {
         score_stride_(InOddCacheLines(shape.keys)),
         item_queries_(QueriesPerItem(shape)),
         items_per_head_(DivideUp(shape.queries, item_queries_)) {}
+
+  std::string_view name() const override { return "attention"; }
 
   absl::Status Run(KernelContext& context) const override {
     const int64_t floats =

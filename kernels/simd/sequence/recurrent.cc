@@ -1,9 +1,11 @@
-// Lstm, Gru and Rnn: one product with w for all steps, then one with r for each.
+// Lstm, Gru and Rnn. One product multiplies the inputs of all time steps by the weights w. Then
+// each step multiplies the state by the weights r.
 #include "graph/ops/layers/recurrent.h"
 
 #include <algorithm>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "kernels/common/sequence_lengths.h"
@@ -22,7 +24,7 @@ struct RecurrentProducts {
   RecurrentProducts(Isa isa, Cell cell, int64_t width, int64_t hidden)
       : is_gru(cell == Cell::kGru),
         input(isa, width, GateCount(cell) * hidden),
-        state(isa, hidden, input.columns() - (is_gru ? hidden : 0)),
+        state(isa, hidden, input.N() - (is_gru ? hidden : 0)),
         candidate(isa, hidden, hidden) {}
 
   int64_t state_offset() const { return input.packed_size(); }
@@ -33,26 +35,25 @@ struct RecurrentProducts {
 
   void Pack(const Tensor& w, const Tensor& r, float* packed) const {
     for (int64_t direction = 0; direction < w.dim(0); ++direction, packed += packed_size()) {
-      const float* own_w = w.data<float>() + direction * input.columns() * input.depth();
-      const float* own_r = r.data<float>() + direction * input.columns() * state.depth();
-      input.PackColumns(own_w, input.depth(), packed);
-      state.PackColumns(own_r, state.depth(), packed + state_offset());
+      const float* own_w = w.data<float>() + direction * input.N() * input.K();
+      const float* own_r = r.data<float>() + direction * input.N() * state.K();
+      input.PackColumns(own_w, input.K(), packed);
+      state.PackColumns(own_r, state.K(), packed + state_offset());
       if (!is_gru) continue;
-      candidate.PackColumns(own_r + state.columns() * state.depth(), state.depth(),
-                            packed + candidate_offset());
+      candidate.PackColumns(own_r + state.N() * state.K(), state.K(), packed + candidate_offset());
     }
   }
 
   bool is_gru;
   Gemm input;
   Gemm state;
-  Gemm candidate;  // A Gru's last gate, which waits for the other two.
+  Gemm candidate;  // A Gru's last gate, which depends on the other two.
 };
 
-// One direction of weights that stay bytes.
+// The weights of a one-directional layer that keeps them in 8 bits.
 struct HybridWeights {
-  BytePanels input;
-  BytePanels state;
+  Int8Panels input;
+  Int8Panels state;
   PackContext::Weights packed;
 };
 
@@ -60,10 +61,10 @@ struct HybridWeights {
 struct HybridProduct {
   void Multiply(KernelContext& context, const GemmRows& rows, const Epilogue& out) const {
     const auto* x = reinterpret_cast<const std::byte*>(rows.data);
-    gemm.Multiply(context, {x, ByteInput(DType::kFloat32), packed, out});
+    gemm.Multiply(context, {x, Int8Input(DType::kFloat32), packed, out});
   }
 
-  ByteGemm gemm;
+  Int8Gemm gemm;
   const std::byte* packed;
 };
 
@@ -71,7 +72,7 @@ class BoundRecurrent final : public BoundKernel {
  public:
   using enum RecurrentOperand::Index;
 
-  // Without `packed` or `hybrid` weights it packs them in each run.
+  // If neither `packed` nor `hybrid` weights are given, it packs the weights in each run.
   BoundRecurrent(Isa isa, const Recurrence& recurrence, const Shape& x, int64_t hidden,
                  const float* packed, const HybridWeights* hybrid = nullptr)
       : recurrence_(recurrence),
@@ -81,7 +82,7 @@ class BoundRecurrent final : public BoundKernel {
         steps_(x[0]),
         batch_(x[1]),
         hidden_(hidden),
-        row_(products_.input.columns()),
+        row_(products_.input.N()),
         work_size_(RoundUp((steps_ + 1) * batch_ * row_, 16)) {
     if (hybrid != nullptr) {
       const std::byte* bytes = hybrid->packed.get();
@@ -95,6 +96,8 @@ class BoundRecurrent final : public BoundKernel {
     const int64_t weights = packed != nullptr || hybrid != nullptr ? 0 : products_.packed_size();
     scratch_bytes = work_offset_ + recurrence.directions * (work_size_ + weights) * sizeof(float);
   }
+
+  std::string_view name() const override { return hybrid_input_ ? "int8 recurrent" : "recurrent"; }
 
   absl::Status Run(KernelContext& context) const override {
     TROUPE_RETURN_IF_ERROR(SequenceLengths(context).Validate());
@@ -121,7 +124,7 @@ class BoundRecurrent final : public BoundKernel {
   }
 
  private:
-  // Threads share each product, unless they have a direction each.
+  // With one direction, threads share each product. With two, each direction runs on one thread.
   void Multiply(Context& context, const Gemm& gemm, const GemmRows& rows, const float* packed,
                 const Epilogue& out) const {
     if (recurrence_.directions == 1) return gemm.Multiply(context, rows, packed, out);
@@ -137,7 +140,7 @@ class BoundRecurrent final : public BoundKernel {
     return context.has_input(operand) ? context.input(operand).data<float>() + offset : nullptr;
   }
 
-  // The state lives in the output that gives its last value.
+  // Initialises a state and returns it. It is kept in the output that will hold its final value.
   float* StartState(KernelContext& context, int output, int initial, int direction) const {
     if (output >= context.num_outputs()) return nullptr;
     const int64_t size = batch_ * hidden_;
@@ -160,7 +163,7 @@ class BoundRecurrent final : public BoundKernel {
                      .h = StartState(context, 1, kInitialH, direction),
                      .c = StartState(context, 2, kInitialC, direction)};
     if (steps_ == 0) return;
-    const GemmRows x = {OperandAt(context, kX, 0), steps_ * batch_, products_.input.depth()};
+    const GemmRows x = {OperandAt(context, kX, 0), steps_ * batch_, products_.input.K()};
     const Epilogue out = {from_input, row_, OperandAt(context, kBias, direction * 2 * row_)};
     if (hybrid_input_) {
       hybrid_input_->Multiply(context, x, out);
@@ -175,7 +178,7 @@ class BoundRecurrent final : public BoundKernel {
     }
   }
 
-  // Here and below, `first` is the step of the batch's first sequence.
+  // Here and below, `first` describes this time step for the first sequence of the batch.
   void ComputeGates(KernelContext& context, const CellStep& first, const float* packed) const {
     const GemmRows h = {first.h, batch_, hidden_};
     const Epilogue out = {.output = first.gates,
@@ -183,7 +186,7 @@ class BoundRecurrent final : public BoundKernel {
                           .bias = OperandAt(context, kBias, (first.direction * 2 + 1) * row_),
                           .residual = first.from_input,
                           .residual_stride = row_,
-                          .residual_columns = products_.state.columns()};
+                          .residual_columns = products_.state.N()};
     if (hybrid_state_) return hybrid_state_->Multiply(context, h, out);
     Multiply(context, products_.state, h, packed + products_.state_offset(), out);
     if (!products_.is_gru) return;
@@ -226,8 +229,8 @@ class BoundRecurrent final : public BoundKernel {
   int64_t steps_;
   int64_t batch_;
   int64_t hidden_;
-  int64_t row_;        // All gates of one sequence at one step.
-  int64_t work_size_;  // Of one direction: the gates, then the products with w.
+  int64_t row_;        // The floats of all gates, for one sequence at one step.
+  int64_t work_size_;  // Floats for one direction: the gates, then the products with w.
 };
 
 template <Cell cell>
@@ -259,10 +262,10 @@ template <Cell cell>
 absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context) {
   using enum RecurrentOperand::Index;
   TROUPE_ASSIGN_OR_RETURN(const Recurrence recurrence, Recurrence::Of(cell, context.attributes()));
-  const ByteWeights w = ByteWeights::Of(context, kW, kFirstScale);
-  const ByteWeights r = ByteWeights::Of(context, kR, kSecondScale);
-  HybridWeights hybrid = {{ByteGemmTiles::ForDenseFloats(context.isa(), w.depth), w},
-                          {ByteGemmTiles::ForDenseFloats(context.isa(), r.depth), r}};
+  const Int8Weights w = Int8Weights::Of(context, kW, kFirstScale);
+  const Int8Weights r = Int8Weights::Of(context, kR, kSecondScale);
+  HybridWeights hybrid = {{Int8GemmTiles::ForDenseFloats(context.isa(), w.k_size), w},
+                          {Int8GemmTiles::ForDenseFloats(context.isa(), r.k_size), r}};
   const auto fill = [&](std::byte* to) {
     hybrid.input.Pack(w, to);
     hybrid.state.Pack(r, to + hybrid.input.packed_bytes());
@@ -272,7 +275,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackHybridRecurrent(PackContext& context
   TROUPE_ASSIGN_OR_RETURN(hybrid.packed, context.Pack(kPacked, "hybrid recurrent", bytes, fill));
   const auto bind = [isa = context.isa(), recurrence, hybrid](const NodeView& node) {
     return std::make_unique<BoundRecurrent>(isa, recurrence, node.input_shape(kX),
-                                            hybrid.state.depth, nullptr, &hybrid);
+                                            hybrid.state.k_size, nullptr, &hybrid);
   };
   return KernelBoundBy(bind, kPacked);
 }

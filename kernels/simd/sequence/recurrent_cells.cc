@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// Sets each vector of `to` to `function` of the vectors at its place in `from`.
+// Sets each vector of `to` to `function` of the vectors at the same index of the rows `from`.
 template <class Function, class... Rows>
 HWY_INLINE void Assign(float* to, int64_t count, const Function& function, const Rows*... from) {
   ForEachVector(count, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {

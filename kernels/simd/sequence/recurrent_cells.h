@@ -14,7 +14,8 @@ struct CellStep {
   int direction;
   int64_t hidden;
   const float* from_input;  // The products with w, a block for each gate.
-  float* gates;            // Those plus the products with r; a Gru's candidate has only the latter.
+  // `from_input` plus the products with r. A Gru's candidate gate has only the products with r.
+  float* gates;
   const float* peepholes;  // May be null.
   float* h;
   float* c;

@@ -7,8 +7,9 @@
 #include "hwy/targets.h"
 #include "kernels/common/isa.h"
 
-// The version for `isa` of a function that HWY_EXPORT has listed. Unlike HWY_DYNAMIC_DISPATCH it
-// ignores Highway's process-wide choice, which belongs to the host.
+// Selects the version for `isa` of a function that HWY_EXPORT has listed. Unlike
+// HWY_DYNAMIC_DISPATCH, it ignores Highway's process-wide choice of target, which belongs to the
+// host program.
 #define TROUPE_FOR_ISA(isa, function) \
   (HWY_DISPATCH_TABLE(function)[::troupe::simd::DispatchIndex(isa)])
 
@@ -16,7 +17,8 @@ namespace troupe::simd {
 
 inline size_t DispatchIndex(Isa isa) {
   constexpr int64_t kCompiled = HWY_TARGETS;
-  if ((kCompiled & (kCompiled - 1)) == 0) return 0;  // One target has a table of one.
+  // With a single target, the table has one entry.
+  if ((kCompiled & (kCompiled - 1)) == 0) return 0;
   hwy::ChosenTarget choice;
   choice.Update(isa.highway_target);
   return choice.GetIndex();

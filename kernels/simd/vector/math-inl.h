@@ -18,13 +18,14 @@ namespace troupe::simd::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// `value` in each lane of a vector like the first argument.
+// Returns `value` in every lane of a vector of the first argument's type.
 template <class V>
 HWY_INLINE V Like(V, float value) {
   return hn::Set(hn::DFromV<V>(), value);
 }
 
-// Max and Min that keep a NaN in `x`. On x86 they return their second operand if unordered.
+// AtLeast and AtMost are Max and Min that preserve a NaN in `x`. x86's instructions do that for
+// free, since they return their second operand if either is NaN.
 inline constexpr bool kExtremesKeepNaN =
     HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128;
 template <class V>
@@ -52,7 +53,8 @@ HWY_INLINE V Least(V a, V b) {
 
 namespace detail {
 
-// The constant term comes first. Pairs of terms are independent, which halves the chain of steps.
+// Evaluates a polynomial whose coefficients start with the constant term. Pairs of terms are
+// computed independently, which halves the chain of dependent operations.
 template <class V, class... Rest>
 HWY_INLINE V Polynomial(V x, float first, float second, Rest... rest) {
   const V pair = hn::MulAdd(x, Like(x, second), Like(x, first));
@@ -65,7 +67,7 @@ HWY_INLINE V Polynomial(V x, float first, float second, Rest... rest) {
   }
 }
 
-// The same in the fewest operations, each of which waits for the last.
+// The same by Horner's rule, which has the fewest operations but the longest chain.
 template <class V, class... Rest>
 HWY_INLINE V Horner(V x, float first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
@@ -83,7 +85,7 @@ inline constexpr float kLn2Low = -2.12194440e-4f;
 // Adding this to a small number rounds it to an integer n, and leaves n + 127 in the lowest bits.
 inline constexpr float kExponentRounder = 0x1.8p23f + 127;
 
-// 2^n from n + kExponentRounder, for n in [-126, 127].
+// Returns 2^n, given n + kExponentRounder, for n in [-126, 127].
 template <class V>
 HWY_INLINE V PowerOfTwo(V rounded) {
   const hn::DFromV<V> d;
@@ -103,8 +105,8 @@ HWY_INLINE V SplitExp(V x, V& rounded) {
   return hn::MulAdd(hn::Mul(r, r), p, r);
 }
 
-// log(erfc(t)) for t in [0, 10]: a minimax fit up to where erf rounds to 1. From there it falls
-// until its exponential is zero.
+// log(erfc(t)) for t in [0, 10]. It is a minimax fit up to where erf rounds to 1. Beyond that it is
+// not accurate, but keeps falling, so its exponential stays negligible.
 template <class V>
 HWY_INLINE V LogErfc(V t) {
   return hn::Mul(t, Polynomial(t, -1.12837923f, -0.636616051f, -0.102819197f, 0.0193407089f,
@@ -112,7 +114,8 @@ HWY_INLINE V LogErfc(V t) {
 }
 
 // Returns the m for which 2^t = scale * m, for t in [-126, 127]. It is quicker than SplitExp, but
-// the rounding of a large t shows in the result, so it suits terms that vanish there.
+// less accurate for large t, whose rounding error shows in the result. Use it where such terms are
+// negligible.
 template <class V>
 HWY_INLINE V SplitPowerOfTwo(V t, V& scale) {
   const V rounded = hn::Add(t, Like(t, kExponentRounder));
@@ -122,7 +125,7 @@ HWY_INLINE V SplitPowerOfTwo(V t, V& scale) {
   return Horner(r, 1.f, 0.693147004f, 0.240222424f, 0.0555073395f, 0.00967151299f, 0.00132647099f);
 }
 
-// x / (1 + 2^t). A gate that is closed stops an infinity too.
+// Returns x / (1 + 2^t). For a very large t it gives zero, even if x is infinite.
 template <class V>
 HWY_INLINE V Gated(V x, V t) {
   V scale;
@@ -130,13 +133,13 @@ HWY_INLINE V Gated(V x, V t) {
   return hn::IfThenZeroElse(hn::Gt(t, Like(t, 125)), hn::Div(x, hn::MulAdd(m, scale, Like(t, 1))));
 }
 
-// sin(x), for x less `half_turns` times pi within a quarter turn of zero. The sign flips if
-// `flips` is odd.
+// Returns sin(x - half_periods * pi), negated if `flips` is odd. That argument must be within pi /
+// 2 of zero.
 template <class V>
-HWY_INLINE V SineNear(V x, V half_turns, V flips) {
-  // Pi in parts that are so short that their products are exact.
+HWY_INLINE V SineNear(V x, V half_periods, V flips) {
+  // Pi is split into parts with so few bits that their products with `half_periods` are exact.
   for (const float part : {0x1.92p1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68cp-38f}) {
-    x = hn::NegMulAdd(half_turns, Like(x, part), x);
+    x = hn::NegMulAdd(half_periods, Like(x, part), x);
   }
   const V square = hn::Mul(x, x);
   const V series = Horner(square, -0.166666597f, 0.00833306648f, -0.000198096037f, 2.60578349e-6f);
@@ -145,7 +148,7 @@ HWY_INLINE V SineNear(V x, V half_turns, V flips) {
   return hn::Xor(hn::MulAdd(hn::Mul(x, square), series, x), hn::BitCast(d, sign));
 }
 
-// `quick`, with `exact` of x in the lanes where that is too large for SineNear.
+// Returns `quick`, except in lanes where x is too large for SineNear. Those get `exact(x)`.
 template <class V>
 HWY_INLINE V UnlessFar(V x, V quick, float (*exact)(float)) {
   const hn::DFromV<V> d;
@@ -219,18 +222,18 @@ HWY_INLINE V Log(V x) {
 
 template <class V>
 HWY_INLINE V Sin(V x) {
-  const V turns = hn::Round(hn::Mul(x, Like(x, 0.318309886f)));
-  return detail::UnlessFar(x, detail::SineNear(x, turns, turns), sinf);
+  const V periods = hn::Round(hn::Mul(x, Like(x, 0.318309886f)));
+  return detail::UnlessFar(x, detail::SineNear(x, periods, periods), sinf);
 }
 
 template <class V>
 HWY_INLINE V Cos(V x) {
   const V half = Like(x, 0.5f);
-  const V turns = hn::Round(hn::MulAdd(x, Like(x, 0.318309886f), half));
-  return detail::UnlessFar(x, detail::SineNear(x, hn::Sub(turns, half), turns), cosf);
+  const V periods = hn::Round(hn::MulAdd(x, Like(x, 0.318309886f), half));
+  return detail::UnlessFar(x, detail::SineNear(x, hn::Sub(periods, half), periods), cosf);
 }
 
-// Far below zero, where the result all but vanishes, its relative error grows to 5e-6.
+// For very negative x, where the result is close to zero, the relative error grows to 5e-6.
 template <class V>
 HWY_INLINE V Sigmoid(V x) {
   return detail::Gated(Like(x, 1), hn::Mul(x, Like(x, -detail::kLog2OfE)));
@@ -247,11 +250,13 @@ HWY_INLINE V Erf(V x) {
   return hn::CopySign(Expm1OfNegative(detail::LogErfc(AtMost(hn::Abs(x), Like(x, 10)))), x);
 }
 
-// Far below zero, where the result all but vanishes, only its absolute error is small.
+// For very negative x, where the result is close to zero, the absolute error is small but the
+// relative error is not.
 template <class V>
 HWY_INLINE V Gelu(V x) {
   const V distance = hn::Abs(x);
-  // The logarithm of the normal distribution's tail: a minimax fit, weighted by its effect.
+  // The base-2 logarithm of the normal distribution's tail. It is a minimax fit, weighted by its
+  // effect on the result.
   const V log_tail =
       detail::Horner(distance, -1.f, -1.15111172f, -0.459136248f, -0.0527529456f, 0.00747755729f,
                      -0.000479470647f, -3.61828024e-05f, 6.46724038e-06f);
@@ -300,7 +305,7 @@ template <class V>
 HWY_INLINE V Softplus(V x) {
   const V e = ExpOfNegative(hn::Or(x, Like(x, -0.f)));
   const V sum = hn::Add(Like(x, 1), e);
-  const V lost = hn::Sub(e, hn::Sub(sum, Like(x, 1)));  // What rounding the sum took from e.
+  const V lost = hn::Sub(e, hn::Sub(sum, Like(x, 1)));  // The part of e that rounding the sum lost.
   return hn::Add(AtLeast(x, Like(x, 0)), hn::Add(Log(sum), hn::Div(lost, sum)));
 }
 

@@ -18,21 +18,22 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 using FloatTag = hn::ScalableTag<float>;
 using Floats = hn::Vec<FloatTag>;
-using IntTag = hn::RebindToSigned<FloatTag>;  // Its lanes pair up with those of floats.
+using IntTag = hn::RebindToSigned<FloatTag>;  // It has as many lanes as FloatTag.
 using Ints = hn::Vec<IntTag>;
 inline constexpr int64_t kFloatLanes = hn::MaxLanes(FloatTag());
 
 HWY_INLINE Floats Splat(float value) { return hn::Set(FloatTag(), value); }
 
-// Access to all lanes of a vector. Code that takes either this or a PartVector does the same
-// arithmetic in a row's tail as in the rest of it.
+// Loads and stores all lanes of a vector. Code that is written for both this and PartVector does
+// the same arithmetic in a row's tail as in the rest of it.
 struct WholeVector {
   HWY_INLINE Floats Load(const float* from) const { return hn::LoadU(FloatTag(), from); }
   HWY_INLINE void Store(Floats v, float* to) const { hn::StoreU(v, FloatTag(), to); }
   HWY_INLINE Floats Filled(Floats v, Floats) const { return v; }
 };
 
-// Access to the first `count` lanes, which are fewer than all. The others load as zeros.
+// Loads and stores the first `count` lanes, which must be fewer than all. The other lanes load as
+// zeros.
 struct PartVector {
   HWY_INLINE Floats Load(const float* from) const {
     const FloatTag d;
@@ -89,7 +90,7 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
   if (kFloatLanes > 1 && i < count) body(i, PartVector{static_cast<size_t>(count - i)});
 }
 
-// Makes a lambda over vectors part of its caller, as HWY_INLINE does a function.
+// Compiles a lambda for the current target and forces it inline, as HWY_INLINE does for a function.
 #define TROUPE_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 }  // namespace troupe::simd::HWY_NAMESPACE

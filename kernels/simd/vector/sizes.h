@@ -14,13 +14,14 @@ inline constexpr int64_t kMaxFastAxis = int64_t{1} << 24;
 inline int64_t DivideUp(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t RoundUp(int64_t a, int64_t multiple) { return DivideUp(a, multiple) * multiple; }
 
-// The size, a multiple of `grain`, of the fewest even pieces of at most about `limit`.
+// Cuts `total` into the fewest equal pieces of at most `limit`, and returns their size, rounded up
+// to a multiple of `grain`.
 inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t grain = 1) {
   return RoundUp(DivideUp(total, DivideUp(total, limit)), grain);
 }
 
-// Room for so many floats in an odd number of cache lines. Rows that are this far apart do not
-// compete for one set of the cache.
+// Rounds `floats` up to an odd number of cache lines. Rows that are this far apart spread over all
+// sets of the cache, and so do not evict each other.
 inline int64_t InOddCacheLines(int64_t floats) { return RoundUp(floats, 16) | 16; }
 
 }  // namespace troupe::simd

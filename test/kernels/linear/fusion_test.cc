@@ -1,4 +1,4 @@
-// Which neighbours fold into a layer, and that the result stays the same.
+// Which neighbours are fused into a layer, and that the result stays the same.
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "test/support/kernel_check.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {
@@ -51,7 +52,7 @@ class Network : public GraphBuilder {
   std::vector<Tensor> inputs_;
 };
 
-TEST_CASE("Batch normalisation folds into the weights") {
+TEST_CASE("Batch normalisation is fused into the weights") {
   const auto normalized = [](Network& n, Value x) {
     return n.Add(n.Weights({1, 5}),
                  n.Mul(n.Div(n.Sub(x, n.Weights({5})), n.Positive({5})), n.Positive({})));
@@ -88,7 +89,7 @@ TEST_CASE("What is not per channel stays outside a layer") {
   }
 }
 
-TEST_CASE("Only zeros on spatial axes fold into a convolution's padding") {
+TEST_CASE("Only zeros on spatial axes are fused into a convolution's padding") {
   Network n;
   const auto padded = [&](std::vector<int64_t> pads, float value,
                           const std::string& mode = "constant") {
@@ -110,7 +111,8 @@ TEST_CASE("Transposes of the last two axes become flags") {
   n.CheckBecomes(n.MatMul(a, n.Transpose(n.Fed({2, 4, 5}), {0, 2, 1})), "MatMul");
 }
 
-TEST_CASE("Residuals and activations fold into every kind of layer") {
+TEST_CASE("Residuals and activations are fused into every kind of layer") {
+  const ExpectKernels kernels({"gemm", "batched gemm", "gemm conv", "depthwise", "separable"});
   for (int seed = 0; seed < 8 * Network::kActivations; ++seed) {
     CAPTURE(seed);
     Network n(seed);
@@ -145,7 +147,8 @@ TEST_CASE("Residuals and activations fold into every kind of layer") {
   }
 }
 
-TEST_CASE("Residuals and activations fold into convolutions along a line") {
+TEST_CASE("Residuals and activations are fused into convolutions along a line") {
+  const ExpectKernels kernels({"gemm conv", "line winograd"});
   for (int choice = 0; choice < 2 * Network::kActivations; ++choice) {
     CAPTURE(choice);
     Network n(choice);
@@ -219,7 +222,7 @@ TEST_CASE("A large maximum goes axis by axis") {
   }
 }
 
-TEST_CASE("A residual of unknown size folds in if the layer kept that size") {
+TEST_CASE("A residual of unknown size is fused if the layer kept that size") {
   Network n;
   const Value x = n.Conv(n.Fed({1, 9, 4}, {Dim(), Dim(), 4}), {4, 2, 4}, {{"strides", {2}}});
   SECTION("kept") {
@@ -236,6 +239,7 @@ TEST_CASE("A separable block may add its own input") {
 }
 
 TEST_CASE("Attention takes in its transposes, scales and mask") {
+  const ExpectKernels kernels({"attention", "reference"});
   for (int seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
     Network n(seed);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "graph/ir/op_def.h"
+#include "test/support/kernel_check.h"
 #include "test/support/ops.h"
 
 namespace troupe::test {
@@ -26,10 +27,10 @@ struct RandomConv {
   }
 
   void Check(Random& random, std::string_view op, int64_t groups, int64_t channels,
-             int64_t filters) {
+             int64_t outputs) {
     x.insert(x.begin(), random.OneIn(4) ? 2 : 1);
     x.push_back(groups * channels);
-    w.insert(w.begin(), groups * filters);
+    w.insert(w.begin(), groups * outputs);
     w.push_back(channels);
     Attributes attributes = {{"strides", strides}, {"dilations", dilations}, {"groups", groups}};
     if (always_pads || random.OneIn(2)) {
@@ -38,7 +39,7 @@ struct RandomConv {
       attributes.Set({"padding", random.Pick<std::string>({"explicit", "same", "same_lower"})});
     }
     INFO(ToString(x) + " with " + ToString(w));
-    const Tensor bias = random.OneIn(3) ? Tensor() : random.Floats({groups * filters});
+    const Tensor bias = random.OneIn(3) ? Tensor() : random.Floats({groups * outputs});
     CheckKernels(op, {random.Floats(x), random.Floats(w), bias}, attributes, kSumTolerance,
                  WeightsMostlyConstant(random));
   }
@@ -52,6 +53,7 @@ struct RandomConv {
 };
 
 TEST_CASE("SIMD convolutions of any kind") {
+  const ExpectKernels kernels({"gemm conv", "transposed conv"});
   for (int seed = 0; seed < 160; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -69,6 +71,7 @@ TEST_CASE("SIMD convolutions of any kind") {
 }
 
 TEST_CASE("SIMD convolutions whose dilated taps lie mostly on padding") {
+  const ExpectKernels kernels({"gemm conv"});
   for (int seed = 0; seed < 120; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -91,12 +94,13 @@ TEST_CASE("SIMD convolutions whose dilated taps lie mostly on padding") {
 }
 
 TEST_CASE("SIMD convolutions that take many blocks") {
+  const ExpectKernels kernels({"gemm conv", "transposed conv"});
   Random random(1);
   const auto check = [&](std::string_view op, const Shape& size, int64_t window, int64_t channels,
-                         int64_t filters) {
+                         int64_t outputs) {
     RandomConv conv;
     for (const int64_t length : size) conv.AddAxis(random, length, window, op == "Conv" ? 1 : 2, 1);
-    conv.Check(random, op, 1, channels, filters);
+    conv.Check(random, op, 1, channels, outputs);
   };
   check("Conv", {2000}, 5, 2, 5);
   check("Conv", {45, 37}, 2, 2, 9);
@@ -106,6 +110,7 @@ TEST_CASE("SIMD convolutions that take many blocks") {
 }
 
 TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
+  const ExpectKernels kernels({"winograd"});
   for (int seed = 0; seed < 24; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -120,6 +125,7 @@ TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
 }
 
 TEST_CASE("SIMD convolutions by Winograd's algorithm along a line") {
+  const ExpectKernels kernels({"line winograd"});
   for (int seed = 0; seed < 30; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -134,6 +140,7 @@ TEST_CASE("SIMD convolutions by Winograd's algorithm along a line") {
 }
 
 TEST_CASE("SIMD convolutions of one channel") {
+  const ExpectKernels kernels({"gemm conv"});
   for (int seed = 0; seed < 30; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -146,6 +153,7 @@ TEST_CASE("SIMD convolutions of one channel") {
 }
 
 TEST_CASE("SIMD depthwise convolutions") {
+  const ExpectKernels kernels({"depthwise"});
   for (int seed = 0; seed < 100; ++seed) {
     CAPTURE(seed);
     Random random(seed);
@@ -165,6 +173,7 @@ TEST_CASE("SIMD depthwise convolutions") {
 }
 
 TEST_CASE("SIMD matrix products") {
+  const ExpectKernels kernels({"gemm", "batched gemm"});
   for (int seed = 0; seed < 150; ++seed) {
     CAPTURE(seed);
     Random random(seed);

@@ -1,4 +1,5 @@
 #include "test/kernels/math/common.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
@@ -94,6 +95,7 @@ Shape BroadcastableTo(Shape shape, Random& random) {
 }
 
 TEST_CASE("Fast binary kernels hold under every kind of broadcasting") {
+  const ExpectKernels kernels({"elementwise"});
   Random random(2);
   for (int trial = 0; trial < 300; ++trial) {
     Shape shape = random.RandomShape(static_cast<int>(random.Int(0, 3)), 5);
@@ -119,6 +121,7 @@ TEST_CASE("Fast binary kernels hold under every kind of broadcasting") {
 }
 
 TEST_CASE("Short rows are joined, whichever way an operand repeats") {
+  const ExpectKernels kernels({"elementwise"});
   Random random(3);
   for (const int64_t channels : {2, 3, 7, 8, 24, 63}) {
     const Tensor image = random.Floats({2, 301, channels});

@@ -1,4 +1,5 @@
 #include "test/kernels/math/common.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
@@ -48,6 +49,7 @@ TEST_CASE("Pooling leaves padding out unless it is to count") {
 }
 
 TEST_CASE("Fast pooling holds for any window") {
+  const ExpectKernels kernels({"pool", "reduction"});
   Random random(6);
   for (int trial = 0; trial < 120; ++trial) {
     const int axes = random.Pick({1, 2, 2, 2, 3});

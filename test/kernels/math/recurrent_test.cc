@@ -2,6 +2,7 @@
 
 #include "graph/base/dims.h"
 #include "test/kernels/math/common.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
@@ -102,6 +103,7 @@ TEST_CASE("Recurrent layers refuse operands that do not fit") {
 }
 
 TEST_CASE("Fast recurrent layers hold with any operands left out") {
+  const ExpectKernels kernels({"recurrent"});
   Random random(7);
   for (int trial = 0; trial < 90; ++trial) {
     const std::string_view op = random.Pick({"Lstm", "Gru", "Rnn"});

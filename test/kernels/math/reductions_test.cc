@@ -1,9 +1,10 @@
 #include "test/kernels/math/common.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
 
-TEST_CASE("Reductions fold the axes that they are given") {
+TEST_CASE("Reductions reduce the axes that they are given") {
   const Tensor x = Make({2, 2, 2}, {1, 2, 3, 4, 5, 6, 7, 8});
   CheckExamples({
       {"ReduceSum", {x}, {}, Tensor::Scalar(36.f)},
@@ -70,6 +71,7 @@ TEST_CASE("ArgMax, ArgMin and CumSum") {
 }
 
 TEST_CASE("Fast reductions hold on inner, middle and outer axes") {
+  const ExpectKernels kernels({"reduction", "reference"});
   Random random(4);
   const auto check = [&](const Shape& shape, const std::vector<int64_t>& axes) {
     const char* op = random.Pick({"ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin"});
@@ -125,6 +127,7 @@ TEST_CASE("Normalisations") {
 }
 
 TEST_CASE("Fast normalisations hold on any axis") {
+  const ExpectKernels kernels({"softmax", "layer norm", "lrn"});
   Random random(5);
   for (int trial = 0; trial < 60; ++trial) {
     const Shape shape = {random.Int(1, 3), random.Int(1, 7),
@@ -146,6 +149,7 @@ TEST_CASE("Fast normalisations hold on any axis") {
 }
 
 TEST_CASE("Fast ArgMax and ArgMin find the first of ties, and of NaNs") {
+  const ExpectKernels kernels({"arg min max"});
   Random random(9);
   for (int trial = 0; trial < 60; ++trial) {
     CAPTURE(trial);

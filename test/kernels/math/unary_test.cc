@@ -1,5 +1,6 @@
 #include "graph/base/dtype.h"
 #include "test/kernels/math/common.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
@@ -76,6 +77,7 @@ TEST_CASE("Fast unary functions hold over the whole range of floats") {
 }
 
 TEST_CASE("Fast functions that pass through zero are accurate beside it") {
+  const ExpectKernels kernels({"elementwise"});
   for (const char* op : {"Tanh", "Erf", "Elu", "Gelu", "Swish", "Mish"}) {
     INFO(op);
     GraphBuilder b;
@@ -128,6 +130,7 @@ TEST_CASE("Cast is defined for every value") {
 }
 
 TEST_CASE("Every float16 is widened exactly, and floats around each are rounded to the nearest") {
+  const ExpectKernels kernels({"elementwise"});
   std::vector<Float16> halves;
   std::vector<float> floats = {1e30f, -1e-40f, 65536};
   for (int bits = 0; bits <= 0x10002; ++bits) {

@@ -4,6 +4,7 @@
 #include "executor/interpreter/evaluate.h"
 #include "kernels/simd/movement/movement.h"
 #include "test/kernels/movement/examples.h"
+#include "test/support/kernel_check.h"
 
 namespace troupe::test {
 namespace {
@@ -24,6 +25,7 @@ Shape UnevenShape(Random& random, int rank) {
 }
 
 TEST_CASE("Fast transposes") {
+  const ExpectKernels kernels({"tiled transpose", "strided copy"});
   Random random(1);
   for (const DType dtype : {DType::kUInt8, DType::kInt16, DType::kFloat32, DType::kInt64}) {
     for (const int64_t channels : {1, 2, 3, 4, 7, 16, 37}) {
@@ -42,6 +44,7 @@ TEST_CASE("Fast transposes") {
 }
 
 TEST_CASE("Fast slices, tiles and broadcasts") {
+  const ExpectKernels kernels({"strided copy", "reference"});
   Random random(2);
   for (int i = 0; i < 50; ++i) {
     const Shape shape = UnevenShape(random, 3);
@@ -63,6 +66,7 @@ TEST_CASE("Fast slices, tiles and broadcasts") {
 }
 
 TEST_CASE("Fast block moves") {
+  const ExpectKernels kernels({"strided copy"});
   Random random(3);
   for (int i = 0; i < 24; ++i) {
     const int64_t block = random.Int(1, 4);
@@ -76,6 +80,7 @@ TEST_CASE("Fast block moves") {
 }
 
 TEST_CASE("Fast joins and splits") {
+  const ExpectKernels kernels({"strided copy"});
   Random random(4);
   for (int i = 0; i < 40; ++i) {
     const int64_t axis = random.Int(0, 2);
@@ -90,6 +95,7 @@ TEST_CASE("Fast joins and splits") {
 }
 
 TEST_CASE("Fast pads") {
+  const ExpectKernels kernels({"strided copy", "reference"});
   Random random(5);
   for (int i = 0; i < 100; ++i) {
     const Tensor x =
@@ -106,6 +112,7 @@ TEST_CASE("Fast pads") {
 }
 
 TEST_CASE("Fast gathers") {
+  const ExpectKernels kernels({"row gather", "reference"});
   Random random(6);
   for (int i = 0; i < 40; ++i) {
     const Tensor x = RandomElements(random, UnevenShape(random, 3));
@@ -137,6 +144,7 @@ TEST_CASE("A fast gather refuses an index that is out of range") {
 }
 
 TEST_CASE("Fast resizes") {
+  const ExpectKernels kernels({"nearest resize", "linear resize", "reference"});
   Random random(7);
   for (int i = 0; i < 80; ++i) {
     const bool linear = i % 2 == 0;
@@ -157,6 +165,7 @@ TEST_CASE("Fast resizes") {
 }
 
 TEST_CASE("Fast GatherElements holds along any axis") {
+  const ExpectKernels kernels({"element gather", "reference"});
   Random random(5);
   for (int trial = 0; trial < 30; ++trial) {
     CAPTURE(trial);

@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "graph/base/dims.h"
-#include "test/kernels/quantized/network.h"
+#include "test/support/int8_network.h"
+#include "test/support/kernel_check.h"
 #include "troupe/engine.h"
 
 namespace troupe::test {
@@ -17,16 +18,16 @@ namespace {
 using IntList = Attribute::Ints;
 
 // Mostly one that spreads sums of `depth` products over the bytes; at times one that saturates.
-float ScaleForSums(ByteNetwork& n, int64_t depth) {
+float ScaleForSums(Int8Network& n, int64_t depth) {
   return 0.03f * std::sqrt(static_cast<float>(depth)) * n.random.Pick({0.05f, 1.f, 1.f, 4.f, 30.f});
 }
 
-Value PerhapsClamped(ByteNetwork& n, Value x) {
+Value PerhapsClamped(Int8Network& n, Value x) {
   if (n.random.OneIn(2)) return x;
   return n.random.OneIn(2) ? n.Relu(x) : n.Op("Clamp", {x}, {{"min", -1.5}, {"max", 6}})[0];
 }
 
-Attributes AnyWindow(ByteNetwork& n, const Shape& window, bool dilated = true) {
+Attributes AnyWindow(Int8Network& n, const Shape& window, bool dilated = true) {
   IntList strides, dilations, pads;
   for (size_t i = 0; i < window.size(); ++i) {
     strides.push_back(n.random.Pick({1, 1, 2, 3}));
@@ -38,7 +39,7 @@ Attributes AnyWindow(ByteNetwork& n, const Shape& window, bool dilated = true) {
   return {{"strides", strides}, {"dilations", dilations}, {"pads", pads}};
 }
 
-Shape ImagesFor(ByteNetwork& n, const Shape& window, int64_t channels) {
+Shape ImagesFor(Int8Network& n, const Shape& window, int64_t channels) {
   Shape shape = {n.random.Pick({1, 1, 2})};
   for (const int64_t size : window) {
     shape.push_back(2 * size - 1 +
@@ -48,7 +49,7 @@ Shape ImagesFor(ByteNetwork& n, const Shape& window, int64_t channels) {
   return shape;
 }
 
-void CheckByteConv(ByteNetwork& n, const Shape& window, int64_t groups, int64_t inputs,
+void CheckInt8Conv(Int8Network& n, const Shape& window, int64_t groups, int64_t inputs,
                    int64_t outputs) {
   Shape weights = window;
   weights.insert(weights.begin(), groups * outputs);
@@ -63,29 +64,31 @@ void CheckByteConv(ByteNetwork& n, const Shape& window, int64_t groups, int64_t 
 }
 
 TEST_CASE("Convolutions of bytes are within a step") {
+  const ExpectKernels kernels({"int8 gemm"});
   for (int seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Shape window = n.random.OneIn(3) ? Shape{1, 1} : n.random.RandomShape(1 + seed % 3, 3);
     const int64_t groups = n.random.Pick({1, 1, 1, 3});
     const int64_t inputs = n.random.Pick({1, 3, 4, 8, 19});
-    CheckByteConv(n, window, groups, inputs, n.random.Pick({2, 8, 16, 24, 41, 70}));
+    CheckInt8Conv(n, window, groups, inputs, n.random.Pick({2, 8, 16, 24, 41, 70}));
   }
 }
 
 TEST_CASE("Depthwise convolutions of bytes are within a step") {
+  const ExpectKernels kernels({"int8 depthwise"});
   for (int seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Shape window = seed % 10 == 0      ? Shape{5, 1}
                          : n.random.OneIn(2) ? Shape{3, 3}
                                              : n.random.RandomShape(1 + seed % 2, 5);
-    CheckByteConv(n, window, n.random.Pick({2, 8, 24, 37, 64, 144}), 1, 1);
+    CheckInt8Conv(n, window, n.random.Pick({2, 8, 24, 37, 64, 144}), 1, 1);
   }
 }
 
 // The float product of `x` and weights that are stored either way round.
-Value ByWeights(ByteNetwork& n, Value x, int64_t depth, int64_t columns) {
+Value ByWeights(Int8Network& n, Value x, int64_t depth, int64_t columns) {
   const bool transposed = n.random.OneIn(2);
   const Value w = transposed ? n.Weights({columns, depth}, 0) : n.Weights({depth, columns}, 1);
   const Value y = n.Op("MatMul", {x, w}, {{"transpose_b", transposed}});
@@ -93,9 +96,10 @@ Value ByWeights(ByteNetwork& n, Value x, int64_t depth, int64_t columns) {
 }
 
 TEST_CASE("Matrix products by bytes are within a step, from and to bytes or floats") {
+  const ExpectKernels kernels({"int8 gemm"});
   for (int seed = 0; seed < 160; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const int64_t rows = n.random.Pick<int64_t>({1, n.random.Int(2, 30), 203});
     const int64_t depth = n.random.Int(2, rows > 30 ? 20 : 150);
     const int64_t columns = n.random.Int(2, rows > 30 ? 70 : 300);
@@ -114,9 +118,10 @@ TEST_CASE("Matrix products by bytes are within a step, from and to bytes or floa
 }
 
 TEST_CASE("Convolutions of floats by bytes compute in float") {
+  const ExpectKernels kernels({"int8 gemm"});
   for (int seed = 0; seed < 30; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Shape window = seed % 2 == 0 ? Shape{1, 1} : n.random.RandomShape(2, 3);
     const int64_t groups = n.random.Pick({1, 1, 2});
     const int64_t inputs = n.random.Pick({2, 5, 50});
@@ -129,7 +134,7 @@ TEST_CASE("Convolutions of floats by bytes compute in float") {
 }
 
 // Floats of `shape` that are rounded to bytes. Their magnitude varies along the first axes.
-Value FedRounded(ByteNetwork& n, const Shape& shape, int batch_axes) {
+Value FedRounded(Int8Network& n, const Shape& shape, int batch_axes) {
   Tensor x = n.random.Floats(shape);
   const int64_t slice = Product(absl::MakeSpan(shape).subspan(batch_axes));
   for (int64_t i = 0; i < x.size(); ++i) {
@@ -139,9 +144,10 @@ Value FedRounded(ByteNetwork& n, const Shape& shape, int batch_axes) {
 }
 
 TEST_CASE("Each row of a product, and each image of a convolution, may have its own scale") {
+  const ExpectKernels kernels({"dynamic quantization", "int8 gemm"});
   for (int seed = 0; seed < 30; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork dense(seed);
+    Int8Network dense(seed);
     Shape shape = dense.random.RandomShape(seed % 3, 14);
     const int64_t depth = dense.random.Int(2, 90);
     shape.push_back(depth);
@@ -149,7 +155,7 @@ TEST_CASE("Each row of a product, and each image of a convolution, may have its 
     dense.CheckBecomes(ByWeights(dense, rows, depth, dense.random.Int(2, 280)),
                        "DynamicQuantize QuantizedFusedMatMul", 1e-4);
 
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Shape window = seed % 2 == 0 ? Shape{1, 1} : n.random.RandomShape(2, 3);
     shape = ImagesFor(n, window, 6);
     shape[0] = 3;
@@ -162,7 +168,7 @@ TEST_CASE("Each row of a product, and each image of a convolution, may have its 
 
 TEST_CASE("A row that is rounded to bytes gives the same bits alone and among others") {
   constexpr int64_t kDepth = 8192;
-  ByteNetwork n;
+  Int8Network n;
   const Value rows = n.Rounded(n.Input("x", DType::kFloat32, {"rows", kDepth}), 1);
   const Tensor weights = n.random.Values(DType::kInt8, {kDepth, 5}, 0, 127);
   const Value w = n.Op("Dequantize", {n.Constant(weights)}, {{"scales", Attribute::Floats{1e-9f}}});
@@ -176,7 +182,7 @@ TEST_CASE("A row that is rounded to bytes gives the same bits alone and among ot
 }
 
 TEST_CASE("A convolution takes in the padding before a rounding to bytes") {
-  ByteNetwork n;
+  Int8Network n;
   const Value x =
       n.Op("Pad", {n.Fed(n.random.Floats({2, 6, 4}, 1, 2)), n.Ints({0, 2, 0, 0, 1, 0})});
   n.CheckBecomes(n.Op("Conv", {n.Rounded(x, 1), n.Weights({5, 3, 4}, 0)}),
@@ -184,13 +190,13 @@ TEST_CASE("A convolution takes in the padding before a rounding to bytes") {
 }
 
 TEST_CASE("Scales that are not one for each row stay out of a product") {
-  ByteNetwork n;
+  Int8Network n;
   n.CheckBecomes(n.MatMul(FedRounded(n, {2, 3, 8}, 1), n.Weights({8, 5}, 1)),
                  "DynamicQuantize Dequantize QuantizedFusedMatMul", 1e-4);
 }
 
 TEST_CASE("Each row of a product of floats by bytes keeps its own magnitude, and NaN") {
-  ByteNetwork n;
+  Int8Network n;
   const std::vector<float> magnitudes = {1e30f, 1, NAN, 0, 1e-25f, 1e-42f};
   Tensor x = n.random.Floats({std::ssize(magnitudes), 100}, 0.5, 1);
   for (int64_t i = 0; i < x.size(); ++i) x.mutable_data<float>()[i] *= magnitudes[i / 100];
@@ -203,7 +209,7 @@ TEST_CASE("Each row of a product of floats by bytes keeps its own magnitude, and
 TEST_CASE("The deepest sums of the largest products do not overflow, even with a large bias") {
   for (const int64_t depth : {32768, 40000}) {
     for (const float bias : {0.f, 2e9f, -3e9f}) {
-      ByteNetwork n;
+      Int8Network n;
       const auto all_ones = [&](const Shape& shape) {
         return Make(shape, std::vector<uint8_t>(Product(shape), 255));
       };
@@ -221,7 +227,7 @@ TEST_CASE("The deepest sums of the largest products do not overflow, even with a
 TEST_CASE("Layers take an empty batch, an image that is all padding, and vast dilations") {
   for (const int64_t groups : {1, 4}) {
     for (const Shape& shape : {Shape{0, 3, 3, 4}, Shape{1, 0, 2, 4}, Shape{1, 2, 2, 4}}) {
-      ByteNetwork n;
+      Int8Network n;
       const int64_t reach = shape[1] == 2 ? 30000 : 2;
       const Attributes window = {{"groups", groups},
                                  {"pads", IntList{reach, reach, 1, 1}},
@@ -236,7 +242,7 @@ TEST_CASE("Layers take an empty batch, an image that is all padding, and vast di
 // Exact ties and odd zero points tell apart the orders in which a kernel could round and add.
 TEST_CASE("A layer whose bias is in the units of its sums is rounded exactly as Quantize does") {
   for (int seed = 0; seed < 24; ++seed) {
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const int64_t groups = seed % 2 == 0 ? 1 : 20;
     const Value x = n.FedBytes({1, 5, 7, 20}, 1);
     const Tensor bytes = n.random.Values(DType::kInt8, {20, 1, 2, 20 / groups}, -2, 2);
@@ -250,9 +256,10 @@ TEST_CASE("A layer whose bias is in the units of its sums is rounded exactly as 
 }
 
 TEST_CASE("Sums, differences and products of bytes are within a step, however they broadcast") {
+  const ExpectKernels kernels({"int8 elementwise"});
   for (int seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     Shape shapes[2];
     shapes[0] = shapes[1] = {n.random.Int(2, 3), n.random.Pick({1, 4, 50}), n.random.Int(1, 100)};
     if (n.random.OneIn(2)) shapes[seed % 2][n.random.Int(0, 2)] = 1;
@@ -283,9 +290,10 @@ TEST_CASE("ScaledAdd rounds to even and saturates") {
 }
 
 TEST_CASE("Pools, means and softmax of bytes are within a step") {
+  const ExpectKernels kernels({"int8 pool", "int8 softmax"});
   for (int seed = 0; seed < 120; ++seed) {
     INFO("seed " << seed);
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Shape window = n.random.RandomShape(2, 4);
     const Value x = n.FedBytes(ImagesFor(n, window, n.random.Pick({1, 3, 16, 35, 64, 130})));
     Attributes pool = AnyWindow(n, window, /*dilated=*/seed % 4 != 0);
@@ -306,14 +314,15 @@ TEST_CASE("Pools, means and softmax of bytes are within a step") {
 }
 
 TEST_CASE("A softmax over a few classes for each pixel is left to the float kernel") {
-  ByteNetwork n;
+  Int8Network n;
   n.CheckBecomes(n.Quantized(n.Softmax(n.FedBytes({1, 40, 40, 3})), 0x1p-8f),
                  "Dequantize Softmax Quantize");
 }
 
 TEST_CASE("Bytes are resized to within a step") {
+  const ExpectKernels kernels({"linear resize"});
   for (int seed = 0; seed < 40; ++seed) {
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const DType dtype = n.AnyByteType();
     const Attributes scaling = {{"scales", Attribute::Floats{0.1f}},
                                 {"zero_points", IntList{n.AnyZeroPoint(dtype)}}};
@@ -332,7 +341,7 @@ TEST_CASE("Resized bytes round ties as their Quantize does") {
   for (const DType dtype : {DType::kInt8, DType::kUInt8}) {
     // As in TFLite, "away" counts from a stored 0, so it is exact only for that zero point.
     for (const auto& [ties, zero_point] : {std::pair("even", 0), {"even", 5}, {"away", 0}}) {
-      ByteNetwork n;
+      Int8Network n;
       Attributes scaling = {{"scales", Attribute::Floats{0.5f}},
                             {"zero_points", IntList{zero_point}}};
       const Value x =
@@ -353,7 +362,7 @@ TEST_CASE("Bytes are not pooled where an empty axis leaves a window on padding")
       {{"window", {3}}, {"pads", {1, 1}}, {"strides", {2}}, {"ceil_mode", true}}};
   for (const Attributes& pool : pools) {
     for (const int64_t size : {0, 4}) {
-      ByteNetwork n;
+      Int8Network n;
       n.CheckBecomes(n.Op("MaxPool", {n.FedBytes({1, size, 3})}, pool),
                      size == 0 ? "Dequantize MaxPool" : "MaxPool Dequantize", 0);
     }
@@ -361,6 +370,7 @@ TEST_CASE("Bytes are not pooled where an empty axis leaves a window on padding")
 }
 
 TEST_CASE("Quantize rounds as a division does beside each tie, at any scale") {
+  const ExpectKernels kernels({"quantization"});
   Random random(2);
   std::vector<float> scales = {1e-42f, 1e-38f, 1e38f};
   for (int i = 0; i < 6; ++i) scales.push_back(static_cast<float>(random.Real(0.001, 3)));
@@ -382,6 +392,7 @@ TEST_CASE("Quantize rounds as a division does beside each tie, at any scale") {
 }
 
 TEST_CASE("Conversions give the reference's bits, also for ties, NaN and huge values") {
+  const ExpectKernels kernels({"quantization", "dynamic quantization"});
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Random random(1);
   std::vector<float> numbers = {NAN, kInfinity, -kInfinity, 3e38f, -1e10f, -0.f, 0.2499999f};

@@ -3,14 +3,14 @@
 #include <string>
 #include <vector>
 
-#include "test/kernels/quantized/network.h"
+#include "test/support/int8_network.h"
 
 namespace troupe::test {
 namespace {
 
 TEST_CASE("Elementwise arithmetic from bytes to bytes becomes one exact table") {
   for (int seed = 0; seed < 12; ++seed) {
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const Value x = n.FedBytes({n.random.Int(2, 1500)});
     const Value gate =
         n.Op("Dequantize", {n.Op("Quantize", {n.Op("Sigmoid", {x})},
@@ -20,7 +20,7 @@ TEST_CASE("Elementwise arithmetic from bytes to bytes becomes one exact table") 
 }
 
 TEST_CASE("Conversions pass the nodes that move data, and then cancel") {
-  ByteNetwork n;
+  Int8Network n;
   const Attributes scaling = {{"scales", Attribute::Floats{0.5}},
                               {"zero_points", Attribute::Ints{9}}};
   const auto fed = [&] {
@@ -35,26 +35,26 @@ TEST_CASE("Conversions pass the nodes that move data, and then cancel") {
 }
 
 TEST_CASE("Parts of different scales are requantised before they are joined") {
-  ByteNetwork n;
+  Int8Network n;
   const Value y = n.Concat({n.FedBytes({2, 3}, 0.1f), n.FedBytes({4, 3}, 0.2f)}, 0);
   n.CheckBecomes(n.Quantized(y, 0.3f), "Lookup Lookup Concat", 0);
 }
 
 TEST_CASE("Padding with a value that no byte stands for stays in float") {
-  ByteNetwork n;
+  Int8Network n;
   n.CheckBecomes(n.Op("Pad", {n.FedBytes({3}), n.Ints({1, 1}), n.Constant(0.013f)}),
                  "Dequantize Pad", 0);
 }
 
 TEST_CASE("A table of embeddings stays in bytes") {
-  ByteNetwork n;
+  Int8Network n;
   const Value table = n.Op("Dequantize", {n.Constant(n.AnyBytes(DType::kInt8, {50, 8}))},
                            {{"scales", Attribute::Floats{0.5}}});
   n.CheckBecomes(n.Op("Gather", {table, n.Fed(Ints({49, 0, 7}))}), "Gather Dequantize", 0);
 }
 
 TEST_CASE("Channels-first layers lose the transposes between them") {
-  ByteNetwork n;
+  Int8Network n;
   Value y = n.FedBytes({1, 4, 5, 6});
   for (int layer = 0; layer < 2; ++layer) {
     const Value w = n.Transpose(n.Weights({4, 4, 2, 2}, 0), {0, 2, 3, 1});
@@ -70,21 +70,21 @@ TEST_CASE("Channels-first layers lose the transposes between them") {
 
 TEST_CASE("A layer gives floats if they have a second reader, or its bias is not constant") {
   {
-    ByteNetwork n;
+    Int8Network n;
     const Value y = n.MatMul(n.FedBytes({3, 5}), n.Weights({5, 4}, 1));
     const Value rounded = n.Cast(n.Op("Relabel", {n.Quantized(y, 1e6)}), DType::kFloat32);
     n.Output("rounded", rounded);
     n.Output("floats", y);
     CHECK(OpNames(Optimized(Must(n.Finish()))).starts_with("QuantizedFusedMatMul Quantize"));
   }
-  ByteNetwork n;
+  Int8Network n;
   const Value y =
       n.Op("Conv", {n.FedBytes({1, 6, 3}), n.Weights({4, 2, 3}, 0), n.Fed(n.random.Floats({4}))});
   n.CheckBecomes(n.Quantized(y, 0.1f), "QuantizedFusedConv Quantize");
 }
 
 TEST_CASE("Weights whose scales lie along the depth are dequantised once") {
-  ByteNetwork n;
+  Int8Network n;
   const Value w = n.Op("Dequantize", {n.Constant(n.AnyBytes(DType::kInt8, {2, 4}))},
                        {{"scales", Attribute::Floats{0.5, 0.25}}, {"axis", 0}});
   n.CheckBecomes(n.MatMul(n.FedBytes({3, 2}), w), "Dequantize MatMul", 1e-5);
@@ -92,7 +92,7 @@ TEST_CASE("Weights whose scales lie along the depth are dequantised once") {
 
 TEST_CASE("A recurrent layer keeps the weights of its gates in bytes") {
   for (int seed = 0; seed < 8; ++seed) {
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const std::string op = seed % 2 == 0 ? "Lstm" : "Rnn";
     const int64_t hidden = n.random.Int(2, 80);
     const auto gates = [&](int64_t depth) -> Value {
@@ -114,7 +114,7 @@ TEST_CASE("A recurrent layer keeps the weights of its gates in bytes") {
 
 TEST_CASE("Dynamically quantised products become one layer with their scales and bias") {
   for (int seed = 0; seed < 16; ++seed) {
-    ByteNetwork n(seed);
+    Int8Network n(seed);
     const bool is_conv = seed % 2 == 0;
     const DType dtype = n.AnyByteType();
     const Values x = n.Op("DynamicQuantize", {n.Fed(n.random.Floats({2, 9, 7}))});
@@ -132,7 +132,7 @@ TEST_CASE("Dynamically quantised products become one layer with their scales and
 }
 
 TEST_CASE("Layers that round one value in one way share its bytes") {
-  ByteNetwork n;
+  Int8Network n;
   const Value fed = n.Fed(n.random.Floats({1, 3, 8}));
   const auto layer = [&](bool symmetric) {
     return n.MatMul(n.Rounded(n.Reshape(fed, {3, 8}), 1, symmetric), n.Weights({8, 5}, 1));
@@ -145,12 +145,12 @@ TEST_CASE("Layers that round one value in one way share its bytes") {
 }
 
 TEST_CASE("A transpose stays behind a DynamicQuantize that has a scale for each row") {
-  ByteNetwork n;
+  Int8Network n;
   const Values bytes =
       n.Op("DynamicQuantize", {n.Fed(n.random.Floats({3, 8}))}, {{"batch_axes", 1}});
   n.CheckBecomes(n.Transpose(bytes[0], {1, 0}), "DynamicQuantize Transpose", 0);
   for (const int batch_axes : {-1, 3}) {
-    ByteNetwork bad;
+    Int8Network bad;
     bad.Op("DynamicQuantize", {bad.Fed(bad.random.Floats({3, 8}))}, {{"batch_axes", batch_axes}});
     CHECK_ERROR(bad.Finish().status(), "batch_axes", "out of range");
   }
@@ -158,13 +158,13 @@ TEST_CASE("A transpose stays behind a DynamicQuantize that has a scale for each 
 
 TEST_CASE("Other integer products that are cast to floats reach fast kernels too") {
   {
-    ByteNetwork n;
+    Int8Network n;
     const Value x = n.Fed(n.AnyBytes(DType::kInt8, {3, 7}));
     const Value sums = n.Op("IntegerMatMul", {x, n.Constant(n.AnyBytes(DType::kUInt8, {7, 5}))});
     const Value biased = n.Add(sums, n.Constant(n.random.Values(DType::kInt32, {5}, -999, 999)));
     n.CheckBecomes(n.Cast(biased, DType::kFloat32), "QuantizedFusedMatMul", 0);
   }
-  ByteNetwork n;
+  Int8Network n;
   const auto fed = [&](const Shape& shape) { return n.Fed(n.AnyBytes(DType::kUInt8, shape)); };
   const Value sums = n.Op("IntegerMatMul", {fed({2, 3, 7}), fed({2, 7, 5}), fed({3}), fed({5})});
   n.CheckBecomes(n.Cast(sums, DType::kFloat32), "Dequantize Dequantize MatMul", 0);

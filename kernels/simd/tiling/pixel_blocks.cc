@@ -1,4 +1,4 @@
-#include "kernels/simd/conv/pixel_blocks.h"
+#include "kernels/simd/tiling/pixel_blocks.h"
 
 #include <algorithm>
 

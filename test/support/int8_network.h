@@ -1,5 +1,5 @@
-#ifndef TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_
-#define TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_
+#ifndef TROUPE_TEST_SUPPORT_INT8_NETWORK_H_
+#define TROUPE_TEST_SUPPORT_INT8_NETWORK_H_
 
 #include <cstdint>
 #include <string_view>
@@ -10,9 +10,9 @@
 namespace troupe::test {
 
 // A graph on 8-bit tensors. Types, zero points and values are random, and often extreme.
-class ByteNetwork : public GraphBuilder {
+class Int8Network : public GraphBuilder {
  public:
-  explicit ByteNetwork(uint64_t seed = 1) : random(seed) {}
+  explicit Int8Network(uint64_t seed = 1) : random(seed) {}
 
   DType AnyByteType() { return random.Pick({DType::kInt8, DType::kUInt8}); }
   int64_t AnyZeroPoint(DType dtype);
@@ -20,6 +20,8 @@ class ByteNetwork : public GraphBuilder {
 
   // An input of the graph.
   Value Fed(Tensor tensor);
+  Value FedFloats(const Shape& shape) { return Fed(random.Floats(shape)); }
+  const std::vector<Tensor>& inputs() const { return inputs_; }
   // Dequantised bytes, from an input.
   Value FedBytes(const Shape& shape, float scale = 0.02f);
   // Dequantised bytes, from a constant with one scale near 0.01, or one for each index of `axis`.
@@ -39,4 +41,4 @@ class ByteNetwork : public GraphBuilder {
 
 }  // namespace troupe::test
 
-#endif  // TROUPE_TEST_KERNELS_QUANTIZED_NETWORK_H_
+#endif  // TROUPE_TEST_SUPPORT_INT8_NETWORK_H_

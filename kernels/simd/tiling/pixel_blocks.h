@@ -1,5 +1,5 @@
-#ifndef TROUPE_KERNELS_SIMD_CONV_PIXEL_BLOCKS_H_
-#define TROUPE_KERNELS_SIMD_CONV_PIXEL_BLOCKS_H_
+#ifndef TROUPE_KERNELS_SIMD_TILING_PIXEL_BLOCKS_H_
+#define TROUPE_KERNELS_SIMD_TILING_PIXEL_BLOCKS_H_
 
 #include <cstdint>
 
@@ -69,4 +69,4 @@ inline double LeastStagingNs(size_t staged_bytes) {
 
 }  // namespace troupe::simd
 
-#endif  // TROUPE_KERNELS_SIMD_CONV_PIXEL_BLOCKS_H_
+#endif  // TROUPE_KERNELS_SIMD_TILING_PIXEL_BLOCKS_H_

@@ -1,8 +1,11 @@
 // Which kernels run, on this CPU and under TROUPE_MAX_ISA.
 #include "kernels/common/isa.h"
 
+#include <cstdint>
 #include <cstdlib>
+#include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/simd/gemm/gemm_tiles.h"
@@ -51,6 +54,31 @@ TEST_CASE("each instruction set can be asked for, and gets kernels of its own wi
     } else {
       CHECK(lanes == (name.starts_with("avx512") ? 16 : name.starts_with("avx2") ? 8 : 4));
     }
+  }
+}
+
+TEST_CASE("AVX and AVX-512 are used only if the operating system saves their registers") {
+  const auto allowed = [](const SavedRegisters& saved) {
+    std::set<std::string_view> names;
+    for (const Isa isa : CompiledIsas()) {
+      if (saved.Allow(isa)) names.insert(isa.name());
+    }
+    return names;
+  };
+  const auto all_but = [](std::string_view prefix) {
+    std::set<std::string_view> names;
+    for (const Isa isa : CompiledIsas()) {
+      if (!isa.name().starts_with(prefix)) names.insert(isa.name());
+    }
+    return names;
+  };
+  CHECK(allowed({.osxsave = true, .xcr0 = 0xe7}).size() == CompiledIsas().size());
+  CHECK(allowed({.osxsave = false, .xcr0 = 0xe7}) == all_but("avx"));
+  for (const uint64_t xcr0 : {0x1, 0x3, 0xe3, 0xe5}) {  // XMM or YMM is not saved.
+    CHECK(allowed({.osxsave = true, .xcr0 = xcr0}) == all_but("avx"));
+  }
+  for (const uint64_t xcr0 : {0x7, 0x67, 0xa7, 0xc7}) {  // A part of AVX-512's state is not saved.
+    CHECK(allowed({.osxsave = true, .xcr0 = xcr0}) == all_but("avx512"));
   }
 }
 

@@ -1,5 +1,6 @@
-#include "kernels/common/kernel.h"
+#include "kernels/selection.h"
 
+#include <string_view>
 #include <utility>
 
 #include "graph/base/dtype.h"
@@ -21,6 +22,8 @@ class BoundReference final : public BoundKernel {
  public:
   BoundReference(const reference::Entry& entry, bool widen) : run_(entry.run), widen_(widen) {}
 
+  std::string_view name() const override { return "reference"; }
+
   absl::Status Run(KernelContext& context) const override {
     return widen_ ? reference::RunWidened(run_, context) : run_(context);
   }
@@ -33,6 +36,8 @@ class BoundReference final : public BoundKernel {
 class BoundCustom final : public BoundKernel {
  public:
   explicit BoundCustom(const CustomOp& op) : op_(op) {}
+
+  std::string_view name() const override { return "custom"; }
 
   absl::Status Run(KernelContext& context) const override { return op_.run(context); }
 

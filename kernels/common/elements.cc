@@ -1,12 +1,10 @@
-#include "kernels/reference/moving.h"
+#include "kernels/common/elements.h"
 
 #include <algorithm>
 #include <cstring>
 #include <string>
 
-#include "kernels/common/operands.h"
-
-namespace troupe::reference {
+namespace troupe {
 namespace {
 
 template <int64_t kSize>
@@ -59,14 +57,4 @@ bool StepThrough(absl::Span<const int64_t> shape, absl::Span<int64_t> index) {
   return false;
 }
 
-AxisNumbers ListOperand(const KernelContext& context, int index) {
-  AxisNumbers list(context.has_input(index) ? context.input(index).size() : 0);
-  for (int64_t i = 0; i < std::ssize(list); ++i) list[i] = IndexAt(context.input(index), i);
-  return list;
-}
-
-int AxisAttribute(const KernelContext& context, IntKey key) {
-  return PositiveAxis(key.Of(context), context.input(0).rank());
-}
-
-}  // namespace troupe::reference
+}  // namespace troupe

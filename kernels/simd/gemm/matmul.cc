@@ -1,33 +1,37 @@
 // MatMul: by one constant matrix, which is packed ahead, or by any others, packed as they are used.
+#include "kernels/simd/gemm/matmul.h"
+
 #include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
-#include "kernels/simd/conv/layer.h"
 #include "kernels/simd/gemm/gemm.h"
+#include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/lambda_kernel.h"
+#include "kernels/simd/registry.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-class BoundDense final : public BoundMethod {
+class BoundDense final : public BoundAlgorithm {
  public:
   BoundDense(const Gemm& gemm, const NodeView& node)
       : gemm_(gemm),
-        rows_(Product(node.input_shape(kLayerInput)) / gemm.depth()),
+        rows_(Product(node.input_shape(kLayerInput)) / gemm.K()),
         activation_(Activation::Of(node.attributes())) {
     may_overwrite_residual = true;
   }
 
   void Run(KernelContext& context, const float* packed) const override {
-    gemm_.Multiply(context, {context.input(kLayerInput).data<float>(), rows_, gemm_.depth()},
-                   packed, Epilogue::OfLayer(context, activation_));
+    gemm_.Multiply(context, {context.input(kLayerInput).data<float>(), rows_, gemm_.K()}, packed,
+                   Epilogue::OfLayer(context, activation_));
   }
 
  private:
@@ -36,21 +40,21 @@ class BoundDense final : public BoundMethod {
   Activation activation_;
 };
 
-class Dense final : public Method {
+class Dense final : public LayerAlgorithm {
  public:
   Dense(const Gemm& gemm, bool by_columns) : gemm_(gemm), by_columns_(by_columns) {}
 
+  std::string_view name() const override { return "gemm"; }
   std::string layout() const override {
     return Cat(by_columns_ ? "columns" : "rows", " in ", gemm_.layout());
   }
   int64_t packed_size() const override { return gemm_.packed_size(); }
 
   void Pack(WeightsOf weights, float* packed) const override {
-    gemm_.Pack({weights(kLayerWeights), by_columns_ ? gemm_.depth() : gemm_.columns(), by_columns_},
-               packed);
+    gemm_.Pack({weights(kLayerWeights), by_columns_ ? gemm_.K() : gemm_.N(), by_columns_}, packed);
   }
 
-  std::unique_ptr<BoundMethod> Bind(const NodeView& node) const override {
+  std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
     return std::make_unique<BoundDense>(gemm_, node);
   }
 
@@ -73,9 +77,11 @@ class BoundBatchedMatMul final : public BoundKernel {
         blocks_(DivideUp(shape_.rows, block_rows_)) {
     // A transposed row is as many runs as it has elements.
     for (int64_t k = 0; shape_.transpose_a && k < shape_.depth; ++k) {
-      run_offsets_.push_back(k * shape_.rows);
+      segment_offsets_.push_back(k * shape_.rows);
     }
   }
+
+  std::string_view name() const override { return "batched gemm"; }
 
   absl::Status Run(KernelContext& context) const override {
     Epilogue out = Epilogue::OfLayer(context, activation_);
@@ -132,10 +138,11 @@ class BoundBatchedMatMul final : public BoundKernel {
                                  ? GemmMatrix{b + column * shape_.depth, shape_.depth, true}
                                  : GemmMatrix{b + column, shape_.columns, false};
     const int64_t stride = shape_.transpose_a ? 1 : shape_.depth;
-    const GemmRows left = {.data = a + first_row * stride,
-                           .count = end_row - first_row,
-                           .stride = stride,
-                           .run_offsets = shape_.transpose_a ? run_offsets_.data() : nullptr};
+    const GemmRows left = {
+        .data = a + first_row * stride,
+        .count = end_row - first_row,
+        .stride = stride,
+        .segment_offsets = shape_.transpose_a ? segment_offsets_.data() : nullptr};
     const Epilogue result = out.At(matrix * shape_.rows + first_row, column);
     if (ReadsUnpacked(shape_)) return gemm.MultiplyUnpacked(left, right, result);
     gemm.Pack(right, packed);
@@ -147,18 +154,8 @@ class BoundBatchedMatMul final : public BoundKernel {
   GemmStrips strips_;
   int64_t block_rows_;
   int64_t blocks_;
-  std::vector<int64_t> run_offsets_;
+  std::vector<int64_t> segment_offsets_;
 };
-
-}  // namespace
-
-std::unique_ptr<Method> DenseMethod(Isa isa, const NodeView& node) {
-  const Shape weights = node.input_shape(kLayerWeights);
-  const bool by_columns = !node.node().op->matrix_product || attr::kTransposeB.Of(node);
-  const int64_t columns = by_columns ? weights.front() : weights.back();
-  return std::make_unique<Dense>(SuitedToRows(Gemm(isa, Product(weights) / columns, columns), node),
-                                 by_columns);
-}
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackBatchedMatMul(PackContext& context) {
   if (context.input(0).dtype != DType::kFloat32) return nullptr;
@@ -169,6 +166,26 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackBatchedMatMul(PackContext& context) 
     return std::make_unique<BoundBatchedMatMul>(isa, MatMulShape(node.attributes(), a, b),
                                                 Activation::Of(node.attributes()));
   });
+}
+
+absl::StatusOr<std::unique_ptr<Kernel>> PackMatMul(PackContext& context) {
+  const Tensor* b = context.constant(kLayerWeights);
+  const bool dense = b != nullptr && b->rank() == 2 && !attr::kTransposeA.Of(context);
+  return dense ? PackLayer(context, DenseAlgorithm) : PackBatchedMatMul(context);
+}
+
+constexpr Entry kMatMulKernels[] = {{OpId::kMatMul, PackMatMul}, {OpId::kFusedMatMul, PackMatMul}};
+
+}  // namespace
+
+absl::Span<const Entry> MatMulKernels() { return kMatMulKernels; }
+
+std::unique_ptr<LayerAlgorithm> DenseAlgorithm(Isa isa, const NodeView& node) {
+  const Shape weights = node.input_shape(kLayerWeights);
+  const bool by_columns = !node.node().op->matrix_product || attr::kTransposeB.Of(node);
+  const int64_t columns = by_columns ? weights.front() : weights.back();
+  return std::make_unique<Dense>(SuitedToRows(Gemm(isa, Product(weights) / columns, columns), node),
+                                 by_columns);
 }
 
 }  // namespace troupe::simd

@@ -1,4 +1,4 @@
-#include "test/kernels/quantized/network.h"
+#include "test/support/int8_network.h"
 
 #include <algorithm>
 #include <string>
@@ -13,12 +13,12 @@ int64_t LeastByte(DType dtype) { return dtype == DType::kInt8 ? -128 : 0; }
 
 }  // namespace
 
-int64_t ByteNetwork::AnyZeroPoint(DType dtype) {
+int64_t Int8Network::AnyZeroPoint(DType dtype) {
   return LeastByte(dtype) + random.Pick<int64_t>({0, 128, 255, random.Int(0, 255)});
 }
 
 // Products of extremes are those that a saturating instruction would get wrong.
-Tensor ByteNetwork::AnyBytes(DType dtype, const Shape& shape) {
+Tensor Int8Network::AnyBytes(DType dtype, const Shape& shape) {
   Tensor bytes = Must(Tensor::Zeros(dtype, shape));
   const bool extreme = random.OneIn(3);
   std::generate_n(bytes.mutable_data<uint8_t>(), bytes.size(), [&] {
@@ -27,12 +27,12 @@ Tensor ByteNetwork::AnyBytes(DType dtype, const Shape& shape) {
   return bytes;
 }
 
-Value ByteNetwork::Fed(Tensor tensor) {
+Value Int8Network::Fed(Tensor tensor) {
   inputs_.push_back(std::move(tensor));
   return Input("x" + std::to_string(inputs_.size()), inputs_.back().type());
 }
 
-Value ByteNetwork::FedBytes(const Shape& shape, float scale) {
+Value Int8Network::FedBytes(const Shape& shape, float scale) {
   const DType dtype = AnyByteType();
   const Value bytes = Fed(AnyBytes(dtype, shape));
   return Op("Dequantize", {bytes},
@@ -40,7 +40,7 @@ Value ByteNetwork::FedBytes(const Shape& shape, float scale) {
              {"zero_points", Attribute::Ints{AnyZeroPoint(dtype)}}});
 }
 
-Value ByteNetwork::Weights(const Shape& shape, int axis) {
+Value Int8Network::Weights(const Shape& shape, int axis) {
   const DType dtype = AnyByteType();
   const bool symmetric = random.OneIn(2);
   Quantization quantization = {.axis = axis};
@@ -54,7 +54,7 @@ Value ByteNetwork::Weights(const Shape& shape, int axis) {
   return Op("Dequantize", {Constant(AnyBytes(dtype, shape))}, std::move(attributes));
 }
 
-Value ByteNetwork::Quantized(Value x, float scale) {
+Value Int8Network::Quantized(Value x, float scale) {
   const DType dtype = AnyByteType();
   return Op("Quantize", {x},
             {{"to", dtype},
@@ -63,13 +63,13 @@ Value ByteNetwork::Quantized(Value x, float scale) {
              {"plain", random.OneIn(2)}});
 }
 
-Value ByteNetwork::Rounded(Value x, int batch_axes, bool symmetric) {
+Value Int8Network::Rounded(Value x, int batch_axes, bool symmetric) {
   const Values bytes =
       Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
   return Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
 }
 
-void ByteNetwork::CheckBecomes(Value output, std::string_view ops, double tolerance) {
+void Int8Network::CheckBecomes(Value output, std::string_view ops, double tolerance) {
   Output("y", output);
   const Graph graph = Must(Finish());
   CHECK(OpNames(Optimized(graph)) == ops);
