@@ -56,7 +56,7 @@ if(TROUPE_WITH_NNPACKAGE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_ONNX AND TROUPE_
   target_link_libraries(nnpackage_test PRIVATE troupe_tflite_schema PkgConfig::troupe_libzip)
 endif()
 
-troupe_test(kernels kernels/*.cc kernels/common/*.cc)
+troupe_test(kernels kernels/*.cc kernels/common/*.cc kernels/tiling/*.cc)
 troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)

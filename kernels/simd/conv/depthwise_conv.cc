@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,15 +12,17 @@
 #include "kernels/common/operands.h"
 #include "kernels/simd/conv/algorithms.h"
 #include "kernels/simd/conv/depthwise_tiles.h"
+#include "kernels/simd/gemm/float_product.h"
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-// The counterpart of Gemm: how depthwise weights of one shape are packed and applied.
+// Knows how to pack and apply depthwise weights of one shape, as Gemm does for a product.
 class DepthwiseFilter {
  public:
   DepthwiseFilter(Isa isa, const Shape& weights)
@@ -46,9 +49,9 @@ class DepthwiseFilter {
     }
   }
 
-  // `out` is at the block's first pixel.
-  void Apply(const Window& window, const PixelBlock& block, const float* input, const float* packed,
-             const Epilogue& out) const {
+  // Computes the given channels of the block's pixels. `out` points at channel 0 of the first.
+  void Apply(const Window& window, const PixelBlock& block, Range channels, const float* input,
+             const float* packed, const Epilogue& out) const {
     const auto& [depth, height, width] = window;
     const int64_t line_size = width.input * channels_;
     DepthwiseLine line = {.line_stride = height.dilation * line_size,
@@ -56,17 +59,20 @@ class DepthwiseFilter {
                           .channels = channels_,
                           .width = width,
                           .interior = width.Interior(),
-                          .columns = block.columns};
-    for (int64_t y = block.lines.begin; y < block.lines.end; ++y) {
+                          .channel_range = channels};
+    block.ForEachLine([&](int64_t y, Range columns, int64_t pixel) {
       const WindowAxis::Range taps = height.TapsInside(y);
       const int64_t source = taps.size() > 0 ? height.Source(y, taps.begin) : 0;
       line.input = input + (block.image * height.input + source) * line_size;
       line.lines = taps.size();
       line.weights = packed + taps.begin * width.size * tiles_->lanes;
-      line.out = out.At((y - block.lines.begin) * block.columns.size(), 0);
+      line.columns = columns;
+      line.out = out.At(pixel - block.pixels.begin, 0);
       tiles_->convolve(line);
-      FinishActivation(isa_, line.out, block.columns.size(), channels_);
-    }
+      if (out.NeedsSecondPass()) {
+        ApplySecondPass(isa_, line.out.At(0, channels.begin), columns.size(), channels.size());
+      }
+    });
   }
 
  private:
@@ -76,31 +82,52 @@ class DepthwiseFilter {
   int64_t taps_;
 };
 
-class BoundDepthwise final : public BoundAlgorithm {
- public:
-  BoundDepthwise(const DepthwiseFilter& filter, const NodeView& node)
-      : filter_(filter),
-        activation_(Activation::Of(node.attributes())),
-        window_(LinewiseWindowOf(node)),
-        blocks_(node.input_shape(kLayerInput).front(), window_, /*max_pixels=*/512) {}
+// Where to cut the pixels of a depthwise convolution. Its tiles are eight pixels of a line, so a
+// cut elsewhere wastes part of a tile, which matters if lines are short.
+int64_t DepthwisePixelGrain(int64_t width) { return width % 8 == 0 || width > 32 ? 8 : width; }
 
-  void Run(KernelContext& context, const float* packed) const override {
+// A depthwise convolution at known shapes. Threads divide its pixels, and if those are few, also
+// its channels.
+class DepthwiseLoop {
+ public:
+  DepthwiseLoop(const DepthwiseFilter& filter, const NodeView& node)
+      : filter_(filter),
+        window_(LinewiseWindowOf(node)),
+        blocks_(node.input_shape(kLayerInput).front(), window_, /*max_pixels=*/512),
+        channels_{filter.channels(), /*part_size=*/64},
+        grid_(blocks_.pixels(), channels_.count(), DepthwisePixelGrain(blocks_.width())) {}
+
+  void Run(KernelContext& context, const float* packed, const Epilogue& out) const {
     const float* input = context.input(kLayerInput).data<float>();
-    const Epilogue out = Epilogue::OfLayer(context, activation_);
-    context.ParallelFor(blocks_.items(), blocks_.pixels_per_item() * filter_.pixel_ns(),
-                        [&](int64_t begin, int64_t end) {
-                          blocks_.ForEach(begin, end, [&](const PixelBlock& block) {
-                            filter_.Apply(window_, block, input, packed,
-                                          out.At(block.first_pixel, 0));
-                          });
-                        });
+    const double total_ns = static_cast<double>(blocks_.pixels()) * filter_.pixel_ns();
+    grid_.ParallelFor(context, total_ns, [&](Range pixels, Range parts) {
+      blocks_.ForEach(pixels, [&](const PixelBlock& block) {
+        filter_.Apply(window_, block, channels_.Span(parts), input, packed,
+                      out.At(block.pixels.begin, 0));
+      });
+    });
   }
 
  private:
   DepthwiseFilter filter_;
-  Activation activation_;
   Window window_;
   PixelBlocks blocks_;
+  AxisParts channels_;
+  WorkGrid grid_;
+};
+
+class BoundDepthwise final : public BoundAlgorithm {
+ public:
+  BoundDepthwise(const DepthwiseFilter& filter, const NodeView& node)
+      : loop_(filter, node), activation_(Activation::Of(node.attributes())) {}
+
+  void Run(KernelContext& context, const float* packed) const override {
+    loop_.Run(context, packed, Epilogue::OfLayer(context, activation_));
+  }
+
+ private:
+  DepthwiseLoop loop_;
+  Activation activation_;
 };
 
 class Depthwise final : public LayerAlgorithm {
@@ -121,7 +148,9 @@ class Depthwise final : public LayerAlgorithm {
   DepthwiseFilter filter_;
 };
 
-// Each block of the depthwise result goes to the thread's scratch, and from there into the product.
+// Normally each thread computes a block of the depthwise result into its own scratch, and
+// multiplies it by the pointwise weights at once. A small image with many channels would give too
+// few items that way. It takes two loops instead, each of which can also divide the channels.
 class BoundSeparable final : public BoundAlgorithm {
  public:
   BoundSeparable(const DepthwiseFilter& filter, const Gemm& gemm, const NodeView& node)
@@ -131,33 +160,53 @@ class BoundSeparable final : public BoundAlgorithm {
         activation_(Activation::Of(node.attributes())),
         window_(LinewiseWindowOf(node)),
         blocks_(node.input_shape(kLayerInput).front(), window_,
-                std::max(kBlockFloats / filter.channels(), 4 * Gemm::kRowGrain)) {
+                std::max(kBlockFloats / filter.channels(), 4 * kRowGrain)),
+        grid_(blocks_.pixels(), 1, DepthwisePixelGrain(blocks_.width())),
+        stride_(RoundUp(filter.channels(), 8)),
+        total_ns_(static_cast<double>(blocks_.pixels()) * (filter.pixel_ns() + gemm.row_ns())) {
     may_overwrite_residual = true;
+    if (grid_.items() < kLeastFusedItems && total_ns_ > kLeastTwoLoopNs) {
+      two_loops_.emplace(TwoLoops{{filter, node}, {gemm, blocks_.pixels(), stride_}});
+      scratch_floats = RoundUp(blocks_.pixels() * stride_, 16);
+    }
   }
 
   void Run(KernelContext& context, const float* packed) const override {
-    const float* input = context.input(kLayerInput).data<float>();
-    const float* bias = FloatsOrNull(context, kLayerBias);
+    const float* pointwise = packed + filter_.packed_size();
     const Epilogue out = Epilogue::OfLayer(context, activation_, kPointwiseBias);
-    const int64_t stride = RoundUp(filter_.channels(), 8);
-    context.ParallelForWithScratch(
-        blocks_.items(), blocks_.pixels_per_item() * (filter_.pixel_ns() + gemm_.row_ns()),
-        blocks_.max_lines() * blocks_.max_columns() * stride * sizeof(float),
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
-          const Epilogue between = {.output = reinterpret_cast<float*>(scratch),
-                                    .stride = stride,
-                                    .bias = bias,
-                                    .activation = inner_activation_};
-          blocks_.ForEach(begin, end, [&](const PixelBlock& block) {
-            filter_.Apply(window_, block, input, packed, between);
-            gemm_.Multiply({between.output, block.pixels(), stride}, packed + filter_.packed_size(),
-                           out.At(block.first_pixel, 0));
-          });
-        });
+    const auto into = [&, bias = FloatsOrNull(context, kLayerBias)](std::byte* scratch) {
+      return Epilogue{.output = reinterpret_cast<float*>(scratch),
+                      .stride = stride_,
+                      .bias = bias,
+                      .activation = inner_activation_};
+    };
+    if (two_loops_) {
+      const Epilogue between = into(context.scratch());
+      two_loops_->depthwise.Run(context, packed, between);
+      return two_loops_->pointwise.Run(context, between.output, pointwise, out);
+    }
+    const float* input = context.input(kLayerInput).data<float>();
+    const size_t bytes = blocks_.max_lines() * blocks_.max_columns() * stride_ * sizeof(float);
+    grid_.ParallelFor(context, total_ns_, bytes, [&](Range pixels, Range, std::byte* scratch) {
+      const Epilogue between = into(scratch);
+      blocks_.ForEach(pixels, [&](const PixelBlock& block) {
+        filter_.Apply(window_, block, {0, filter_.channels()}, input, packed, between);
+        gemm_.Multiply({between.output, block.pixels.size(), stride_}, pointwise,
+                       out.At(block.pixels.begin, 0));
+      });
+    });
   }
 
  private:
+  struct TwoLoops {
+    DepthwiseLoop depthwise;
+    FloatProduct pointwise;
+  };
+
   static constexpr int64_t kBlockFloats = 3 * 1024;
+  static constexpr int64_t kLeastFusedItems = 24;
+  // Shorter work would not repay the threads for meeting a second time.
+  static constexpr double kLeastTwoLoopNs = 20'000;
 
   DepthwiseFilter filter_;
   Gemm gemm_;
@@ -165,6 +214,10 @@ class BoundSeparable final : public BoundAlgorithm {
   Activation activation_;
   Window window_;
   PixelBlocks blocks_;
+  WorkGrid grid_;
+  int64_t stride_;  // Between the pixels of the depthwise result.
+  double total_ns_;
+  std::optional<TwoLoops> two_loops_;
 };
 
 class Separable final : public LayerAlgorithm {

@@ -111,7 +111,8 @@ HWY_INLINE void ConvolveTiles(const DepthwiseLine& line, int64_t column, int64_t
   const Taps taps(line);
   const int64_t last = std::max<int64_t>(line.channels - kFloatLanes, 0);
   const int64_t start = line.width.Source(column, 0) * line.channels;
-  for (int64_t next = 0; next < line.channels; next += kFloatLanes) {
+  for (int64_t next = line.channel_range.begin; next < line.channel_range.end;
+       next += kFloatLanes) {
     const int64_t channel = std::min(next, last);
     const Floats bias = LoadBias(line.out, channel, lanes);
     Floats sums[kPixels];

@@ -25,6 +25,9 @@ struct DepthwiseLine {
   WindowAxis width;
   WindowAxis::Range interior;  // width.Interior()
   WindowAxis::Range columns;
+  // The channels to compute: whole vectors, or all from a whole vector on. A last vector that
+  // overlaps the one before must be in the same range as that one.
+  WindowAxis::Range channel_range;
   Epilogue out;  // Points at the first of `columns`.
 };
 

@@ -1,7 +1,7 @@
-// Winograd's algorithm along one axis only, for windows that are wide but not 3x3. A stretch of
-// four outputs comes from one product for each of the places under it. A window that is wider than
-// the transform goes in pieces a stretch apart, so that all of them read the same transformed
-// input.
+// Winograd's algorithm along one axis only, for windows that are wide but not 3x3. A tile is four
+// neighbouring output pixels of a line, and takes one product for each of its tile positions. A
+// window that is wider than the transform is split into pieces that start one tile apart, so that
+// all pieces read the same transformed input.
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -19,6 +19,7 @@
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -26,7 +27,7 @@ namespace {
 
 constexpr int64_t kLineTile = LineWinogradTransforms::kOutputs;
 
-// The weights are packed as [strip][place], each with a depth of [line][piece][channel].
+// The weights are packed as [strip][tile position], and K is [line][piece][channel].
 struct LinePlan {
   LinePlan(Isa isa, const Shape& weights, bool upright)
       : isa(isa),
@@ -51,8 +52,8 @@ struct LinePlan {
   }
 
   Isa isa;
-  bool upright;   // The image is one pixel wide, and is taken as one line.
-  int64_t width;  // Of the window, like `lines`.
+  bool upright;   // The image is one pixel wide, and is treated as one line.
+  int64_t width;  // The window has `lines` lines of `width` taps.
   int64_t lines;
   int64_t channels;
   int64_t output_channels;
@@ -68,16 +69,15 @@ class BoundLineWinograd final : public BoundAlgorithm {
         activation_(Activation::Of(node.attributes())),
         height_(WindowOf(node)[plan.upright ? 2 : 1]),
         width_(WindowOf(node)[plan.upright ? 1 : 2]),
-        images_(node.input_shape(kLayerInput).front()),
-        tiles_across_(DivideUp(std::max<int64_t>(width_.output, 1), kLineTile)),
-        block_tiles_(std::min(EvenPiece(tiles_across_, BlockRows(), /*grain=*/6), tiles_across_)),
-        block_lines_(EvenPiece(std::max<int64_t>(height_.output, 1),
-                               std::max<int64_t>(BlockRows() / tiles_across_, 1))),
-        line_stride_((block_tiles_ + plan.pieces - 1) * plan.channels),
-        input_stride_(InOddCacheLines(InputLines(block_lines_) * line_stride_)),
+        blocks_(node.input_shape(kLayerInput).front(), WindowOfTiles(), BlockRows()),
+        grid_(blocks_.pixels(), plan.strips.count(), RowGrain(),
+              blocks_.max_lines() * blocks_.max_columns()),
+        line_stride_((blocks_.max_columns() + plan.pieces - 1) * plan.channels),
+        input_stride_(InOddCacheLines(InputLines(blocks_.max_lines()) * line_stride_)),
         product_width_(RoundUp(plan.strips.width(), 16)),
-        product_stride_(InOddCacheLines(block_lines_ * block_tiles_ * product_width_)),
-        block_ns_(plan.tile_ns() * static_cast<double>(block_lines_ * block_tiles_)) {
+        product_stride_(
+            InOddCacheLines(blocks_.max_lines() * blocks_.max_columns() * product_width_)),
+        total_ns_(plan.tile_ns() * static_cast<double>(blocks_.pixels())) {
     may_overwrite_residual = true;
     for (int64_t y = 0; y < plan.lines; ++y) {
       segment_offsets_.push_back(y * line_stride_);
@@ -87,42 +87,37 @@ class BoundLineWinograd final : public BoundAlgorithm {
   void Run(KernelContext& context, const float* packed) const override {
     const float* input = context.input(kLayerInput).data<float>();
     const Epilogue out = Epilogue::OfLayer(context, activation_);
-    const int64_t blocks =
-        images_ * DivideUp(height_.output, block_lines_) * DivideUp(tiles_across_, block_tiles_);
-    const int64_t strips = plan_.strips.count();
-    context.ParallelForWithScratch(
-        blocks * strips, block_ns_ / static_cast<double>(strips),
-        plan_.positions() * (input_stride_ + product_stride_) * sizeof(float),
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
-          auto* inputs = reinterpret_cast<float*>(scratch);
-          for (int64_t item = begin; item < end; ++item) {
-            const PixelBlock block = BlockAt(item / strips);
-            if (item == begin || item % strips == 0) TransformInput(block, input, inputs);
-            Convolve(block, item % strips, inputs, packed, out);
-          }
-        });
+    const size_t bytes = plan_.positions() * (input_stride_ + product_stride_) * sizeof(float);
+    grid_.ParallelFor(context, total_ns_, bytes,
+                      [&](Range tiles, Range strips, std::byte* scratch) {
+                        auto* inputs = reinterpret_cast<float*>(scratch);
+                        blocks_.ForEach(tiles, [&](const PixelBlock& block) {
+                          TransformInput(block, input, inputs);
+                          for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+                            Convolve(block, strip, inputs, packed, out);
+                          }
+                        });
+                      });
   }
 
  private:
-  // As many as keep the transformed input in the second-level cache.
+  // As many tiles as keep the transformed input in the second-level cache.
   int64_t BlockRows() const {
     return std::clamp<int64_t>(48 * 1024 / (plan_.positions() * plan_.channels), 48, 288);
   }
 
   int64_t InputLines(int64_t lines) const { return lines + plan_.lines - 1; }
 
-  // Its columns count stretches.
-  PixelBlock BlockAt(int64_t index) const {
-    const int64_t across = DivideUp(tiles_across_, block_tiles_);
-    const int64_t down = DivideUp(height_.output, block_lines_);
-    const int64_t image = index / across / down;
-    const int64_t y = index / across % down * block_lines_;
-    const int64_t x = index % across * block_tiles_;
-    return {.image = image,
-            .lines = {y, std::min(y + block_lines_, height_.output)},
-            .columns = {x, std::min(x + block_tiles_, tiles_across_)},
-            .first_pixel = (image * height_.output + y) * width_.output + x * kLineTile};
+  // Describes the output as an image whose pixels are tiles.
+  Window WindowOfTiles() const {
+    Window window;
+    window[1].output = height_.output;
+    window[2].output = DivideUp(width_.output, kLineTile);
+    return window;
   }
+
+  // Blocks of several lines are cut only between lines, so every block fills its box.
+  int64_t RowGrain() const { return blocks_.max_lines() > 1 ? blocks_.width() : kRowGrain / 2; }
 
   void TransformInput(const PixelBlock& block, const float* input, float* positions) const {
     for (int64_t line = 0; line < InputLines(block.lines.size()); ++line) {
@@ -144,7 +139,7 @@ class BoundLineWinograd final : public BoundAlgorithm {
     float* products = inputs + plan_.positions() * input_stride_;
     for (int64_t position = 0; position < plan_.positions(); ++position) {
       gemm.Multiply({.data = inputs + position * input_stride_,
-                     .count = block.pixels(),
+                     .count = block.pixels.size(),
                      .stride = plan_.channels,
                      .line_size = block.columns.size(),
                      .line_stride = line_stride_,
@@ -154,9 +149,10 @@ class BoundLineWinograd final : public BoundAlgorithm {
     }
     const int64_t pixels =
         std::min(block.columns.end * kLineTile, width_.output) - block.columns.begin * kLineTile;
+    const int64_t first_pixel = (block.image * height_.output + block.lines.begin) * width_.output +
+                                block.columns.begin * kLineTile;
     for (int64_t line = 0; line < block.lines.size(); ++line) {
-      const Epilogue to =
-          out.At(block.first_pixel + line * width_.output, strip * plan_.strips.width());
+      const Epilogue to = out.At(first_pixel + line * width_.output, strip * plan_.strips.width());
       plan_.transforms->transform_output(products + line * block.columns.size() * product_width_,
                                          product_stride_, product_width_,
                                          {.out = to, .columns = pixels, .channels = gemm.N()});
@@ -168,16 +164,14 @@ class BoundLineWinograd final : public BoundAlgorithm {
   Activation activation_;
   WindowAxis height_;
   WindowAxis width_;
-  int64_t images_;
-  int64_t tiles_across_;  // In a line.
-  int64_t block_tiles_;
-  int64_t block_lines_;
-  // The scratch has inputs, then products, both as [place][line][stretch][channel].
+  PixelBlocks blocks_;  // Of tiles.
+  WorkGrid grid_;       // Tiles by strips.
+  // The scratch has inputs, then products, both as [tile position][line][tile][channel].
   int64_t line_stride_;
   int64_t input_stride_;
   int64_t product_width_;
   int64_t product_stride_;
-  double block_ns_;
+  double total_ns_;
   std::vector<int64_t> segment_offsets_;
 };
 
@@ -199,7 +193,8 @@ class LineWinograd final : public LayerAlgorithm {
         columns.assign(gemm.N() * gemm.K(), 0);
         CopyTap(weights(kLayerWeights) + first_line * plan_.width * plan_.channels, tap, columns);
         float* position = positions + tap * gemm.packed_size();
-        std::fill_n(position + gemm.packed_size() - 16, 16, 0.f);  // Alignment that packing skips.
+        // Packing does not write the padding at the end, but the transform reads it.
+        std::fill_n(position + gemm.packed_size() - 16, 16, 0.f);
         gemm.PackColumns(columns.data(), gemm.K(), position);
       }
       plan_.transforms->transform_weights(positions, gemm.packed_size());
@@ -211,7 +206,8 @@ class LineWinograd final : public LayerAlgorithm {
   }
 
  private:
-  // The same tap of each piece, if the piece has it. Only the last may be longer than a stretch.
+  // Copies tap number `tap` of each piece that has it. Only the last piece may be longer than a
+  // tile.
   void CopyTap(const float* lines, int64_t tap, std::vector<float>& columns) const {
     for (int64_t i = 0; i < std::ssize(columns) / plan_.channels; ++i) {
       const int64_t piece = i % plan_.pieces;

@@ -16,6 +16,7 @@
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -87,8 +88,9 @@ class TransposedConv final : public LayerAlgorithm {
           inputs_(node.input_shape(kLayerInput).back()),
           outputs_(algorithm.weights_.front()),
           blocks_(node.output_shape(0).front(), window_,
-                  4 * Gemm::kRowGrain * std::max(algorithm.segment_taps_, 256 / outputs_),
-                  &WindowAxis::input) {
+                  4 * kRowGrain * std::max(algorithm.segment_taps_, 256 / outputs_),
+                  &WindowAxis::input),
+          grid_(blocks_.pixels(), 1, std::min(blocks_.width(), 4 * kRowGrain)) {
       for (const TapSegment& segment : algorithm.segments_) pixel_ns_ += segment.gemm.row_ns();
       for (const WindowAxis& axis : window_) pixel_ns_ /= static_cast<double>(axis.stride);
       pixel_ns_ *= static_cast<double>(window_[0].size * window_[1].size);
@@ -100,20 +102,19 @@ class TransposedConv final : public LayerAlgorithm {
       const int64_t floats = blocks_.max_columns() * outputs_ + 2 * margin;
       const float* input = context.input(kLayerInput).data<float>();
       const float* bias = FloatsOrNull(context, kLayerBias);
-      context.ParallelForWithScratch(
-          blocks_.items(), blocks_.pixels_per_item() * pixel_ns_, floats * sizeof(float),
-          [&](int64_t begin, int64_t end, std::byte* scratch) {
-            auto* sums = reinterpret_cast<float*>(scratch);
-            blocks_.ForEach(begin, end, [&](const PixelBlock& block) {
-              float* output =
-                  context.output(0).mutable_data<float>() + block.first_pixel * outputs_;
-              for (int64_t y = block.lines.begin; y < block.lines.end; ++y) {
-                FillWithBias(bias, floats, sums);
-                AddLines(block, y, input, packed, sums + margin);
-                output = std::copy_n(sums + margin, block.columns.size() * outputs_, output);
-              }
-            });
+      float* output = context.output(0).mutable_data<float>();
+      const auto compute = [&](Range pixels, Range, std::byte* scratch) {
+        auto* sums = reinterpret_cast<float*>(scratch);
+        blocks_.ForEach(pixels, [&](const PixelBlock& block) {
+          block.ForEachLine([&](int64_t y, Range columns, int64_t pixel) {
+            FillWithBias(bias, columns.size() * outputs_ + 2 * margin, sums);
+            AddLines(block, y, columns, input, packed, sums + margin);
+            std::copy_n(sums + margin, columns.size() * outputs_, output + pixel * outputs_);
           });
+        });
+      };
+      grid_.ParallelFor(context, static_cast<double>(blocks_.pixels()) * pixel_ns_,
+                        floats * sizeof(float), compute);
     }
 
    private:
@@ -125,8 +126,8 @@ class TransposedConv final : public LayerAlgorithm {
       }
     }
 
-    void AddLines(const PixelBlock& block, int64_t line, const float* input, const float* packed,
-                  float* sums) const {
+    void AddLines(const PixelBlock& block, int64_t line, Range columns, const float* input,
+                  const float* packed, float* sums) const {
       const auto& [depth, height, width] = window_;
       for (int64_t i = 0; i < depth.size; ++i) {
         const int64_t z = depth.OutputOver(block.plane, i);
@@ -135,14 +136,13 @@ class TransposedConv final : public LayerAlgorithm {
           if (y < 0) continue;
           const int64_t pixel =
               ((block.image * depth.output + z) * height.output + y) * width.output;
-          AddLine(block.columns, input + pixel * inputs_,
+          AddLine(columns, input + pixel * inputs_,
                   packed + (i * height.size + j) * algorithm_.line_size_, sums);
         }
       }
     }
 
-    void AddLine(WindowAxis::Range columns, const float* input, const float* packed,
-                 float* sums) const {
+    void AddLine(Range columns, const float* input, const float* packed, float* sums) const {
       const WindowAxis& width = window_[2];
       // Counts the input pixels whose `tap` lands before `column`.
       const auto before = [&](int64_t column, int64_t tap) {
@@ -169,6 +169,7 @@ class TransposedConv final : public LayerAlgorithm {
     int64_t inputs_;  // Channels.
     int64_t outputs_;
     PixelBlocks blocks_;
+    WorkGrid grid_;
     double pixel_ns_ = 0;
   };
 

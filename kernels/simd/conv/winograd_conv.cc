@@ -1,6 +1,8 @@
-// 3x3 convolution by Winograd's algorithm. A block of squares is transformed into the thread's
-// scratch, multiplied place by place with a strip of the filters, and transformed back.
+// 3x3 convolution by Winograd's algorithm, in three phases: transform tiles of the input; for each
+// tile position, multiply the transformed tiles by that position's weights; and transform the
+// products back into tiles of the output. Output channels are handled in strips.
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -15,12 +17,13 @@
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
 namespace {
 
-// The weights are packed as [strip][place], in the order of their use.
+// The weights are packed as [strip][tile position], which is the order in which they are used.
 struct WinogradPlan {
   WinogradPlan(Isa isa, int64_t side, const Shape& weights)
       : isa(isa),
@@ -48,6 +51,9 @@ struct WinogradPlan {
   GemmStrips strips;
 };
 
+// With many tiles, each thread takes blocks of tiles through all three phases in its own scratch.
+// With few, that gives few items, each of which reads all the weights. Then each phase is a loop of
+// its own, and the threads divide the weights by strip and tile position.
 class BoundWinograd final : public BoundAlgorithm {
  public:
   BoundWinograd(const WinogradPlan& plan, const NodeView& node)
@@ -59,39 +65,48 @@ class BoundWinograd final : public BoundAlgorithm {
         tiles_down_(DivideUp(height_.output, plan.side)),
         tiles_(node.input_shape(kLayerInput).front() * tiles_down_ * tiles_across_),
         tile_ns_(plan.tile_ns()),
-        inputs_(plan.channels, std::min(tiles_, kBlockTiles)),
-        products_(plan.strips.width(), std::min(tiles_, kBlockTiles)) {
+        by_phases_(tiles_ > 0 &&
+                   (has_large_weights() ? tiles_ < kLeastFusedItems * kLargeItemTiles
+                                        : tiles_ < kPhaseTiles && plan.strips.count() > 1)),
+        block_tiles_(std::min(
+            tiles_, by_phases_ ? EvenPiece(tiles_, kPhaseTiles, /*grain=*/6) : kFusedTiles)),
+        inputs_(plan.channels, block_tiles_),
+        products_(plan.strips.width(), block_tiles_) {
     may_overwrite_residual = true;
+    if (by_phases_) scratch_floats = ScratchFloats(plan.strips.count());
   }
 
   void Run(KernelContext& context, const float* packed) const override {
-    const float* input = context.input(kLayerInput).data<float>();
-    const Epilogue out = Epilogue::OfLayer(context, activation_);
-    // Sharing out the strips repeats the input's transform, but not the reading of the weights.
-    const int64_t strips = plan_.strips.count();
-    const bool by_strips = strips > 1 && tiles_ < 2 * kBlockTiles;
-    // Few squares do not pay for a pass over weights that overflow the cache.
-    const int64_t item_tiles = plan_.packed_size() > kCachedWeights ? 24 : 8;
-    const int64_t items = by_strips ? strips : DivideUp(tiles_, item_tiles);
-    context.ParallelForWithScratch(
-        items, tile_ns_ * static_cast<double>(tiles_) / static_cast<double>(items),
-        plan_.positions * (inputs_.position_stride + products_.position_stride) * sizeof(float),
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
-          const Range tiles = by_strips
-                                  ? Range{0, tiles_}
-                                  : Range{begin * item_tiles, std::min(end * item_tiles, tiles_)};
-          Convolve(tiles, by_strips ? Range{begin, end} : Range{0, strips}, input, packed, out,
-                   reinterpret_cast<float*>(scratch));
-        });
+    const Arguments arguments = {context.input(kLayerInput).data<float>(), packed,
+                                 Epilogue::OfLayer(context, activation_)};
+    if (by_phases_) {
+      for (int64_t first = 0; first < tiles_; first += block_tiles_) {
+        RunPhases(context, arguments, first, std::min(block_tiles_, tiles_ - first));
+      }
+      return;
+    }
+    WorkGrid(tiles_, 1, FusedItemTiles())
+        .ParallelFor(context, tile_ns_ * static_cast<double>(tiles_),
+                     ScratchFloats(1) * sizeof(float), [&](Range tiles, Range, std::byte* scratch) {
+                       RunFused(arguments, tiles, reinterpret_cast<float*>(scratch));
+                     });
   }
 
  private:
-  using Range = WindowAxis::Range;
+  // The most tiles in a block, when the phases are fused and when they are not.
+  static constexpr int64_t kFusedTiles = 32;
+  static constexpr int64_t kPhaseTiles = 64;
+  static constexpr int64_t kTileGrain = 4;
+  static constexpr int64_t kLargeItemTiles = 24;
+  static constexpr int64_t kLeastFusedItems = 32;
 
-  static constexpr int64_t kCachedWeights = 256 * 1024;
-  static constexpr int64_t kBlockTiles = 32;
+  struct Arguments {
+    const float* input;
+    const float* packed;
+    Epilogue out;
+  };
 
-  // Scratch as [place][square][channel].
+  // Transformed values in scratch, as [tile position][tile][channel].
   struct PositionLayout {
     PositionLayout(int64_t channels, int64_t tiles)
         : stride(RoundUp(channels, 16)), position_stride(InOddCacheLines(tiles * stride)) {}
@@ -100,6 +115,7 @@ class BoundWinograd final : public BoundAlgorithm {
     int64_t position_stride;
   };
 
+  // A tile's first output pixel.
   struct Corner {
     int64_t image;
     int64_t y;
@@ -111,31 +127,91 @@ class BoundWinograd final : public BoundAlgorithm {
     return {line / tiles_down_, line % tiles_down_ * plan_.side, tile % tiles_across_ * plan_.side};
   }
 
-  void Convolve(Range tiles, Range strips, const float* input, const float* packed,
-                const Epilogue& out, float* inputs) const {
-    float* products = inputs + plan_.positions * inputs_.position_stride;
-    const int64_t block = EvenPiece(tiles.size(), kBlockTiles, /*grain=*/4);
+  bool has_large_weights() const { return plan_.packed_size() > 256 * 1024; }
+
+  // Each block makes a product for every tile position, and fetches the weights again if they
+  // overflow the cache. An item has enough tiles to repay that.
+  int64_t FusedItemTiles() const {
+    if (has_large_weights()) return kLargeItemTiles;
+    return tile_ns_ < 1500 ? 2 * kTileGrain : kTileGrain;
+  }
+
+  // The scratch has a block's transformed inputs, and then its products for so many strips.
+  int64_t ScratchFloats(int64_t strips) const {
+    return plan_.positions * (inputs_.position_stride + strips * products_.position_stride);
+  }
+
+  void RunFused(const Arguments& arguments, Range tiles, float* inputs) const {
+    float* products = inputs + ScratchFloats(0);
+    const int64_t block = EvenPiece(tiles.size(), kFusedTiles, kTileGrain);
     for (int64_t first = tiles.begin; first < tiles.end; first += block) {
       const int64_t count = std::min(block, tiles.end - first);
       for (int64_t i = 0; i < count; ++i) {
-        TransformInput(CornerOf(first + i), input, inputs + i * inputs_.stride);
+        TransformInput(first + i, {0, plan_.channels}, arguments.input,
+                       inputs + i * inputs_.stride);
       }
-      for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-        const Gemm& gemm = plan_.strips.gemm(strip);
+      for (int64_t strip = 0; strip < plan_.strips.count(); ++strip) {
         for (int64_t position = 0; position < plan_.positions; ++position) {
-          gemm.Multiply({inputs + position * inputs_.position_stride, count, inputs_.stride},
-                        packed + plan_.StripOffset(strip) + position * gemm.packed_size(),
-                        {products + position * products_.position_stride, products_.stride});
+          Multiply(arguments, strip, position, {0, count}, inputs, products);
         }
         for (int64_t i = 0; i < count; ++i) {
-          TransformOutput(CornerOf(first + i), products + i * products_.stride, gemm.N(),
-                          out.At(0, strip * plan_.strips.width()));
+          TransformOutput(first + i, strip, products + i * products_.stride, arguments.out);
         }
       }
     }
   }
 
-  void TransformInput(Corner corner, const float* input, float* positions) const {
+  // The last two loops both go strip by strip, so a thread mostly transforms its own products.
+  void RunPhases(KernelContext& context, const Arguments& arguments, int64_t first,
+                 int64_t count) const {
+    auto* inputs = reinterpret_cast<float*>(context.scratch());
+    const auto products_of = [&](int64_t strip) { return inputs + ScratchFloats(strip); };
+    const auto transform_ns = [&](int64_t channels) {
+      return kWinogradTransformNs * static_cast<double>(count * plan_.positions * channels);
+    };
+
+    const AxisParts channels = {plan_.channels, /*part_size=*/64};
+    WorkGrid(count, channels.count())
+        .ParallelFor(context, transform_ns(plan_.channels), [&](Range tiles, Range parts) {
+          for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+            TransformInput(first + i, channels.Span(parts), arguments.input,
+                           inputs + i * inputs_.stride);
+          }
+        });
+
+    const int64_t strips = plan_.strips.count();
+    WorkGrid(count, strips * plan_.positions, plan_.strips.gemm(0).tile_rows(), WorkGrid::kOneBand)
+        .ParallelFor(
+            context, tile_ns_ * static_cast<double>(count), [&](Range tiles, Range columns) {
+              for (int64_t i = columns.begin; i < columns.end; ++i) {
+                const int64_t strip = i / plan_.positions;
+                Multiply(arguments, strip, i % plan_.positions, tiles, inputs, products_of(strip));
+              }
+            });
+
+    WorkGrid(count, strips, 1, WorkGrid::kOneBand)
+        .ParallelFor(context, transform_ns(plan_.output_channels), [&](Range tiles, Range columns) {
+          for (int64_t strip = columns.begin; strip < columns.end; ++strip) {
+            for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+              TransformOutput(first + i, strip, products_of(strip) + i * products_.stride,
+                              arguments.out);
+            }
+          }
+        });
+  }
+
+  // `tiles` counts from the start of the block.
+  void Multiply(const Arguments& arguments, int64_t strip, int64_t position, Range tiles,
+                const float* inputs, float* products) const {
+    const Gemm& gemm = plan_.strips.gemm(strip);
+    gemm.Multiply({inputs + position * inputs_.position_stride, tiles.end, inputs_.stride}, tiles,
+                  arguments.packed + plan_.StripOffset(strip) + position * gemm.packed_size(),
+                  {0, gemm.panels()},
+                  {products + position * products_.position_stride, products_.stride});
+  }
+
+  void TransformInput(int64_t tile, Range channels, const float* input, float* positions) const {
+    const Corner corner = CornerOf(tile);
     const int64_t y = height_.Source(corner.y, 0);
     const int64_t x = width_.Source(corner.x, 0);
     const auto inside = [&](int64_t first, int64_t size) {
@@ -144,25 +220,29 @@ class BoundWinograd final : public BoundAlgorithm {
     };
     plan_.transforms->transform_input(
         {.image = input,
-         .corner = ((corner.image * height_.input + y) * width_.input + x) * plan_.channels,
+         .corner = ((corner.image * height_.input + y) * width_.input + x) * plan_.channels +
+                   channels.begin,
          .line_stride = width_.input * plan_.channels,
-         .channels = plan_.channels,
+         .pixel_stride = plan_.channels,
+         .channels = channels.size(),
          .lines = inside(y, height_.input),
          .columns = inside(x, width_.input)},
-        positions, inputs_.position_stride);
+        positions + channels.begin, inputs_.position_stride);
   }
 
-  void TransformOutput(Corner corner, const float* positions, int64_t output_channels,
+  void TransformOutput(int64_t tile, int64_t strip, const float* positions,
                        const Epilogue& out) const {
-    const WinogradOutput tile = {
-        .out = out.At((corner.image * height_.output + corner.y) * width_.output + corner.x, 0),
+    const Corner corner = CornerOf(tile);
+    const WinogradOutput to = {
+        .out = out.At((corner.image * height_.output + corner.y) * width_.output + corner.x,
+                      strip * plan_.strips.width()),
         .width = width_.output,
         .lines = std::min(plan_.side, height_.output - corner.y),
         .columns = std::min(plan_.side, width_.output - corner.x),
-        .channels = output_channels};
-    plan_.transforms->transform_output(positions, products_.position_stride, tile);
-    for (int64_t y = 0; out.NeedsSecondPass() && y < tile.lines; ++y) {
-      FinishActivation(plan_.isa, tile.out.At(y * tile.width, 0), tile.columns, output_channels);
+        .channels = plan_.strips.gemm(strip).N()};
+    plan_.transforms->transform_output(positions, products_.position_stride, to);
+    for (int64_t y = 0; out.NeedsSecondPass() && y < to.lines; ++y) {
+      FinishActivation(plan_.isa, to.out.At(y * to.width, 0), to.columns, to.channels);
     }
   }
 
@@ -174,6 +254,8 @@ class BoundWinograd final : public BoundAlgorithm {
   int64_t tiles_down_;
   int64_t tiles_;
   double tile_ns_;
+  bool by_phases_;
+  int64_t block_tiles_;
   PositionLayout inputs_;
   PositionLayout products_;
 };
@@ -186,18 +268,19 @@ class Winograd final : public LayerAlgorithm {
   std::string layout() const override { return Cat("Winograd ", plan_.side); }
   int64_t packed_size() const override { return plan_.packed_size(); }
 
-  // The transform is the same for every weight, so it may as well come after the packing.
+  // The nine taps are packed first and then transformed in place. That order works because the
+  // transform treats every pair of channels alike.
   void Pack(WeightsOf weights, float* packed) const override {
     const int64_t filter_size = 9 * plan_.channels;
     for (int64_t strip = 0; strip < plan_.strips.count(); ++strip) {
       const Gemm& gemm = plan_.strips.gemm(strip);
-      const float* output_channels =
-          weights(kLayerWeights) + strip * plan_.strips.width() * filter_size;
+      const float* filters = weights(kLayerWeights) + strip * plan_.strips.width() * filter_size;
       float* positions = packed + plan_.StripOffset(strip);
       for (int64_t tap = 0; tap < 9; ++tap) {
         float* position = positions + tap * gemm.packed_size();
-        std::fill_n(position + gemm.packed_size() - 16, 16, 0.f);  // Alignment that packing skips.
-        gemm.PackColumns(output_channels + tap * plan_.channels, filter_size, position);
+        // Packing does not write the padding at the end, but the transform reads it.
+        std::fill_n(position + gemm.packed_size() - 16, 16, 0.f);
+        gemm.PackColumns(filters + tap * plan_.channels, filter_size, position);
       }
       plan_.transforms->transform_weights(positions, gemm.packed_size());
     }

@@ -199,9 +199,10 @@ void TransformInput(const WinogradInput& tile, float* positions, int64_t positio
   for (int64_t channel = 0; channel < in.channels; channel += kFloatLanes) {
     const FirstLanes lanes(in.channels - channel);
     const auto load = [&](int y, int x) TROUPE_VECTOR_LAMBDA {
-      const float* pixel = in.image + (in.corner + y * in.line_stride + x * in.channels + channel);
+      const float* pixel =
+          in.image + (in.corner + y * in.line_stride + x * in.pixel_stride + channel);
       // The hardware prefetcher cannot follow this many interleaved streams.
-      if (y >= 2 && x >= 2) Prefetch(pixel, kPixelsAhead * in.channels);
+      if (y >= 2 && x >= 2) Prefetch(pixel, kPixelsAhead * in.pixel_stride);
       return InRegister(lanes.Load(pixel));
     };
     const auto load_or_pad = [&](int y, int x) TROUPE_VECTOR_LAMBDA {

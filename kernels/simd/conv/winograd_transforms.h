@@ -18,7 +18,8 @@ struct WinogradInput {
   const float* image;
   int64_t corner;  // The offset of its first pixel, which may be in the padding.
   int64_t line_stride;
-  int64_t channels;
+  int64_t pixel_stride;
+  int64_t channels;  // How many to transform.
   // The lines and columns that are not padding, counted from the corner.
   WindowAxis::Range lines;
   WindowAxis::Range columns;

@@ -57,8 +57,7 @@ namespace troupe::simd {
 
 HWY_EXPORT(ActivateRows);
 
-void FinishActivation(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns) {
-  if (!epilogue.NeedsSecondPass()) return;
+void ApplySecondPass(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns) {
   const bool dense = epilogue.stride == columns;
   TROUPE_FOR_ISA(isa, ActivateRows)(epilogue, dense ? 1 : rows, dense ? rows * columns : columns);
 }

@@ -51,9 +51,13 @@ struct Epilogue {
   const float* slopes = nullptr;  // For kPRelu: one for each column.
 };
 
-// Applies the activation in place if the tiles have not. Call it while the outputs are still in the
-// cache.
-void FinishActivation(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns);
+// Applies an activation that NeedsSecondPass, in place.
+void ApplySecondPass(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns);
+
+// Applies the activation if the tiles have not. Call it while the outputs are still in the cache.
+inline void FinishActivation(Isa isa, const Epilogue& epilogue, int64_t rows, int64_t columns) {
+  if (epilogue.NeedsSecondPass()) ApplySecondPass(isa, epilogue, rows, columns);
+}
 
 }  // namespace troupe::simd
 

@@ -14,6 +14,8 @@ namespace {
 // together.
 constexpr int64_t kMaxBlockK = 768;
 constexpr int64_t kRowBlockFloats = 64 * 1024;
+// Sliding rows overlap, so each takes only one more float of the cache.
+constexpr int64_t kSlidingBlockRows = 512 * kRowGrain;
 constexpr int64_t kMaxPanelWidth = 128;
 
 constexpr double kMultiplyAddNs = 0.17;  // For one vector.
@@ -57,6 +59,7 @@ Gemm Gemm::ForOneRow() const {
 Gemm Gemm::ForSlidingRows() const {
   Gemm gemm = *this;
   gemm.Use(tiles_->for_sliding_rows);
+  gemm.block_rows_ = kSlidingBlockRows;
   return gemm;
 }
 
@@ -66,9 +69,12 @@ void Gemm::Use(const GemmTiling& tiling) {
   const int64_t vectors = DivideUp(n_, tiling.vector_columns);
   panel_width_ = EvenPiece(vectors, tiling.max_vectors) * tiling.vector_columns;
   panels_ = DivideUp(n_, panel_width_);
+  block_rows_ = std::clamp<int64_t>(kRowBlockFloats / K() / kRowGrain, 2, 8) * kRowGrain;
   row_ns_ = kMultiplyAddNs * tiling.cost(segments_, segment_size_, n_) +
             kStoreNs * static_cast<double>(n_);
 }
+
+int64_t Gemm::tile_rows() const { return tiling_->rows(panel_width_ / tiling_->vector_columns); }
 
 int64_t Gemm::ColumnsOf(int64_t panel) const {
   return std::min(panel_width_, n_ - panel * panel_width_);
@@ -148,7 +154,7 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
                          const Epilogue& out, int64_t panel) const {
   static constexpr int64_t kOneSegment[] = {0};
   const int64_t* segment_offsets = a.segment_offsets != nullptr ? a.segment_offsets : kOneSegment;
-  const Epilogue whole = out.At(first_row, panel * panel_width_);
+
   PanelProduct product = {a,
                           first_row,
                           rows,
@@ -156,11 +162,11 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
                           segment_size_,
                           packed + PanelOffset(panel),
                           ColumnsOf(panel),
-                          whole};
+                          out.At(first_row, panel * panel_width_)};
   product.a.segment_offsets = segment_offsets;
   if (tiling_->group > 1 || (K() <= kMaxBlockK && a.skipped_segments == 0)) {
     tiling_->multiply(product);
-    return FinishActivation(isa_, whole, rows, product.columns);
+    return FinishActivation(isa_, product.out, rows, product.columns);
   }
 
   // K is processed in blocks, each of which is part of a long segment or several short ones.
@@ -168,6 +174,7 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
   const int64_t block_size = EvenPiece(segment_size_, kMaxBlockK);
   const int64_t block_segments =
       EvenPiece(segments_, block_size < segment_size_ ? 1 : kMaxBlockK / segment_size_);
+  const Epilogue whole = product.out;
   const float* const panel_start = product.panel;
   const auto is_skipped = [&](int64_t segment) {
     return segment < 64 && (a.skipped_segments >> segment & 1) != 0;
@@ -196,28 +203,13 @@ void Gemm::MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, con
   FinishActivation(isa_, whole, rows, product.columns);
 }
 
-void Gemm::MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, const float* packed,
-                        const Epilogue& out, int64_t first_panel, int64_t end_panel) const {
-  const int64_t count = end_row - first_row;
-  const int64_t block =
-      count <= 2 * kRowGrain || tiling_ == &tiles_->for_sliding_rows
-          ? count
-          : EvenPiece(count, std::clamp(kRowBlockFloats / K(), 2 * kRowGrain, 8 * kRowGrain),
-                      kRowGrain);
-  for (int64_t row = first_row; row < end_row; row += block) {
-    for (int64_t panel = first_panel; panel < end_panel; ++panel) {
-      MultiplyBlock(a, row, std::min(block, end_row - row), packed, out, panel);
+void Gemm::Multiply(const GemmRows& a, Range rows, const float* packed, Range panels,
+                    const Epilogue& out) const {
+  ForEachRowBlock(rows.begin, rows.end, block_rows_, [&](int64_t begin, int64_t end) {
+    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+      MultiplyBlock(a, begin, end - begin, packed, out, panel);
     }
-  }
-}
-
-void Gemm::MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out,
-                          int64_t begin, int64_t end) const {
-  MultiplyRows(a, 0, a.count, packed, out, begin, end);
-}
-
-void Gemm::Multiply(const GemmRows& a, const float* packed, const Epilogue& out) const {
-  MultiplyPanels(a, packed, out, 0, panels());
+  });
 }
 
 void Gemm::MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const {
@@ -227,39 +219,9 @@ void Gemm::MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilog
   FinishActivation(isa_, out, a.count, n_);
 }
 
-// An operand that overflows the second-level cache has to be fetched again for each pass.
-int64_t Gemm::RowsPerPass(int64_t rows) const {
-  constexpr int64_t kEnoughPieces = 8;
-  if (packed_size() < 2 * kRowBlockFloats) return kRowGrain;
-  return std::clamp<int64_t>(rows / kEnoughPieces / kRowGrain, 1, 4) * kRowGrain;
-}
-
 // Skipping splits K into blocks, so it needs a tiling whose sums can pass through the output.
 bool Gemm::CanSkipSegments() const {
   return segments_ <= 64 && tiling_->group == 1 && tiling_ != &tiles_->for_sliding_rows;
-}
-
-// Each thread reads all of the operand that is not shared out, so that should be the smaller one.
-bool Gemm::PrefersPanels(int64_t rows) const {
-  return tiling_->group == 1 && panels() > 1 && rows < n_ && (panels() >= 4 || rows <= kRowGrain);
-}
-
-void Gemm::Multiply(Context& context, const GemmRows& a, const float* packed,
-                    const Epilogue& out) const {
-  if (PrefersPanels(a.count)) {
-    // With fewer rows the time goes to reading the weights.
-    const auto rows = static_cast<double>(std::max<int64_t>(a.count, 4));
-    context.ParallelFor(
-        panels(), row_ns() * rows / static_cast<double>(panels()),
-        [&](int64_t begin, int64_t end) { MultiplyPanels(a, packed, out, begin, end); });
-    return;
-  }
-  const int64_t grain = RowsPerPass(a.count);
-  context.ParallelFor(DivideUp(a.count, grain), row_ns() * static_cast<double>(grain),
-                      [&](int64_t begin, int64_t end) {
-                        MultiplyRows(a, begin * grain, std::min(end * grain, a.count), packed, out,
-                                     0, panels());
-                      });
 }
 
 }  // namespace troupe::simd

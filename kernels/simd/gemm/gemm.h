@@ -19,7 +19,7 @@
 #include "absl/functional/function_ref.h"
 #include "kernels/common/isa.h"
 #include "kernels/simd/gemm/epilogue.h"
-#include "troupe/context.h"
+#include "kernels/simd/tiling/work_grid.h"
 
 namespace troupe::simd {
 
@@ -69,6 +69,10 @@ class Gemm {
   int64_t N() const { return n_; }
   int64_t panels() const { return panels_; }
   int64_t panel_width() const { return panel_width_; }
+  // The height of the register tiles.
+  int64_t tile_rows() const;
+  // How many rows stay in the cache while they are multiplied by one panel after another.
+  int64_t block_rows() const { return block_rows_; }
   // A rough time for one row.
   double row_ns() const { return row_ns_; }
 
@@ -82,29 +86,22 @@ class Gemm {
   void PackColumns(const float* b, int64_t stride, float* packed) const;
   void PackColumns(absl::FunctionRef<const float*(int64_t)> column, float* packed) const;
 
-  // On the threads of `context`.
-  void Multiply(Context& context, const GemmRows& a, const float* packed,
+  // These work on the calling thread; FloatProduct uses them on many. The second computes only the
+  // given rows and panels, and ignores `a.count`. In both, `out` points at row 0 and column 0.
+  void Multiply(const GemmRows& a, const float* packed, const Epilogue& out) const {
+    Multiply(a, {0, a.count}, packed, {0, panels_}, out);
+  }
+  void Multiply(const GemmRows& a, Range rows, const float* packed, Range panels,
                 const Epilogue& out) const;
-  // On this thread: all columns, or those of the panels [begin, end).
-  void Multiply(const GemmRows& a, const float* packed, const Epilogue& out) const;
-  void MultiplyPanels(const GemmRows& a, const float* packed, const Epilogue& out, int64_t begin,
-                      int64_t end) const;
 
   // For up to this many rows, of one segment, MultiplyUnpacked is quicker than packing B.
   static constexpr int64_t kMaxRowsUnpacked = 2;
   void MultiplyUnpacked(const GemmRows& a, const GemmMatrix& b, const Epilogue& out) const;
 
+  // Whether GemmRows::skipped_segments may be used.
   bool CanSkipSegments() const;
 
-  // Whether threads had better share out the panels than so many rows.
-  bool PrefersPanels(int64_t rows) const;
-
-  // A multiple of the height of every tile.
-  static constexpr int64_t kRowGrain = 24;
-
  private:
-  // The fewest rows that are worth a pass over the packed operand, as a piece of `rows`.
-  int64_t RowsPerPass(int64_t rows) const;
   void Use(const GemmTiling& tiling);
   int64_t ColumnsOf(int64_t panel) const;
   int64_t PackedWidth(int64_t columns) const;
@@ -113,8 +110,6 @@ class Gemm {
                     float* packed) const;
   void MultiplyBlock(const GemmRows& a, int64_t first_row, int64_t rows, const float* packed,
                      const Epilogue& out, int64_t panel) const;
-  void MultiplyRows(const GemmRows& a, int64_t first_row, int64_t end_row, const float* packed,
-                    const Epilogue& out, int64_t first_panel, int64_t end_panel) const;
 
   Isa isa_;
   const GemmTiles* tiles_;
@@ -125,6 +120,7 @@ class Gemm {
   int64_t packed_segment_size_;
   int64_t panel_width_;
   int64_t panels_;
+  int64_t block_rows_;
   double row_ns_;
 };
 

@@ -293,15 +293,32 @@ void MultiplyPanel(const PanelProduct& product) {
   MultiplyWith<Tiles, kVectors>(product, DivideUp(product.columns * kGroup, kFloatLanes));
 }
 
+template <template <int> class Tiles, int kWidth>
+int64_t RowsOfTiles([[maybe_unused]] int64_t width) {
+  if constexpr (kWidth > 1) {
+    if (width < kWidth) return RowsOfTiles<Tiles, kWidth - 1>(width);
+  }
+  return Tiles<kWidth>::kFullRows;
+}
+
 template <template <int> class Tiles, int kGroup, int kVectors>
 constexpr GemmTiling TilingOf(double (*cost)(int64_t, int64_t, int64_t)) {
-  return {cost, MultiplyPanel<Tiles, kGroup, kVectors>, kGroup, kFloatLanes / kGroup, kVectors};
+  return {cost,
+          MultiplyPanel<Tiles, kGroup, kVectors>,
+          RowsOfTiles<Tiles, kVectors>,
+          kGroup,
+          kFloatLanes / kGroup,
+          kVectors};
 }
+
+constexpr int kSlidingVectors = 8;
+
+int64_t RowsOfSlidingTiles(int64_t /*width*/) { return kSlidingVectors * kFloatLanes; }
 
 // For a single column, and rows that start one float apart. Element k of neighbouring rows is then
 // contiguous, so each lane computes a different row.
 void MultiplySlidingRows(const PanelProduct& product) {
-  constexpr int kVectors = 8;
+  constexpr int kVectors = kSlidingVectors;
   const GemmRows& a = product.a;
   HWY_ALIGN float slopes[kFloatLanes];
   hn::Store(Splat(product.out.slopes != nullptr ? *product.out.slopes : 0), FloatTag(), slopes);
@@ -461,12 +478,13 @@ void Interleave(const float* const* columns, int64_t count, int64_t k_size, int6
 }
 
 const GemmTiles* TargetGemmTiles() {
-  static constexpr GemmTiles kTiles = {kTilings,
-                                       TilingOf<LoneRowTiles, 1, kMaxLoneRowVectors>(SinglesCost),
-                                       {SlidingCost, MultiplySlidingRows, 1, 1, 1},
-                                       MultiplyUnpacked,
-                                       CopyRows,
-                                       Interleave};
+  static constexpr GemmTiles kTiles = {
+      kTilings,
+      TilingOf<LoneRowTiles, 1, kMaxLoneRowVectors>(SinglesCost),
+      {SlidingCost, MultiplySlidingRows, RowsOfSlidingTiles, 1, 1, 1},
+      MultiplyUnpacked,
+      CopyRows,
+      Interleave};
   return &kTiles;
 }
 

@@ -31,6 +31,8 @@ struct GemmTiling {
   // shape.
   double (*cost)(int64_t segments, int64_t segment_size, int64_t columns);
   void (*multiply)(const PanelProduct&);
+  // The height of the tiles for a panel that is so many vectors wide.
+  int64_t (*rows)(int64_t vectors);
   int64_t group;
   int64_t vector_columns;
   int64_t max_vectors;

@@ -17,14 +17,15 @@ class BoundLayer final : public BoundKernel {
   BoundLayer(std::shared_ptr<const LayerAlgorithm> algorithm, const float* packed,
              const NodeView& node)
       : algorithm_(std::move(algorithm)), bound_(algorithm_->Bind(node)), packed_(packed) {
-    if (packed == nullptr) scratch_bytes = algorithm_->packed_size() * sizeof(float);
+    scratch_bytes = (bound_->scratch_floats + (packed == nullptr ? algorithm_->packed_size() : 0)) *
+                    sizeof(float);
     if (bound_->may_overwrite_residual) in_place_operands = Operands(kLayerResidual);
   }
 
   std::string_view name() const override { return algorithm_->name(); }
 
   absl::Status Run(KernelContext& context) const override {
-    auto* scratch = reinterpret_cast<float*>(context.scratch());
+    float* scratch = reinterpret_cast<float*>(context.scratch()) + bound_->scratch_floats;
     if (packed_ == nullptr) {
       algorithm_->Pack([&](LayerOperand w) { return context.input(w).data<float>(); }, scratch);
     }

@@ -24,6 +24,8 @@ class BoundAlgorithm {
   // Set this if each element of the residual is last read before the same element of the output is
   // written. The output may then reuse the residual's memory.
   bool may_overwrite_residual = false;
+  // How many floats Run uses at the start of the context's scratch; a multiple of 16.
+  int64_t scratch_floats = 0;
 };
 
 // One way to compute a layer, such as Winograd's. It depends only on the node's attributes and the

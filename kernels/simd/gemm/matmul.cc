@@ -1,4 +1,5 @@
-// MatMul: by one constant matrix, which is packed ahead, or by any others, packed as they are used.
+// MatMul. A right operand that is one constant matrix is packed ahead of time. Any other is packed
+// strip by strip, as it is used.
 #include "kernels/simd/gemm/matmul.h"
 
 #include <algorithm>
@@ -11,10 +12,12 @@
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
+#include "kernels/simd/gemm/float_product.h"
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -23,20 +26,18 @@ namespace {
 class BoundDense final : public BoundAlgorithm {
  public:
   BoundDense(const Gemm& gemm, const NodeView& node)
-      : gemm_(gemm),
-        rows_(Product(node.input_shape(kLayerInput)) / gemm.K()),
+      : product_(gemm, Product(node.input_shape(kLayerInput)) / gemm.K(), gemm.K()),
         activation_(Activation::Of(node.attributes())) {
     may_overwrite_residual = true;
   }
 
   void Run(KernelContext& context, const float* packed) const override {
-    gemm_.Multiply(context, {context.input(kLayerInput).data<float>(), rows_, gemm_.K()}, packed,
-                   Epilogue::OfLayer(context, activation_));
+    product_.Run(context, context.input(kLayerInput).data<float>(), packed,
+                 Epilogue::OfLayer(context, activation_));
   }
 
  private:
-  Gemm gemm_;
-  int64_t rows_;
+  FloatProduct product_;
   Activation activation_;
 };
 
@@ -63,8 +64,8 @@ class Dense final : public LayerAlgorithm {
   bool by_columns_;
 };
 
-// An item of work is a block of rows times a strip of columns. Each thread packs the strips that it
-// needs, so they are in its own cache.
+// Threads divide the strips of all right matrices, and if those are few, also the rows. Each thread
+// packs the strips that it needs, so they are in its own cache.
 class BoundBatchedMatMul final : public BoundKernel {
  public:
   BoundBatchedMatMul(Isa isa, MatMulShape shape, const Activation& activation)
@@ -73,9 +74,8 @@ class BoundBatchedMatMul final : public BoundKernel {
         strips_(isa, shape_.transpose_a ? 1 : shape_.depth, shape_.columns,
                 ReadsUnpacked(shape_) ? kUnpackedStripColumns : kStripFloats / shape_.depth,
                 shape_.transpose_a ? shape_.depth : 1),
-        block_rows_(EvenPiece(shape_.rows, 4 * Gemm::kRowGrain, Gemm::kRowGrain)),
-        blocks_(DivideUp(shape_.rows, block_rows_)) {
-    // A transposed row is as many runs as it has elements.
+        grid_(shape_.rows, Product(shape_.batch) * strips_.count(), kRowGrain, BandRows()) {
+    // The elements of a transposed row are not contiguous, so each is a segment of its own.
     for (int64_t k = 0; shape_.transpose_a && k < shape_.depth; ++k) {
       segment_offsets_.push_back(k * shape_.rows);
     }
@@ -86,36 +86,36 @@ class BoundBatchedMatMul final : public BoundKernel {
   absl::Status Run(KernelContext& context) const override {
     Epilogue out = Epilogue::OfLayer(context, activation_);
     out.stride = shape_.columns;
-    const auto rows = static_cast<double>(std::min(block_rows_, shape_.rows) + kRowsToPack);
+    const double total_ns = strips_.gemm(0).row_ns() *
+                            static_cast<double>(shape_.rows + kRowsToPack) *
+                            static_cast<double>(Product(shape_.batch) * strips_.count());
     const int64_t packed_floats =
         std::max(strips_.gemm(0).packed_size(), strips_.gemm(strips_.count() - 1).packed_size());
-    context.ParallelForWithScratch(
-        Product(shape_.batch) * strips_.count() * blocks_, strips_.gemm(0).row_ns() * rows,
-        ReadsUnpacked(shape_) ? 0 : packed_floats * sizeof(float),
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
-          while (begin < end) {
-            const int64_t first = begin % blocks_;
-            const int64_t count = std::min(blocks_ - first, end - begin);
-            MultiplyStrip(context, begin / blocks_, first * block_rows_,
-                          std::min((first + count) * block_rows_, shape_.rows), out,
-                          reinterpret_cast<float*>(scratch));
-            begin += count;
-          }
-        });
+    grid_.ParallelFor(context, total_ns, ReadsUnpacked(shape_) ? 0 : packed_floats * sizeof(float),
+                      [&](Range rows, Range strips, std::byte* scratch) {
+                        for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
+                          MultiplyStrip(context, strip, rows.begin, rows.end, out,
+                                        reinterpret_cast<float*>(scratch));
+                        }
+                      });
     return absl::OkStatus();
   }
 
  private:
-  // Packing costs about as much as multiplying so many rows.
+  // Packing a strip costs about as much as multiplying this many rows by it.
   static constexpr int64_t kRowsToPack = 8;
   static constexpr int64_t kStripFloats = 8 * 1024;
   static constexpr int64_t kUnpackedStripColumns = 256;
+
+  // A band of all rows packs each strip only once, but an item may then be a whole strip. With very
+  // many rows, that would take too long between checks for a deadline.
+  int64_t BandRows() const { return EvenPiece(shape_.rows, 32 * kRowGrain); }
 
   static bool ReadsUnpacked(const MatMulShape& shape) {
     return shape.rows <= Gemm::kMaxRowsUnpacked && !shape.transpose_a;
   }
 
-  // Matrices that meet the same right operand are one tall matrix.
+  // If all left matrices are multiplied by the same right one, they are treated as one tall matrix.
   static MatMulShape Flattened(MatMulShape shape) {
     if (Product(shape.b_batch) == 1 && !shape.transpose_a) {
       shape.rows *= Product(shape.batch);
@@ -124,7 +124,7 @@ class BoundBatchedMatMul final : public BoundKernel {
     return shape;
   }
 
-  // `strip` counts through all matrices.
+  // `strip` numbers the strips of all matrices together.
   void MultiplyStrip(const KernelContext& context, int64_t strip, int64_t first_row,
                      int64_t end_row, const Epilogue& out, float* packed) const {
     const int64_t matrix = strip / strips_.count();
@@ -152,8 +152,7 @@ class BoundBatchedMatMul final : public BoundKernel {
   MatMulShape shape_;
   Activation activation_;
   GemmStrips strips_;
-  int64_t block_rows_;
-  int64_t blocks_;
+  WorkGrid grid_;
   std::vector<int64_t> segment_offsets_;
 };
 

@@ -19,6 +19,7 @@
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -100,6 +101,7 @@ struct Int8DepthwiseLayout {
   int64_t segment;
 };
 
+// Threads divide pairs of output lines, and if those are few, also their columns.
 class BoundInt8Depthwise final : public BoundKernel {
  public:
   BoundInt8Depthwise(const Int8DepthwiseLayout& layout, const std::byte* packed,
@@ -110,8 +112,10 @@ class BoundInt8Depthwise final : public BoundKernel {
         height_(LinewiseWindowOf(node)[1]),
         width_(LinewiseWindowOf(node)[2]),
         pairs_(DivideUp(height_.output, 2)),
-        phase_pixels_(width_.output + (width_.extent() - 1) / width_.stride),
-        phase_bytes_(RoundUp(phase_pixels_ * layout.channels, 64) + 64),
+        columns_{width_.output, layout.segment / layout.channels},
+        grid_(images_ * pairs_, columns_.count()),
+        halo_pixels_((width_.extent() - 1) / width_.stride),
+        phase_bytes_(RoundUp((width_.output + halo_pixels_) * layout.channels, 64) + 64),
         ring_size_(height_.extent() + height_.stride),
         table_size_(layout.steps * layout.tiles->group) {
     for (int64_t tap = 0; tap < width_.size; ++tap) {
@@ -127,12 +131,12 @@ class BoundInt8Depthwise final : public BoundKernel {
     const int64_t blocks = DivideUp(width_.output * layout_.channels, layout_.tiles->block);
     const size_t bytes =
         ring_size_ * (line_bytes() + sizeof(int64_t)) + 2 * table_size_ * sizeof(uint8_t*);
-    context.ParallelForWithScratch(images_ * pairs_,
-                                   kStepNs * static_cast<double>(2 * blocks * (layout_.steps + 3)),
-                                   bytes, [&](int64_t begin, int64_t end, std::byte* scratch) {
-                                     ConvolvePairs(context.input(kLayerInput), begin, end, scratch,
-                                                   context.output(0).mutable_data<uint8_t>());
-                                   });
+    const double pair_ns = kStepNs * static_cast<double>(2 * blocks * (layout_.steps + 3));
+    grid_.ParallelFor(context, static_cast<double>(images_ * pairs_) * pair_ns, bytes,
+                      [&](Range pairs, Range parts, std::byte* scratch) {
+                        ConvolvePairs(context.input(kLayerInput), pairs, columns_.Span(parts),
+                                      scratch, context.output(0).mutable_data<uint8_t>());
+                      });
     return absl::OkStatus();
   }
 
@@ -148,7 +152,7 @@ class BoundInt8Depthwise final : public BoundKernel {
 
   int64_t line_bytes() const { return width_.stride * phase_bytes_; }
 
-  void ConvolvePairs(const Tensor& x, int64_t begin, int64_t end, std::byte* scratch,
+  void ConvolvePairs(const Tensor& x, Range pairs, Range columns, std::byte* scratch,
                      uint8_t* y) const {
     const LineRing ring = {reinterpret_cast<uint8_t*>(scratch),
                            reinterpret_cast<int64_t*>(scratch + ring_size_ * line_bytes())};
@@ -160,55 +164,60 @@ class BoundInt8Depthwise final : public BoundKernel {
                                 .steps = layout_.steps,
                                 .weights = packed_,
                                 .segment = layout_.segment,
-                                .length = width_.output * layout_.channels,
+                                .length = columns.size() * layout_.channels,
+                                .output_stride = width_.output * layout_.channels,
                                 .quantization = layout_.output};
-    for (int64_t pair = begin; pair < end; ++pair) {
+    for (int64_t pair = pairs.begin; pair < pairs.end; ++pair) {
       const int64_t image = pair / pairs_;
       const int64_t line = pair % pairs_ * 2;
-      if (pair == begin || line == 0) std::fill_n(ring.held, ring_size_, -1);
+      if (pair == pairs.begin || line == 0) std::fill_n(ring.held, ring_size_, -1);
       lines.count = std::min<int64_t>(2, height_.output - line);
       for (int64_t i = 0; i < lines.count; ++i) {
-        FindTaps(x, image, line + i, ring, tables + i * table_size_);
+        FindTaps(x, image, line + i, columns, ring, tables + i * table_size_);
       }
-      lines.output = y + (image * height_.output + line) * lines.length;
+      lines.output = y + (image * height_.output + line) * lines.output_stride +
+                     columns.begin * layout_.channels;
       layout_.tiles->convolve(lines);
     }
   }
 
-  void FindTaps(const Tensor& x, int64_t image, int64_t line, const LineRing& ring,
+  void FindTaps(const Tensor& x, int64_t image, int64_t line, Range columns, const LineRing& ring,
                 const uint8_t** table) const {
     for (int64_t tap = 0; tap < height_.size; ++tap) {
       const int64_t padded = height_.Source(line, tap) + height_.pad_begin;
       const int64_t entry = padded % ring_size_;
       uint8_t* staged = ring.lines + entry * line_bytes();
       if (std::exchange(ring.held[entry], padded) != padded) {
-        StageLine(x, image, padded - height_.pad_begin, staged);
+        StageLine(x, image, padded - height_.pad_begin, columns, staged);
       }
       for (const int64_t offset : tap_offsets_) *table++ = staged + offset;
     }
   }
 
-  void StageLine(const Tensor& x, int64_t image, int64_t line, uint8_t* to) const {
+  // Stages the part of an input line that the output `columns` read.
+  void StageLine(const Tensor& x, int64_t image, int64_t line, Range columns, uint8_t* to) const {
     const int64_t channels = layout_.channels;
     const auto zero = static_cast<uint8_t>(layout_.input.zero);
-    if (line < 0 || line >= height_.input) return void(std::memset(to, zero, line_bytes()));
+    const bool is_padding = line < 0 || line >= height_.input;
     const int64_t stride = width_.stride;
+    const int64_t left = width_.Source(columns.begin, 0);
+    const int64_t phase_pixels = columns.size() + halo_pixels_;
     for (int64_t phase = 0; phase < stride; ++phase, to += phase_bytes_) {
       const auto pixels_before = [&](int64_t column) {
-        return std::min(DivideUp(column + width_.pad_begin - phase, stride), phase_pixels_);
+        return std::clamp<int64_t>(DivideUp(column - left - phase, stride), 0, phase_pixels);
       };
       const int64_t first = pixels_before(0);
-      const int64_t last = pixels_before(width_.input);
+      const int64_t last = is_padding ? first : pixels_before(width_.input);
       if (first > 0) std::memset(to, zero, first * channels);
       if (first < last) {
-        const int64_t pixel = (image * height_.input + line) * width_.input + first * stride +
-                              phase - width_.pad_begin;
+        const int64_t pixel =
+            (image * height_.input + line) * width_.input + first * stride + phase + left;
         const int64_t joined = stride == 1 ? last - first : 1;
         layout_.tiles->stage(x.data<uint8_t>() + pixel * channels, x.data<uint8_t>() + x.size(),
                              stride * channels, stride == 1 ? 1 : last - first, joined * channels,
                              layout_.input.flip, to + first * channels);
       }
-      std::memset(to + last * channels, zero, (phase_pixels_ - last) * channels);
+      std::memset(to + last * channels, zero, (phase_pixels - last) * channels);
     }
   }
 
@@ -217,8 +226,10 @@ class BoundInt8Depthwise final : public BoundKernel {
   int64_t images_;
   WindowAxis height_;
   WindowAxis width_;
-  int64_t pairs_;  // The number of pairs of output lines in an image.
-  int64_t phase_pixels_;
+  int64_t pairs_;      // The number of pairs of output lines in an image.
+  AxisParts columns_;  // Each part fills whole vectors.
+  WorkGrid grid_;
+  int64_t halo_pixels_;  // How many more pixels a phase has than there are output columns.
   int64_t phase_bytes_;
   int64_t ring_size_;
   int64_t table_size_;

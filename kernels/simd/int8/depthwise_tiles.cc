@@ -76,8 +76,8 @@ HWY_INLINE void ConvolveInt8Block(const Int8DepthwiseLines& lines, const StepRou
                             hn::Load(FloatTag(), header + (4 * kLaneScales + v) * kFloatLanes),
                             hn::Load(FloatTag(), header + (4 * kLaneShifts + v) * kFloatLanes));
     }
-    StoreSomeBytes(rounder.Interleaved(steps), ByteTag(), lines.output + line * lines.length + at,
-                   count);
+    StoreSomeBytes(rounder.Interleaved(steps), ByteTag(),
+                   lines.output + line * lines.output_stride + at, count);
   }
 }
 

@@ -34,8 +34,9 @@ struct Int8DepthwiseLines {
   // For each block of a segment: four vectors for each LaneHeader, then four for each step.
   const std::byte* weights;
   int64_t segment;  // The number of output bytes after which the weights repeat.
-  int64_t length;
+  int64_t length;   // The bytes to compute on each line.
   uint8_t* output;
+  int64_t output_stride;
   Int8Output quantization;
 };
 

@@ -315,11 +315,16 @@ class Int8Tile {
   Sums sums_[kRows][kVectors];
 };
 
+template <class Arithmetic>
+constexpr int64_t Int8TileRows(int64_t vectors) {
+  const int64_t most =
+      std::min<int64_t>(kHas32Registers ? 24 / vectors : Arithmetic::kRowsIn16Registers, 8);
+  return most / Arithmetic::kLimbs * Arithmetic::kLimbs;
+}
+
 template <class Arithmetic, int kVectors>
 void MultiplyInt8Tiles(const Int8PanelProduct& product) {
-  constexpr int kMost =
-      std::min(kHas32Registers ? 24 / kVectors : Arithmetic::kRowsIn16Registers, 8);
-  constexpr int kRows = kMost / Arithmetic::kLimbs * Arithmetic::kLimbs;
+  constexpr int kRows = Int8TileRows<Arithmetic>(kVectors);
   const int64_t count = product.rows.count;
   int64_t row = 0;
   for (; row + kRows <= count; row += kRows) {
@@ -428,6 +433,7 @@ constexpr Int8GemmTiles kTilesOf = {kGroupOf<Arithmetic>,
                                     Arithmetic::kLimbs,
                                     kFloatLanes,
                                     kMaxInt8Vectors,
+                                    Int8TileRows<Arithmetic>,
                                     MultiplyInt8Panel<Arithmetic>,
                                     StageElements<typename Arithmetic::Element>,
                                     kSplit,

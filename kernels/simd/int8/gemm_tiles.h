@@ -78,6 +78,8 @@ struct Int8GemmTiles {
   int64_t limbs;  // 1 or 3.
   int64_t vector_columns;
   int64_t max_vectors;
+  // The height of the tiles, limbs included, for a panel that is so many vectors wide.
+  int64_t (*rows)(int64_t vectors);
   void (*multiply)(const Int8PanelProduct&);
   // Converts input to the tiles' element type: writes `before` elements of padding, `count` from
   // the input, and `after` of padding. It may write up to one vector past the end.

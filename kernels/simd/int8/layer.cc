@@ -13,7 +13,7 @@
 #include "graph/base/dims.h"
 #include "graph/ops/layers/fused_quantized.h"
 #include "graph/ops/layers/linear.h"
-#include "kernels/simd/int8/gemm.h"
+#include "kernels/simd/int8/product.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
 #include "kernels/simd/tiling/pixel_blocks.h"
@@ -31,7 +31,7 @@ Scaled ScaledOf(const NodeView& node) {
   return node.node().Is(OpId::kQuantizedFusedMatMul) ? Scaled::kEachRow : Scaled::kEachImage;
 }
 
-Int8Gemm Int8GemmOf(Isa isa, const Int8Panels& panels, const NodeView& node) {
+Int8Product Int8ProductOf(Isa isa, const Int8Panels& panels, const NodeView& node) {
   const DType x = node.input(kLayerInput).dtype;
   if (node.node().Is(OpId::kQuantizedFusedMatMul)) {
     return {isa, panels, x, Product(node.output_shape(0)) / panels.columns};
@@ -46,52 +46,51 @@ class BoundInt8Layer final : public BoundKernel {
   // is part of the packed weights.
   BoundInt8Layer(Isa isa, const Int8Panels& panels, const std::byte* packed,
                  const std::optional<Int8Input>& fixed_input, const NodeView& node)
-      : gemm_(Int8GemmOf(isa, panels, node)),
-        product_{.input = fixed_input.value_or(Int8Input(DType::kFloat32)),
-                 .packed = packed,
-                 .out = {.stride = panels.groups * panels.columns}},
+      : product_(Int8ProductOf(isa, panels, node)),
+        operands_{.input = fixed_input.value_or(Int8Input(DType::kFloat32)),
+                  .packed = packed,
+                  .out = {.stride = panels.groups * panels.columns}},
         activation_(Activation::Of(node.attributes())),
         scaled_(ScaledOf(node)) {
-    if (fixed_input) product_.quantization = Int8Output::Of(node.attributes());
-    scratch_bytes = gemm_.scratch_bytes();
+    if (fixed_input) operands_.quantization = Int8Output::Of(node.attributes());
   }
 
   std::string_view name() const override { return "int8 gemm"; }
 
   absl::Status Run(KernelContext& context) const override {
-    Int8Product product = product_;
-    product.x = context.input(kLayerInput).data<std::byte>();
+    Int8Operands operands = operands_;
+    operands.x = context.input(kLayerInput).data<std::byte>();
     if (context.output(0).dtype() != DType::kFloat32) {
-      product.bytes = context.output(0).mutable_data<uint8_t>();
+      operands.bytes = context.output(0).mutable_data<uint8_t>();
     } else {
-      product.out = Epilogue::OfLayer(context, activation_);
-      if (scaled_ == Scaled::kEachImage) return MultiplyEachImage(context, product);
+      operands.out = Epilogue::OfLayer(context, activation_);
+      if (scaled_ == Scaled::kEachImage) return MultiplyEachImage(context, operands);
       if (scaled_ == Scaled::kEachRow) {
-        product.row_zeros = context.input(kFirstZeroPoint).data<uint8_t>();
-        product.row_scales = context.input(kFirstScale).data<float>();
+        operands.row_zeros = context.input(kFirstZeroPoint).data<uint8_t>();
+        operands.row_scales = context.input(kFirstScale).data<float>();
       } else if (context.has_input(kFirstScale)) {
-        product.input = Int8Input(context, kLayerInput);
+        operands.input = Int8Input(context, kLayerInput);
       }
     }
-    gemm_.Multiply(context, product);
+    product_.Run(context, operands);
     return absl::OkStatus();
   }
 
  private:
-  absl::Status MultiplyEachImage(KernelContext& context, Int8Product product) const {
+  absl::Status MultiplyEachImage(KernelContext& context, Int8Operands operands) const {
     const int64_t images = context.input(kLayerInput).dim(0);
     for (int64_t image = 0; image < images; ++image) {
-      product.input.scale = context.input(kFirstScale).data<float>()[image];
-      product.input.zero = context.input(kFirstZeroPoint).data<uint8_t>()[image];
-      gemm_.Multiply(context, product);
-      product.x += context.input(kLayerInput).size() / images;
-      product.out = product.out.At(context.output(0).size() / images / product.out.stride, 0);
+      operands.input.scale = context.input(kFirstScale).data<float>()[image];
+      operands.input.zero = context.input(kFirstZeroPoint).data<uint8_t>()[image];
+      product_.Run(context, operands);
+      operands.x += context.input(kLayerInput).size() / images;
+      operands.out = operands.out.At(context.output(0).size() / images / operands.out.stride, 0);
     }
     return absl::OkStatus();
   }
 
-  Int8Gemm gemm_;
   Int8Product product_;
+  Int8Operands operands_;
   Activation activation_;
   Scaled scaled_;
 };

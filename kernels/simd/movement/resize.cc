@@ -13,6 +13,7 @@
 #include "kernels/simd/movement/gather.h"
 #include "kernels/simd/movement/movement.h"
 #include "kernels/simd/movement/short_copies.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/dispatch.h"
 #include "kernels/simd/vector/sizes.h"
 
@@ -102,6 +103,12 @@ struct ResizeImages {
   const ResampledAxis* across;
 };
 
+// Threads divide the rows of the result, and if those are few, also these parts of its columns.
+AxisParts ColumnPartsOf(const ResizeImages& x) {
+  constexpr int64_t kPartElements = 256;
+  return {x.across->to, DivideUp(kPartElements, x.channels)};
+}
+
 class NearestResize final : public BoundKernel {
  public:
   NearestResize(const ResizeImages& x, int64_t element_size)
@@ -111,7 +118,9 @@ class NearestResize final : public BoundKernel {
         pixel_bytes_(x.channels * element_size),
         from_row_bytes_(x.width * pixel_bytes_),
         from_image_bytes_(x.height * from_row_bytes_),
-        gather_(ChooseRowGatherer(pixel_bytes_)) {}
+        gather_(ChooseRowGatherer(pixel_bytes_)),
+        parts_(ColumnPartsOf(x)),
+        grid_(images_ * std::ssize(rows_), parts_.count()) {}
 
   std::string_view name() const override { return "nearest resize"; }
 
@@ -121,17 +130,19 @@ class NearestResize final : public BoundKernel {
     const int64_t height = std::ssize(rows_);
     const int64_t width = std::ssize(columns_);
     const int64_t row_bytes = width * pixel_bytes_;
-    const double row_ns = CopyNanoseconds(width, row_bytes);
-    context.ParallelFor(images_ * height, row_ns, [&](int64_t begin, int64_t end) {
+    const double total_ns =
+        static_cast<double>(images_ * height) * CopyNanoseconds(width, row_bytes);
+    grid_.ParallelFor(context, total_ns, [&](Range rows, Range parts) {
+      const Range columns = parts_.Span(parts);
       const std::byte* previous = nullptr;
-      for (int64_t row = begin; row < end; ++row) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
         const std::byte* from =
             x + row / height * from_image_bytes_ + rows_[row % height] * from_row_bytes_;
-        std::byte* to = y + row * row_bytes;
+        std::byte* to = y + row * row_bytes + columns.begin * pixel_bytes_;
         if (std::exchange(previous, from) == from) {
-          std::memcpy(to, to - row_bytes, row_bytes);
+          std::memcpy(to, to - row_bytes, columns.size() * pixel_bytes_);
         } else {
-          gather_(from, columns_.data(), width, pixel_bytes_, to);
+          gather_(from, columns_.data() + columns.begin, columns.size(), pixel_bytes_, to);
         }
       }
     });
@@ -152,6 +163,8 @@ class NearestResize final : public BoundKernel {
   int64_t from_row_bytes_;
   int64_t from_image_bytes_;
   GatherRows gather_;
+  AxisParts parts_;
+  WorkGrid grid_;
 };
 
 // Resamples rows of the operand to the new width, and then blends pairs of them. The last even and
@@ -170,7 +183,9 @@ class LinearResize final : public BoundKernel {
         from_length_(x.width * x.channels),
         length_(x.across->to * x.channels),
         blend_pixels_(TROUPE_FOR_ISA(isa, ChooseBlender)(channels_)),
-        blend_rows_(TROUPE_FOR_ISA(isa, ChooseBlender)(length_)) {}
+        blend_rows_(TROUPE_FOR_ISA(isa, ChooseBlender)(length_)),
+        parts_(ColumnPartsOf(x)),
+        grid_(images_ * std::ssize(rows_), parts_.count()) {}
 
   std::string_view name() const override { return "linear resize"; }
 
@@ -178,11 +193,13 @@ class LinearResize final : public BoundKernel {
     const auto* x = context.input(0).data<std::byte>();
     auto* y = context.output(0).mutable_data<std::byte>();
     const int64_t row_bytes = length_ * static_cast<int64_t>(sizeof(float));
-    context.ParallelForWithScratch(
-        images_ * std::ssize(rows_), CopyNanoseconds(2 * std::ssize(columns_), 2 * row_bytes),
+    grid_.ParallelFor(
+        context,
+        static_cast<double>(images_ * std::ssize(rows_)) *
+            CopyNanoseconds(2 * std::ssize(columns_), 2 * row_bytes),
         converters_ != nullptr ? 3 * row_bytes + from_length_ * sizeof(float) : 2 * row_bytes,
-        [&](int64_t begin, int64_t end, std::byte* scratch) {
-          MakeRows(x, begin, end, reinterpret_cast<float*>(scratch), y);
+        [&](Range rows, Range parts, std::byte* scratch) {
+          MakeRows(x, rows, parts_.Span(parts), reinterpret_cast<float*>(scratch), y);
         });
     return absl::OkStatus();
   }
@@ -200,37 +217,44 @@ class LinearResize final : public BoundKernel {
 
   // The scratch starts with the two row buffers. For integer tensors it has two more rows of
   // floats: the result before it is quantised, and a dequantised row of the operand.
-  void MakeRows(const std::byte* x, int64_t begin, int64_t end, float* buffers,
-                std::byte* y) const {
+  void MakeRows(const std::byte* x, Range rows, Range columns, float* buffers, std::byte* y) const {
+    const absl::Span<const Blend> blends(columns_.data() + columns.begin, columns.size());
+    const int64_t length = columns.size() * channels_;
+
     const auto stretch_into = [&](int64_t source, float* to) {
       const std::byte* from = x + source * from_length_ * element_bytes_;
-      if (converters_ != nullptr)
-        converters_->dequantize(from, from_length_, conversion_, buffers + 3 * length_);
-      blend_pixels_(
-          converters_ != nullptr ? buffers + 3 * length_ : reinterpret_cast<const float*>(from),
-          columns_, channels_, to);
+      if (converters_ == nullptr) {
+        return blend_pixels_(reinterpret_cast<const float*>(from), blends, channels_, to);
+      }
+      float* const source_floats = buffers + 3 * length_;
+      // Blends read pixels in increasing order, so these are all that they need.
+      const int64_t first = blends.front().low * channels_;
+      converters_->dequantize(from + first * element_bytes_,
+                              (blends.back().high + 1) * channels_ - first, conversion_,
+                              source_floats + first);
+      blend_pixels_(source_floats, blends, channels_, to);
     };
     int64_t held[2] = {-1, -1};
     const auto stretch = [&](int64_t source) {
       const auto buffer = static_cast<int32_t>(source % 2);
       if (std::exchange(held[buffer], source) != source)
-        stretch_into(source, buffers + buffer * length_);
+        stretch_into(source, buffers + buffer * length);
       return buffer;
     };
     const int64_t height = std::ssize(rows_);
-    for (int64_t row = begin; row < end; ++row) {
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t top = row / height * from_height_;
       const Blend& sources = rows_[row % height];
-      std::byte* result = y + row * length_ * element_bytes_;
+      std::byte* result = y + (row * length_ + columns.begin * channels_) * element_bytes_;
       float* to = converters_ != nullptr ? buffers + 2 * length_ : reinterpret_cast<float*>(result);
       if (sources.low == sources.high) {
         stretch_into(top + sources.low, to);
       } else {
         const Blend blend = {stretch(top + sources.low), stretch(top + sources.high),
                              sources.weight};
-        blend_rows_(buffers, {&blend, 1}, length_, to);
+        blend_rows_(buffers, {&blend, 1}, length, to);
       }
-      if (converters_ != nullptr) converters_->quantize(to, length_, conversion_, result);
+      if (converters_ != nullptr) converters_->quantize(to, length, conversion_, result);
     }
   }
 
@@ -246,6 +270,8 @@ class LinearResize final : public BoundKernel {
   int64_t length_;
   BlendSamples blend_pixels_;
   BlendSamples blend_rows_;
+  AxisParts parts_;
+  WorkGrid grid_;
 };
 
 }  // namespace

@@ -16,9 +16,10 @@ namespace {
 // thread writes one contiguous part of the output, and a cache line that several boxes write is
 // still cached when the next box reaches it.
 constexpr int64_t kBandBytes = int64_t{16} << 10;
+constexpr int64_t kItemsPerBand = 4;
 constexpr int64_t kLeastBytesPerBox = int64_t{2} << 10;
-// This limit keeps the product of a span count and a band index within int64.
-constexpr int64_t kMaxBands = INT64_MAX / kMaxTensorBytes;
+// This limit keeps the product of a span count and an item index within int64.
+constexpr int64_t kMaxItems = INT64_MAX / kMaxTensorBytes;
 // If a box has fewer spans than this, its long spans are cut into pieces so that threads can share
 // them.
 constexpr int64_t kEnoughSpans = 64;
@@ -108,14 +109,15 @@ class StridedCopy final : public BoundKernel {
       return absl::OkStatus();
     }
     const int64_t band_bytes = std::max(kBandBytes, std::ssize(boxes_) * kLeastBytesPerBox);
-    const int64_t bands = std::min(bytes_ / band_bytes + 1, kMaxBands);
-    const double band_ns = CopyNanoseconds(spans_, bytes_) / static_cast<double>(bands);
-    context.ParallelFor(bands, band_ns, [&](int64_t begin, int64_t end) {
-      const int64_t step = boxes_.size() == 1 ? end - begin : 1;
-      for (int64_t band = begin; band < end; band += step) {
+    const int64_t items = std::min(bytes_ / (band_bytes / kItemsPerBand) + 1, kMaxItems);
+    const double item_ns = CopyNanoseconds(spans_, bytes_) / static_cast<double>(items);
+    context.ParallelFor(items, item_ns, [&](int64_t begin, int64_t end) {
+      while (begin < end) {
+        const int64_t next = boxes_.size() == 1 ? end : std::min(begin + kItemsPerBand, end);
         for (const PlannedBox& box : boxes_) {
-          Move(context, box, box.spans * band / bands, box.spans * (band + step) / bands);
+          Move(context, box, box.spans * begin / items, box.spans * next / items);
         }
+        begin = next;
       }
     });
     return absl::OkStatus();

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/simd/movement/short_copies.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -166,7 +167,8 @@ TransposeMatrix ChooseForLanes(Matrix m) {
   return nullptr;
 }
 
-// The function that is returned also works on any strip of the matrix that is at least 32 long.
+// The function that is returned also works on any part of the matrix whose cut sides are at
+// least 32.
 TransposeMatrix ChooseTransposer(Matrix matrix, int64_t element_size) {
   if (element_size == 1) return ChooseForLanes<uint8_t>(matrix);
   if (element_size == 2) return ChooseForLanes<uint16_t>(matrix);
@@ -185,34 +187,35 @@ namespace {
 
 HWY_EXPORT(ChooseTransposer);
 
-// Transposes a batch of matrices. The parallel items are strips across the longer side of each. In
-// an image that side is the pixels, so a strip is a band of the image.
+// Transposes a batch of matrices. Threads divide strips across the longer side of each. In an image
+// that side is the pixels, so a strip is a band of the image. If strips are few, threads also
+// divide the shorter side.
 class TiledTranspose final : public BoundKernel {
  public:
   TiledTranspose(CopyBox batch, Matrix matrix, int64_t element_size, TransposeMatrix transpose)
       : batch_(std::move(batch)),
         matrix_(matrix),
         element_size_(element_size),
-        transpose_(transpose) {
-    const int64_t breadth = std::min(matrix.rows, matrix.columns);
-    length_ = std::max(matrix.rows, matrix.columns);
-    strip_ = std::max<int64_t>(2048 / breadth / 64, 1) * 64;
-    strips_ = std::max<int64_t>(length_ / strip_, 1);
-    const int64_t strip_bytes = length_ / strips_ * breadth * element_size;
-    strip_ns_ = CopyNanoseconds(4, 2 * strip_bytes);
-  }
+        transpose_(transpose),
+        shorter_{std::min(matrix.rows, matrix.columns), kLeastSide},
+        longer_{std::max(matrix.rows, matrix.columns),
+                std::max<int64_t>(kStripElements / shorter_.size / kLeastSide, 1) * kLeastSide},
+        strips_(longer_.count()),
+        grid_(CountSteps(batch_.axes) * strips_, shorter_.count()),
+        total_ns_(static_cast<double>(CountSteps(batch_.axes)) *
+                  CopyNanoseconds(4 * strips_, 2 * matrix.rows * matrix.columns * element_size)) {}
 
   std::string_view name() const override { return "tiled transpose"; }
 
   absl::Status Run(KernelContext& context) const override {
     const std::byte* from = context.input(0).data<std::byte>();
     auto* to = context.output(0).mutable_data<std::byte>();
-    const int64_t count = CountSteps(batch_.axes) * strips_;
-    context.ParallelFor(count, strip_ns_, [&](int64_t begin, int64_t end) {
-      AxisWalk walk(batch_.axes, begin / strips_);
-      for (int64_t strip = begin % strips_; begin < end; ++begin) {
-        MoveStrip(strip, from + (batch_.from + walk.from()) * element_size_,
-                  to + (batch_.to + walk.to()) * element_size_);
+    grid_.ParallelFor(context, total_ns_, [&](Range strips, Range parts) {
+      AxisWalk walk(batch_.axes, strips.begin / strips_);
+      for (int64_t i = strips.begin, strip = i % strips_; i < strips.end; ++i) {
+        Move(longer_.Span({strip, strip + 1}), shorter_.Span(parts),
+             from + (batch_.from + walk.from()) * element_size_,
+             to + (batch_.to + walk.to()) * element_size_);
         if (++strip < strips_) continue;
         strip = 0;
         walk.Next();
@@ -222,25 +225,28 @@ class TiledTranspose final : public BoundKernel {
   }
 
  private:
-  // The last strip takes the remainder too, so none is narrower than a tile.
-  void MoveStrip(int64_t strip, const std::byte* from, std::byte* to) const {
-    const int64_t first = strip * strip_;
-    const int64_t skipped = first * element_size_;
-    const bool tall = matrix_.rows > matrix_.columns;
-    Matrix part = matrix_;
-    (tall ? part.rows : part.columns) = strip + 1 == strips_ ? length_ - first : strip_;
-    transpose_(part, from + skipped * (tall ? part.from_stride : 1),
-               to + skipped * (tall ? 1 : part.to_stride));
+  static constexpr int64_t kLeastSide = 64;
+  static constexpr int64_t kStripElements = 2048;
+
+  // Transposes the part of one matrix that these ranges of its two sides select.
+  void Move(Range longer, Range shorter, const std::byte* from, std::byte* to) const {
+    const bool is_tall = matrix_.rows > matrix_.columns;
+    const Range rows = is_tall ? longer : shorter;
+    const Range columns = is_tall ? shorter : longer;
+    transpose_({rows.size(), columns.size(), matrix_.from_stride, matrix_.to_stride},
+               from + (rows.begin * matrix_.from_stride + columns.begin) * element_size_,
+               to + (columns.begin * matrix_.to_stride + rows.begin) * element_size_);
   }
 
   CopyBox batch_;
   Matrix matrix_;
   int64_t element_size_;
   TransposeMatrix transpose_;
-  int64_t length_;  // The length of the longer side.
-  int64_t strip_;
-  int64_t strips_;
-  double strip_ns_;
+  AxisParts shorter_;
+  AxisParts longer_;
+  int64_t strips_;  // In each matrix.
+  WorkGrid grid_;
+  double total_ns_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "graph/base/dims.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/dispatch.h"
 #include "kernels/simd/vector/sizes.h"
 
@@ -113,24 +114,27 @@ class BoundReduction final : public BoundKernel {
   void ReduceBands(Context& context, const float* x, const AroundAxes& shape, int64_t band_rows,
                    float divisor, float* y) const {
     const int64_t bands = DivideUp(shape.size, band_rows);
-    const int64_t tiles = DivideUp(shape.inner, kTileWidth);
-    const double tile_ns = 3 + 0.06 * band_rows * std::min(shape.inner, kTileWidth);
-    context.ParallelFor(shape.outer * bands * tiles, tile_ns, [&](int64_t begin, int64_t end) {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t band = item / tiles;
+    const AxisParts inner = {shape.inner, /*part_size=*/64};
+    const double total_ns = static_cast<double>(shape.outer * bands) *
+                            (3 + 0.06 * static_cast<double>(band_rows * shape.inner));
+    const auto reduce = [&](Range range, Range parts) {
+      const Range columns = inner.Span(parts);
+      for (int64_t band = range.begin; band < range.end; ++band) {
         const int64_t row = band % bands * band_rows;
         const int64_t rows = std::min(band_rows, shape.size - row);
-        const int64_t column = item % tiles * kTileWidth;
-        const float* from = x + (band / bands * shape.size + row) * shape.inner + column;
-        float* to = y + band * shape.inner + column;
+        const float* from = x + (band / bands * shape.size + row) * shape.inner;
+        float* to = y + band * shape.inner;
         if (shape.inner == 1) {
           reducers_.rows(from, 1, rows, divisor, to);
-        } else {
-          reducers_.columns(from, rows, shape.inner, std::min(kTileWidth, shape.inner - column),
-                            divisor, to);
+          continue;
+        }
+        for (int64_t column = columns.begin; column < columns.end; column += kTileWidth) {
+          reducers_.columns(from + column, rows, shape.inner,
+                            std::min(kTileWidth, columns.end - column), divisor, to + column);
         }
       }
-    });
+    };
+    WorkGrid(shape.outer * bands, inner.count()).ParallelFor(context, total_ns, reduce);
   }
 
   MatrixReducers reducers_;

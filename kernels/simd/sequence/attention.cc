@@ -10,6 +10,7 @@
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
+#include "kernels/simd/tiling/work_grid.h"
 #include "kernels/simd/vector/dispatch.h"
 #include "kernels/simd/vector/sizes.h"
 
@@ -24,8 +25,9 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
-// Turns rows of scores into weights that are yet to be divided by their `sums`. The rows are padded
-// to whole vectors. Each pass goes over all of them, so that one's kind overlaps the next.
+// Turns rows of scores into softmax weights that are not yet divided by their `sums`. The rows are
+// padded to whole vectors. Each pass goes over all rows, so that the latency of reducing one row is
+// hidden behind the next.
 void WeighScores(float* scores, int64_t stride, int64_t queries, int64_t keys, float scale,
                  const float* mask, int64_t mask_stride, float* sums) {
   for (int64_t query = 0; query < queries; ++query) {
@@ -73,8 +75,12 @@ namespace {
 HWY_EXPORT(WeighScores);
 HWY_EXPORT(DivideRows);
 
-// The pass leaves the last axes of the query and the output contiguous, and one of the last two
-// of the key and of the value.
+// The pass that makes Attention nodes guarantees that the last axis of the query and of the output
+// is contiguous, and one of the last two axes of the key and of the value.
+//
+// Threads divide the heads, and if those are few, also the queries. A thread normally packs the
+// keys and values of each head that it works on. A long head is worked on in many ranges, though,
+// so long heads are packed once, in a loop of their own.
 class BoundAttention final : public BoundKernel {
  public:
   BoundAttention(Isa isa, const Attributes& attributes, const AttentionShape& shape)
@@ -86,48 +92,69 @@ class BoundAttention final : public BoundKernel {
         by_keys_(isa, shape.depth, shape.keys),
         by_values_(isa, shape.keys, shape.value_depth),
         score_stride_(InOddCacheLines(shape.keys)),
-        item_queries_(QueriesPerItem(shape)),
-        items_per_head_(DivideUp(shape.queries, item_queries_)) {}
+        head_floats_(reads_unpacked() ? 0 : by_keys_.packed_size() + by_values_.packed_size()),
+        query_ns_(by_keys_.row_ns() + by_values_.row_ns() +
+                  0.25 * static_cast<double>(shape.keys)) {
+    if (query_ns_ * static_cast<double>(shape.queries) < kLongHeadNs) return;
+    if (shape.queries <= 2 * kBlockQueries || shape.heads >= WorkGrid::kEnoughItems) {
+      query_grain_ = shape.queries;
+    } else if (shape.heads > 0) {
+      query_grain_ = kBlockQueries;
+      packed_heads_ = EvenPiece(shape.heads, std::max<int64_t>(kMaxPackedFloats / head_floats_, 1));
+      scratch_bytes = packed_heads_ * head_floats_ * sizeof(float);
+    }
+  }
 
   std::string_view name() const override { return "attention"; }
 
   absl::Status Run(KernelContext& context) const override {
-    const int64_t floats =
-        by_keys_.packed_size() + by_values_.packed_size() + kBlockQueries * score_stride_;
-    const double query_ns =
-        by_keys_.row_ns() + by_values_.row_ns() + 0.25 * static_cast<double>(shape_.keys);
-    context.ParallelForWithScratch(
-        shape_.heads * items_per_head_,
-        query_ns * static_cast<double>(std::min(shape_.queries, item_queries_) + 8),
-        floats * sizeof(float), [&](int64_t begin, int64_t end, std::byte* scratch) {
-          auto* keys = reinterpret_cast<float*>(scratch);
-          float* values = keys + by_keys_.packed_size();
-          for (int64_t item = begin; item < end; ++item) {
-            const int64_t head = item / items_per_head_;
-            const int64_t first = item % items_per_head_ * item_queries_;
-            if (!reads_unpacked() && (item == begin || first == 0)) {
-              by_keys_.Pack(MatrixOf(context, kAttentionKey, head), keys);
-              by_values_.Pack(MatrixOf(context, kAttentionValue, head), values);
-            }
-            const int64_t last = std::min(first + item_queries_, shape_.queries);
-            for (int64_t query = first; query < last; query += kBlockQueries) {
-              Attend(context, head, query, keys, values, values + by_values_.packed_size());
-            }
-          }
-        });
+    if (packed_heads_ == 0) {
+      AttendHeads(context, {0, shape_.heads}, nullptr);
+      return absl::OkStatus();
+    }
+    auto* packed = reinterpret_cast<float*>(context.scratch());
+    for (int64_t first = 0; first < shape_.heads; first += packed_heads_) {
+      const int64_t count = std::min(packed_heads_, shape_.heads - first);
+      context.ParallelFor(count, kQueriesToPack * query_ns_, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          PackHead(context, first + i, packed + i * head_floats_);
+      });
+      AttendHeads(context, {first, first + count}, packed);
+    }
     return absl::OkStatus();
   }
 
  private:
-  static constexpr int64_t kBlockQueries = Gemm::kRowGrain;
+  static constexpr int64_t kBlockQueries = kRowGrain;
+  // Packing a head costs about as much as this many queries.
+  static constexpr int64_t kQueriesToPack = 8;
+  static constexpr double kLongHeadNs = 50'000;
+  static constexpr int64_t kMaxPackedFloats = 2 * 1024 * 1024;
 
-  // An item may have to pack its head's keys and values, so it is as long as still leaves enough
-  // items to share out.
-  static int64_t QueriesPerItem(const AttentionShape& shape) {
-    constexpr int64_t kEnoughItems = 16;
-    const int64_t limit =
-        std::clamp(shape.heads * shape.queries / kEnoughItems, kBlockQueries, 24 * kBlockQueries);
-    return EvenPiece(std::max<int64_t>(shape.queries, 1), limit, kBlockQueries);
+  void PackHead(const KernelContext& context, int64_t head, float* to) const {
+    by_keys_.Pack(MatrixOf(context, kAttentionKey, head), to);
+    by_values_.Pack(MatrixOf(context, kAttentionValue, head), to + by_keys_.packed_size());
+  }
+
+  // `packed` has the keys and values of `heads`, or is null if each thread is to pack its own.
+  void AttendHeads(KernelContext& context, Range heads, const float* packed) const {
+    const int64_t score_floats = kBlockQueries * score_stride_;
+    const auto attend = [&](Range queries, Range columns, std::byte* scratch) {
+      auto* scores = reinterpret_cast<float*>(scratch);
+      for (int64_t i = columns.begin; i < columns.end; ++i) {
+        const int64_t head = heads.begin + i;
+        if (packed == nullptr && !reads_unpacked()) PackHead(context, head, scores + score_floats);
+        const float* keys = packed != nullptr ? packed + i * head_floats_ : scores + score_floats;
+        for (int64_t first = queries.begin; first < queries.end; first += kBlockQueries) {
+          Attend(context, head, first, std::min(kBlockQueries, queries.end - first), keys, scores);
+        }
+      }
+    };
+    WorkGrid(shape_.queries, heads.size(), query_grain_, WorkGrid::kOneBand)
+        .ParallelFor(
+            context,
+            query_ns_ * static_cast<double>(heads.size() * (shape_.queries + kQueriesToPack)),
+            (score_floats + (packed == nullptr ? head_floats_ : 0)) * sizeof(float), attend);
   }
 
   bool reads_unpacked() const { return shape_.queries <= Gemm::kMaxRowsUnpacked; }
@@ -140,21 +167,21 @@ class BoundAttention final : public BoundKernel {
             by_columns ? matrices.column_stride : matrices.row_stride, by_columns};
   }
 
-  void Attend(KernelContext& context, int64_t head, int64_t first, const float* keys,
-              const float* values, float* scores) const {
-    const int64_t count = std::min(kBlockQueries, shape_.queries - first);
+  // Computes `count` queries from `first` on. The packed values follow the packed `keys`.
+  void Attend(KernelContext& context, int64_t head, int64_t first, int64_t count, const float* keys,
+              float* scores) const {
     const auto start = [&](const StridedMatrices& matrices) {
       return matrices.Start(head) + first * matrices.row_stride;
     };
     const GemmRows queries = {context.input(kAttentionQuery).data<float>() + start(shape_.query),
                               count, shape_.query.row_stride};
     const auto multiply = [&](const Gemm& gemm, const GemmRows& rows, AttentionOperand operand,
-                              const float* packed, const Epilogue& out) {
+                              int64_t offset, const Epilogue& out) {
       if (reads_unpacked())
         return gemm.MultiplyUnpacked(rows, MatrixOf(context, operand, head), out);
-      gemm.Multiply(rows, packed, out);
+      gemm.Multiply(rows, keys + offset, out);
     };
-    multiply(by_keys_, queries, kAttentionKey, keys, {scores, score_stride_});
+    multiply(by_keys_, queries, kAttentionKey, 0, {scores, score_stride_});
 
     const float* mask = context.has_input(kAttentionMask)
                             ? context.input(kAttentionMask).data<float>() + start(shape_.mask)
@@ -168,7 +195,7 @@ class BoundAttention final : public BoundKernel {
     }
 
     float* output = context.output(0).mutable_data<float>() + start(shape_.output);
-    multiply(by_values_, {scores, count, score_stride_}, kAttentionValue, values,
+    multiply(by_values_, {scores, count, score_stride_}, kAttentionValue, by_keys_.packed_size(),
              {output, shape_.output.row_stride});
     divide_(output, shape_.output.row_stride, sums, count, shape_.value_depth);
   }
@@ -181,8 +208,10 @@ class BoundAttention final : public BoundKernel {
   Gemm by_keys_;
   Gemm by_values_;
   int64_t score_stride_;  // Whole vectors.
-  int64_t item_queries_;
-  int64_t items_per_head_;
+  int64_t head_floats_;   // The packed keys and values of one head.
+  double query_ns_;
+  int64_t query_grain_ = 8;
+  int64_t packed_heads_ = 0;  // How many long heads are packed at a time.
 };
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackAttention(PackContext& context) {

@@ -9,8 +9,9 @@
 #include <utility>
 
 #include "kernels/common/sequence_lengths.h"
+#include "kernels/simd/gemm/float_product.h"
 #include "kernels/simd/gemm/gemm.h"
-#include "kernels/simd/int8/gemm.h"
+#include "kernels/simd/int8/product.h"
 #include "kernels/simd/lambda_kernel.h"
 #include "kernels/simd/registry.h"
 #include "kernels/simd/sequence/recurrent_cells.h"
@@ -57,14 +58,14 @@ struct HybridWeights {
   PackContext::Weights packed;
 };
 
-// A product by one half of those. It uses the start of the kernel's scratch.
+// The product with one of those two matrices.
 struct HybridProduct {
   void Multiply(KernelContext& context, const GemmRows& rows, const Epilogue& out) const {
     const auto* x = reinterpret_cast<const std::byte*>(rows.data);
-    gemm.Multiply(context, {x, Int8Input(DType::kFloat32), packed, out});
+    product.Run(context, {x, Int8Input(DType::kFloat32), packed, out});
   }
 
-  Int8Gemm gemm;
+  Int8Product product;
   const std::byte* packed;
 };
 
@@ -83,25 +84,26 @@ class BoundRecurrent final : public BoundKernel {
         batch_(x[1]),
         hidden_(hidden),
         row_(products_.input.N()),
-        work_size_(RoundUp((steps_ + 1) * batch_ * row_, 16)) {
+        work_size_(RoundUp((steps_ + 1) * batch_ * row_, 16)),
+        by_input_(products_.input, steps_ * batch_, x[2]),
+        by_state_(products_.state, batch_, hidden),
+        by_candidate_(products_.candidate, batch_, recurrence.linear_before_reset ? hidden : row_) {
     if (hybrid != nullptr) {
       const std::byte* bytes = hybrid->packed.get();
       hybrid_input_.emplace(
           HybridProduct{{isa, hybrid->input, DType::kFloat32, steps_ * batch_}, bytes});
       hybrid_state_.emplace(HybridProduct{{isa, hybrid->state, DType::kFloat32, batch_},
                                           bytes + hybrid->input.packed_bytes()});
-      work_offset_ = RoundUp(
-          std::max(hybrid_input_->gemm.scratch_bytes(), hybrid_state_->gemm.scratch_bytes()), 64);
     }
     const int64_t weights = packed != nullptr || hybrid != nullptr ? 0 : products_.packed_size();
-    scratch_bytes = work_offset_ + recurrence.directions * (work_size_ + weights) * sizeof(float);
+    scratch_bytes = recurrence.directions * (work_size_ + weights) * sizeof(float);
   }
 
   std::string_view name() const override { return hybrid_input_ ? "int8 recurrent" : "recurrent"; }
 
   absl::Status Run(KernelContext& context) const override {
     TROUPE_RETURN_IF_ERROR(SequenceLengths(context).Validate());
-    auto* work = reinterpret_cast<float*>(context.scratch() + work_offset_);
+    auto* work = reinterpret_cast<float*>(context.scratch());
     const float* packed = packed_;
     if (packed == nullptr && !hybrid_input_) {
       float* own = work + recurrence_.directions * work_size_;
@@ -125,14 +127,13 @@ class BoundRecurrent final : public BoundKernel {
 
  private:
   // With one direction, threads share each product. With two, each direction runs on one thread.
-  void Multiply(Context& context, const Gemm& gemm, const GemmRows& rows, const float* packed,
-                const Epilogue& out) const {
-    if (recurrence_.directions == 1) return gemm.Multiply(context, rows, packed, out);
-    constexpr int64_t kRowsBetweenChecks = 64 * Gemm::kRowGrain;
+  void Multiply(KernelContext& context, const FloatProduct& product, const GemmRows& rows,
+                const float* packed, const Epilogue& out) const {
+    if (recurrence_.directions == 1) return product.Run(context, rows.data, packed, out);
+    constexpr int64_t kRowsBetweenChecks = 64 * kRowGrain;
     for (int64_t row = 0; row < rows.count && !context.stopped(); row += kRowsBetweenChecks) {
-      gemm.Multiply({rows.data + row * rows.stride, std::min(kRowsBetweenChecks, rows.count - row),
-                     rows.stride},
-                    packed, out.At(row, 0));
+      product.gemm().Multiply(rows, {row, std::min(row + kRowsBetweenChecks, rows.count)}, packed,
+                              {0, product.gemm().panels()}, out);
     }
   }
 
@@ -168,7 +169,7 @@ class BoundRecurrent final : public BoundKernel {
     if (hybrid_input_) {
       hybrid_input_->Multiply(context, x, out);
     } else {
-      Multiply(context, products_.input, x, packed, out);
+      Multiply(context, by_input_, x, packed, out);
     }
     for (int64_t i = 0; i < steps_ && !context.stopped(); ++i) {
       const int64_t time = recurrence_.runs_backwards(direction) ? steps_ - 1 - i : i;
@@ -188,11 +189,11 @@ class BoundRecurrent final : public BoundKernel {
                           .residual_stride = row_,
                           .residual_columns = products_.state.N()};
     if (hybrid_state_) return hybrid_state_->Multiply(context, h, out);
-    Multiply(context, products_.state, h, packed + products_.state_offset(), out);
+    Multiply(context, by_state_, h, packed + products_.state_offset(), out);
     if (!products_.is_gru) return;
     for (int64_t i = 0; i < batch_; ++i) cells_.open_gru_gates(OfSequence(first, i));
     const GemmRows reset_h = {first.gates + hidden_, batch_, row_};
-    Multiply(context, products_.candidate, recurrence_.linear_before_reset ? h : reset_h,
+    Multiply(context, by_candidate_, recurrence_.linear_before_reset ? h : reset_h,
              packed + products_.candidate_offset(), out.At(0, 2 * hidden_));
   }
 
@@ -225,12 +226,15 @@ class BoundRecurrent final : public BoundKernel {
   const float* packed_;
   std::optional<HybridProduct> hybrid_input_;
   std::optional<HybridProduct> hybrid_state_;
-  int64_t work_offset_ = 0;  // In the scratch.
+
   int64_t steps_;
   int64_t batch_;
   int64_t hidden_;
   int64_t row_;        // The floats of all gates, for one sequence at one step.
   int64_t work_size_;  // Floats for one direction: the gates, then the products with w.
+  FloatProduct by_input_;
+  FloatProduct by_state_;
+  FloatProduct by_candidate_;
 };
 
 template <Cell cell>

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "graph/ops/layers/fused_linear.h"
-#include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/vector/sizes.h"
 
 namespace troupe::simd {
@@ -11,33 +10,48 @@ namespace troupe::simd {
 // Sizes are raised to 1 because an empty output is bound too, though never run.
 PixelBlocks::PixelBlocks(int64_t images, const Window& window, int64_t max_pixels,
                          int64_t WindowAxis::*size)
-    : images_(images),
+    : pixels_(images * window[0].*size * window[1].*size * window[2].*size),
       planes_(window[0].*size),
       height_(std::max<int64_t>(window[1].*size, 1)),
       width_(std::max<int64_t>(window[2].*size, 1)),
-      max_columns_(std::min(EvenPiece(width_, max_pixels, Gemm::kRowGrain), width_)),
-      pieces_per_line_(DivideUp(width_, max_columns_)) {
-  // Short lines go together, or no item would fill its tiles.
-  item_lines_ = pieces_per_line_ > 1 ? 1 : std::min(DivideUp(kMinItemPixels, width_), height_);
-  const int64_t items_per_block = std::max<int64_t>(max_pixels / (item_lines_ * width_), 1);
-  max_lines_ = std::min(items_per_block * item_lines_, height_);
-  items_per_plane_ = DivideUp(height_, item_lines_) * pieces_per_line_;
-}
+      max_columns_(std::min(EvenPiece(width_, max_pixels, kRowGrain), width_)),
+      max_lines_(std::clamp<int64_t>(max_pixels / width_, 1, height_)) {}
 
-void PixelBlocks::ForEach(int64_t begin, int64_t end,
-                          absl::FunctionRef<void(const PixelBlock&)> visit) const {
-  while (begin < end) {
-    const int64_t plane = begin / items_per_plane_;
-    const int64_t item = begin % items_per_plane_;
-    const int64_t line = item / pieces_per_line_ * item_lines_;
-    const int64_t column = item % pieces_per_line_ * max_columns_;
-    const int64_t lines = std::min({max_lines_, (end - begin) * item_lines_, height_ - line});
-    visit({.image = plane / planes_,
-           .plane = plane % planes_,
-           .lines = {line, line + lines},
-           .columns = {column, std::min(column + max_columns_, width_)},
-           .first_pixel = (plane * height_ + line) * width_ + column});
-    begin += DivideUp(lines, item_lines_);
+void PixelBlocks::ForEach(Range pixels, absl::FunctionRef<void(const PixelBlock&)> visit) const {
+  if (pixels.size() == 0) return;
+  int64_t x = pixels.begin % width_;
+  int64_t y = pixels.begin / width_ % height_;
+  const int64_t first_plane = pixels.begin / width_ / height_;
+  PixelBlock block;
+  block.image = first_plane / planes_;
+  block.plane = first_plane % planes_;
+  while (pixels.size() > 0) {
+    if (max_lines_ == 1 || x + pixels.size() <= width_) {
+      block.corner = pixels.begin;
+      block.lines = {y, y + 1};
+      block.columns = {x, std::min(x + std::min(pixels.size(), max_columns_), width_)};
+    } else {
+      const int64_t left = std::min(DivideUp(x + pixels.size(), width_), height_ - y);
+      // The last two blocks are made equal, so that neither is too small to be efficient.
+      const int64_t lines = left <= max_lines_ ? left : std::min((left + 1) / 2, max_lines_);
+      block.corner = pixels.begin - x;
+      block.lines = {y, y + lines};
+      block.columns = {0, width_};
+    }
+    const int64_t box_end = block.corner + block.lines.size() * block.columns.size();
+    block.pixels = {pixels.begin, std::min(box_end, pixels.end)};
+    visit(block);
+    pixels.begin = block.pixels.end;
+
+    x = block.columns.end;
+    if (x < width_) continue;
+    x = 0;
+    y = block.lines.end;
+    if (y < height_) continue;
+    y = 0;
+    if (++block.plane < planes_) continue;
+    block.plane = 0;
+    ++block.image;
   }
 }
 

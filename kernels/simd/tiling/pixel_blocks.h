@@ -1,71 +1,71 @@
+// Walks through a range of an image's pixels in blocks that are small enough to stay in the cache.
 #ifndef TROUPE_KERNELS_SIMD_TILING_PIXEL_BLOCKS_H_
 #define TROUPE_KERNELS_SIMD_TILING_PIXEL_BLOCKS_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
 #include "graph/ir/node_view.h"
 #include "graph/ops/layers/window.h"
+#include "kernels/simd/tiling/work_grid.h"
 
 namespace troupe::simd {
 
-// Output pixels that are neighbours in memory: whole lines of one plane, or part of one line.
+// Consecutive output pixels, and a box around them: whole lines of one plane, or part of one line.
+// The pixels may start within the box's first line, and end within its last.
 struct PixelBlock {
-  int64_t pixels() const { return lines.size() * columns.size(); }
+  // Calls `visit(line, columns, pixel)` for each line of the box, with the columns on it that
+  // belong to `pixels`. `pixel` is the number of the first of them.
+  template <class Visit>
+  void ForEachLine(const Visit& visit) const {
+    int64_t start = corner;
+    for (int64_t line = lines.begin; line < lines.end; ++line, start += columns.size()) {
+      const int64_t first = std::max(pixels.begin, start);
+      const int64_t end = std::min(pixels.end, start + columns.size());
+      visit(line, Range{columns.begin + first - start, columns.begin + end - start}, first);
+    }
+  }
 
+  Range pixels;    // Numbered through the whole tensor.
+  int64_t corner;  // The number of the box's first pixel.
   int64_t image;
   int64_t plane;
-  WindowAxis::Range lines;
-  WindowAxis::Range columns;
-  int64_t first_pixel;  // Counted through the whole tensor.
+  Range lines;
+  Range columns;
 };
 
-// Cuts images into the items of a ParallelFor, from top to bottom, so that a band of an image tends
-// to stay with one core from layer to layer.
 class PixelBlocks {
  public:
-  // The images have the sizes that `size` picks from `window`.
+  // The images have the sizes that `size` picks from `window`. A block has at most about
+  // `max_pixels`.
   PixelBlocks(int64_t images, const Window& window, int64_t max_pixels,
               int64_t WindowAxis::*size = &WindowAxis::output);
 
-  int64_t items() const { return images_ * planes_ * items_per_plane_; }
-  double pixels_per_item() const { return static_cast<double>(item_lines_ * max_columns_); }
+  // In all images together.
+  int64_t pixels() const { return pixels_; }
+  int64_t width() const { return width_; }
+  // No block's box is larger than this. One of several lines has max_columns() == width().
   int64_t max_lines() const { return max_lines_; }
   int64_t max_columns() const { return max_columns_; }
 
-  // Visits the items [begin, end), joined into blocks that are as large as allowed.
-  void ForEach(int64_t begin, int64_t end, absl::FunctionRef<void(const PixelBlock&)> visit) const;
+  // Visits blocks that make up `pixels`, in order.
+  void ForEach(Range pixels, absl::FunctionRef<void(const PixelBlock&)> visit) const;
 
  private:
-  static constexpr int64_t kMinItemPixels = 16;
-
-  int64_t images_;
+  int64_t pixels_;
   int64_t planes_;
   int64_t height_;
   int64_t width_;
   int64_t max_columns_;
-  int64_t pieces_per_line_;
-  int64_t item_lines_;
   int64_t max_lines_;
-  int64_t items_per_plane_;
 };
 
 // The window of a convolution whose shapes are known.
 Window WindowOf(const NodeView& node);
-// The same for kernels that work along lines. An image that is one column, as audio models have, is
-// the same in memory as one line.
+// The same, for kernels that work along lines. An image that is a single column, as in audio
+// models, is described as a single line, which is the same in memory.
 Window LinewiseWindowOf(const NodeView& node);
-
-// How many input positions lie under so many neighbouring windows.
-inline int64_t Covered(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.extent();
-}
-
-// A floor for the time of an item whose block is read from a padded copy. It matters only with vast
-// strides or dilations, where the copying dwarfs the arithmetic and would hide a deadline.
-inline double LeastStagingNs(size_t staged_bytes) {
-  return 0.0005 * static_cast<double>(staged_bytes);
-}
 
 }  // namespace troupe::simd
 

@@ -238,6 +238,26 @@ TEST_CASE("A separable block may add its own input") {
   n.CheckBecomes(n.Add(x, n.Conv(filtered, {8, 1, 1, 8})), "SeparableConv");
 }
 
+TEST_CASE("A separable block of few pixels and many channels, which takes two loops") {
+  const ExpectKernels kernels({"separable"});
+  for (const int activation : {0, 5}) {
+    Network n;
+    const Value x = n.Fed({1, 9, 11, 197});
+    const Value filtered = n.Conv(x, {197, 3, 3, 1}, {{"groups", 197}, {"padding", "same"}});
+    const Value y = n.Conv(n.Activated(filtered, 197, activation), {197, 1, 1, 197});
+    n.CheckBecomes(n.Activated(n.Add(x, y), 197, activation), "SeparableConv");
+  }
+}
+
+TEST_CASE("Attention over long heads, which are packed in a loop of their own") {
+  const ExpectKernels kernels({"attention"});
+  for (const auto& [queries, keys] : {std::pair(301, 450), std::pair(30, 5000)}) {
+    Network n;
+    const Value scores = n.MatMul(n.Fed({3, queries, 8}), n.Fed({3, 8, keys}));
+    n.CheckBecomes(n.MatMul(n.Softmax(scores), n.Fed({3, keys, 19})), "Attention");
+  }
+}
+
 TEST_CASE("Attention takes in its transposes, scales and mask") {
   const ExpectKernels kernels({"attention", "reference"});
   for (int seed = 0; seed < 40; ++seed) {

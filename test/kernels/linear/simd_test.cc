@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/ir/op_def.h"
@@ -124,6 +125,17 @@ TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
   }
 }
 
+TEST_CASE("SIMD 3x3 convolutions whose Winograd phases are separate loops") {
+  const ExpectKernels kernels({"winograd"});
+  Random random(1);
+  // The second has large weights, and more tiles than one block takes.
+  for (const auto& [size, channels] : {std::pair(17, 20), std::pair(33, 131)}) {
+    CheckKernels(
+        "Conv", {random.Floats({1, size, size + 1, channels}), random.Floats({70, 3, 3, channels})},
+        {{"padding", "same"}}, 3 * kSumTolerance, Operands(1));
+  }
+}
+
 TEST_CASE("SIMD convolutions by Winograd's algorithm along a line") {
   const ExpectKernels kernels({"line winograd"});
   for (int seed = 0; seed < 30; ++seed) {
@@ -168,7 +180,8 @@ TEST_CASE("SIMD depthwise convolutions") {
       conv.AddAxis(random, random.Int(1, 4), window, stride, dilation);
       conv.AddAxis(random, random.Int(1, 26 * stride), window, stride, dilation);
     }
-    conv.Check(random, "Conv", random.Pick({2, 7, 8, 16, 21, 35}), 1, random.OneIn(10) ? 2 : 1);
+    conv.Check(random, "Conv", random.Pick({2, 7, 8, 16, 21, 35, 133}), 1,
+               random.OneIn(10) ? 2 : 1);
   }
 }
 

@@ -63,7 +63,7 @@ TEST_CASE("Fast pooling holds for any window") {
       shape.push_back((window[axis] - 1) * dilations[axis] + (whole ? 1 : random.Int(1, 9 / axes)));
       for (int side = 0; side < 2; ++side) pads.push_back(whole ? 0 : random.Int(0, 2));
     }
-    shape.push_back(random.Pick({1, 3, 8, 16, 21, 35}));
+    shape.push_back(random.Pick({1, 3, 8, 16, 21, 35, 130}));
     Attributes attributes = {{"window", window},
                              {"strides", strides},
                              {"dilations", dilations},

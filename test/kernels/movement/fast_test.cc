@@ -35,6 +35,9 @@ TEST_CASE("Fast transposes") {
       CheckKernels("Transpose", {Must(planes.Reshaped({2, planes.dim(2), channels}))}, swap);
     }
   }
+  for (const Shape& shape : {Shape{131, 200}, Shape{200, 131}}) {  // Both sides are cut.
+    CheckKernels("Transpose", {RandomElements(random, shape)});
+  }
   for (int i = 0; i < 60; ++i) {
     Shape shape = UnevenShape(random, static_cast<int>(random.Int(2, 5)));
     shape.back() = random.Int(1, 18);
@@ -149,7 +152,7 @@ TEST_CASE("Fast resizes") {
   for (int i = 0; i < 80; ++i) {
     const bool linear = i % 2 == 0;
     const Shape shape = {random.Int(1, 2), random.Int(1, 7), random.Int(1, 7),
-                         random.Pick({1, 2, 3, 5, 8, 19})};
+                         random.Pick({1, 2, 3, 5, 8, 19, 130})};
     const Tensor x = linear ? random.Floats(shape) : RandomElements(random, shape);
     const int64_t first = random.Pick({1, 1, 2});
     const Attributes attributes = {

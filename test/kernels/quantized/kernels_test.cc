@@ -326,7 +326,7 @@ TEST_CASE("Bytes are resized to within a step") {
     const DType dtype = n.AnyByteType();
     const Attributes scaling = {{"scales", Attribute::Floats{0.1f}},
                                 {"zero_points", IntList{n.AnyZeroPoint(dtype)}}};
-    const Shape shape = {1, n.random.Int(1, 6), n.random.Int(2, 6), n.random.Pick({1, 3, 40})};
+    const Shape shape = {1, n.random.Int(1, 6), n.random.Int(2, 6), n.random.Pick({1, 3, 40, 130})};
     const Value x = n.Op("Dequantize", {n.Fed(n.AnyBytes(dtype, shape))}, scaling);
     const Value sizes = n.Ints({1, n.random.Int(1, 14), n.random.Int(7, 14), shape[3]});
     Attributes result = scaling;
