@@ -49,11 +49,14 @@ if(TROUPE_WITH_NATIVE)
     TROUPE_KEPT_FILES="${CMAKE_CURRENT_SOURCE_DIR}/graph/formats/native")
 endif()
 
-# Its packages hold models of every format.
+# Packages, and the other tests that need every format.
 if(TROUPE_WITH_NNPACKAGE AND TROUPE_WITH_NATIVE AND TROUPE_WITH_ONNX AND TROUPE_WITH_TFLITE)
-  troupe_test(nnpackage graph/formats/nnpackage/*.cc
+  troupe_test(nnpackage graph/formats/nnpackage/*.cc graph/formats/*.cc
     graph/formats/onnx/writer.cc graph/formats/tflite/model_writer.cc)
   target_link_libraries(nnpackage_test PRIVATE troupe_tflite_schema PkgConfig::troupe_libzip)
+  if(TROUPE_SANITIZERS)
+    target_compile_definitions(nnpackage_test PRIVATE TROUPE_SANITIZED)
+  endif()
 endif()
 
 troupe_test(kernels kernels/*.cc kernels/common/*.cc kernels/tiling/*.cc)

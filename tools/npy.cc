@@ -10,7 +10,7 @@
 #include "graph/base/dtype.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
-#include "graph/formats/common/shared_bytes.h"
+#include "graph/formats/common/byte_source.h"
 #include "tools/npy_header.h"
 #include "tools/output.h"
 #include "tools/utf8.h"
@@ -107,6 +107,18 @@ absl::Status WriteWidened(const std::string& path, const Tensor& tensor) {
   return WriteNpy(path, wide);
 }
 
+// The header is checked first, so that a wrong or oversized file is refused without being read.
+absl::StatusOr<SharedBytes> ReadWithinLimits(const std::string& path, const Limits& limits) {
+  constexpr uint64_t kMaxHeaderBytes = 1 << 20;
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource file, ByteSource::Open(path));
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes start, file.Read(kMaxHeaderBytes));
+  std::string_view text = start.text();
+  TROUPE_ASSIGN_OR_RETURN(const NpyHeader header, NpyHeader::Consume(text));
+  TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeIn(header));
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, header.shape, limits).status());
+  return file.Read();
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> ParseNpy(std::string_view file, const Limits& limits) {
@@ -138,7 +150,7 @@ absl::StatusOr<Tensor> ParseNpy(std::string_view file, const Limits& limits) {
 }
 
 absl::StatusOr<Tensor> ReadNpy(const std::string& path, const Limits& limits) {
-  const absl::StatusOr<SharedBytes> file = SharedBytes::MapFile(path);
+  const absl::StatusOr<SharedBytes> file = ReadWithinLimits(path, limits);
   absl::StatusOr<Tensor> tensor = file.ok() ? ParseNpy(file->text(), limits) : file.status();
   if (!tensor.ok()) return Annotate(tensor.status(), path);
   return tensor;

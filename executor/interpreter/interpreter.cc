@@ -13,6 +13,7 @@
 #include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/ir/attribute_keys.h"
+#include "graph/ir/file_constants.h"
 #include "graph/ir/use_counts.h"
 
 namespace troupe {
@@ -141,7 +142,8 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
                             IoAccess::Arrange(graph_.inputs(), std::move(inputs)));
     TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged));
-    const GraphIr& ir = GraphAccess::Ir(graph_);
+    TROUPE_ASSIGN_OR_RETURN(const Graph resident, WithResidentConstants(graph_));
+    const GraphIr& ir = GraphAccess::Ir(resident);
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             Environment(ir, ir.limits, inspect).Run(absl::MakeSpan(arranged)));
     // An output may be a view of an input or of a constant.

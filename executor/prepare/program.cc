@@ -11,6 +11,7 @@
 #include "executor/prepare/background_work.h"
 #include "graph/base/constant_memory.h"
 #include "graph/base/guarded.h"
+#include "graph/ir/file_constants.h"
 #include "graph/ir/use_counts.h"
 #include "graph/ir/user_code.h"
 #include "graph/passes/passes.h"
@@ -56,6 +57,7 @@ class Program::Preparation {
         is_subgraph_(is_subgraph) {}
 
   absl::Status Run() {
+    TROUPE_RETURN_IF_ERROR(TakeFileConstants(graph_));
     size_t pass = 0;
     TROUPE_RETURN_IF_ERROR(DoChore(
         engine_, [&](actor::Worker&) { return RunPass(pass++, graph_, EvaluateConstants); }));
@@ -160,25 +162,25 @@ class Program::Preparation {
   absl::StatusOr<std::unique_ptr<OpActor>> PrepareSubgraphs(Node& node) {
     Subprograms subprograms;
     bool is_serial = false;
-    for (const Attribute& attribute : Attributes(node.attributes)) {
-      const auto* subgraph = std::get_if<Graph>(&attribute.value);
-      if (subgraph == nullptr) continue;
-      GraphIr inner = GraphAccess::Ir(*subgraph);
+    for (const std::string& name : SubgraphNames(node)) {
+      const Graph& subgraph = *node.attributes.Find<Graph>(name);
+      GraphIr inner = GraphAccess::Ir(subgraph);
+      // The node lets go of the subgraph first, so that each weight is freed when it is packed.
+      node.attributes.Set({name, InterfaceOf(subgraph)});
       inner.limits = graph_.limits;
       absl::StatusOr<std::unique_ptr<Program>> prepared =
           Program::Prepare(engine_, std::move(inner), /*is_subgraph=*/true);
       if (!prepared.ok() && !absl::IsInvalidArgument(prepared.status())) return prepared.status();
-      // Inference goes on looking into it, and must not read the file then.
-      node.attributes.Set(
-          {attribute.name, prepared.ok() ? (*prepared)->graph() : InterfaceOf(*subgraph)});
+      // Inference looks into the subgraph again for each plan.
+      if (prepared.ok()) node.attributes.Set({name, (*prepared)->graph()});
       if (!prepared.ok()) {
-        subprograms.emplace(attribute.name, prepared.status());
+        subprograms.emplace(name, prepared.status());
         continue;
       }
       const Program& subprogram = *program_.subprograms_.emplace_back(*std::move(prepared));
       program_.mailboxes_.insert(program_.mailboxes_.end(), subprogram.mailboxes_.begin(),
                                  subprogram.mailboxes_.end());
-      subprograms.emplace(attribute.name, &subprogram);
+      subprograms.emplace(name, &subprogram);
       is_serial |= subprogram.has_serial_stage_;
     }
     const Station station = StationIf(is_serial);
@@ -188,6 +190,14 @@ class Program::Preparation {
       return MakeBatchActor(node, station, *body);
     }
     return MakeControlFlowActor(node, station, std::move(subprograms));
+  }
+
+  static std::vector<std::string> SubgraphNames(const Node& node) {
+    std::vector<std::string> names;
+    for (const Attribute& attribute : node.attributes) {
+      if (std::holds_alternative<Graph>(attribute.value)) names.push_back(attribute.name);
+    }
+    return names;
   }
 
   // The ports' types, and nothing behind them.
@@ -206,7 +216,7 @@ class Program::Preparation {
     Tensor& constant = graph_.values[id].constant;
     if (--unpacked_uses_[id] > 0) return;
     program_.constants_[id] = Tensor::Wrap(constant.dtype(), constant.shape(), nullptr);
-    ReleaseFilePages(std::exchange(constant, Tensor()));
+    constant = Tensor();
   }
 
   absl::Status CopyWhatRunsRead() {
@@ -227,8 +237,10 @@ class Program::Preparation {
   absl::StatusOr<Tensor> CopyOf(const Tensor& source, ConstantId constant_id) {
     program_.weight_bytes_ += static_cast<int64_t>(source.size_bytes());
     if (source.dtype() == DType::kString) return engine_.allocator->Copy(source);
-    if (IsSealedCopy(source)) return source;
-    const auto fill = [&](std::byte* memory) { CopyOutOfFile(source, memory); };
+    if (FillsConstantBlock(source)) return source;
+    const auto fill = [&](std::byte* memory) {
+      std::copy_n(source.data<std::byte>(), source.size_bytes(), memory);
+    };
     TROUPE_ASSIGN_OR_RETURN(
         const WeightCache::Weights bytes,
         engine_.weights.FindOrPack(Cat("plain ", constant_id), source.size_bytes(), fill));

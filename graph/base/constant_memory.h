@@ -1,5 +1,6 @@
-// Large constants lie in a mapped file, or in a mapped copy. Knowing which lets Prepare avoid
-// holding a model's weights twice. Anything else counts as neither.
+// The memory that holds a loaded model's weights. Each large tensor has a block of its own, which
+// goes back to the system as soon as its last user drops it. That is how Prepare, which drops each
+// weight once it is packed, avoids holding a model twice.
 #ifndef TROUPE_GRAPH_BASE_CONSTANT_MEMORY_H_
 #define TROUPE_GRAPH_BASE_CONSTANT_MEMORY_H_
 
@@ -7,25 +8,25 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "troupe/tensor.h"
 
 namespace troupe {
 
-// The owner of a read-only mapping of a file.
-std::shared_ptr<const void> OwnMappedFile(void* start, size_t size);
+// From this size on, a block is mapped by itself rather than taken from the heap.
+inline constexpr size_t kLargeConstantBytes = size_t{256} << 10;
 
-// Lets the system take back the pages of a tensor in a mapped file. It stays readable.
-void ReleaseFilePages(const Tensor& tensor);
+// Uninitialised memory, aligned for any element type. The caller fills it once, and nothing may
+// change it after it has been given to a tensor.
+absl::StatusOr<std::shared_ptr<std::byte>> AllocateConstantBlock(size_t size);
 
-// Copies the bytes of a tensor of numbers, which need not be aligned, and releases its file's pages
-// as it goes.
-void CopyOutOfFile(const Tensor& tensor, std::byte* to);
+// Gives the whole pages within `part` back to the system, after which they read as zeros. `part`
+// must lie in a block from AllocateConstantBlock that the caller has to itself.
+void DiscardPages(absl::Span<const std::byte> part);
 
-// The same into memory of its own. If it is large, IsSealedCopy is true of the result.
-absl::StatusOr<Tensor> SealedCopy(const Tensor& tensor);
-
-// Whether nothing can change the tensor's bytes, so that it may be kept in place of a copy.
-bool IsSealedCopy(const Tensor& tensor);
+// Whether the tensor fills a large block from AllocateConstantBlock. Its bytes cannot change then,
+// so an executor may keep the tensor itself in place of a copy.
+bool FillsConstantBlock(const Tensor& tensor);
 
 }  // namespace troupe
 

@@ -8,6 +8,7 @@
 #include "graph/base/status.h"
 #include "graph/base/tensor_access.h"
 #include "graph/builder/builder_impl.h"
+#include "graph/ir/file_constants.h"
 #include "graph/ir/infer.h"
 #include "graph/ir/op_def.h"
 #include "graph/ir/user_code.h"
@@ -20,6 +21,7 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
                                                      absl::Span<const Value> declared,
                                                      Attributes attributes) {
   Node node{.name = draft_.NextNodeName(), .op = FindOp(op), .attributes = std::move(attributes)};
+  TROUPE_RETURN_IF_ERROR(MakeSubgraphsResident(node));  // Inference may read their constants.
   const std::string user = Cat("node '", node.name, "' (", op, ")");
   TROUPE_ASSIGN_OR_RETURN(node.inputs, IdsOf(inputs, user));
   TROUPE_ASSIGN_OR_RETURN(node.outputs, PresentIdsOf(declared, user));
@@ -132,7 +134,8 @@ Values GraphBuilder::Call(const Graph& graph, absl::Span<const Value> inputs,
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     TROUPE_ASSIGN_OR_RETURN(const auto ids,
                             impl_->IdsOf(inputs, Cat("the call '", options.name, "'")));
-    return draft.Call(graph, ids, options);
+    TROUPE_ASSIGN_OR_RETURN(const Graph callee, WithResidentConstants(graph));
+    return draft.Call(callee, ids, options);
   });
 }
 

@@ -11,6 +11,7 @@
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/builder/draft.h"
+#include "graph/ir/file_constants.h"
 #include "troupe/builder.h"
 
 namespace troupe {
@@ -92,7 +93,11 @@ class GraphBuilder::Impl {
 
   absl::StatusOr<Graph> Finish() {
     absl::StatusOr<Graph> graph;
-    Apply([&](Draft& draft) { return (graph = draft.Finish()).status(); });
+    Apply([&](Draft& draft) {
+      graph = draft.Finish();
+      if (graph.ok()) graph = WithEvictableConstants(*graph);
+      return graph.status();
+    });
     finished_ = true;
     if (!status_.ok()) return status_;
     return graph;

@@ -2,7 +2,7 @@
 troupe_library(troupe_format_support common/shared_bytes.cc lowering/*.cc)
 target_link_libraries(troupe_format_support PUBLIC troupe_graph)
 
-troupe_library(troupe_formats *.cc common/folder.cc)
+troupe_library(troupe_formats *.cc common/byte_source.cc common/folder.cc)
 target_link_libraries(troupe_formats PUBLIC troupe_format_support)
 
 # troupe_format(<NAME> <source globs>...)
@@ -44,7 +44,7 @@ if(TROUPE_WITH_NATIVE)
 endif()
 
 if(TROUPE_WITH_ONNX)
-  troupe_format(ONNX onnx/*.cc onnx/rules/*.cc)
+  troupe_format(ONNX onnx/*.cc onnx/*/*.cc)
   target_link_libraries(troupe_formats PRIVATE ${troupe_onnx_proto} protobuf::libprotobuf)
 endif()
 

@@ -50,6 +50,9 @@ absl::StatusOr<Graph> ImportWith(Function* importer, std::string_view format, co
   return Unsupported("this seems to be ", format, ", which this build of Troupe leaves out");
 }
 
+// Every format shows within this many bytes of a file's start.
+constexpr uint64_t kIdentifyingBytes = 64;
+
 bool HasFlatBufferIdentifier(std::string_view contents, std::string_view identifier) {
   return contents.size() >= 8 && contents.substr(4, 4) == identifier;
 }
@@ -72,7 +75,8 @@ bool MayBeOnnx(std::string_view contents) {
 
 absl::StatusOr<Graph> ImportAnyFormat(const ModelFile& file, const LoadOptions& options,
                                       ModelSummary& summary) {
-  if (!IsZip(file.contents.text())) return ImportModel(file, options, summary);
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes start, file.contents.Read(kIdentifyingBytes));
+  if (!IsZip(start.text())) return ImportModel(file, options, summary);
   return ImportWith(kImporters.zip, "a zipped nnpackage", file, options, summary);
 }
 
@@ -100,7 +104,8 @@ absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs)
 
 absl::StatusOr<Graph> ImportModel(const ModelFile& file, const LoadOptions& options,
                                   ModelSummary& summary) {
-  const std::string_view contents = file.contents.text();
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes start, file.contents.Read(kIdentifyingBytes));
+  const std::string_view contents = start.text();
   if (contents.empty()) return Invalid("the model is empty");
   if (IsTflite(contents)) {
     return ImportWith(kImporters.tflite, "a TFLite or circle model", file, options, summary);
@@ -108,7 +113,7 @@ absl::StatusOr<Graph> ImportModel(const ModelFile& file, const LoadOptions& opti
   if (contents.starts_with(native::kMagic)) {
     return ImportWith(kImporters.native, "a .troupe file", file, options, summary);
   }
-  if (contents.starts_with("version https://git-lfs")) {
+  if (contents.starts_with(kGitLfsPointerStart)) {
     return Invalid("this is a Git LFS pointer, not a model; `git lfs pull` fetches the model");
   }
   if (MayBeOnnx(contents))
@@ -122,7 +127,7 @@ absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options
     if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
       return ImportWith(kImporters.folder, "an nnpackage's folder", path, options, summary);
     }
-    TROUPE_ASSIGN_OR_RETURN(SharedBytes contents, SharedBytes::MapFile(path));
+    TROUPE_ASSIGN_OR_RETURN(ByteSource contents, ByteSource::Open(path));
     const std::string folder = std::filesystem::path(path).parent_path();
     return ImportAnyFormat({std::move(contents), ReaderOnDisk(folder, path, kModelsFolder)},
                            options, summary);
@@ -139,7 +144,8 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options) 
 absl::StatusOr<Graph> LoadFromMemory(absl::Span<const std::byte> bytes,
                                      const LoadOptions& options) {
   ModelSummary summary;
-  return Guarded([&] { return ImportAnyFormat({.contents = {bytes}}, options, summary); });
+  return Guarded(
+      [&] { return ImportAnyFormat({.contents = SharedBytes{bytes}}, options, summary); });
 }
 
 }  // namespace troupe

@@ -12,6 +12,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
 #include "graph/base/status.h"
+#include "graph/formats/common/byte_source.h"
 #include "graph/formats/nnpackage/manifest.h"
 #include "graph/formats/nnpackage/package.h"
 #include "test/fuzz/mutator.h"
@@ -30,7 +31,7 @@ SharedBytes FileOf(GraphBuilder& builder) {
   if (const absl::Status saved = Save(builder.Finish().value(), path); !saved.ok())
     ReportFinding(Cat(saved));
   const absl::Cleanup remove_file = [&] { std::remove(path.c_str()); };
-  return SharedBytes::MapFile(path).value();
+  return ByteSource::Open(path).value().Read().value();
 }
 
 // Its ports suit most wirings.
@@ -49,10 +50,10 @@ bool TryPackage(const SharedBytes& file) {
   if (file.text().starts_with("PK")) return TryModel(file);
   static const SharedBytes floats = MemberOf(DType::kFloat32);
   static const SharedBytes integers = MemberOf(DType::kInt8);
-  const auto read = [&](const std::string& location) -> absl::StatusOr<SharedBytes> {
-    if (location == nnpackage::kManifestPath) return file;
+  const auto read = [&](const std::string& location) -> absl::StatusOr<ByteSource> {
+    if (location == nnpackage::kManifestPath) return ByteSource(file);
     if (location < "b") return absl::NotFoundError("it is missing");
-    return location < "r" ? floats : integers;
+    return ByteSource(location < "r" ? floats : integers);
   };
   ModelSummary summary;
   return Try(nnpackage::ImportPackage(read, SmallLimits(), summary));

@@ -3,7 +3,7 @@
 #include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
 
-#include "graph/formats/onnx/model.h"
+#include "graph/formats/onnx/model/model.h"
 #include "test/fuzz/part.h"
 
 namespace troupe::fuzz {

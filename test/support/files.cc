@@ -5,7 +5,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "graph/formats/common/shared_bytes.h"
+#include "graph/formats/common/byte_source.h"
 #include "test/support/check.h"
 
 namespace troupe::test {
@@ -27,7 +27,7 @@ std::string TemporaryFolder::Write(std::string_view name, std::string_view conte
 }
 
 std::string ReadFile(const std::string& path) {
-  return std::string(Must(SharedBytes::MapFile(path)).text());
+  return std::string(Must(Must(ByteSource::Open(path)).Read()).text());
 }
 
 }  // namespace troupe::test

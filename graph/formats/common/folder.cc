@@ -34,7 +34,7 @@ absl::StatusOr<std::string> NormalizeLocation(const std::string& location, std::
 FolderReader ReaderOnDisk(std::string folder, std::string main_file, std::string owner) {
   if (folder.empty()) folder = ".";
   return [folder = fs::path(std::move(folder)), main_file = std::move(main_file),
-          owner = std::move(owner)](const std::string& location) -> absl::StatusOr<SharedBytes> {
+          owner = std::move(owner)](const std::string& location) -> absl::StatusOr<ByteSource> {
     TROUPE_ASSIGN_OR_RETURN(const std::string relative, NormalizeLocation(location, owner));
     std::error_code error;
     const fs::path file = fs::canonical(folder / relative, error);
@@ -44,7 +44,7 @@ FolderReader ReaderOnDisk(std::string folder, std::string main_file, std::string
         file.parent_path() != fs::canonical(main_file, error).parent_path()) {
       return PathLeaves(owner);
     }
-    return SharedBytes::MapFile(file.string());
+    return ByteSource::Open(file.string());
   };
 }
 

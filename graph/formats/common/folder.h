@@ -8,12 +8,12 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "graph/formats/common/shared_bytes.h"
+#include "graph/formats/common/byte_source.h"
 
 namespace troupe {
 
-// Reads a file by its path within a folder, on disk or in a zip. Errors do not repeat the path.
-using FolderReader = std::function<absl::StatusOr<SharedBytes>(const std::string& location)>;
+// Opens a file by its path within a folder, on disk or in a zip. Errors do not repeat the path.
+using FolderReader = std::function<absl::StatusOr<ByteSource>(const std::string& location)>;
 
 // `location` without "." and "..". Fails if it leaves its folder, which `owner` describes.
 absl::StatusOr<std::string> NormalizeLocation(const std::string& location, std::string_view owner);
@@ -21,6 +21,9 @@ absl::StatusOr<std::string> NormalizeLocation(const std::string& location, std::
 // A link may lead within `folder`, or to the folder that really holds `main_file`: in the Hugging
 // Face cache all of a model's files are links into one folder of blobs.
 FolderReader ReaderOnDisk(std::string folder, std::string main_file, std::string owner);
+
+// How the text starts that Git leaves in place of a large file which has not been fetched.
+inline constexpr std::string_view kGitLfsPointerStart = "version https://git-lfs";
 
 inline constexpr char kModelsFolder[] = "the model's folder";
 

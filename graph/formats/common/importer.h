@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "graph/formats/common/byte_source.h"
 #include "graph/formats/common/folder.h"
-#include "graph/formats/common/shared_bytes.h"
 #include "troupe/builder.h"
 #include "troupe/graph.h"
 #include "troupe/load.h"
@@ -18,7 +18,7 @@
 namespace troupe {
 
 struct ModelFile {
-  SharedBytes contents;
+  ByteSource contents;
   FolderReader read_beside;  // Null if the model came from memory.
 };
 

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -15,9 +14,6 @@ namespace troupe {
 
 // Read-only bytes, and what keeps them alive. Copies share both.
 struct SharedBytes {
-  // A whole regular file, which may be empty. Errors do not repeat the path.
-  static absl::StatusOr<SharedBytes> MapFile(const std::string& path);
-
   std::string_view text() const {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
@@ -35,6 +31,12 @@ struct SharedBytes {
   absl::Span<const std::byte> bytes;
   std::shared_ptr<const void> owner;  // Null if the memory is the caller's.
 };
+
+// Fails unless `size` bytes at `offset` lie within the first `available`.
+absl::Status CheckByteRange(uint64_t offset, uint64_t size, uint64_t available);
+
+// The number of bytes in a tensor of numbers or bools. Fails if that is more than `available`.
+absl::StatusOr<size_t> RawTensorBytes(DType dtype, const Shape& shape, uint64_t available);
 
 }  // namespace troupe
 

@@ -44,14 +44,15 @@ absl::StatusOr<DType> DTypeNamed(std::string_view name) {
   return Unsupported("there is no dtype '", name, "'");
 }
 
-File::File(uint64_t version, SharedBytes description, SharedBytes data)
+File::File(uint64_t version, SharedBytes description, ByteSource data)
     : version_(version),
       description_(std::move(description)),
       data_(std::move(data)),
-      allowance_(description_.bytes.size() + data_.bytes.size()) {}
+      allowance_(description_.bytes.size() + data_.size()) {}
 
-absl::StatusOr<File> File::Verify(SharedBytes contents) {
-  std::string_view rest = contents.text().substr(kMagic.size());
+absl::StatusOr<File> File::Verify(const ByteSource& contents) {
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes start, contents.Read(kDescriptionOffset));
+  std::string_view rest = start.text().substr(kMagic.size());
   Header header;
   if (!Consume(rest, header) || header.version == 0) return CorruptFile();
   if (header.version > kVersion) {
@@ -59,13 +60,14 @@ absl::StatusOr<File> File::Verify(SharedBytes contents) {
                        ", and this release reads up to version ", kVersion,
                        "; it needs a newer Troupe");
   }
-  contents = contents.Aligned();
-  TROUPE_ASSIGN_OR_RETURN(SharedBytes description,
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource stored_description,
                           contents.Slice(kDescriptionOffset, header.description_bytes));
-  TROUPE_ASSIGN_OR_RETURN(SharedBytes data, contents.Slice(header.data_offset, header.data_bytes));
+  TROUPE_ASSIGN_OR_RETURN(ByteSource data, contents.Slice(header.data_offset, header.data_bytes));
   if (header.description_bytes > kMaxDescriptionBytes || header.data_offset % kAlignment != 0) {
     return CorruptFile();
   }
+  TROUPE_ASSIGN_OR_RETURN(SharedBytes description, stored_description.Read());
+  description = description.Aligned();
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(description.bytes.data()),
                                  header.description_bytes, kMaxTableDepth,
                                  header.description_bytes / kLeastTableBytes);
@@ -106,15 +108,18 @@ absl::StatusOr<Tensor> File::Read(const schema::Tensor* stored) {
   TROUPE_ASSIGN_OR_RETURN(const DType dtype, DTypeNamed(TextOf(stored->dtype())));
   TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> sizes, Read(stored->shape()));
   TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, sizes));
-  TROUPE_ASSIGN_OR_RETURN(const SharedBytes bytes, data_.Slice(stored->offset(), stored->size()));
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource bytes, data_.Slice(stored->offset(), stored->size()));
   if (stored->offset() % kAlignment != 0) return CorruptFile();
   // Strings are decoded, and bools are checked.
   if (dtype == DType::kString || dtype == DType::kBool)
     TROUPE_RETURN_IF_ERROR(Spend(stored->size()));
   Shape shape(sizes.begin(), sizes.end());
-  if (dtype == DType::kString) return DecodeStrings(bytes.text(), std::move(shape));
+  if (dtype == DType::kString) {
+    TROUPE_ASSIGN_OR_RETURN(const SharedBytes encoded, bytes.Read());
+    return DecodeStrings(encoded.text(), std::move(shape));
+  }
   if (stored->size() != count * SizeOf(dtype)) return CorruptFile();
-  return bytes.AsTensor(dtype, std::move(shape));
+  return bytes.ReadTensor(dtype, std::move(shape), allowance_);
 }
 
 }  // namespace troupe::native

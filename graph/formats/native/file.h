@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "graph/formats/common/allowance.h"
+#include "graph/formats/common/byte_source.h"
 #include "graph/formats/common/shared_bytes.h"
 #include "native_schema_generated.h"
 #include "troupe/tensor.h"
@@ -32,7 +33,7 @@ absl::StatusOr<DType> DTypeNamed(std::string_view name);
 // out of them draws on the allowance.
 class File {
  public:
-  static absl::StatusOr<File> Verify(SharedBytes contents);
+  static absl::StatusOr<File> Verify(const ByteSource& contents);
 
   uint64_t version() const { return version_; }
   const schema::Model& model() const { return *schema::GetModel(description_.bytes.data()); }
@@ -41,7 +42,7 @@ class File {
   absl::StatusOr<std::string> Read(const flatbuffers::String* text);
   absl::StatusOr<std::optional<Quantization>> Read(const schema::Quantization* stored);
   absl::StatusOr<TensorType> Read(const schema::Type* stored);
-  // An absent one gives `Tensor()`. Numbers stay in the file.
+  // An absent tensor gives `Tensor()`.
   absl::StatusOr<Tensor> Read(const schema::Tensor* stored);
 
   // By bytes, since the verifier does not check that members are aligned.
@@ -55,11 +56,11 @@ class File {
   }
 
  private:
-  File(uint64_t version, SharedBytes description, SharedBytes data);
+  File(uint64_t version, SharedBytes description, ByteSource data);
 
   uint64_t version_;
   SharedBytes description_;
-  SharedBytes data_;
+  ByteSource data_;
   Allowance allowance_;
 };
 

@@ -161,9 +161,10 @@ absl::Status CheckManifestSize(uint64_t bytes) {
       Cat("it has ", bytes, " bytes, past the limit of ", kMaxManifestBytes));
 }
 
-absl::StatusOr<Manifest> ParseManifest(std::string_view text) {
-  TROUPE_RETURN_IF_ERROR(CheckManifestSize(text.size()));
-  TROUPE_ASSIGN_OR_RETURN(const Json json, ParseJson(text));
+absl::StatusOr<Manifest> ReadManifest(const ByteSource& file) {
+  TROUPE_RETURN_IF_ERROR(CheckManifestSize(file.size()));
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes contents, file.Read());
+  TROUPE_ASSIGN_OR_RETURN(const Json json, ParseJson(contents.text()));
   if (!json.is_object()) return Invalid("it must be a JSON object");
   const Entry root(json, "");
   Manifest manifest;

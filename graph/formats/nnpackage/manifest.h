@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "graph/formats/common/byte_source.h"
 
 namespace troupe::nnpackage {
 
@@ -42,7 +43,7 @@ struct Manifest {
 };
 
 absl::Status CheckManifestSize(uint64_t bytes);
-absl::StatusOr<Manifest> ParseManifest(std::string_view text);
+absl::StatusOr<Manifest> ReadManifest(const ByteSource& file);
 
 // A path from a manifest or a zip, which Windows tools write with backslashes.
 absl::StatusOr<std::string> LocationInPackage(std::string path);

@@ -64,11 +64,11 @@ class Package {
   absl::StatusOr<Graph> ImportMember(size_t index, const LoadOptions& options,
                                      ModelSummary& summary) const {
     const std::string& path = manifest_.models[index];
-    const auto read_beside = [&](const std::string& location) -> absl::StatusOr<SharedBytes> {
+    const auto read_beside = [&](const std::string& location) -> absl::StatusOr<ByteSource> {
       TROUPE_ASSIGN_OR_RETURN(const std::string name, NormalizeLocation(location, kModelsFolder));
       return read_(std::filesystem::path(path).replace_filename(name));
     };
-    absl::StatusOr<SharedBytes> contents = read_(path);
+    absl::StatusOr<ByteSource> contents = read_(path);
     absl::StatusOr<Graph> model =
         contents.ok() ? ImportModel({*contents, read_beside}, options, summary) : contents.status();
     if (!model.ok()) return Annotate(model.status(), manifest_.EntryOf(index));
@@ -209,11 +209,11 @@ class Package {
 
 absl::StatusOr<Graph> ImportPackage(FolderReader read, const LoadOptions& options,
                                     ModelSummary& summary) {
-  const absl::StatusOr<SharedBytes> file = read(kManifestPath);
+  const absl::StatusOr<ByteSource> file = read(kManifestPath);
   if (absl::IsNotFound(file.status())) {
     return Invalid("this folder is not an nnpackage: it has no ", kManifestPath);
   }
-  absl::StatusOr<Manifest> manifest = file.ok() ? ParseManifest(file->text()) : file.status();
+  absl::StatusOr<Manifest> manifest = file.ok() ? ReadManifest(*file) : file.status();
   if (!manifest.ok()) return Annotate(manifest.status(), kManifestPath);
   return Package(std::move(read), *std::move(manifest), options).Import(summary);
 }

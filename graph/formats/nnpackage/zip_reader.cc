@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -18,17 +19,25 @@
 namespace troupe::nnpackage {
 namespace {
 
-// Of all entries together. Unlike a folder's files they cannot be mapped, and so take memory.
+// The limit on all entries together. Unlike a folder's files, they are held in memory whole.
 constexpr uint64_t kMaxUnpackedBytes = uint64_t{1} << 31;
 // Deflate can do no better, so a small zip cannot claim memory by stating a vast size.
 constexpr uint64_t kMaxExpansion = 1032;
 
 absl::Status WrongSize() { return Invalid("it does not have the size that the zip states"); }
 
+absl::Status PastLimit(std::string_view what, uint64_t bytes) {
+  return absl::ResourceExhaustedError(Cat(what, " has ", bytes,
+                                          " bytes, which takes the zip past the limit of ",
+                                          kMaxUnpackedBytes, " unpacked; load it as a folder"));
+}
+
 class ZippedPackage {
  public:
-  absl::Status Open(SharedBytes zip) {
-    zip_ = std::move(zip);
+  absl::Status Open(const ByteSource& zip) {
+    // No zip within the limit is this large, so it is refused before it is read into memory.
+    if (zip.size() > 2 * kMaxUnpackedBytes) return PastLimit("the zip", zip.size());
+    TROUPE_ASSIGN_OR_RETURN(zip_, zip.Read());
     zip_error_t error;
     zip_error_init(&error);
     const absl::Cleanup free_error = [&error] { zip_error_fini(&error); };
@@ -42,7 +51,7 @@ class ZippedPackage {
     return FindRoot();
   }
 
-  absl::StatusOr<SharedBytes> Read(const std::string& location) {
+  absl::StatusOr<ByteSource> Read(const std::string& location) {
     const auto found = files_.find(root_ + location);
     if (found == files_.end()) return absl::NotFoundError("it is missing");
     ZippedFile& file = found->second;
@@ -50,7 +59,7 @@ class ZippedPackage {
     if (!file.contents) {
       TROUPE_ASSIGN_OR_RETURN(file.contents, Unpack(file));
     }
-    return *file.contents;
+    return ByteSource(*file.contents);
   }
 
  private:
@@ -70,11 +79,7 @@ class ZippedPackage {
       // A folder holds nothing itself, and some archivers list the root as "/".
       if (std::string_view(entry.name).ends_with('/')) continue;
       const std::string name = Cat("zip entry '", entry.name, "'");
-      if (entry.size > room) {
-        return absl::ResourceExhaustedError(
-            Cat(name, " has ", entry.size, " bytes, which takes the zip past the limit of ",
-                kMaxUnpackedBytes, " unpacked; load it as a folder"));
-      }
+      if (entry.size > room) return PastLimit(name, entry.size);
       room -= entry.size;
       const absl::StatusOr<std::string> location = LocationInPackage(entry.name);
       if (!location.ok()) return Annotate(location.status(), name);
@@ -125,9 +130,9 @@ class ZippedPackage {
 
 }  // namespace
 
-absl::StatusOr<FolderReader> ReaderInZip(SharedBytes zip) {
+absl::StatusOr<FolderReader> ReaderInZip(const ByteSource& zip) {
   const auto package = std::make_shared<ZippedPackage>();
-  TROUPE_RETURN_IF_ERROR(package->Open(std::move(zip)));
+  TROUPE_RETURN_IF_ERROR(package->Open(zip));
   return FolderReader([package](const std::string& location) { return package->Read(location); });
 }
 

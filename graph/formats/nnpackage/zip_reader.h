@@ -9,7 +9,7 @@ namespace troupe::nnpackage {
 
 // Reads the files of the package in a zip, at its top or in a folder. Each is unpacked into memory,
 // once, when it is first asked for. Use the reader from one thread at a time.
-absl::StatusOr<FolderReader> ReaderInZip(SharedBytes zip);
+absl::StatusOr<FolderReader> ReaderInZip(const ByteSource& zip);
 
 }  // namespace troupe::nnpackage
 

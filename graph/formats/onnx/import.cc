@@ -9,9 +9,9 @@
 #include "absl/strings/ascii.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/importer.h"
-#include "graph/formats/onnx/reader.h"
+#include "graph/formats/onnx/lowering/scope.h"
+#include "graph/formats/onnx/model/reader.h"
 #include "graph/formats/onnx/rules/rules.h"
-#include "graph/formats/onnx/scope.h"
 
 namespace troupe::onnx {
 namespace {
@@ -86,7 +86,7 @@ absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options)
   }
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
 
-  Session session{model, BuilderOptionsOf(options)};
+  Session session{model, BuilderOptionsOf(options), FindRule};
   GraphBuilder builder(session.options);
   Scope scope(session, builder);
   for (const Port& input : inputs) scope.Bind(input.name, builder.Input(input.name, input.type));

@@ -4,9 +4,9 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/dtype.h"
 #include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/tflite/lowering.h"
-#include "graph/ops/layers/fused_quantized.h"
 #include "graph/ops/layers/quantization.h"
 
 namespace troupe::tflite {
@@ -33,20 +33,27 @@ absl::StatusOr<Attributes> Conv3DAttributes(const schema::Conv3DOptions& options
   return attributes;
 }
 
-// Whether input 1 is weights that an integer kernel takes. `axis` has their output channels.
-bool HasByteWeights(Operator& op, int axis) {
+// The format defines a hybrid layer's sums as int32. This is the largest power of two for which a
+// sum of that many products of 8-bit differences, each up to 255 * 255, cannot overflow.
+constexpr int64_t kMaxHybridProducts = 32768;
+
+// Whether input 1 makes the layer hybrid: constant 8-bit weights whose integer sums are defined.
+// That needs one scale for each sum, so scales may differ only along `axis`, which has the output
+// channels.
+bool HasHybridWeights(Operator& op, int axis) {
   const Tensor* weights = op.builder().ConstantOf(op.input(1));
   const TensorType type = op.type(1);
   return weights != nullptr && Is8Bit(type.dtype) && weights->rank() >= 2 && weights->size() > 0 &&
-         weights->size() / weights->dim(axis) <= kMaxIntegerDepth &&
+         weights->size() / weights->dim(axis) <= kMaxHybridProducts &&
          (!IsQuantizedAlongAxis(type) || type.quantization->axis == axis);
 }
 
-// A hybrid layer rounds its input to bytes, by a scale for each index of the first `batch_axes`
-// axes. If no integer kernel could take them, the input stays as it is, which is more exact.
+// A hybrid layer rounds its float input to 8 bits, with a scale for each index of the first
+// `batch_axes` axes. Any other layer takes its input as it is. This decides what a file means, so
+// it must not depend on which kernels exist.
 Value LayerInput(Operator& op, Value x, int batch_axes, bool symmetric, int channel_axis = 0) {
   const TensorType type = op.builder().TypeOf(x);
-  if (type.dtype != DType::kFloat32 || !type.dims || !HasByteWeights(op, channel_axis)) return x;
+  if (type.dtype != DType::kFloat32 || !type.dims || !HasHybridWeights(op, channel_axis)) return x;
   const Values bytes =
       op.Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
   return op.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});

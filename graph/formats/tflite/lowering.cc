@@ -5,6 +5,7 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/size_limits.h"
+#include "graph/base/tensor_access.h"
 #include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/model/tensors.h"
@@ -84,8 +85,8 @@ Value Operator::HybridWeights(size_t index) {
     return input(index);
   }
   stated.dtype = DType::kInt8;
-  Tensor weights = Tensor::Wrap(stated.dtype, bytes->shape(), bytes->data(),
-                                bytes->is_owned() ? std::make_shared<Tensor>(*bytes) : nullptr);
+  Tensor weights =
+      Tensor::Wrap(stated.dtype, bytes->shape(), bytes->data(), TensorAccess::Owner(*bytes));
   return AddConstant(builder(), "weights", std::move(weights), std::move(stated));
 }
 

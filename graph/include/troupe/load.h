@@ -30,8 +30,9 @@ struct LoadOptions {
 // Reads a model, a .troupe file, or an nnpackage's folder or zip; the contents, not the name, tell
 // which. An error names the file and the cause, and lists every unsupported operator at once.
 //
-// The graph's constants point into the mapped file, so do not overwrite the file while the graph is
-// in use. An executor prepared from the graph no longer reads it. Any thread may call this.
+// The file may change at any time: whatever uses the graph gives the right result or an error. The
+// graph keeps a large file open, to read again the weights that Prepare has freed; an executor
+// never needs the file. Any thread may call this.
 absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options = {});
 
 // The same from memory, which must stay alive and unchanged while the graph is in use.

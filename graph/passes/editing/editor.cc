@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/hash/hash.h"
-#include "graph/base/constant_memory.h"
 #include "graph/ir/infer.h"
 #include "graph/ir/op_def.h"
 #include "graph/ir/topological_sort.h"
@@ -149,7 +148,6 @@ void Editor::Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attribute
 int64_t Editor::ReleaseIfUnused(ValueId id) {
   if (id == kNoValue || value_use_counts_[id] > 0) return 0;
   const Tensor released = std::exchange(graph_.values[id].constant, Tensor());
-  ReleaseFilePages(released);
   return static_cast<int64_t>(released.size_bytes());
 }
 

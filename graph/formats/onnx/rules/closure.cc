@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/container/flat_hash_set.h"
-#include "graph/formats/onnx/scope.h"
+#include "graph/formats/onnx/lowering/scope.h"
 
 namespace troupe::onnx {
 namespace {

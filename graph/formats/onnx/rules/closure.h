@@ -10,7 +10,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "graph/formats/onnx/lowering.h"
+#include "graph/formats/onnx/lowering/lowering.h"
 
 namespace troupe::onnx {
 

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/formats/onnx/lowering/scope.h"
 #include "graph/formats/onnx/rules/closure.h"
 #include "graph/formats/onnx/rules/rules.h"
-#include "graph/formats/onnx/scope.h"
 
 namespace troupe::onnx {
 namespace {

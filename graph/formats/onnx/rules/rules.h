@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "absl/types/span.h"
-#include "graph/formats/onnx/lowering.h"
+#include "graph/formats/onnx/lowering/lowering.h"
 
 namespace troupe::onnx {
-
-struct Rule {
-  std::string_view op;
-  Lowered (*lower)(Lowering&);
-};
 
 // Null if the operator is not supported.
 const Rule* FindRule(std::string_view op);

@@ -10,6 +10,7 @@
 #include "absl/types/span.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/allowance.h"
+#include "graph/formats/common/byte_source.h"
 #include "graph/formats/common/shared_bytes.h"
 #include "tflite_schema_generated.h"
 
@@ -50,9 +51,11 @@ struct OperatorKind {
 // A verified file. Its tables stay valid for as long as it does.
 class Model {
  public:
-  static absl::StatusOr<Model> Verify(SharedBytes file);
+  static absl::StatusOr<Model> Verify(const ByteSource& file);
 
-  bool is_circle() const { return flatbuffers::BufferHasIdentifier(file_.bytes.data(), "CIR0"); }
+  bool is_circle() const {
+    return flatbuffers::BufferHasIdentifier(flatbuffer_.bytes.data(), "CIR0");
+  }
   const TableList<schema::Signature>* signatures() const { return root_->signatures(); }
   absl::StatusOr<const schema::Subgraph*> subgraph(int64_t index) const {
     return At(root_->subgraphs(), index, "subgraph");
@@ -60,18 +63,23 @@ class Model {
   absl::StatusOr<OperatorKind> KindOf(const schema::Operator& op) const;
 
   // Empty unless the tensor is a constant.
-  absl::StatusOr<SharedBytes> DataOf(const schema::Tensor& tensor) const;
+  absl::StatusOr<ByteSource> DataOf(const schema::Tensor& tensor) const;
   absl::StatusOr<SharedBytes> CustomOptionsOf(const schema::Operator& op) const;
 
+  Allowance& allowance() { return allowance_; }
   absl::Status Spend(uint64_t bytes) { return allowance_.Spend(bytes); }
 
  private:
-  explicit Model(SharedBytes file);
+  Model(ByteSource file, SharedBytes flatbuffer);
 
-  absl::StatusOr<SharedBytes> InsideOrOutside(const flatbuffers::Vector<uint8_t>* inside,
-                                              uint64_t offset, uint64_t size) const;
+  void DiscardCopiesOfWeights() const;
+  uint64_t OffsetOf(const flatbuffers::Vector<uint8_t>& inside) const;
 
-  SharedBytes file_;
+  absl::StatusOr<ByteSource> InsideOrOutside(const flatbuffers::Vector<uint8_t>* inside,
+                                             uint64_t offset, uint64_t size) const;
+
+  ByteSource file_;
+  SharedBytes flatbuffer_;  // The start of the file. Weights are not read from here.
   const schema::Model* root_;
   Allowance allowance_;
 };

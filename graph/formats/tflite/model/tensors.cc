@@ -103,18 +103,22 @@ absl::StatusOr<Tensor> ReadConstant(Model& model, const schema::Tensor& tensor) 
   TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, shape));
   if (count == 0) return Tensor::Zeros(dtype, std::move(shape));
 
-  TROUPE_ASSIGN_OR_RETURN(const SharedBytes data, model.DataOf(tensor));
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource data, model.DataOf(tensor));
   if (tensor.sparsity()) {
-    TROUPE_RETURN_IF_ERROR(model.Spend(count * SizeOf(dtype)));
-    return Densify(*tensor.sparsity(), data, dtype, shape);
+    const uint64_t dense_bytes = count * SizeOf(dtype);
+    TROUPE_RETURN_IF_ERROR(model.Spend(dense_bytes));
+    TROUPE_ASSIGN_OR_RETURN(const SharedBytes stored, data.Read(dense_bytes));
+    return Densify(*tensor.sparsity(), stored, dtype, shape);
   }
-  if (data.bytes.empty()) return Invalid("it has no data, and no earlier operator produces it");
-  if (dtype == DType::kString) return ReadStrings(model, data, std::move(shape));
-  TROUPE_ASSIGN_OR_RETURN(Tensor constant, data.AsTensor(dtype, std::move(shape)));
-  // Bools are read through, to check them.
-  if (constant.data() != data.bytes.data() || dtype == DType::kBool) {
-    TROUPE_RETURN_IF_ERROR(model.Spend(constant.size_bytes()));
+  if (data.size() == 0) return Invalid("it has no data, and no earlier operator produces it");
+  if (dtype == DType::kString) {
+    TROUPE_ASSIGN_OR_RETURN(const SharedBytes encoded, data.Read());
+    return ReadStrings(model, encoded, std::move(shape));
   }
+  TROUPE_ASSIGN_OR_RETURN(Tensor constant,
+                          data.ReadTensor(dtype, std::move(shape), model.allowance()));
+  // Checking that bools are 0 or 1 takes time even if they are not copied.
+  if (dtype == DType::kBool) TROUPE_RETURN_IF_ERROR(model.Spend(constant.size_bytes()));
   return constant;
 }
 

@@ -326,7 +326,7 @@ TEST_CASE("C++ code and values are refused by name, and nothing is written") {
   CHECK(fs::is_empty(folder / ""));
 }
 
-TEST_CASE("A constant is stored once, mapped, and packed once") {
+TEST_CASE("A constant is stored once, used in place, and packed once") {
   constexpr int64_t kWidth = 128;
   const Tensor weights = Random(1).Floats({kWidth, kWidth});
   const auto weight_bytes = static_cast<int64_t>(weights.size_bytes());

@@ -10,10 +10,9 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/status.h"
-#include "graph/formats/common/shared_bytes.h"
-#include "graph/formats/onnx/reader.h"
 #include "test/graph/formats/onnx/unmet_cases.h"
 #include "test/graph/formats/onnx/writer.h"
+#include "test/support/files.h"
 #include "test/support/ops.h"
 #include "troupe/load.h"
 
@@ -34,9 +33,8 @@ absl::StatusOr<Tensors> ReadTensors(const fs::path& folder, std::string_view kin
                                     absl::Span<const Port> ports) {
   Tensors tensors;
   for (const Port& port : ports) {
-    TROUPE_ASSIGN_OR_RETURN(const SharedBytes file,
-                            SharedBytes::MapFile(folder / Cat(kind, "_", tensors.size(), ".pb")));
-    TROUPE_ASSIGN_OR_RETURN(const Tensor tensor, onnx::ReadTensor(file.bytes));
+    const Proto file = {ReadFile(folder / Cat(kind, "_", tensors.size(), ".pb"))};
+    TROUPE_ASSIGN_OR_RETURN(const Tensor tensor, DecodeTensor(file));
     tensors.push_back(AsStated(tensor, port));
   }
   return tensors;
@@ -100,7 +98,8 @@ TEST_CASE("The standard's cases pass, except exactly those that are listed") {
   }
   WARN(Cat(passed, " of ", folders.size(), " ONNX cases pass; ", passed_unexpanded,
            " if functions' expanded copies are not counted"));
-  CHECK(passed_unexpanded >= 700);
+  // The figure in docs/onnx.md. It also shows that no case has gone missing from the folder.
+  if (other_cases == nullptr) CHECK(passed_unexpanded == 752);
 }
 
 }  // namespace

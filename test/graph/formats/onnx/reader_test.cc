@@ -1,11 +1,8 @@
 // Files: how tensors are stored, and what is said of a damaged model.
-#include "graph/formats/onnx/reader.h"
-
 #include <filesystem>
 #include <string>
 #include <string_view>
 
-#include "graph/formats/onnx/tensor_data.h"
 #include "test/graph/formats/onnx/writer.h"
 #include "test/support/files.h"
 
@@ -49,11 +46,7 @@ Tensor OutputOf(const std::string& path) {
   return Must(Must(Interpret(Must(Load(path)), {}))[0].Clone());
 }
 
-absl::StatusOr<Tensor> Decoded(const Proto& tensor) {
-  return onnx::ReadTensor(onnx::BytesOf(tensor.bytes));
-}
-
-TEST_CASE("Large weights are read at any alignment, and outlast the release of their pages") {
+TEST_CASE("Large weights are read at any alignment, and their graph can be prepared again") {
   const ModelFolder folder;
   const Tensor weights = Random(1).Floats({600, 1000});
   for (const std::string name : {"w", "ww", "www", "wwww"}) {
@@ -64,28 +57,31 @@ TEST_CASE("Large weights are read at any alignment, and outlast the release of t
 }
 
 TEST_CASE("Tensors are read from the typed fields") {
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kFloat32, {2}).Float(4, 1).Float(4, -3))),
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kFloat32, {2}).Float(4, 1).Float(4, -3))),
               Make({2}, {1, -3}));
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kInt8, {2}).Int(5, -7).Int(5, 9))),
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kInt8, {2}).Int(5, -7).Int(5, 9))),
               Make<int8_t>({2}, {-7, 9}));
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kUInt32, {}).Int(11, 4000000000))),
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kUInt32, {}).Int(11, 4000000000))),
               Tensor::Scalar(uint32_t{4000000000}));
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kFloat16, {}).Int(5, 0x3e00))),
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kFloat16, {}).Int(5, 0x3e00))),
               Tensor::Scalar(Float16{0x3e00}));
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kBool, {2}).Int(5, 0).Int(5, 2))),
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kBool, {2}).Int(5, 0).Int(5, 2))),
               Make<bool>({2}, {false, true}));
-  CHECK_CLOSE(Must(Decoded(TensorHeader("", DType::kInt64, {2, 0}))), Make<int64_t>({2, 0}, {}));
-  CHECK(*Must(Decoded(TensorHeader("", DType::kString, {}).Bytes(6, "é"))).data<std::string>() ==
-        "é");
+  CHECK_CLOSE(Must(DecodeTensor(TensorHeader("", DType::kInt64, {2, 0}))),
+              Make<int64_t>({2, 0}, {}));
+  CHECK(
+      *Must(DecodeTensor(TensorHeader("", DType::kString, {}).Bytes(6, "é"))).data<std::string>() ==
+      "é");
 }
 
 TEST_CASE("A tensor's data must fill its shape") {
-  CHECK_ERROR(Decoded(TensorHeader("", DType::kFloat32, {2}).Float(4, 1)), "needs 8 bytes",
+  CHECK_ERROR(DecodeTensor(TensorHeader("", DType::kFloat32, {2}).Float(4, 1)), "needs 8 bytes",
               "has 4");
-  CHECK_ERROR(Decoded(TensorHeader("", DType::kInt16, {1}).Bytes(9, "abc")), "needs 2", "has 3");
-  CHECK_ERROR(Decoded(TensorHeader("", DType::kString, {1}).Bytes(9, "abc")), "strings");
-  CHECK(!Decoded(TensorHeader("", DType::kFloat32, {1 << 30, 1 << 30, 1 << 30})).ok());
-  CHECK(!Decoded(TensorHeader("", DType::kFloat32, {-1})).ok());
+  CHECK_ERROR(DecodeTensor(TensorHeader("", DType::kInt16, {1}).Bytes(9, "abc")), "needs 2",
+              "has 3");
+  CHECK_ERROR(DecodeTensor(TensorHeader("", DType::kString, {1}).Bytes(9, "abc")), "strings");
+  CHECK(!DecodeTensor(TensorHeader("", DType::kFloat32, {1 << 30, 1 << 30, 1 << 30})).ok());
+  CHECK(!DecodeTensor(TensorHeader("", DType::kFloat32, {-1})).ok());
 }
 
 TEST_CASE("Sparse initializers become dense") {
@@ -116,14 +112,14 @@ TEST_CASE("External data is read from the model's folder, at any offset") {
 
 TEST_CASE("Overlapping external data cannot be copied without bound") {
   const ModelFolder folder;
-  folder.Write("data", std::string((1 << 20) + 1, 0));
+  folder.Write("data", std::string((1 << 20) + 200, 0));
   OnnxGraph graph;
   std::string location = "data";
   for (int i = 0; i < 200; ++i, location.insert(0, "./")) {
     graph.Initializer(TensorHeader(Cat("w", i), DType::kFloat32, {1 << 18})
                           .Int(14, 1)
                           .Add(13, Proto().Bytes(1, "location").Bytes(2, location))
-                          .Add(13, Proto().Bytes(1, "offset").Bytes(2, "1")));
+                          .Add(13, Proto().Bytes(1, "offset").Bytes(2, Cat(i))));
   }
   CHECK_ERROR(Load(folder.Write("model.onnx", graph.Outputs("w0").Model().bytes)), "would expand");
 }

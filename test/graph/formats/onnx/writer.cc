@@ -4,8 +4,9 @@
 
 #include "absl/strings/str_split.h"
 #include "graph/base/status.h"
-#include "graph/formats/onnx/model.h"
-#include "graph/formats/onnx/tensor_data.h"
+#include "graph/formats/onnx/model/model.h"
+#include "graph/formats/onnx/model/reader.h"
+#include "graph/formats/onnx/model/tensor_data.h"
 #include "test/support/seeds.h"
 #include "troupe/engine.h"
 
@@ -171,6 +172,14 @@ Proto FunctionProto(std::string_view signature, const std::vector<Proto>& nodes,
   for (const std::string& name : parts.outputs) proto.Bytes(5, name);
   for (const Proto& node : nodes) proto.Add(7, node);
   return proto;
+}
+
+absl::StatusOr<Tensor> DecodeTensor(const Proto& tensor) {
+  const Proto file = OnnxGraph().Initializer(tensor).Model();
+  TROUPE_ASSIGN_OR_RETURN(const onnx::Model model,
+                          onnx::ReadModel(SharedBytes{onnx::BytesOf(file.bytes)}, nullptr));
+  TROUPE_RETURN_IF_ERROR(model.unsupported_tensor);
+  return model.graph.initializers.front().tensor.Clone();
 }
 
 absl::StatusOr<Graph> LoadProto(const Proto& model, const LoadOptions& options) {

@@ -65,6 +65,9 @@ class OnnxGraph {
 Proto FunctionProto(std::string_view signature, const std::vector<Proto>& nodes, int opset = 21);
 
 absl::StatusOr<Graph> LoadProto(const Proto& model, const LoadOptions& options = {});
+// Decodes a TensorProto, as the importer does when it is a model's initializer.
+absl::StatusOr<Tensor> DecodeTensor(const Proto& tensor);
+
 // Loads it and runs it on the interpreter. The test fails unless the executor agrees.
 absl::StatusOr<std::vector<Tensor>> RunProto(const Proto& model, const std::vector<Tensor>& inputs);
 

@@ -1,12 +1,13 @@
 // The ways in which ONNX stores a tensor's elements.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_TENSOR_DATA_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_TENSOR_DATA_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_TENSOR_DATA_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_MODEL_TENSOR_DATA_H_
 
 #include <cstddef>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
-#include "graph/formats/common/shared_bytes.h"
+#include "graph/formats/common/allowance.h"
+#include "graph/formats/common/byte_source.h"
 #include "troupe/tensor.h"
 
 namespace troupe::onnx {
@@ -17,8 +18,9 @@ absl::Span<const std::byte> BytesOf(const Container& elements) {
           static_cast<size_t>(elements.size()) * sizeof(*elements.data())};
 }
 
-// Little-endian elements with no gaps. They are used in place where their alignment allows.
-absl::StatusOr<Tensor> FromRawBytes(DType dtype, const Shape& shape, const SharedBytes& data);
+// Little-endian elements with no gaps, which must fill the shape exactly.
+absl::StatusOr<Tensor> FromRawBytes(DType dtype, const Shape& shape, const ByteSource& data,
+                                    Allowance& allowance);
 
 // The same with each element in the low end of `width` bytes, as in TensorProto's typed fields.
 absl::StatusOr<Tensor> FromWideElements(DType dtype, const Shape& shape,
@@ -29,4 +31,4 @@ absl::StatusOr<Tensor> FromSparse(const Shape& shape, const Tensor& values, cons
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_TENSOR_DATA_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_MODEL_TENSOR_DATA_H_

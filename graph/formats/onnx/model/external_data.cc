@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/external_data.h"
+#include "graph/formats/onnx/model/external_data.h"
 
 #include <cstdint>
 #include <filesystem>
@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
-#include "graph/formats/onnx/tensor_data.h"
+#include "graph/formats/onnx/model/tensor_data.h"
 
 namespace troupe::onnx {
 namespace {
@@ -37,24 +37,30 @@ absl::StatusOr<Tensor> ExternalData::ReadFrom(const std::string& location, DType
                                               const Shape& shape, const Entries& entries) {
   if (!read_beside_) return Invalid("a model that has one must be loaded from a file");
   const std::string name = std::filesystem::path(location).lexically_normal();
-  if (!files_.contains(name)) {
-    TROUPE_ASSIGN_OR_RETURN(SharedBytes mapped, read_beside_(location));
-    if (mapped.text().starts_with("version https://git-lfs")) {
-      return Invalid("it is a Git LFS pointer; `git lfs pull` fetches the data");
-    }
-    copies_.AddFile(mapped.bytes.size());
-    files_.emplace(name, std::move(mapped));
-  }
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource file, Open(name, location));
+  const bool is_new = seen_files_.insert(name).second;
+  if (is_new) allowance_.AddFile(file.size());
   TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(dtype, shape));
   TROUPE_ASSIGN_OR_RETURN(const uint64_t offset, NumberEntry(entries, "offset", 0));
   TROUPE_ASSIGN_OR_RETURN(const uint64_t length,
                           NumberEntry(entries, "length", size * SizeOf(dtype)));
-  const absl::StatusOr<SharedBytes> bytes = files_[name].Slice(offset, length);
+  const absl::StatusOr<ByteSource> bytes = file.Slice(offset, length);
   if (!bytes.ok()) return Annotate(bytes.status(), "it is too short");
-  TROUPE_ASSIGN_OR_RETURN(Tensor tensor, FromRawBytes(dtype, shape, *bytes));
-  if (tensor.data() != bytes->bytes.data())
-    TROUPE_RETURN_IF_ERROR(copies_.Spend(tensor.size_bytes()));
-  return tensor;
+  // Some exporters write a file for each tensor, and there may be more than can be open at once. A
+  // file that is named again stays open, so that its tensors share their memory.
+  if (is_new && length == file.size()) open_files_.erase(name);
+  return FromRawBytes(dtype, shape, *bytes, allowance_);
+}
+
+absl::StatusOr<ByteSource> ExternalData::Open(const std::string& name,
+                                              const std::string& location) {
+  if (const auto open = open_files_.find(name); open != open_files_.end()) return open->second;
+  TROUPE_ASSIGN_OR_RETURN(const ByteSource file, read_beside_(location));
+  TROUPE_ASSIGN_OR_RETURN(const SharedBytes start, file.Read(kGitLfsPointerStart.size()));
+  if (start.text() == kGitLfsPointerStart) {
+    return Invalid("it is a Git LFS pointer; `git lfs pull` fetches the data");
+  }
+  return open_files_[name] = file;
 }
 
 }  // namespace troupe::onnx

@@ -1,6 +1,6 @@
 // What a rule sees of the ONNX node that it turns into Troupe's operators.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_LOWERING_LOWERING_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_LOWERING_LOWERING_H_
 
 #include <cstdint>
 #include <initializer_list>
@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "graph/base/status.h"
 #include "graph/formats/lowering/emitter.h"
-#include "graph/formats/onnx/model.h"
+#include "graph/formats/onnx/model/model.h"
 
 namespace troupe::onnx {
 
@@ -109,6 +109,16 @@ class Lowering : public Emitter {
   absl::Status status_;
 };
 
+// How the ONNX operator `op` becomes Troupe's operators.
+struct Rule {
+  std::string_view op;
+  Lowered (*lower)(Lowering&);
+};
+
+// Returns null for an operator that has no rule. The rules are built on this folder, so the
+// importer passes their table in.
+using RuleFinder = const Rule*(std::string_view op);
+
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_LOWERING_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_LOWERING_LOWERING_H_

@@ -1,9 +1,10 @@
 // Tensors whose bytes lie in files beside the model's.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_EXTERNAL_DATA_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_EXTERNAL_DATA_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_EXTERNAL_DATA_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_MODEL_EXTERNAL_DATA_H_
 
 #include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -15,7 +16,6 @@
 
 namespace troupe::onnx {
 
-// Reads each file once.
 class ExternalData {
  public:
   // A tensor's "location", "offset" and "length".
@@ -30,11 +30,14 @@ class ExternalData {
   absl::StatusOr<Tensor> ReadFrom(const std::string& location, DType dtype, const Shape& shape,
                                   const Entries& entries);
 
+  absl::StatusOr<ByteSource> Open(const std::string& name, const std::string& location);
+
   FolderReader read_beside_;
-  std::map<std::string, SharedBytes> files_;
-  Allowance copies_{0};  // Tensors may overlap, and those that are not aligned are copied.
+  std::map<std::string, ByteSource> open_files_;
+  std::set<std::string> seen_files_;
+  Allowance allowance_{0};  // Grows with each file that is seen. Tensors may overlap.
 };
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_EXTERNAL_DATA_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_MODEL_EXTERNAL_DATA_H_

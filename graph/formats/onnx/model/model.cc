@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/model.h"
+#include "graph/formats/onnx/model/model.h"
 
 #include <iterator>
 #include <string_view>

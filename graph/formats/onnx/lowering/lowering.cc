@@ -1,10 +1,9 @@
-#include "graph/formats/onnx/lowering.h"
+#include "graph/formats/onnx/lowering/lowering.h"
 
 #include <algorithm>
 #include <variant>
 
-#include "graph/formats/onnx/rules/rules.h"
-#include "graph/formats/onnx/scope.h"
+#include "graph/formats/onnx/lowering/scope.h"
 
 namespace troupe::onnx {
 
@@ -34,7 +33,7 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   op_ = op;
   inputs_ = std::move(inputs);
   input_read_.assign(inputs_.size(), false);
-  Lowered lowered = FindRule(op)->lower(*this);
+  Lowered lowered = scope_.RuleFor(op)->lower(*this);
   lowered.status.Update(builder().status());  // Once it has failed, its nodes have no outputs.
   return lowered;
 }

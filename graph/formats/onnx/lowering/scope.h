@@ -1,6 +1,6 @@
 // The walk over a body's nodes, and the names that they define.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_LOWERING_SCOPE_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_LOWERING_SCOPE_H_
 
 #include <cstdint>
 #include <string>
@@ -9,8 +9,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "graph/formats/onnx/lowering.h"
-#include "graph/formats/onnx/model.h"
+#include "graph/formats/onnx/lowering/lowering.h"
+#include "graph/formats/onnx/model/model.h"
 #include "troupe/builder.h"
 
 namespace troupe::onnx {
@@ -19,6 +19,7 @@ namespace troupe::onnx {
 struct Session {
   const Model& model;
   const BuilderOptions options;
+  RuleFinder& find_rule;
   // Functions are expanded at each call, so a small file could otherwise ask for any amount of
   // work.
   int64_t expanded_nodes = 0;
@@ -35,6 +36,7 @@ class Scope {
 
   GraphBuilder& builder() const { return builder_; }
   const BuilderOptions& options() const { return session_.options; }
+  const Rule* RuleFor(std::string_view op) const { return session_.find_rule(op); }
   const std::string& prefix() const { return prefix_; }
   int64_t opset() const { return opset_; }
 
@@ -66,4 +68,4 @@ class Scope {
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_SCOPE_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_LOWERING_SCOPE_H_

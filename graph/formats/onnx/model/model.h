@@ -1,6 +1,6 @@
 // An ONNX model as plain structs, so that only the reader has to include protobuf's headers.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_MODEL_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_MODEL_MODEL_H_
 
 #include <cstdint>
 #include <map>
@@ -89,4 +89,4 @@ absl::StatusOr<DType> ToDType(int64_t data_type);
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_MODEL_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_MODEL_MODEL_H_

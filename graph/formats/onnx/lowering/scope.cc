@@ -1,10 +1,9 @@
-#include "graph/formats/onnx/scope.h"
+#include "graph/formats/onnx/lowering/scope.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "graph/base/status.h"
-#include "graph/formats/onnx/rules/rules.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe::onnx {
@@ -99,7 +98,7 @@ Lowered Scope::Dispatch(const ModelNode& node) const {
   if (const Function* function = session_.model.FindFunction(node)) {
     return Call(*function, node, inputs, std::move(attributes));
   }
-  const Rule* rule = FindRule(node.op);
+  const Rule* rule = RuleFor(node.op);
   if (rule == nullptr) return Unsupported("the operator is not supported");
   if (opset_ < 1) return Invalid("the model does not import the default operator set");
 

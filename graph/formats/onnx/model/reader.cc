@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/reader.h"
+#include "graph/formats/onnx/model/reader.h"
 
 #include <cstdint>
 #include <memory>
@@ -10,9 +10,9 @@
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/allowance.h"
-#include "graph/formats/onnx/external_data.h"
-#include "graph/formats/onnx/parse_model.h"
-#include "graph/formats/onnx/tensor_data.h"
+#include "graph/formats/onnx/model/external_data.h"
+#include "graph/formats/onnx/model/parse_model.h"
+#include "graph/formats/onnx/model/tensor_data.h"
 #include "onnx/onnx_pb.h"
 
 namespace troupe::onnx {
@@ -120,10 +120,9 @@ class ProtoReader {
   ProtoReader(const FolderReader& read_beside, uint64_t file_bytes)
       : external_data_(read_beside), allowance_(file_bytes) {}
 
-  absl::StatusOr<Model> Read(const SharedBytes& file) {
+  absl::StatusOr<Model> Read(const ByteSource& file) {
     pb::ModelProto proto;
-    file_ = file.owner;
-    TROUPE_ASSIGN_OR_RETURN(raw_data_, ParseAroundRawData(file.bytes, proto));
+    TROUPE_ASSIGN_OR_RETURN(raw_data_, ParseAroundRawData(file, proto));
     if (!proto.has_graph()) return Invalid("the ONNX model has no graph; it may be truncated");
     // The list follows the graph, so a file that is cut there still parses.
     if (proto.opset_import().empty() && proto.ir_version() >= 3) {
@@ -142,6 +141,7 @@ class ProtoReader {
     return model;
   }
 
+ private:
   absl::StatusOr<Tensor> Decode(pb::TensorProto& proto) {
     TROUPE_ASSIGN_OR_RETURN(const DType dtype, ToDType(proto.data_type()));
     if (proto.has_segment()) return Unsupported("segmented tensors are not supported");
@@ -152,7 +152,7 @@ class ProtoReader {
       return external_data_.Read(dtype, shape, entries);
     }
     if (const auto raw = raw_data_.find(&proto); raw != raw_data_.end()) {
-      return FromRawBytes(dtype, shape, {raw->second, file_});
+      return FromRawBytes(dtype, shape, raw->second, allowance_);
     }
     if (!proto.has_raw_data()) {
       absl::StatusOr<Tensor> tensor = FromTypedFields(dtype, shape, proto);
@@ -160,10 +160,9 @@ class ProtoReader {
       return tensor;
     }
     const auto raw = std::make_shared<const std::string>(std::move(*proto.mutable_raw_data()));
-    return FromRawBytes(dtype, shape, {BytesOf(*raw), raw});
+    return FromRawBytes(dtype, shape, SharedBytes{BytesOf(*raw), raw}, allowance_);
   }
 
- private:
   absl::StatusOr<Tensor> Decode(pb::SparseTensorProto& proto) {
     TROUPE_ASSIGN_OR_RETURN(const Tensor values, Decode(*proto.mutable_values()));
     TROUPE_ASSIGN_OR_RETURN(const Tensor indices, Decode(*proto.mutable_indices()));
@@ -269,7 +268,6 @@ class ProtoReader {
     return function;
   }
 
-  std::shared_ptr<const void> file_;
   RawData raw_data_;
   ExternalData external_data_;
   Allowance allowance_;
@@ -278,14 +276,8 @@ class ProtoReader {
 
 }  // namespace
 
-absl::StatusOr<Model> ReadModel(const SharedBytes& file, const FolderReader& read_beside) {
-  return ProtoReader(read_beside, file.bytes.size()).Read(file);
-}
-
-absl::StatusOr<Tensor> ReadTensor(absl::Span<const std::byte> bytes) {
-  pb::TensorProto proto;
-  TROUPE_RETURN_IF_ERROR(ParseMessage(bytes, proto));
-  return ProtoReader(nullptr, bytes.size()).Decode(proto);
+absl::StatusOr<Model> ReadModel(const ByteSource& file, const FolderReader& read_beside) {
+  return ProtoReader(read_beside, file.size()).Read(file);
 }
 
 }  // namespace troupe::onnx

@@ -1,4 +1,4 @@
-#include "graph/formats/onnx/tensor_data.h"
+#include "graph/formats/onnx/model/tensor_data.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -29,9 +29,10 @@ int64_t OffsetOf(absl::Span<const int64_t> coordinates, const Shape& shape) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> FromRawBytes(DType dtype, const Shape& shape, const SharedBytes& data) {
-  TROUPE_RETURN_IF_ERROR(CheckByteCount(dtype, shape, data.bytes.size(), SizeOf(dtype)));
-  return data.AsTensor(dtype, shape);
+absl::StatusOr<Tensor> FromRawBytes(DType dtype, const Shape& shape, const ByteSource& data,
+                                    Allowance& allowance) {
+  TROUPE_RETURN_IF_ERROR(CheckByteCount(dtype, shape, data.size(), SizeOf(dtype)));
+  return data.ReadTensor(dtype, shape, allowance);
 }
 
 absl::StatusOr<Tensor> FromWideElements(DType dtype, const Shape& shape,
