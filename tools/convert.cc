@@ -12,7 +12,8 @@
 namespace troupe::tools {
 namespace {
 
-// So that a slip such as `troupe convert *.onnx` destroys no model.
+// Refuses to overwrite a file that is not a .troupe file, so that a slip such as `troupe convert
+// *.onnx` destroys no model.
 absl::Status CheckReplaceable(const std::string& path) {
   // Save refuses what is not a regular file, and opening a pipe would block.
   std::error_code error;
@@ -24,7 +25,8 @@ absl::Status CheckReplaceable(const std::string& path) {
   return Invalid(path, ": it exists and is not a .troupe file; remove it first");
 }
 
-// Whoever asks for `model.onnx` would not want a .troupe file of that name.
+// Refuses a name with another format's extension, since whoever asks for `model.onnx` does not want
+// a .troupe file.
 absl::Status CheckExtension(const std::string& path) {
   for (const std::string_view other : {".circle", ".onnx", ".tflite", ".zip"}) {
     if (!path.ends_with(other)) continue;

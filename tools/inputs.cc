@@ -17,7 +17,8 @@
 namespace troupe::tools {
 namespace {
 
-// Names and paths may both contain "=", so the model's names decide where to cut.
+// Finds the port in an argument of the form NAME=FILE. Names and paths may both contain "=", so
+// this takes the longest of the model's input names that fits.
 const Port* PortNamedIn(absl::Span<const Port> ports, const std::string& argument) {
   const Port* longest = nullptr;
   for (const Port& port : ports) {
@@ -73,7 +74,8 @@ absl::Status Convert(absl::Span<const Wide> from, absl::Span<Narrow> to) {
   return absl::OkStatus();
 }
 
-// NumPy makes 64-bit arrays unless it is told otherwise. Any other mismatch is the run's to refuse.
+// NumPy makes 64-bit arrays unless it is told otherwise, so those are narrowed to the port's type.
+// Any other mismatch is left for the run to refuse.
 absl::StatusOr<Tensor> NarrowedFor(const Port& port, const Tensor& tensor) {
   const DType from = tensor.dtype();
   const DType to =

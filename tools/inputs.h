@@ -30,7 +30,7 @@ inline bool IsGiven(const Tensor& tensor) { return tensor.dtype() != DType::kUnk
 // For errors: "the model takes 'a', 'b'".
 std::string InputNames(absl::Span<const Port> ports);
 
-// For a run, with the missing ones left out.
+// The tensors as the inputs of a run, leaving out those that were not given.
 Inputs AsInputs(absl::Span<const Tensor> tensors);
 
 }  // namespace troupe::tools

@@ -10,7 +10,8 @@
 
 namespace troupe::tools {
 
-// The model and the inputs that a command line names, fitted to each other.
+// The model and the inputs that a command line names. The model's input types and sizes have been
+// adapted to the inputs as far as the options allow.
 struct Job {
   static absl::StatusOr<Job> From(const Arguments& arguments);
 

@@ -29,7 +29,8 @@ class Latencies {
     return sum;
   }
 
-  // The least latency that `fraction` of all do not exceed. Requires that there is one.
+  // The smallest latency that at least `fraction` of the recorded ones do not exceed. At least one
+  // must have been recorded.
   double PercentileMicroseconds(double fraction) const {
     auto wanted = static_cast<int64_t>(std::ceil(fraction * count()));
     int bucket = 0;

@@ -71,7 +71,7 @@ absl::StatusOr<std::string> StringIn(std::string_view item, char kind) {
   return *std::move(text);
 }
 
-// Each string's code points, as stored; nothing unless all are UTF-8.
+// Each string as the UTF-32 bytes that NumPy stores, or nothing unless all strings are valid UTF-8.
 std::optional<std::vector<std::string>> AsCodePoints(absl::Span<const std::string> strings) {
   std::vector<std::string> items;
   for (const std::string& text : strings) {

@@ -14,7 +14,8 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr size_t kNpyAlignment = 64;
 
-// Reads the few kinds of Python literal that a header has. Each call takes what it reads.
+// Reads the few kinds of Python literal that a header has. Each call consumes the text that it
+// reads.
 class LiteralReader {
  public:
   explicit LiteralReader(std::string_view text) : text_(text) {}
@@ -49,7 +50,7 @@ class LiteralReader {
       if (error != std::errc() || sizes.size() > kMaxRank) return std::nullopt;
       text_.remove_prefix(end - text_.data());
       sizes.push_back(size);
-      Take("L");  // From Python 2.
+      Take("L");  // Python 2 wrote long integers with this suffix.
       Take(",");
     }
     return sizes;
@@ -61,7 +62,7 @@ class LiteralReader {
   std::string_view text_;
 };
 
-// Such as "<f4".
+// Parses a NumPy type string, such as "<f4".
 absl::Status ParseElementType(std::string_view type, NpyHeader& header) {
   uint32_t width = 0;
   const char* end = type.data() + type.size();

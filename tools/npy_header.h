@@ -14,7 +14,7 @@ namespace troupe::tools {
 struct NpyHeader {
   // Takes the header off the front of `file`.
   static absl::StatusOr<NpyHeader> Consume(std::string_view& file);
-  // In format 1, little-endian and in C order.
+  // Writes the header in format 1, for little-endian elements in C order.
   std::string Serialize() const;
 
   // NumPy's letter: b for bool, i, u, f, S for bytes or U for Unicode.

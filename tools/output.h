@@ -10,7 +10,8 @@
 
 namespace troupe::tools {
 
-// Names come from files. This spells out the bytes that could disturb a terminal.
+// Escapes the bytes that could disturb a terminal. Names come from model files, which may be
+// untrusted.
 std::string Printable(std::string_view text);
 
 // One line on standard error, after the program's name.

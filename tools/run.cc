@@ -22,7 +22,7 @@ namespace {
 
 constexpr size_t kElementsShown = 8;
 
-// As a type that arithmetic and messages take.
+// Converts an element to a built-in number that can be computed with and printed.
 template <class T>
 auto AsPlainNumber(T element) {
   if constexpr (std::is_arithmetic_v<T>) {

@@ -6,7 +6,8 @@
 namespace troupe::tools {
 namespace {
 
-// The number of bytes after the first; negative if this is no character.
+// The number of bytes that follow the first in the encoding of `code`, or -1 if it is not a valid
+// character.
 int ContinuationBytes(char32_t code) {
   if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return -1;
   return (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -35,7 +36,8 @@ std::optional<std::u32string> DecodeUtf8(std::string_view text) {
     for (int i = 1; i < ones && at < text.size(); ++i) code = code << 6 | (text[at++] & 0x3f);
     code_points += code;
   }
-  // Every character has one encoding, so this finds each kind of mistake.
+  // Each character has exactly one valid encoding, so encoding the result again exposes every kind
+  // of malformed input.
   if (EncodeUtf8(code_points) != text) return std::nullopt;
   return code_points;
 }

@@ -17,8 +17,8 @@ from zoo import Model, large_models, shared_models
 
 PARTS = ["threads", "throughput", "avx2"]
 LEAST_ROUNDS = 3
-SHORTEST_TURN = 0.04  # Seconds.
-LONGEST_TURN = 0.2
+SHORTEST_SAMPLE = 0.04  # Seconds.
+LONGEST_SAMPLE = 0.2
 
 
 def check_outputs(model: Model, actual: list[np.ndarray], own_runtime: list[np.ndarray]) -> None:
@@ -40,7 +40,7 @@ def race(contenders: dict[str, Contender], end: float) -> dict[str, Figures]:
     """The median of each figure, over the rounds that fit before `end`."""
     samples: dict[str, list[Figures]] = {name: [] for name in contenders}
     seconds = (end - time.monotonic()) / (2 * LEAST_ROUNDS * len(contenders))
-    seconds = min(max(seconds, SHORTEST_TURN), LONGEST_TURN)
+    seconds = min(max(seconds, SHORTEST_SAMPLE), LONGEST_SAMPLE)
     for rounds in itertools.count(1):
         start = time.monotonic()
         for name in list(samples):

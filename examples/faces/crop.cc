@@ -11,7 +11,8 @@ namespace {
 
 using troupe::Tensor;
 
-// Positions are in fixed point, and the upper bits of the fraction weigh the two neighbours.
+// Positions are in fixed point. The upper bits of the fraction give the weights for interpolating
+// between two neighbouring pixels.
 constexpr int kFractionBits = 16;
 constexpr int kWeightBits = 6;
 constexpr int64_t kOne = int64_t{1} << kFractionBits;
@@ -19,7 +20,8 @@ constexpr uint64_t kWholeWeight = 1 << kWeightBits;
 
 int64_t ToFixed(float position) { return std::llround(position * kOne); }
 
-// A pixel's three channels, with room for two weights each, so that one product weighs them all.
+// Spread packs a pixel's three channels into one integer, so that one multiplication weights all
+// three. Each channel has room to be multiplied by two weights without overflowing into the next.
 constexpr int kChannelBits = 8 + 2 * kWeightBits;
 uint64_t Spread(const uint8_t* rgb) {
   return rgb[0] | uint64_t{rgb[1]} << kChannelBits | uint64_t{rgb[2]} << 2 * kChannelBits;
@@ -38,7 +40,7 @@ void SampleRow(const Tensor& photo, Lens lens, Point first, Point step, float* o
   const int64_t step_x = ToFixed(step.x);
   const int64_t step_y = ToFixed(step.y);
   const float scale = (1 - lens.black) / (255 * kWholeWeight * kWholeWeight);
-  // A pixel's value is that of its centre.
+  // A pixel's value belongs to its centre, hence the offset of half a pixel.
   int64_t wanted_x = ToFixed(first.x - 0.5f);
   int64_t wanted_y = ToFixed(first.y - 0.5f);
   for (int i = 0; i < lens.side; ++i, wanted_x += step_x, wanted_y += step_y) {

@@ -1,4 +1,5 @@
-// Showing a part of a photo to a model, and finding the model's points in the photo again.
+// Crops a part of a photo as a model's input, and maps the points that the model finds back into
+// the photo.
 #ifndef TROUPE_EXAMPLES_FACES_CROP_H_
 #define TROUPE_EXAMPLES_FACES_CROP_H_
 
@@ -17,7 +18,8 @@ struct Region {
   static Region Along(Point from, Point to, Point center, float side);
 
   Region Mirrored() const { return {center, -1 * across, down}; }
-  // From (0, 0) at its top left to (1, 1).
+  // The point in the photo for `p`, which goes from (0, 0) at the region's top left to (1, 1) at
+  // its bottom right.
   Point At(Point p) const { return center + (p.x - 0.5f) * across + (p.y - 0.5f) * down; }
 
   Point center;
@@ -25,14 +27,14 @@ struct Region {
   Point down;    // Its left edge.
 };
 
-// The square picture that a model takes.
+// Describes the square picture that a model takes, and makes it from a region of a photo.
 struct Lens {
   int side;
-  float black;  // White is 1.
-  // Beyond the photo it sees black, and otherwise the nearest edge.
+  float black;  // The value of a black pixel. White is always 1.
+  // If set, whatever lies outside the photo is black. Otherwise it repeats the nearest edge pixel.
   bool has_black_bars = false;
 
-  // A stage: float32[1, side, side, 3], by linear interpolation.
+  // As a stage, it samples the region into float32[1, side, side, 3] by linear interpolation.
   absl::StatusOr<troupe::Tensor> operator()(troupe::Context& context, const troupe::Tensor& photo,
                                             const Region& region) const;
 

@@ -19,7 +19,7 @@ constexpr AnchorGrid kGrids[] = {{16, 2}, {8, 6}};
 constexpr float kMaxOverlap = 0.3f;
 constexpr float kFaceToRegion = 1.5f;
 
-// In fractions of the view's side.
+// Its coordinates are fractions of the side of the view that the detector saw.
 struct Detection {
   float score;
   Point center;
@@ -28,7 +28,7 @@ struct Detection {
   Point right_eye;
 };
 
-// Those that are more likely than not.
+// The detections whose probability is over one half.
 std::vector<Detection> Candidates(const float* offsets, const float* logits) {
   std::vector<Detection> candidates;
   for (const auto [cells, per_cell] : kGrids) {
@@ -67,7 +67,7 @@ void Absorb(Detection& sum, const Detection& other) {
   }
 }
 
-// Several anchors see each face.
+// Several anchors detect each face, so detections that overlap are averaged into one.
 std::vector<Detection> Merged(std::vector<Detection> candidates) {
   std::ranges::stable_sort(candidates, std::greater(), &Detection::score);
   std::vector<Detection> faces;

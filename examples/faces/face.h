@@ -25,7 +25,7 @@ struct Iris {
 };
 
 struct Face {
-  float presence;  // How likely it is to be one.
+  float presence;  // The mesh model's confidence that this is a face.
   std::vector<Point> mesh;
   std::array<Iris, 2> irises;  // Left and right, as the viewer sees an upright face.
 };

@@ -69,7 +69,8 @@ std::string Describe(const Job& job, const std::vector<Face>& faces) {
   return text;
 }
 
-// Whether all succeeded. Each photo is a request, so a bad one fails alone.
+// Returns whether all photos succeeded. Each is a request of its own, so a bad photo does not fail
+// the others.
 bool Annotate(const FaceModels& models, const std::vector<Job>& jobs) {
   troupe::Engine engine;
   // Submit waits for room, which bounds the photos in memory.

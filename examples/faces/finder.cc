@@ -45,7 +45,7 @@ struct Eye {
   const char* name;
   int left_corner;
   int right_corner;
-  bool is_mirrored;  // The model knows only one of the two.
+  bool is_mirrored;  // The iris model was trained on one eye, so the other is mirrored.
 };
 constexpr Eye kLeftEye = {"left_eye", 33, 133, false};
 constexpr Eye kRightEye = {"right_eye", 362, 263, true};
@@ -73,7 +73,8 @@ absl::StatusOr<Face> Assemble(const Tensor& logit, const std::vector<Point>& mes
   return Face{1 / (1 + std::exp(-*logit.data<float>())), mesh, {left, right}};
 }
 
-// The mesh model has had a closer look than the detector.
+// Drops the detections in which the mesh model, which has had a closer look than the detector,
+// finds no face.
 std::vector<Face> Confirm(std::vector<Face> faces) {
   std::erase_if(faces, [](const Face& face) { return !(face.presence >= kMinPresence); });
   return faces;

@@ -73,7 +73,8 @@ Points FindPoints(troupe::Context& context, const Tensor& image, Keep keep) {
   return points;
 }
 
-// Keeps the ridge of each edge: the points that are stronger than their neighbours across it.
+// Thins each edge to its ridge, by keeping the points that are stronger than their neighbours
+// across the edge.
 Points Thin(troupe::Context& context, const Tensor& strength, const Tensor& dx, const Tensor& dy) {
   const auto* const s = strength.data<float>();
   return FindPoints(context, strength, [&](int64_t i) {

@@ -25,7 +25,7 @@ using troupe::DType;
 using troupe::Tensor;
 using troupe::Value;
 
-// The model hears 32 ms at a time, after the last 4 ms of what came before.
+// The model takes 32 ms of sound at a time, preceded by the last 4 ms of the chunk before.
 constexpr double kChunkSeconds = 0.032;
 constexpr int kOverlapDivisor = 8;
 
@@ -34,7 +34,8 @@ constexpr float kStartsAbove = 0.5f;
 constexpr float kEndsBelow = 0.35f;
 constexpr int kQuietChunks = 4;
 
-// Both of the model's kinds of memory are states, so the caller sends nothing but sound.
+// The model's recurrent state and the overlap with the last chunk are both states of the graph, so
+// the caller sends nothing but sound.
 troupe::Graph BuildGraph(const troupe::Graph& model) {
   troupe::GraphBuilder b;
   const Value chunk = b.Input("chunk", DType::kFloat32, {1, "samples"});
@@ -72,8 +73,8 @@ class Listener {
     }
   }
 
-  // False at the end of the file. It waits while the stream is full, so files are never read far
-  // ahead.
+  // Returns false at the end of the file. It waits while the stream is full, so files are never
+  // read far ahead.
   bool SubmitChunk() {
     if (!read_status_.ok()) return false;
     const auto samples = static_cast<int64_t>(format_.samplerate * kChunkSeconds);

@@ -22,7 +22,8 @@ using troupe::Value;
 absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const troupe::Context& context,
                                                             const WordPiece& tokenizer,
                                                             const Tensor& texts) {
-  // The engine's limits do not see a stage's own memory.
+  // The engine's limits do not cover memory that a stage allocates itself, so the stage bounds its
+  // own work.
   if (texts.size() > kMaxTexts) {
     return absl::InvalidArgumentError(
         absl::StrCat(texts.size(), " texts are past the limit of ", kMaxTexts, " in one request"));
@@ -48,7 +49,7 @@ absl::StatusOr<std::tuple<Tensor, Tensor, Tensor>> Tokenize(const troupe::Contex
                     *Tensor::FromVector(shape, std::move(segments)));
 }
 
-// The direction of the mean of the tokens' states.
+// Mean pooling: the mean of the states of the tokens that are not padding, scaled to length 1.
 Value Pool(troupe::GraphBuilder& b, Value states, Value mask) {
   const Value weights = b.Op("Unsqueeze", {b.Cast(mask, DType::kFloat32), b.Ints({2})});
   const Value sum = b.Op("ReduceSum", {b.Mul(states, weights), b.Ints({1})});
@@ -58,8 +59,9 @@ Value Pool(troupe::GraphBuilder& b, Value states, Value mask) {
 
 }  // namespace
 
-// Padding is zeros, which the mask tells the encoder to ignore. It is work all the same, so the
-// buckets are fine, and end where a text alone keeps a core about as busy as a batch does.
+// Texts are padded with zeros, which the mask tells the encoder to ignore. Padding still costs
+// work, so the buckets are close together. They end at the length where one text alone keeps a core
+// about as busy as a batch does.
 troupe::Batching ShortTextBatching() {
   return {.max_rows = 8,
           .max_delay = absl::Microseconds(500),
@@ -71,7 +73,7 @@ absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
   const std::filesystem::path root = folder;
   absl::StatusOr<WordPiece> tokenizer = WordPiece::FromVocabulary(root / "vocab.txt");
   if (!tokenizer.ok()) return tokenizer.status();
-  // The hub keeps the model in a folder of its own.
+  // A download from Hugging Face has the model in the subfolder onnx/.
   const absl::StatusOr<troupe::Graph> encoder = troupe::Load(
       root / (std::filesystem::exists(root / "onnx") ? "onnx/model.onnx" : "model.onnx"));
   if (!encoder.ok()) return encoder.status();

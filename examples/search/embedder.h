@@ -15,7 +15,7 @@ namespace example {
 
 // Longer texts are cut.
 inline constexpr size_t kMaxTokens = 256;
-// In one request.
+// The most texts in one request.
 inline constexpr int64_t kMaxTexts = 256;
 
 // Lets short texts of concurrent requests share runs of the encoder.

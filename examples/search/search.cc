@@ -32,7 +32,8 @@ using troupe::Value;
 
 constexpr int64_t kHits = 5;
 
-// It shares the embedder's packed weights, since both are prepared on one engine.
+// The search graph calls the embedder. Both are prepared on one engine, so they share the packed
+// weights.
 troupe::Graph BuildSearch(const troupe::Graph& embedder, const Tensor& index) {
   troupe::GraphBuilder b;
   const Value vectors = b.Call(embedder, {b.Input("queries", DType::kString, {"batch"})}, "embed");

@@ -110,7 +110,8 @@ absl::StatusOr<std::vector<int64_t>> WordPiece::Encode(const std::string& text,
   return ids;
 }
 
-// The longest known piece first. A word that cannot be spelled so is unknown as a whole.
+// Splits a word greedily into the longest pieces in the vocabulary. If some part of it is in no
+// piece, the whole word becomes the unknown token.
 void WordPiece::AppendPieces(const std::u32string& word, std::vector<int64_t>& ids) const {
   const size_t before = ids.size();
   for (size_t begin = 0, end = word.size(); begin < word.size();) {

@@ -13,7 +13,7 @@ namespace example {
 // BERT's tokeniser for uncased models. Immutable, so any number of firings may share it.
 class WordPiece {
  public:
-  // A token on each line.
+  // The file has one token on each line.
   static absl::StatusOr<WordPiece> FromVocabulary(const std::string& path);
 
   // With [CLS] before and [SEP] after, and at most `limit` in all. It reads only the first 64 KiB

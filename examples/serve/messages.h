@@ -11,14 +11,15 @@
 
 namespace example {
 
-// In either direction.
+// The limit on both requests and responses.
 inline constexpr int kMaxMessageBytes = 256 << 20;
 
 // The inputs borrow from `request`. Parameters are refused: each belongs to an extension, such as
-// sequences or shared memory, and to ignore one would be to answer another question.
+// sequences or shared memory, and ignoring one would silently give the client something other than
+// it asked for.
 absl::StatusOr<troupe::Inputs> ReadInputs(const inference::ModelInferRequest& request);
 
-// Those that the request names, in its order, or else all.
+// The outputs that the request names, in its order, or all of them if it names none.
 std::vector<std::string> WantedOutputs(const inference::ModelInferRequest& request,
                                        const troupe::Executor& model);
 

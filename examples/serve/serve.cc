@@ -26,7 +26,8 @@ ABSL_FLAG(absl::Duration, grace, absl::Seconds(20), "How long calls may go on af
 namespace example {
 namespace {
 
-// Threads inherit the mask, so if this precedes them all, the signals arrive only in sigwait.
+// Call this before any thread starts. Threads inherit the mask, so the signals then arrive only in
+// sigwait.
 sigset_t BlockStopSignals() {
   sigset_t signals;
   sigemptyset(&signals);

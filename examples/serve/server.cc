@@ -21,20 +21,22 @@ namespace {
 using Context = grpc::CallbackServerContext;
 using Reactor = grpc::ServerUnaryReactor;
 
-// Each model has just this one.
+// The protocol gives models versions. Here each model has only this one.
 constexpr char kModelVersion[] = "1";
 
-// Abseil's codes are gRPC's, so a full queue reaches the client as RESOURCE_EXHAUSTED. A message
-// may quote the request, and travels in a header, whose size clients limit.
+// Abseil and gRPC use the same codes, so a full queue reaches the client as RESOURCE_EXHAUSTED. The
+// message is shortened, because it may quote the request and it travels in a header, whose size
+// clients limit.
 grpc::Status ToGrpc(const absl::Status& status) {
   std::string message(status.message());
   size_t length = std::min<size_t>(message.size(), 2000);
-  while (length > 0 && (message[length] & 0xc0) == 0x80) --length;  // Not within a character.
+  // Do not cut a UTF-8 character in two.
+  while (length > 0 && (message[length] & 0xc0) == 0x80) --length;
   message.resize(length);
   return {static_cast<grpc::StatusCode>(status.code()), message};
 }
 
-// Short enough to need no memory itself.
+// The message is short enough to be stored without allocating.
 grpc::Status OutOfMemory() { return {grpc::StatusCode::RESOURCE_EXHAUSTED, "out of memory"}; }
 
 absl::Time DeadlineOf(const Context& context) {
@@ -94,7 +96,8 @@ class Service final : public inference::GRPCInferenceService::CallbackService {
     return Reply(context);
   }
 
-  // The port is open only from when the models are prepared until the drain begins.
+  // Always ready: the port opens only after the models are prepared, and closes when draining
+  // begins.
   Reactor* ServerReady(Context* context, const inference::ServerReadyRequest*,
                        inference::ServerReadyResponse* response) override {
     response->set_ready(true);
@@ -169,7 +172,8 @@ class GrpcServer final : public Server {
     grpc::ServerBuilder builder;
     builder.RegisterService(&service_);
     builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-    // Otherwise a second server on the port would quietly take some of the first one's clients.
+    // With SO_REUSEPORT, a second server on the port would quietly take some of the first one's
+    // clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddListeningPort(address, grpc::InsecureServerCredentials(), &port_);
     server_ = builder.BuildAndStart();

@@ -124,7 +124,8 @@ absl::StatusOr<Tensor> DecodeTensor(const inference::InputTensor& input, const s
   if (raw != nullptr && input.contents().ByteSizeLong() > 0) {
     return absl::InvalidArgumentError("it has both raw and typed contents");
   }
-  // The elements come first, so that memory follows what was sent and not what the shape claims.
+  // The elements are decoded before the shape is applied, so that memory use follows what was sent
+  // and not what the shape claims.
   const absl::StatusOr<Tensor> elements = raw != nullptr
                                               ? RawElements(type->dtype, *raw)
                                               : TypedElements(type->dtype, input.contents());

@@ -1,9 +1,9 @@
 // The C functions of memory and its descriptors.
 #include "executor/nnapi/handles.h"
 
-// What the roles and the caller have said of one tensor.
+// The type of one tensor, as far as its roles and the caller's dimensions have fixed it.
 struct ANeuralNetworksMemoryDesc {
-  troupe::nnapi::OperandType type;  // It has a dtype from the first role on.
+  troupe::nnapi::OperandType type;  // Its dtype is unknown until a role is added.
   bool is_finished = false;
 };
 

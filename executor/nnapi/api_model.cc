@@ -97,7 +97,7 @@ int ANeuralNetworksModel_identifyInputsAndOutputs(ANeuralNetworksModel* model, u
   });
 }
 
-// It is a permission, and float32 conforms.
+// This allows lower precision and does not require it, so computing in float32 conforms.
 int ANeuralNetworksModel_relaxComputationFloat32toFloat16(ANeuralNetworksModel* model, bool) {
   return Answer(__func__, {model}, [&] { return model->impl->CheckUnfinished(); });
 }

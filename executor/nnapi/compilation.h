@@ -25,21 +25,24 @@ class Compilation {
 
   absl::Status CheckUnfinished() const;
   absl::Status CheckFinished() const;
-  // Timeouts and timing are only for a caller who chose the device.
+  // Fails unless the compilation came from createForDevices, which NNAPI requires for timeouts and
+  // timing.
   absl::Status CheckForDevice() const;
 
   const Model& model() const { return *model_; }
   int priority() const { return priority_; }
 
-  // For the model without the inputs at these ascending positions. An omitted input changes what
-  // its operations mean, so each such set is prepared when it is first asked for.
+  // The executor for the model without the inputs at these positions, which must be in ascending
+  // order. Omitting an input changes what its operations mean, so each such set is prepared when it
+  // is first asked for.
   absl::StatusOr<Executor> ExecutorWithout(const std::vector<uint32_t>& omitted) const;
 
  private:
   const std::shared_ptr<const Model> model_;
   const bool is_for_device_;
   int priority_ = ANEURALNETWORKS_PRIORITY_DEFAULT;
-  std::optional<absl::StatusOr<Executor>> executor_;  // From Finish on.
+  // Set by Finish, to the executor or to the error.
+  std::optional<absl::StatusOr<Executor>> executor_;
 
   mutable std::mutex variants_mutex_;
   mutable std::map<std::vector<uint32_t>, Executor> variants_;

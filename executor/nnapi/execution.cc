@@ -16,7 +16,8 @@ absl::Duration TimeoutOf(uint64_t nanoseconds) {
   return absl::Nanoseconds(static_cast<int64_t>(nanoseconds));
 }
 
-// Whatever else stops a run that was started, an operation has failed.
+// The status for a run that failed after it started. NNAPI has codes for a missed deadline and for
+// a lack of memory, and anything else is OP_FAILED.
 absl::Status AsRunFailure(const absl::Status& status) {
   const bool is_own_code = absl::IsDeadlineExceeded(status) || absl::IsResourceExhausted(status);
   return is_own_code ? status : OpFailed(Cat(status));
@@ -53,28 +54,29 @@ absl::Status Execution::Bind(Side side, int32_t position, const ANeuralNetworksO
                              SharedBytes buffer, const std::optional<OperandType>& held) {
   TROUPE_RETURN_IF_ERROR(CheckUnstarted());
   TROUPE_ASSIGN_OR_RETURN(OperandType declared, compilation_->model().PortType(side, position));
-  std::optional<Argument>& slot = (side == Side::kInput ? inputs_ : outputs_)[position];
+  std::optional<Argument>& bound = (side == Side::kInput ? inputs_ : outputs_)[position];
   Argument argument = {std::move(declared), std::move(buffer)};
   const absl::Status status = [&]() -> absl::Status {
-    if (slot) return BadState("it is set already");
+    if (bound) return BadState("it is set already");
     if (held) TROUPE_RETURN_IF_ERROR(argument.type.Narrow(*held));
     if (stated != nullptr) {
       TROUPE_ASSIGN_OR_RETURN(const OperandType given, OperandType::From(*stated));
       TROUPE_RETURN_IF_ERROR(argument.type.Narrow(given));
     }
-    // How onert's clients give a tensor of rank 0, which no type can state.
+    // NNAPI's types cannot state a rank of 0. onert's clients give such a tensor as one of unknown
+    // rank with a single element.
     if (side == Side::kInput && !argument.type.dims &&
         argument.buffer.bytes.size() == SizeOf(argument.type.dtype))
       argument.type.dims = Dims();
     return CheckLength(side, argument);
   }();
   if (!status.ok()) return Annotate(status, Cat(NameOf(side), " ", position));
-  slot = std::move(argument);
+  bound = std::move(argument);
   return absl::OkStatus();
 }
 
-// A result is written in place if it is sure to fit. The others are copied afterwards, so that
-// their shapes are known even if they do not.
+// A result is written straight into the caller's buffer if it is sure to fit. The others are copied
+// afterwards, so that their shapes can be reported even if they do not fit.
 absl::StatusOr<std::vector<WantedOutput>> Execution::RequestOutputs(
     const Executor& executor) const {
   std::vector<WantedOutput> requests;

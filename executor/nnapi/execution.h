@@ -16,7 +16,7 @@ namespace troupe::nnapi {
 inline constexpr uint64_t kDefaultLoopTimeoutNs = 2'000'000'000;
 inline constexpr uint64_t kMaxLoopTimeoutNs = 15'000'000'000;
 
-// The end of one asynchronous run. Any number of threads may wait for it.
+// Signals the end of one asynchronous run. Any number of threads may wait for it.
 class Event {
  public:
   Event() = default;
@@ -43,7 +43,7 @@ class Execution : public std::enable_shared_from_this<Execution> {
     bool allows_padding = false;
     bool is_reusable = false;
     bool is_timed = false;
-    uint64_t timeout_ns = 0;  // None.
+    uint64_t timeout_ns = 0;  // Zero means no timeout.
     uint64_t loop_timeout_ns = kDefaultLoopTimeoutNs;
   };
 
@@ -59,16 +59,18 @@ class Execution : public std::enable_shared_from_this<Execution> {
   }
   absl::Status CheckUnbound() const;
 
-  // Null bytes omit the input or output. `stated` and `held`, the type of the memory, may each tell
-  // more than the model does.
+  // Sets the buffer of an input or output; a null buffer omits it. `stated` is the caller's type
+  // for it and `held` the type of its memory. Either may give sizes that the model leaves unknown.
   absl::Status Bind(Side side, int32_t position, const ANeuralNetworksOperandType* stated,
                     SharedBytes buffer, const std::optional<OperandType>& held = std::nullopt);
 
   absl::Status Compute();
-  // `timeout_ns` is for this run, beside that of the settings.
+  // `timeout_ns` applies to this run only. If the settings have a timeout too, the shorter one
+  // counts.
   absl::Status Start(Event& event, uint64_t timeout_ns = 0);
 
-  // Of the last run. An omitted output has the sizes that were stated, with 0 for unknown ones.
+  // These three report on the last run. An omitted output has the sizes that were stated, with 0
+  // for unknown ones.
   absl::StatusOr<Shape> OutputShape(int32_t position) const;
   absl::Status CheckOutputFits(int32_t position) const;
   absl::StatusOr<absl::Duration> Duration() const;
@@ -102,7 +104,8 @@ class Execution : public std::enable_shared_from_this<Execution> {
   std::vector<std::optional<Argument>> inputs_;
   std::vector<std::optional<Argument>> outputs_;
 
-  // A run owns `outputs_` and what follows until it sets the state to kEnded.
+  // While the state is kRunning, only the run may touch `outputs_` and the members below. Setting
+  // it to kEnded hands them back to the caller's threads.
   std::atomic<State> state_ = State::kUnstarted;
   absl::Status outcome_;
   absl::Time start_;

@@ -1,5 +1,5 @@
-// What the C interface's opaque pointers point at. Objects share what they were made from, so the
-// caller may free them in any order.
+// The structs behind the C interface's opaque pointers. Each object shares ownership of what it was
+// made from, so the caller may free them in any order.
 #ifndef TROUPE_EXECUTOR_NNAPI_HANDLES_H_
 #define TROUPE_EXECUTOR_NNAPI_HANDLES_H_
 
@@ -36,15 +36,16 @@ struct ANeuralNetworksEvent {
   troupe::nnapi::Event impl;
 };
 
-// A burst only says that executions will follow each other closely, and the engine needs no
-// telling.
+// A burst is a hint that executions will follow each other closely. The engine has no use for that,
+// so it only remembers its compilation.
 struct ANeuralNetworksBurst {
   std::shared_ptr<const troupe::nnapi::Compilation> compilation;
 };
 
 namespace troupe::nnapi {
 
-// Answer, for a function that makes a handle: `fill` sets up a new one. After a failure it is null.
+// Answer, for a C function that creates a handle. `fill` sets up the new object. After a failure,
+// `*created` is null.
 template <class Handle, class Fill>
 int Create(const char* function, Handle** created, std::initializer_list<Required> pointers,
            Fill fill) {
@@ -58,10 +59,10 @@ int Create(const char* function, Handle** created, std::initializer_list<Require
   });
 }
 
-// Refuses a list that is anything but the one device.
+// Fails unless the list holds exactly the one CPU device.
 absl::Status CheckDevices(const ANeuralNetworksDevice* const* devices, uint32_t count);
 
-// A list that needs all its entries.
+// Requires the list and every pointer in it to be non-null.
 template <class Handle>
 Required EachOf(const Handle* const* list, uint32_t count) {
   const bool is_whole = list != nullptr && std::find(list, list + count, nullptr) == list + count;

@@ -27,8 +27,8 @@ Values LowerIf(Operator& op) {
       [&] { return CallModel(op, 2, arguments); });
 }
 
-// The inputs are the condition, the body and their arguments. The body gives new values for the
-// first of those, and the first of these are the outputs.
+// The inputs are the condition model, the body model and their arguments. The body gives new values
+// for the leading arguments, and the operation's outputs are the leading ones among those.
 Values LowerWhile(Operator& op) {
   const absl::Span<const Value> arguments = op.inputs().subspan(2);
   const Model* const body = op.operand(1).model.get();

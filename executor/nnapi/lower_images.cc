@@ -9,7 +9,8 @@
 namespace troupe::nnapi {
 namespace {
 
-// `layer`, which is channels-last, on the first input.
+// Applies `layer`, which works on channels-last images, to the first input in whichever layout it
+// has.
 Values InLayout(Operator& op, bool channels_first, absl::FunctionRef<Value(Value)> layer) {
   if (!channels_first) return Only(layer(op.input(0)));
   const Value y = layer(op.builder().Transpose(op.input(0), {0, 2, 3, 1}));
@@ -22,7 +23,7 @@ std::vector<int64_t> HeightAndWidth(Operator& op, size_t first) {
   return {op.Int(first + 1), width};
 }
 
-// A scheme, and then the strides.
+// Reads a padding scheme (SAME or VALID) and then the strides, from input `first` on.
 Attributes SchemeAndStrides(Operator& op, size_t first) {
   const int64_t scheme = op.Int(first);
   if (scheme != ANEURALNETWORKS_PADDING_SAME && scheme != ANEURALNETWORKS_PADDING_VALID) {
@@ -32,17 +33,19 @@ Attributes SchemeAndStrides(Operator& op, size_t first) {
           {"strides", HeightAndWidth(op, first + 1)}};
 }
 
-// Left, right, top and bottom, and then the strides.
+// Reads the left, right, top and bottom padding and then the strides, from input `first` on.
 Attributes PadsAndStrides(Operator& op, size_t first) {
   return {{"pads", {op.Int(first + 2), op.Int(first), op.Int(first + 3), op.Int(first + 1)}},
           {"strides", HeightAndWidth(op, first + 4)}};
 }
 
-// The parameters of a convolution or a pool: padding in either form, strides, some of its own, the
-// activation, and perhaps the layout and dilations.
+// The parameters of a convolution or a pool, in their order among the inputs: the padding as a
+// scheme or as amounts, the strides, `own_count` that are particular to the operation, the
+// activation, and optionally the layout and dilations.
 struct Sliding {
   Sliding(Operator& op, size_t first, size_t own_count, bool may_dilate) {
-    // Only the type of what follows the shorter form tells the two apart.
+    // The two forms of padding differ only in length. The input that follows the shorter form's
+    // activation is a bool or absent, whereas in the longer form that input is an int32.
     const bool has_pads = op.type(first + 4 + own_count).dtype == DType::kInt32;
     attributes = has_pads ? PadsAndStrides(op, first) : SchemeAndStrides(op, first);
     own = first + (has_pads ? 6 : 3);
@@ -56,7 +59,7 @@ struct Sliding {
   }
 
   Attributes attributes;
-  size_t own;  // The first of those inputs.
+  size_t own;  // The index of the first input that is particular to the operation.
   int64_t activation;
   bool channels_first;
 };
@@ -93,7 +96,8 @@ Value SpatialSizes(Operator& op, Value shape, bool channels_first) {
   return op.Emit("Gather", {shape, channels_first ? op.List({2, 3}) : op.List({1, 2})});
 }
 
-// The output's shape comes with a scheme, and not with pads.
+// The form with a padding scheme also has the output's shape as an input. The form with explicit
+// padding does not.
 Values LowerTransposeConv(Operator& op) {
   const size_t count = op.inputs().size();
   const bool has_pads = count > 9;
@@ -124,7 +128,8 @@ Values LowerPool(Operator& op) {
   });
 }
 
-// Scales only choose the sizes: pixels are placed by the ratio of those.
+// The output's height and width. Scales serve only to choose them; pixels are then placed by the
+// ratio of the sizes, and not by the scales.
 Value ResizedSizes(Operator& op, Value x) {
   GraphBuilder& builder = op.builder();
   const Value given =
@@ -190,8 +195,8 @@ Values LowerInstanceNorm(Operator& op) {
   });
 }
 
-// Then come the mean, the variance, whether to take those from x instead, the layout's name and
-// epsilon.
+// After x, the scale and the offset come the mean, the variance, a flag to compute those two from x
+// instead, the layout's name and epsilon.
 Values LowerBatchNorm(Operator& op) {
   return InLayout(op, op.String(6) == "NCHW", [&](Value x) {
     const Moments moments =

@@ -34,14 +34,16 @@ Values LowerQuantize(Operator& op) {
   return Only(op.AsOutput(op.input(0), "away"));
 }
 
-// It converts the stored integers, whatever they stand for. Only a cast from floats saturates.
+// CAST converts the stored integers, and ignores their scale. Troupe's Cast saturates only from
+// floats, so a cast to a quantised type goes through float32.
 Values LowerCast(Operator& op) {
   Value x = Stored(op.builder(), op.input(0));
   if (op.output_type().quantization) x = op.builder().Cast(x, DType::kFloat32);
   return Only(op.builder().Cast(x, op.output_type().dtype));
 }
 
-// With float inputs, onert's clients call their signed weights QUANT8_ASYMM.
+// In a layer with float inputs, onert's clients label signed weights as QUANT8_ASYMM with a zero
+// point of 0. Those are read as int8.
 Value DenseWeights(Operator& op) {
   const TensorType type = op.type(1);
   if (op.type(0).dtype != DType::kFloat32 || type.dtype != DType::kUInt8 ||

@@ -45,7 +45,8 @@ Values LowerUnpack(Operator& op) {
   return tensorflow::Unstack(op.builder(), op.input(0), op.Int(2), op.Int(1));
 }
 
-// The groups are stacked on a new axis just after the one that they came from.
+// The axis is split into groups, which are stacked on a new axis just after it. Restoring the shape
+// then interleaves them.
 Values LowerChannelShuffle(Operator& op) {
   const int64_t axis = op.Int(2);
   const Value dealt =
@@ -53,7 +54,8 @@ Values LowerChannelShuffle(Operator& op) {
   return op.Emit("Reshape", {dealt, op.Sizes(op.input(0), 0)});
 }
 
-// Gather counts a negative index from the end, where NNAPI has it out of range.
+// Troupe's Gather counts a negative index from the end, but in NNAPI it is an error. So it is
+// replaced by an index that is always out of range.
 Values GatherFromStart(Operator& op, Value data, Value indices, int64_t axis) {
   const auto constant = [&](int32_t number) {
     return op.builder().Constant(Tensor::Scalar(number));
@@ -92,7 +94,7 @@ Values LowerReverse(Operator& op) {
   return Only(tensorflow::Reverse(op.builder(), op.input(0), op.AsList(op.input(1))));
 }
 
-// The value for a quantised tensor is an int32 that is stored as it is.
+// For a quantised tensor, the padding value is an int32 that gives the stored integer itself.
 Values LowerPad(Operator& op) {
   const Value value = op.has_input(2) ? op.builder().Cast(op.input(2), op.type(0).dtype) : Value();
   return op.Emit("Pad", {op.input(0), op.Pads(1), value});
@@ -104,7 +106,8 @@ Values LowerMirrorPad(Operator& op) {
   return op.Emit("Pad", {op.input(0), op.Pads(1)}, {{"mode", mode == 0 ? "reflect" : "symmetric"}});
 }
 
-// Keeps that many diagonals below and above the main one, or all if the number is negative.
+// Inputs 1 and 2 say how many diagonals to keep below and above the main one. A negative number
+// keeps all.
 Values LowerMatrixBandPart(Operator& op) {
   const auto diagonal = [&](int64_t count, int sign) {
     return op.builder().Constant(Tensor::Scalar<int64_t>(sign * (count < 0 ? INT32_MAX : count)));

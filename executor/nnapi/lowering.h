@@ -1,4 +1,4 @@
-// How NNAPI's operations become Troupe's. The lowerings live in lower_*.cc, a family to a file.
+// How NNAPI's operations become Troupe's. Each family of lowerings has a lower_*.cc of its own.
 #ifndef TROUPE_EXECUTOR_NNAPI_LOWERING_H_
 #define TROUPE_EXECUTOR_NNAPI_LOWERING_H_
 
@@ -27,8 +27,8 @@ struct Lowering {
   std::string_view name;
   size_t min_inputs;
   size_t max_inputs;
-  // Returns new values, which are then quantised as their operands are. It need not check what the
-  // builder will.
+  // Returns the operation's results, which the caller then quantises as the output operands state.
+  // It need not check anything that the builder checks.
   Values (*lower)(Operator&);
   // For a function that serves several codes: the operator, or the mode, that it should use.
   std::string_view target;
@@ -42,8 +42,8 @@ absl::Span<const Lowering> MovementLowerings();
 // Null if the operation is not supported.
 const Lowering* FindLowering(int32_t code);
 
-// One operation while it is lowered. Like the builder, it keeps its first error, and gives harmless
-// values from then on.
+// What a lowering sees of one operation. Like the builder, it keeps its first error and returns
+// harmless values after it, so a lowering need not check each call.
 class Operator {
  public:
   Operator(GraphBuilder& builder, const Model& model, const Operation& operation,
@@ -60,7 +60,7 @@ class Operator {
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
   bool has_input(size_t index) const { return !input(index).is_left_out(); }
   TensorType type(size_t index) const { return builder_.TypeOf(input(index)); }
-  // -1 if it is unknown.
+  // The size of the input's last axis, or -1 if it is unknown.
   int64_t LastSize(size_t index) const;
   // Requires that the input is listed.
   const Operand& operand(size_t index) const { return model_.operand(operation_.inputs[index]); }
@@ -68,7 +68,7 @@ class Operator {
   size_t num_outputs() const { return operation_.outputs.size(); }
   const TensorType& output_type() const { return model_.operand(operation_.outputs[0]).type; }
 
-  // Parameters, which must be constant.
+  // These read an input as a parameter, and fail unless it is a constant.
   bool is_constant(size_t index) const { return builder_.ConstantOf(input(index)) != nullptr; }
   std::vector<int64_t> Ints(size_t index);
   int64_t Int(size_t index);
@@ -90,7 +90,7 @@ class Operator {
   // The input as the bias of a layer whose first inputs are x and the weights.
   Value Bias(size_t index);
   Values Activate(Value x, int64_t fuse_code);
-  // Quantised as the first output is, if it is.
+  // Quantises `x` as the first output states, if that output is quantised.
   Value AsOutput(Value x, const char* ties = "even");
 
  private:
@@ -104,7 +104,7 @@ class Operator {
   absl::Status status_;
 };
 
-// The target, on the same inputs.
+// Lowers to the operator that the Lowering's `target` names, with the same inputs.
 Values LowerDirectly(Operator& op);
 
 inline Values Only(Value value) { return Values({value}); }

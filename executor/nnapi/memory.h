@@ -13,13 +13,14 @@ namespace troupe::nnapi {
 class Memory {
  public:
   static absl::StatusOr<Memory> Map(size_t size, int protection, int file, size_t offset);
-  // Zeros, for one tensor of that type and nothing else.
+  // Zeroed memory that can hold only one tensor of this type.
   static absl::StatusOr<Memory> Allocate(const OperandType& type);
 
-  // Empty unless it was allocated.
+  // The type given to Allocate. It is empty for mapped memory.
   const std::optional<OperandType>& type() const { return type_; }
 
-  // `access` is PROT_READ or PROT_WRITE. Allocated memory is taken whole, by two zeros.
+  // `access` is PROT_READ or PROT_WRITE. Memory from Allocate can only be used whole, which the
+  // caller asks for with an offset and a length of 0.
   absl::StatusOr<SharedBytes> Region(size_t offset, size_t length, int access) const;
 
   absl::Status CopyTo(const Memory& to) const;
@@ -32,7 +33,7 @@ class Memory {
   std::optional<OperandType> type_;
 };
 
-// The caller's own memory.
+// Refers to the caller's memory, without keeping it alive.
 inline SharedBytes Borrow(const void* data, size_t length) {
   return {{static_cast<const std::byte*>(data), length}};
 }

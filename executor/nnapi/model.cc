@@ -55,7 +55,7 @@ absl::Status Model::SetChannelScales(int32_t index,
   return Annotate(operands_[index].type.SetChannelScales(channels), Cat("operand ", index));
 }
 
-// A value may replace an earlier one.
+// An operand that already has a value may be given another.
 absl::Status Model::CheckTakesValue(int32_t index) const {
   TROUPE_RETURN_IF_ERROR(CheckUnfinished());
   TROUPE_RETURN_IF_ERROR(CheckOperand(index));
@@ -74,7 +74,8 @@ absl::Status Model::SetValue(int32_t index, SharedBytes value) {
   }
   OperandType type = operand.type;
   if (type.code == ANEURALNETWORKS_MODEL) return Invalid("operand ", index, " takes a model");
-  if (!type.dims) type.dims = Dims();  // How onert's clients write a tensor of rank 0.
+  // onert's clients write a tensor of rank 0 as one of unknown rank.
+  if (!type.dims) type.dims = Dims();
   if (type.size_bytes() != value.bytes.size()) {
     return Invalid("operand ", index, " is ", operand.type, ", which is not ", value.bytes.size(),
                    " bytes");
@@ -98,7 +99,7 @@ absl::Status Model::SetValue(int32_t index, std::shared_ptr<const Model> value) 
   return absl::OkStatus();
 }
 
-// Gives all of the operands their source, or none.
+// Sets the source of all these operands. If one of them cannot have it, none is changed.
 absl::Status Model::Claim(Indices indices, Operand::Source source) {
   for (const uint32_t index : indices) {
     TROUPE_RETURN_IF_ERROR(CheckOperand(index));

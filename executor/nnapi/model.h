@@ -35,14 +35,14 @@ enum class Side { kInput, kOutput };
 
 inline const char* NameOf(Side side) { return side == Side::kInput ? "input" : "output"; }
 
-// A record of the caller's calls, which Finish turns into a graph. A call that fails changes
-// nothing, except that a model cannot be finished twice.
+// Records the operands and operations that the caller adds, and Finish builds a graph from them. A
+// call that fails changes nothing, except that Finish cannot be tried a second time.
 class Model {
  public:
   absl::Status AddOperand(const ANeuralNetworksOperandType& stated);
   absl::Status SetChannelScales(int32_t index,
                                 const ANeuralNetworksSymmPerChannelQuantParams& channels);
-  // Null bytes omit the operand.
+  // A null buffer marks the operand as omitted.
   absl::Status SetValue(int32_t index, SharedBytes value);
   absl::Status SetValue(int32_t index, std::shared_ptr<const Model> value);
   absl::Status AddOperation(int32_t code, Indices inputs, Indices outputs);
@@ -59,7 +59,8 @@ class Model {
   absl::StatusOr<OperandType> PortType(Side side, int64_t position) const;
 
   // These need a finished model.
-  Indices order() const { return order_; }  // Of operations, each after those that it reads.
+  // The operations' indices, each after those whose results it reads.
+  Indices order() const { return order_; }
   const absl::StatusOr<Graph>& graph() const { return graph_; }
   bool has_loop() const { return has_loop_; }
 

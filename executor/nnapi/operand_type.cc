@@ -15,7 +15,7 @@ namespace {
 enum class Form {
   kScalar,
   kPlain,
-  kMaybeBias,  // Its scale, if it has one, follows from those of its layer's other operands.
+  kMaybeBias,  // A bias, whose scale is derived from its layer's input and weights.
   kSymmetric,
   kAsymmetric,
 };
@@ -45,7 +45,8 @@ constexpr Encoding kEncodings[] = {
     {DType::kUnknown, Form::kScalar},     // MODEL
 };
 
-// A type that is too large is bad data here, and no lack of memory.
+// A type that exceeds the limits must give BAD_DATA, where ValidateType's status would give
+// OUT_OF_MEMORY.
 absl::Status CheckStatedType(const TensorType& type) {
   const absl::Status status = ValidateType(type, Limits());
   return status.ok() ? status : Invalid(status);
@@ -112,7 +113,7 @@ absl::Status OperandType::SetChannelScales(
     return Invalid("axis ", axis, " of ", *this, " needs a scale for each channel");
   }
   TensorType scaled = *this;
-  // One scale has no axis.
+  // A single scale applies to the whole tensor, so its axis is left at 0.
   scaled.quantization = {{scales, scales + count},
                          std::vector<int32_t>(count),
                          count > 1 ? static_cast<int>(axis) : 0};

@@ -11,12 +11,13 @@
 
 namespace troupe::nnapi {
 
-// A scalar is a tensor of rank 0, and a model has no dtype.
+// The type of an NNAPI operand. A scalar is a tensor of rank 0, and an operand that holds a model
+// has no dtype.
 struct OperandType : TensorType {
   static absl::StatusOr<OperandType> From(const ANeuralNetworksOperandType& stated);
 
   bool is_scalar() const { return dims && dims->empty(); }
-  // Nothing while a size is unknown.
+  // Returns nothing if any dimension is unknown.
   std::optional<size_t> size_bytes() const;
 
   // Adds what `other` knows of the same operand, or fails and changes nothing.
@@ -26,7 +27,8 @@ struct OperandType : TensorType {
   int32_t code = ANEURALNETWORKS_TENSOR_FLOAT32;
 };
 
-// A size of 0 is unknown, and so is a rank of 0.
+// Converts NNAPI's dimensions, in which a size of 0 means an unknown size, and a rank of 0 an
+// unknown rank.
 absl::StatusOr<std::optional<Dims>> ReadDims(uint32_t rank, const uint32_t* sizes);
 
 }  // namespace troupe::nnapi

@@ -9,7 +9,7 @@
 namespace troupe::nnapi {
 namespace {
 
-// Not a string, so that running out of memory can be reported too.
+// A fixed array needs no allocation, so that running out of memory can be reported too.
 thread_local char last_error[1024];
 
 int Fail(ResultCode code, const char* function, absl::string_view why) {

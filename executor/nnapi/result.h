@@ -1,4 +1,5 @@
-// From statuses to the C interface's result codes. Whatever is Invalid or Unsupported is BAD_DATA.
+// Converts statuses to the C interface's result codes. Invalid and Unsupported both give BAD_DATA,
+// and the functions below make the statuses for other codes.
 #ifndef TROUPE_EXECUTOR_NNAPI_RESULT_H_
 #define TROUPE_EXECUTOR_NNAPI_RESULT_H_
 
@@ -17,7 +18,7 @@ inline absl::Status Unmappable(const std::string& why) { return absl::Unavailabl
 // Refuses an `index` that is not below `count`. `what` is a noun.
 absl::Status CheckIndex(int64_t index, size_t count, std::string_view what);
 
-// A pointer that a function cannot do without.
+// A pointer argument that must not be null.
 struct Required {
   Required(const void* pointer) : is_missing(pointer == nullptr) {}
   // An empty array or buffer may be null.
@@ -26,8 +27,8 @@ struct Required {
   bool is_missing;
 };
 
-// The whole of a C function: checks the pointers, runs `body`, lets no exception out, and keeps the
-// message of a failure.
+// Every C function goes through this. It checks the pointers, calls `body`, catches any exception,
+// keeps the message of a failure for TroupeNnapi_getLastError, and returns the result code.
 int Answer(const char* function, std::initializer_list<Required> pointers,
            absl::FunctionRef<absl::Status()> body);
 

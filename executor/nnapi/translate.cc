@@ -14,7 +14,7 @@
 namespace troupe::nnapi {
 namespace {
 
-// One inlining of one model.
+// Inlines one model into a builder, once.
 class ModelScope {
  public:
   ModelScope(const Model& model, GraphBuilder& builder) : model_(model), builder_(builder) {}
@@ -64,13 +64,14 @@ class ModelScope {
     return Define(operation.outputs, results, "outputs");
   }
 
-  // Left out for a model, or an omitted operand.
+  // The value of a constant operand. It is left out if the operand is omitted, or holds a model.
   absl::StatusOr<Value> ConstantFor(uint32_t index) {
     const Operand& operand = model_.operand(index);
     if (operand.source != Operand::Source::kConstant) return Value();
     const OperandType& type = operand.type;
     TROUPE_ASSIGN_OR_RETURN(Tensor elements, operand.constant.AsTensor(type.dtype, *type.shape()));
-    // Lowerings read their parameters, so these must stay constants.
+    // A float16 scalar is widened here and not by a Cast node, because lowerings need their
+    // parameters to be constants.
     if (type.code == ANEURALNETWORKS_FLOAT16)
       return builder_.Constant(ToFloat(*elements.data<Float16>()));
     return Widened(AddConstant(builder_, Cat("operand ", index), std::move(elements), type));
@@ -84,7 +85,7 @@ class ModelScope {
     if (x.is_left_out()) return x;
     if (declared.dtype == DType::kFloat16) declared.dtype = DType::kFloat32;
     TROUPE_ASSIGN_OR_RETURN(x, Conform(builder_, Widened(x), declared));
-    // A tensor that would lose its last axis keeps one of size 1.
+    // NNAPI has no tensors of rank 0, so a result that would have that rank gets the shape [1].
     if (!declared.is_scalar() && builder_.TypeOf(x).dims == Dims()) x = builder_.Reshape(x, {1});
     TROUPE_RETURN_IF_ERROR(builder_.status());
     if (Merge(builder_.TypeOf(x), declared)) return x;
@@ -123,7 +124,8 @@ absl::StatusOr<Graph> Translate(const Model& model, Indices omitted) {
   return builder.Finish();
 }
 
-// It is tried alone, on inputs of the declared types.
+// If the whole model could not be translated, the operation is tried alone, on inputs of the
+// declared types.
 bool IsSupported(const Model& model, size_t operation) {
   if (model.graph().ok()) return true;
   GraphBuilder builder;

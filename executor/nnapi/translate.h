@@ -1,4 +1,4 @@
-// From a model whose operations are sorted to Troupe's graph.
+// Translates an NNAPI model into a Troupe graph. The model's operations must have been sorted.
 #ifndef TROUPE_EXECUTOR_NNAPI_TRANSLATE_H_
 #define TROUPE_EXECUTOR_NNAPI_TRANSLATE_H_
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kMaxDetectionCount = 1 << 20;
 
-// Writers store whole numbers as either kind.
+// Reads an option that may be stored as a float or as an integer, since converters do both.
 absl::StatusOr<float> NumericOption(const Attributes& options, std::string_view name) {
   if (const auto* real = options.Find<float>(name)) return *real;
   if (const auto* whole = options.Find<int64_t>(name)) return static_cast<float>(*whole);
@@ -30,7 +30,8 @@ absl::StatusOr<int64_t> CountOption(const Attributes& options, std::string_view 
 
 class Detector {
  public:
-  // Vectors with an element for each result, best first.
+  // The detections. `count` is their number, and the others are vectors with an element for each,
+  // best first.
   struct Results {
     Value boxes;  // Indices of anchors.
     Value classes;
@@ -46,7 +47,8 @@ class Detector {
     return b_.Op("Slice", {x, b_.Ints({begin}), b_.Ints({end}), b_.Ints({-1})});
   }
 
-  // Anchors and encodings are (y, x, height, width). The result is [N,4], with the corners.
+  // Turns each encoding, which is an offset from its anchor, into the corners of a box, giving
+  // [N,4]. Both are laid out as (y, x, height, width).
   absl::StatusOr<Value> Decode(Value encodings, Value anchors) {
     std::vector<float> divisors;
     for (const char* name : {"y_scale", "x_scale", "h_scale", "w_scale"}) {
@@ -61,7 +63,8 @@ class Detector {
     return b_.Concat({b_.Sub(centre, half), b_.Add(centre, half)}, 1);
   }
 
-  // Each box competes with its best score alone, and is then listed with its `classes` best.
+  // Fast suppression: boxes are suppressed once, by their best score in any class. Each survivor is
+  // then listed with its `classes` best classes.
   absl::StatusOr<Results> AcrossClasses(Value boxes, Value scores, int64_t most, int64_t classes) {
     const Value best = b_.Op("ReduceMax", {Real(scores), b_.Ints({1})});
     TROUPE_ASSIGN_OR_RETURN(const Value rows, Suppress(boxes, b_.Reshape(best, {1, -1}), most));
@@ -71,7 +74,8 @@ class Detector {
                    b_.Op("Shape", {kept}, {{"end", 1}})};
   }
 
-  // Boxes compete within each class, and the best survivors of all classes are listed.
+  // Regular suppression: boxes are suppressed separately in each class, and the best survivors of
+  // all classes are listed.
   absl::StatusOr<Results> WithinClasses(Value boxes, Value scores, int64_t most) {
     TROUPE_ASSIGN_OR_RETURN(const int64_t per_class,
                             CountOption(options_, "detections_per_class", 100));
@@ -84,7 +88,7 @@ class Detector {
     return Results{Flat(Columns(kept, 1, 2)), Flat(Columns(kept, 0, 1)), top[0], count};
   }
 
-  // The rows of `x`, then zeros, as float32 of `shape`.
+  // `x` as float32 of `shape`, with rows of zeros appended to fill it.
   Value Padded(Value x, std::vector<int64_t> shape) {
     const Value missing = b_.Sub(b_.Ints({shape[1]}), b_.Op("Shape", {x}, {{"end", 1}}));
     const Value pads = b_.Concat({b_.Ints({0}), missing}, 0);
@@ -95,7 +99,8 @@ class Detector {
  private:
   Value Flat(Value x) { return b_.Reshape(x, {-1}); }
 
-  // `scores` is [classes,N]. One that equals the threshold counts.
+  // `scores` is [classes,N]. TFLite keeps a box whose score equals the threshold and
+  // NonMaxSuppression does not, so the threshold is lowered a little.
   absl::StatusOr<Value> Suppress(Value boxes, Value scores, int64_t most) {
     TROUPE_ASSIGN_OR_RETURN(const float overlap, NumericOption(options_, "nms_iou_threshold"));
     TROUPE_ASSIGN_OR_RETURN(const float least, NumericOption(options_, "nms_score_threshold"));

@@ -18,7 +18,7 @@
 namespace troupe {
 namespace {
 
-// Null for a format that this build leaves out.
+// The importer of each format, or null for one that this build leaves out.
 struct Importers {
   Importer* tflite = nullptr;
   Importer* onnx = nullptr;

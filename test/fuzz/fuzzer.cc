@@ -34,7 +34,8 @@ SharedBytes FileOf(GraphBuilder& builder) {
   return ByteSource::Open(path).value().Read().value();
 }
 
-// Its ports suit most wirings.
+// A model for a fuzzed manifest to name. With two inputs, one optional, and two outputs, it fits
+// most wirings.
 SharedBytes MemberOf(DType dtype) {
   GraphBuilder b;
   const Value x = b.Input("x", dtype, {"n"});
@@ -45,7 +46,8 @@ SharedBytes MemberOf(DType dtype) {
   return FileOf(b);
 }
 
-// A manifest alone, whose models are found by their initials, or a zip with its own.
+// The file is a zip or a lone manifest. For a manifest, the first letter of each model's path
+// decides whether it is missing, a float model or an integer model.
 bool TryPackage(const SharedBytes& file) {
   if (file.text().starts_with("PK")) return TryModel(file);
   static const SharedBytes floats = MemberOf(DType::kFloat32);
@@ -83,8 +85,9 @@ constexpr Reader kReaders[] = {
 
 const Reader* chosen_reader = nullptr;
 
-// Each new way of being refused earns a file its place in the corpus, and few of its mutants would
-// load. So most of its turns go to the latest file that did.
+// Chooses the file to mutate. libFuzzer keeps any file that is refused in a new way, but few
+// mutants of such a file would load. So when it offers one, this usually takes the latest file that
+// did load instead.
 class Parents {
  public:
   void NoteLoaded(std::string_view file) { loaded_.insert(std::hash<std::string_view>()(file)); }
@@ -101,7 +104,8 @@ class Parents {
 
 Parents parents;
 
-// Nothing if the bytes are to be changed instead, which tries the verifiers.
+// Mutates the file as a tree. Returns nothing if its raw bytes should be mutated instead, which
+// exercises the verifiers.
 std::optional<std::string> WithPartsChanged(std::string_view file, uint32_t seed) {
   static auto* const mutator = new Mutator;
   const Codec* const codec = chosen_reader->codec;

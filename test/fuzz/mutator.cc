@@ -33,7 +33,7 @@ void Mutator::Mutate(Part& root, uint32_t seed) {
     root.Flatten(all);
     for (int i = 0; i < 8; ++i) Remember(*AnyOf(all));
     Part* part = AnyOf(all);
-    // The changes to a whole are the likelier to end in a refusal.
+    // Prefer leaves, since changing a whole record or list more often gets the file refused.
     for (int i = 0; i < 2 && (HasParts(*part) || IsDull(*part)); ++i) part = AnyOf(all);
     if (OneIn(4)) part = AnyOf(all);
     if (HasParts(*part)) {
@@ -139,7 +139,8 @@ void Mutator::ChangeParts(Part& whole) {
   }
 }
 
-// A size or a type that several tensors must share gets past the checks only if all change.
+// Gives the same new value to all parts that are like `leaf`. A size or a type that several tensors
+// must share gets past the importer's checks only if all of them change.
 void Mutator::ChangeAllAlike(Part& leaf, const std::vector<Part*>& all) {
   const Part before = leaf;
   ChangeLeaf(leaf);

@@ -16,7 +16,8 @@ namespace {
 
 constexpr Limits kLimits = {
     .max_nodes = 512, .max_tensor_bytes = 256 << 10, .max_folded_bytes = 32 << 10};
-// Twice what the most nodes need if each has a tensor of the largest size.
+// Twice the memory that the largest allowed graph needs, if each node has a tensor of the largest
+// size.
 constexpr int64_t kMaxHeldBytes = 2 * kLimits.max_nodes * kLimits.max_tensor_bytes;
 // A loop may rightly be endless. libFuzzer's timeout catches a run that overstays this.
 constexpr absl::Duration kTimePerRun = absl::Milliseconds(20);
@@ -40,7 +41,7 @@ bool Succeeded(const absl::StatusOr<T>& result) {
   return false;
 }
 
-// Without a pool, the sanitizer sees each buffer freed.
+// The engine pools no memory, so that the sanitizer sees each buffer being freed.
 Engine& TheEngine() {
   static auto* const engine = new Engine({.threads = 1, .max_pooled_bytes = 0});
   return *engine;
@@ -49,7 +50,7 @@ Engine& TheEngine() {
 struct Round {
   int free_size;
   bool gives_optional_inputs;
-  // Elements have any bits, and not just the lowest, which suits indices and masks.
+  // If set, elements have arbitrary bits. Otherwise they are 0 or 1, which suits indices and masks.
   bool is_wild;
 };
 constexpr Round kRounds[] = {{1, false, false}, {3, true, false}, {2, true, true}};
@@ -74,8 +75,8 @@ Tensor InputFor(const Port& port, const Round& round) {
   return tensor;
 }
 
-// The engine rounds its blocks up, so it is in the caller's exact buffers that a kernel's stray
-// writes show.
+// The second run writes into buffers of exactly the outputs' sizes. The engine rounds its own
+// blocks up, which would hide a kernel's stray write from the sanitizer.
 bool RunTwice(const Executor& executor, const Stream& stream, const std::vector<Tensor>& tensors) {
   Inputs inputs;
   for (const Tensor& tensor : tensors)

@@ -82,7 +82,7 @@ TEST_CASE("Every published model converts, and gives the same bits from there") 
     while (inputs.size() < graphs[0].inputs().size()) {
       inputs.push_back(Must(tools::ReadNpy(entry.path() / Cat("input_", inputs.size(), ".npy"))));
     }
-    // The second request shows a model's state.
+    // Streams are used so that a second request shows whether the model's state was converted too.
     const Stream original(Must(engine.Prepare(graphs[0])));
     const Stream converted(Must(engine.Prepare(graphs[1])));
     for (int request = 0; request < 2; ++request) {

@@ -8,8 +8,9 @@
 
 namespace troupe {
 
-// Parts of a file can be shared and weights can be sparse, so a small file can describe a vast
-// model. Importing therefore draws on an allowance of memory that grows with the file's size.
+// A budget for the memory that importing one model may use. Parts of a file can be shared and
+// weights can be sparse, so a small corrupt or hostile file can describe a vast model. Importers
+// charge what they allocate to this budget, which grows with the file's size.
 class Allowance {
  public:
   explicit Allowance(uint64_t file_bytes) : left_(kBase + kPerFileByte * file_bytes) {}

@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 
 absl::Status PathLeaves(std::string_view owner) { return Invalid("the path leaves ", owner); }
 
-// Links in `folder` are followed; `file` must have none.
+// Whether `file` lies in or below `folder`. Symbolic links in `folder` are resolved here; those in
+// `file` must have been resolved already.
 bool IsWithin(const fs::path& file, const fs::path& folder) {
   std::error_code error;
   const fs::path real = fs::canonical(folder, error);

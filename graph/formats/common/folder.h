@@ -1,5 +1,5 @@
-// The files that a model or a package names. It may be a stranger's, so it can name only those in
-// its own folder.
+// Access to the other files that a model or a package names. A model may come from an untrusted
+// source, so it can reach only the files in its own folder.
 #ifndef TROUPE_GRAPH_FORMATS_COMMON_FOLDER_H_
 #define TROUPE_GRAPH_FORMATS_COMMON_FOLDER_H_
 
@@ -15,11 +15,13 @@ namespace troupe {
 // Opens a file by its path within a folder, on disk or in a zip. Errors do not repeat the path.
 using FolderReader = std::function<absl::StatusOr<ByteSource>(const std::string& location)>;
 
-// `location` without "." and "..". Fails if it leaves its folder, which `owner` describes.
+// Returns `location` with "." and ".." resolved. Fails if the path leads out of its folder; `owner`
+// describes that folder in the error.
 absl::StatusOr<std::string> NormalizeLocation(const std::string& location, std::string_view owner);
 
-// A link may lead within `folder`, or to the folder that really holds `main_file`: in the Hugging
-// Face cache all of a model's files are links into one folder of blobs.
+// Opens files in `folder`. A symbolic link is followed only if it leads to a file within `folder`,
+// or to one beside the real location of `main_file`. The second case is for the Hugging Face cache,
+// where all of a model's files are links into one folder of blobs.
 FolderReader ReaderOnDisk(std::string folder, std::string main_file, std::string owner);
 
 // How the text starts that Git leaves in place of a large file which has not been fetched.

@@ -22,7 +22,7 @@ struct ModelFile {
   FolderReader read_beside;  // Null if the model came from memory.
 };
 
-// What a file holds, in its format's own words.
+// What a file holds, under the names that its format uses. `troupe inspect` prints this.
 struct ModelSummary {
   // OK, or the error that lists all of `unsupported`.
   absl::Status CheckSupported() const;
@@ -37,26 +37,28 @@ struct ModelSummary {
   std::set<std::string, std::less<>> unsupported;
 };
 
-// An importer first fills in `summary`, so that it is complete even if the model is refused. Its
-// errors leave out the path, and it may throw std::bad_alloc; Import sees to both.
+// Reads one file format. It fills in `summary` before it builds the graph, so that the summary is
+// complete even if the model is refused. It need not put the path in its errors or catch
+// std::bad_alloc, because Import does both.
 using Importer = absl::StatusOr<Graph>(const ModelFile& file, const LoadOptions& options,
                                        ModelSummary& summary);
 
-// Each is defined only if the build has its format.
-Importer ImportTflite;  // And circle.
+// Each of these is defined only if the build includes its format.
+Importer ImportTflite;  // It reads circle files too.
 Importer ImportOnnx;
 Importer ImportNative;
 
-// Whichever of those the contents call for.
+// Recognises the format from the file's first bytes, and calls the importer for it.
 Importer ImportModel;
 
-// Its builder knows the custom operators by their RegisteredName.
+// The options for an importer's builder. Custom operators go by their RegisteredName there, so that
+// one cannot replace a built-in operator that the importer itself emits.
 BuilderOptions BuilderOptionsOf(const LoadOptions& options);
 
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);
 
-// Load, with the summary.
+// The same as Load, but it also fills in `summary`.
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,
                              ModelSummary& summary);
 

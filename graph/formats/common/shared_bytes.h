@@ -18,7 +18,8 @@ struct SharedBytes {
     return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
   }
 
-  // The same bytes where tables can be read in place: a copy, if the caller's memory is misaligned.
+  // The same bytes at an address that is a multiple of 8, as FlatBuffers needs. They are copied
+  // only if they are misaligned.
   SharedBytes Aligned() const;
 
   // Fails unless the range lies within the bytes.

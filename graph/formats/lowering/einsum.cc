@@ -48,7 +48,8 @@ absl::StatusOr<Labels> ParseLabels(const std::string& text, int ellipsis_rank) {
   return labels;
 }
 
-// The axes under "...", then the letters that occur once, in alphabetical order.
+// The output term of an equation without "->": the axes under "...", and then the letters that
+// occur only once, in alphabetical order.
 std::string ImplicitOutput(const std::string& inputs) {
   std::string output = "...";
   for (char letter = 'A'; letter <= 'z'; ++letter) {
@@ -57,7 +58,7 @@ std::string ImplicitOutput(const std::string& inputs) {
   return output;
 }
 
-// Leaves only the diagonal where two axes have one label.
+// Where two axes have the same label, as in "ii", replaces them with their diagonal.
 Term TakeDiagonals(Emitter& e, Term term) {
   for (int axis = static_cast<int>(term.labels.size()) - 1; axis > 0; --axis) {
     const int first = static_cast<int>(term.labels.find(term.labels[axis]));
@@ -169,7 +170,8 @@ absl::StatusOr<Value> EmitEinsum(Emitter& e, std::string equation, absl::Span<co
       arrow == std::string::npos ? ImplicitOutput(equation) : equation.substr(arrow + 2);
   TROUPE_ASSIGN_OR_RETURN(const Labels output, ParseOutput(output_text, terms));
 
-  // needed[i] has the labels that still matter once term i has been taken in.
+  // needed[i] has the labels that the output or a term after term i still uses. All others can be
+  // summed away as soon as term i has been multiplied in.
   std::vector<Labels> needed(terms.size(), output);
   for (size_t i = terms.size() - 1; i > 0; --i) {
     needed[i - 1] = needed[i] + Filter(terms[i].labels, needed[i], false);

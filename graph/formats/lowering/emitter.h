@@ -1,4 +1,4 @@
-// Short words for the nodes that lowerings add most often.
+// Helpers that add the nodes which importers need most often.
 #ifndef TROUPE_GRAPH_FORMATS_LOWERING_EMITTER_H_
 #define TROUPE_GRAPH_FORMATS_LOWERING_EMITTER_H_
 
@@ -15,9 +15,10 @@ namespace troupe {
 
 using IntList = std::vector<int64_t>;
 
-// Errors stay in the builder. A *size* below is an int64 vector of one element, which is what
-// joins into shapes; sizes that are not known yet cost nothing in a run, because the executor works
-// them out once for each input shape.
+// These return no errors: the builder keeps the first, and the caller checks it later. Below, a
+// *size* is an int64 vector of one element, so that sizes can be concatenated into a shape.
+// Computing with sizes costs nothing in a run, because the executor does it once for each set of
+// input shapes.
 class Emitter {
  public:
   explicit Emitter(GraphBuilder& builder) : builder_(builder) {}
@@ -30,10 +31,10 @@ class Emitter {
   std::optional<int64_t> KnownDim(Value x, int64_t axis) const;
   // The value of a constant that has one floating-point element.
   std::optional<double> KnownFloat(Value x) const;
-  // Leaves `x` out if it is sure to have no elements.
+  // Returns a left-out value if `x` is known to have no elements, and otherwise `x`.
   Value UnlessEmpty(Value x) const;
 
-  // A subgraph's, which go by position.
+  // Declares the inputs of a subgraph. They are passed by position, so their names are made up.
   std::vector<Value> Inputs(absl::Span<const TensorType> types);
   Value Constant(Tensor tensor);
   Value Ints(IntList values);
@@ -54,12 +55,13 @@ class Emitter {
   // These add no node if it would change nothing.
   Value Scale(Value x, double factor);
   Value Cast(Value x, DType to);
-  // For the steps of a longer formula: halves become float32, and integers float64.
+  // Widens `x` for the intermediate steps of a formula: float16 and bfloat16 become float32, and
+  // integers float64.
   Value AsFloat(Value x);
   Value Transpose(Value x, IntList perm);
   Value AsScalar(Value x);
 
-  // Makes the rank known. A run in which it is another fails.
+  // Lets inference know that `x` has this rank. A run in which it has another rank fails.
   Value OfRank(Value x, int rank);
   Value Reshape(Value x, Value shape) { return Op("Reshape", {x, shape}); }
   // A zero in `shape` keeps that dimension, and -1 takes the rest.
@@ -81,14 +83,16 @@ class Emitter {
   // The dimensions in [begin, end), counted as in Python.
   Value ShapeOf(Value x, int64_t begin, int64_t end);
   Value SizeOf(Value x, int64_t axis);
-  // An integer tensor of one element as a size.
+  // Converts an integer tensor of one element to a size.
   Value AsSize(Value x);
-  // 0, 1, ... up to a size or an int64 scalar.
+  // The vector 0, 1, ..., count - 1, where `count` is a size or an int64 scalar.
   Value Iota(Value count);
   // The axes of `x` from `first` on, which may be negative.
   Value AxesFrom(Value x, int64_t first);
 
-  // Unlike the builder, ONNX lets a tensor be several outputs. Those past `names` are numbered.
+  // Marks the graph's outputs. A model may list one tensor as several outputs, which the builder
+  // refuses, so repeats go through Identity. Outputs past the end of `names` are named by their
+  // position.
   void MarkOutputs(absl::Span<const Value> outputs, absl::Span<const std::string> names = {});
 
  private:

@@ -13,19 +13,20 @@
 namespace troupe {
 namespace {
 
-// Converters give a scale of zero to weights that are all zero. Any other means the same there.
+// Converters give a scale of zero to weights that are all zero, which Troupe would refuse. Any
+// scale gives the same values for such weights, so this puts a valid one in its place.
 void MendScalesOfZeros(const Tensor& elements, Quantization& quantization) {
   auto& [scales, zero_points, axis] = quantization;
   if (std::ranges::count(scales, 0.0f) == 0 || zero_points.size() != scales.size()) return;
-  int64_t run = elements.size();
+  int64_t span = elements.size();
   if (scales.size() > 1) {
     if (axis < 0 || axis >= elements.rank()) return;
-    run = Product(absl::MakeConstSpan(elements.shape()).subspan(axis + 1));
+    span = Product(absl::MakeConstSpan(elements.shape()).subspan(axis + 1));
   }
   std::vector<bool> needed(scales.size());
   const std::vector<int64_t> values = ToInt64s(elements);
   for (size_t i = 0; i < values.size(); ++i) {
-    const size_t channel = i / run % scales.size();
+    const size_t channel = i / span % scales.size();
     if (values[i] != zero_points[channel]) needed[channel] = true;
   }
   const float largest = std::ranges::max(scales);

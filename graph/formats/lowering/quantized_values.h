@@ -1,5 +1,5 @@
-// Lowerings from TFLite and NNAPI compute on the numbers that tensors stand for. These functions
-// lead from there to the integers that are stored, and back.
+// The TFLite and NNAPI lowerings compute on the real numbers that quantised tensors stand for.
+// These functions convert between those numbers and the stored integers.
 #ifndef TROUPE_GRAPH_FORMATS_LOWERING_QUANTIZED_VALUES_H_
 #define TROUPE_GRAPH_FORMATS_LOWERING_QUANTIZED_VALUES_H_
 
@@ -13,8 +13,9 @@ namespace troupe {
 // A constant with the quantisation that `stated` has, if any.
 Value AddConstant(GraphBuilder& builder, std::string name, Tensor elements, TensorType stated);
 
-// `x` with the quantisation that `stated` has, if any. Plain integers count as stored ones.
-// `ties` is as for Quantize.
+// Converts `x` to the quantisation that the model states for it, or removes its quantisation if
+// none is stated. Plain integers of the stated type are taken to be the stored values already.
+// `ties` is the rounding of Quantize.
 absl::StatusOr<Value> Conform(GraphBuilder& builder, Value x, const TensorType& stated,
                               const char* ties = "even");
 

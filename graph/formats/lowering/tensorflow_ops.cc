@@ -21,17 +21,17 @@ Value SelectNegative(Emitter& e, Value x, Value if_negative, Value otherwise) {
   return e.Select(e.Op("Less", {x, e.Ints({0})}), if_negative, otherwise);
 }
 
-// The end of `lengths` elements from `starts`. Counting up from a negative start must not wrap
-// round to the beginning of the axis.
+// The end indices of slices that have `lengths` elements from `starts`. A negative start counts
+// from the end of its axis, so if adding the length reaches zero, the slice goes to the end.
 Value EndsAfter(Emitter& e, Value starts, Value lengths) {
   const Value ends = e.Add(starts, lengths);
   return SelectNegative(e, starts, SelectNegative(e, ends, ends, e.Ints({kPastLast})), ends);
 }
 
-// What a subscript does to each axis. Those after an ellipsis count from the end, so the rank need
-// not be known.
+// What a subscript does to each axis. Axes after an ellipsis are counted from the end, so the rank
+// need not be known.
 struct AxisCuts {
-  // For each entry that slices an axis.
+  // These lists have an element for each entry of the subscript that slices an axis.
   IntList entries, axes, steps;
   std::vector<bool> open_start, open_end, single;
   IntList first, last;  // What an open start and an open end stand for.
@@ -94,8 +94,8 @@ Value SliceBy(Emitter& e, Value x, const Subscript& subscript, const AxisCuts& c
   return e.Op("Slice", {x, starts, ends, e.Ints(cuts.axes), e.Ints(cuts.steps)});
 }
 
-// With two blocked axes, from [N, H, block_h, W, block_w, rest...] to
-// [block_h, block_w, N, H, W, rest...].
+// The permutation that moves the block axes to the front. With two blocked axes, it goes from [N,
+// H, block_h, W, block_w, rest...] to [block_h, block_w, N, H, W, rest...].
 IntList BlocksFirst(const Blocks& blocks) {
   IntList perm;
   for (int64_t i = 0; i < blocks.count; ++i) perm.push_back(2 * i + 2);

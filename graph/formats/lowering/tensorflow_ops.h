@@ -1,6 +1,7 @@
-// The operators that TFLite and NNAPI both have from TensorFlow, in terms of Troupe's. Errors stay
-// in the builder. Axes, bounds and sizes that are Values are int64 vectors, which the model may
-// compute; inference follows the arithmetic on them wherever they are known.
+// The operators that TFLite and NNAPI both inherit from TensorFlow, written in terms of Troupe's.
+// Most return no error, because the builder keeps it. Axes, bounds and sizes that are passed as
+// Values are int64 vectors, which the model may compute; inference follows that arithmetic wherever
+// the numbers are known.
 #ifndef TROUPE_GRAPH_FORMATS_LOWERING_TENSORFLOW_OPS_H_
 #define TROUPE_GRAPH_FORMATS_LOWERING_TENSORFLOW_OPS_H_
 
@@ -13,7 +14,7 @@
 
 namespace troupe::tensorflow {
 
-// `parts` along a new axis, and its inverse.
+// Stack joins `parts` along a new axis, and Unstack takes them apart again.
 Value Stack(GraphBuilder& b, absl::Span<const Value> parts, int64_t axis);
 Values Unstack(GraphBuilder& b, Value x, int64_t axis, int64_t count);
 
@@ -46,11 +47,11 @@ struct Blocks {
 Value SpaceToBatch(GraphBuilder& b, Value x, const Blocks& blocks);
 Value BatchToSpace(GraphBuilder& b, Value x, const Blocks& blocks);
 
-// Those of Resize, for a channels-last image. `mode` is "linear" or "nearest".
+// The attributes of Resize for a channels-last image. `mode` is "linear" or "nearest".
 absl::StatusOr<Attributes> ResizeAttributes(std::string_view mode, bool align_corners,
                                             bool half_pixel_centers);
 
-// Those of Lrn.
+// The attributes of Lrn that match TensorFlow's parameters.
 Attributes LrnAttributes(int64_t radius, float bias, float alpha, float beta);
 
 Value L2Normalize(GraphBuilder& b, Value x, int64_t axis);
@@ -58,8 +59,8 @@ Value L2Normalize(GraphBuilder& b, Value x, int64_t axis);
 // `on` and `off` each have one element, in any rank.
 Value OneHot(GraphBuilder& b, Value indices, Value depth, Value on, Value off, int64_t axis);
 
-// If the layer is quantised, plain integers as its bias are in the units of its products. Any
-// other bias stays as it is.
+// In a quantised layer, a bias of plain integers has the input's scale times the weights' scale.
+// This gives it that quantisation, and returns any other bias as it is.
 Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights);
 
 }  // namespace troupe::tensorflow

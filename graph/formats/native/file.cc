@@ -9,9 +9,11 @@
 namespace troupe::native {
 namespace {
 
-// A subgraph lies in an attribute of a node of a graph; the rest are the root and the leaves.
+// Each level of subgraphs nests three tables: a graph, a node and an attribute. The other four are
+// the root above and the innermost tables below.
 constexpr int kMaxTableDepth = 3 * (kHighestLimits.max_nesting + 1) + 4;
-// A table that is not shared has at least two offsets: one to it, and one to its layout.
+// A table takes at least this much: the offset that leads to it, and the one to its vtable. That
+// bounds how many tables an honest file can have.
 constexpr uint64_t kLeastTableBytes = 8;
 
 absl::Status CorruptFile() { return Invalid("the .troupe file is truncated or corrupt"); }
@@ -110,7 +112,7 @@ absl::StatusOr<Tensor> File::Read(const schema::Tensor* stored) {
   TROUPE_ASSIGN_OR_RETURN(const int64_t count, CheckedSize(dtype, sizes));
   TROUPE_ASSIGN_OR_RETURN(const ByteSource bytes, data_.Slice(stored->offset(), stored->size()));
   if (stored->offset() % kAlignment != 0) return CorruptFile();
-  // Strings are decoded, and bools are checked.
+  // Decoding strings and checking bools take time even when many tensors share the same bytes.
   if (dtype == DType::kString || dtype == DType::kBool)
     TROUPE_RETURN_IF_ERROR(Spend(stored->size()));
   Shape shape(sizes.begin(), sizes.end());

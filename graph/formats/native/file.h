@@ -17,20 +17,22 @@
 
 namespace troupe::native {
 
-// Any field may be absent from a file. These take that as an empty one.
+// Any field may be absent from a file. These two functions treat an absent one as empty.
 inline std::string_view TextOf(const flatbuffers::String* text) {
   return text ? std::string_view(text->c_str(), text->size()) : std::string_view();
 }
 template <class T>
 const flatbuffers::Vector<T>& ListOf(const flatbuffers::Vector<T>* list) {
-  static constexpr flatbuffers::uoffset_t kEmpty = 0;  // A list is its length, and its members.
+  // A flatbuffer list starts with its length, so a lone zero is an empty list.
+  static constexpr flatbuffers::uoffset_t kEmpty = 0;
   return *(list ? list : reinterpret_cast<const flatbuffers::Vector<T>*>(&kEmpty));
 }
 
 absl::StatusOr<DType> DTypeNamed(std::string_view name);
 
-// A verified .troupe file, which decodes its tables. Tables may be shared, so all that is copied
-// out of them draws on the allowance.
+// A .troupe file that has passed FlatBuffers' verifier, with methods that decode its tables. Many
+// tables may refer to the same data, so whatever is copied out of the file is charged to an
+// Allowance.
 class File {
  public:
   static absl::StatusOr<File> Verify(const ByteSource& contents);
@@ -45,7 +47,7 @@ class File {
   // An absent tensor gives `Tensor()`.
   absl::StatusOr<Tensor> Read(const schema::Tensor* stored);
 
-  // By bytes, since the verifier does not check that members are aligned.
+  // Copies with memcpy, because the verifier does not check that a list's elements are aligned.
   template <class T>
   absl::StatusOr<std::vector<T>> Read(const flatbuffers::Vector<T>* stored) {
     const size_t size = ListOf(stored).size();

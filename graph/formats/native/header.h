@@ -7,16 +7,17 @@
 
 namespace troupe::native {
 
-// Its first byte is not text, and its last does not survive a change of line endings.
+// The first byte is not ASCII and the last is a newline, so a file that has been mangled as text no
+// longer matches.
 inline constexpr std::string_view kMagic = "\x89TROUPE\n";
 
-// It rises only when an older reader would otherwise misread a file.
+// Raise this only if an older reader would otherwise misread a new file.
 inline constexpr uint64_t kVersion = 1;
 
-// Of the data within the file, and of each tensor within the data.
+// The alignment of the data section within the file, and of each tensor within that section.
 inline constexpr uint64_t kAlignment = 64;
 
-// Of the flatbuffer, whose offsets have 31 bits.
+// The description is a flatbuffer, whose offsets have only 31 bits.
 inline constexpr uint64_t kMaxDescriptionBytes = uint64_t{1} << 30;
 
 // Follows the magic, and is followed by the description. Little-endian, like all of the file.

@@ -1,4 +1,5 @@
-// From a .troupe file to a graph. Nothing in it is trusted: it is built like any other.
+// Imports a .troupe file. Nothing in it is trusted: its graph goes through the validating builder
+// like any other model's.
 #include <optional>
 #include <string>
 #include <string_view>
@@ -116,7 +117,8 @@ class GraphReader {
     std::vector<Value> values;  // By their numbers in the file.
   };
 
-  // Gives the next numbers to `values`, each of which has a copy of `name`.
+  // Appends `values` to those that later nodes can refer to by number, and charges their types and
+  // names to the allowance.
   absl::Status Number(Building& building, absl::Span<const Value> values, std::string_view name) {
     TROUPE_RETURN_IF_ERROR(building.builder.status());
     for (const Value value : values) {
@@ -127,8 +129,8 @@ class GraphReader {
     return absl::OkStatus();
   }
 
-  // A graph that only gives the constant. Calls keep a constant's identity, so that all its uses,
-  // in any subgraph, share their packed weights.
+  // Returns a graph whose only output is the constant. Calling a graph keeps the identity of its
+  // constants, so all uses of this one, in any subgraph, share their packed weights.
   absl::StatusOr<Graph> ConstantAt(uint32_t position) {
     if (position >= constants_.size()) {
       return Invalid("there is no constant ", position, " among the ", constants_.size());

@@ -46,7 +46,8 @@ absl::StatusOr<NewFile> CreateIn(const std::filesystem::path& folder) {
   return file;
 }
 
-// Makes a renaming durable. Some file systems cannot, and the file is in place all the same.
+// Makes the rename survive a crash. Some file systems cannot sync a folder; the file is in place
+// all the same, so errors are ignored.
 void SyncFolder(const std::filesystem::path& folder) {
   const int handle = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (handle < 0) return;
@@ -70,7 +71,8 @@ absl::Status ReplaceFile(const std::string& path, absl::Span<const std::string_v
   TROUPE_ASSIGN_OR_RETURN(const NewFile file, CreateIn(target.parent_path()));
   absl::Cleanup discard = [&file] { unlink(file.path.c_str()); };
   std::FILE* const stream = file.stream.get();
-  if (exists) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);  // Where there are permissions.
+  // Keeps the old file's permissions, on file systems that have them.
+  if (exists) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
   for (const std::string_view piece : pieces) {
     if (!piece.empty() && std::fwrite(piece.data(), piece.size(), 1, stream) != 1) {
       return WriteError();

@@ -62,7 +62,7 @@ absl::Status CheckSavable(const GraphIr& graph) {
 bool IsDefault(const OpDef& op, const Attribute& attribute) {
   const AttributeDef& def = *std::ranges::find(op.attributes, attribute.name, &AttributeDef::name);
   const auto is_default = [&]<class T>(const T& value) {
-    if constexpr (std::is_arithmetic_v<T>) {  // By bytes, which tell the two zeros apart.
+    if constexpr (std::is_arithmetic_v<T>) {  // Comparing bytes tells -0.0 from 0.0.
       return BytesOf(value) == BytesOf(static_cast<T>(def.number));
     } else if constexpr (std::is_same_v<T, std::string>) {
       return value == def.choices.substr(0, def.choices.find('|'));
@@ -75,7 +75,8 @@ bool IsDefault(const OpDef& op, const Attribute& attribute) {
   return !def.required && std::visit(is_default, attribute.value);
 }
 
-// The tensors' elements. It refers to the graph's memory, so that saving copies no weights.
+// The part of the file that holds the tensors' elements. It points at the graph's memory, so that
+// saving copies no weights.
 class DataSection {
  public:
   struct Range {
@@ -83,8 +84,9 @@ class DataSection {
     uint64_t size;
   };
 
-  // Equal numbers are stored once, unless the reader will copy them: it limits copies by the
-  // file's size.
+  // Tensors with equal bytes share one range, unless the reader will copy or check each of them.
+  // The reader limits that work in proportion to the file's size, so sharing could make it refuse a
+  // valid file.
   Range Add(const Tensor& tensor, bool is_copied) {
     if (tensor.dtype() == DType::kString) return Append(Encode(tensor.values<std::string>()));
     const std::string_view bytes(tensor.data<char>(), tensor.size_bytes());
@@ -136,7 +138,8 @@ class Describer {
   }
 
  private:
-  // The builder would abort if it overflowed, so past the limit things are left out.
+  // FlatBuffers aborts the process if a buffer overflows. So once the limit is reached nothing more
+  // is added, and Describe reports the error.
   bool HasRoomFor(uint64_t bytes) {
     is_full_ = is_full_ || buffer_.GetSize() + bytes > kMaxDescriptionBytes;
     return !is_full_;
@@ -244,7 +247,8 @@ class Describer {
     for (size_t i = 0; i < num_outputs; ++i) numbers.Add(node.outputs[i]);
     std::vector<Offset<schema::Attribute>> attributes;
     for (const Attribute& attribute : node.attributes) {
-      // So that a release which lacks an attribute still reads the files that do not use it.
+      // Defaults are left out, so that an older release without this attribute can still read the
+      // files that do not use it.
       if (!node.custom && IsDefault(*node.op, attribute)) continue;
       attributes.push_back(AddAttribute(attribute));
     }

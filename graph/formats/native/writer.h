@@ -8,8 +8,8 @@
 
 namespace troupe::native {
 
-// Save, except that errors leave out the path and that it may throw std::bad_alloc. The same graph
-// always gives the same bytes.
+// Does the work of Save, which adds the path to errors and catches std::bad_alloc. The graph's
+// constants must be resident. The same graph always gives the same bytes.
 absl::Status Write(const Graph& graph, const std::string& path);
 
 }  // namespace troupe::native

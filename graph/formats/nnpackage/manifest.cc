@@ -22,7 +22,8 @@ constexpr size_t kMaxModels = 1024;
 constexpr int kLatestMinorVersion = 3;
 constexpr std::string_view kModelTypes[] = {"tflite", "circle", "onnx", "troupe"};
 
-// A part of the manifest, and where it is. One that is absent is null.
+// A JSON value in the manifest, with its path for error messages. A key that is absent reads as
+// null.
 class Entry {
  public:
   Entry(const Json& json, std::string path) : json_(&json), path_(std::move(path)) {}
@@ -49,7 +50,8 @@ class Entry {
     return json_->get<std::string>();
   }
 
-  // The specification has versions in quotes, which people leave out.
+  // The specification writes versions as strings, but many manifests have plain numbers, so both
+  // are accepted.
   absl::StatusOr<int> Version(int fallback) const {
     if (is_absent()) return fallback;
     double number = json_->is_number() ? json_->get<double>() : -1;
@@ -90,7 +92,8 @@ absl::Status ReadModels(const Entry& root, Manifest& manifest) {
     if (!location.ok()) return Annotate(location.status(), model.Describe());
     manifest.models.push_back(*std::move(location));
   }
-  // A model's contents tell its format, so these serve only to refuse binaries for accelerators.
+  // The format is recognised from a model's contents, so the listed types serve only to refuse
+  // binaries for accelerators by name.
   TROUPE_ASSIGN_OR_RETURN(const std::vector<Entry> types, root["model-types"].List());
   for (const Entry& entry : types) {
     TROUPE_ASSIGN_OR_RETURN(const std::string type, entry.String());

@@ -13,9 +13,11 @@
 namespace troupe::nnpackage {
 
 inline constexpr char kManifestPath[] = "metadata/MANIFEST";
-inline constexpr char kPackage[] = "the package";  // For the errors of a FolderReader.
+// What a FolderReader calls the package's folder in its errors.
+inline constexpr char kPackage[] = "the package";
 
-// One of a model's inputs or outputs; where it is listed tells which.
+// An input or an output of one of the package's models. The list that it is in tells which of the
+// two.
 struct Endpoint {
   size_t model;
   size_t position;
@@ -27,12 +29,13 @@ struct Edge {
   Endpoint to;
 };
 
-// All models exist in the list. Nothing is known yet of their files, and so of their positions.
+// A parsed manifest. Each endpoint names a model that is in the list, but its position has not been
+// checked, since that needs the model's file.
 struct Manifest {
   // For errors: models[1] "b.tflite"
   std::string EntryOf(size_t model) const;
 
-  // If not, the package stands for its first model.
+  // Whether the manifest connects models. If it does not, the package stands for its first model.
   bool is_wired() const { return !inputs.empty() || !outputs.empty() || !edges.empty(); }
 
   int minor_version = 0;
@@ -45,7 +48,8 @@ struct Manifest {
 absl::Status CheckManifestSize(uint64_t bytes);
 absl::StatusOr<Manifest> ReadManifest(const ByteSource& file);
 
-// A path from a manifest or a zip, which Windows tools write with backslashes.
+// NormalizeLocation for a path from a manifest or a zip. It accepts the backslashes that Windows
+// tools write.
 absl::StatusOr<std::string> LocationInPackage(std::string path);
 
 }  // namespace troupe::nnpackage

@@ -18,7 +18,8 @@
 namespace troupe::nnpackage {
 namespace {
 
-// Each model is called by its file's name, with its position if another has the same.
+// The name of each model's call: the stem of its file, followed by its position if another model
+// has the same stem.
 std::vector<std::string> CallNames(const Manifest& manifest) {
   std::vector<std::string> names;
   std::map<std::string, int> uses;
@@ -75,8 +76,8 @@ class Package {
     return model;
   }
 
-  // It goes on past a model that fails, so that the summary has all that is unsupported. A file
-  // that is listed twice is one graph, and so has one copy of its weights.
+  // Imports every model, even after one has failed, so that the summary lists all that is
+  // unsupported. A file that is listed twice is imported once, and so has one copy of its weights.
   absl::Status ImportMembers(ModelSummary& summary) {
     std::map<std::string, std::pair<absl::StatusOr<Graph>, ModelSummary>> imported;
     absl::Status status;
@@ -92,7 +93,8 @@ class Package {
         summary.unsupported.insert(Cat(need, " in ", path));
       }
     }
-    // The ports as their files state them, for when there will be no graph.
+    // Summarise the ports as their files state them, in case the package fails to load and has no
+    // graph to take them from.
     const auto stated = [&](const std::vector<Endpoint>& ends,
                             std::vector<Port> ModelSummary::*list) {
       for (const Endpoint& end : ends) {
@@ -106,7 +108,7 @@ class Package {
     return status;
   }
 
-  // A lone model's ports go without saying.
+  // A package of one model need not list its inputs and outputs; they default to the model's own.
   absl::Status ListOmittedPorts() {
     const auto list = [](std::vector<Endpoint>& ends, size_t count) {
       if (!ends.empty()) return;
@@ -119,7 +121,8 @@ class Package {
     return manifest_.outputs.empty() ? Invalid("pkg-outputs lists nothing") : absl::OkStatus();
   }
 
-  // Ports keep their names, except that those which share one get their models' before it.
+  // Ports keep their names. Where several have the same name, each gets its model's name as a
+  // prefix.
   std::vector<Port> PortsAt(const std::vector<Endpoint>& ends,
                             absl::Span<const Port> (Graph::*ports_of)() const) const {
     std::vector<Port> ports;
@@ -136,7 +139,8 @@ class Package {
     return ports;
   }
 
-  // Two models that both have a "batch" do not mean that theirs are equal.
+  // Two models may each call a dimension "batch" without meaning that the sizes are equal. So if
+  // several models take the package's inputs, each name gets its model's as a prefix.
   void SeparateDimensions(std::vector<Port>& inputs) const {
     const std::vector<Endpoint>& ends = manifest_.inputs;
     if (std::ranges::all_of(ends,
@@ -151,8 +155,8 @@ class Package {
     }
   }
 
-  // With LoadOptions::input_dims, the new sizes flow along the edges. An importer may rely on the
-  // sizes that it sees, so a model that gets others is imported again.
+  // With LoadOptions::input_dims, the new sizes flow along the edges. An importer may build on the
+  // sizes that it sees, so a model whose inputs get other sizes is imported again.
   absl::StatusOr<Graph> FittedTo(size_t index, absl::Span<const Value> arguments,
                                  const GraphBuilder& builder) const {
     if (options_.input_dims.empty()) return models_[index];
@@ -189,7 +193,8 @@ class Package {
       TROUPE_RETURN_IF_ERROR(Annotate(builder.status(), manifest_.EntryOf(index)));
     }
 
-    // Through Identity, since one value may be several outputs.
+    // One value may be listed as several outputs, which the builder refuses, so each goes through
+    // Identity.
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Endpoint& end = manifest_.outputs[i];
       builder.NameNodes(outputs[i].name);

@@ -1,4 +1,4 @@
-// An nnpackage as one graph, which calls each of its models. These are defined only if
+// These import an nnpackage as one graph that calls each of its models. They are defined only if
 // TROUPE_WITH_NNPACKAGE is.
 #ifndef TROUPE_GRAPH_FORMATS_NNPACKAGE_PACKAGE_H_
 #define TROUPE_GRAPH_FORMATS_NNPACKAGE_PACKAGE_H_

@@ -49,7 +49,8 @@ class WiringCheck {
     return absl::OkStatus();
   }
 
-  // The limit on models bounds the recursion.
+  // Appends the model to the order, after all models that feed it. The manifest's limit on the
+  // number of models bounds the recursion.
   absl::Status Place(size_t model) {
     if (marks_[model] == Mark::kPlaced) return absl::OkStatus();
     marks_[model] = Mark::kOnPath;

@@ -11,7 +11,7 @@
 
 namespace troupe::nnpackage {
 
-// What feeds each input of each model. It points into its manifest.
+// Says what feeds each input of each model. It points into the manifest, which must outlive it.
 struct Wiring {
   struct Feed {
     const Endpoint* to = nullptr;    // Null for an optional input that nothing feeds.

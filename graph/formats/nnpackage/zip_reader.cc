@@ -21,7 +21,8 @@ namespace {
 
 // The limit on all entries together. Unlike a folder's files, they are held in memory whole.
 constexpr uint64_t kMaxUnpackedBytes = uint64_t{1} << 31;
-// Deflate can do no better, so a small zip cannot claim memory by stating a vast size.
+// Deflate cannot compress by more than this factor. Checking it keeps a small zip from claiming
+// memory by stating a vast size.
 constexpr uint64_t kMaxExpansion = 1032;
 
 absl::Status WrongSize() { return Invalid("it does not have the size that the zip states"); }
@@ -88,7 +89,7 @@ class ZippedPackage {
     return absl::OkStatus();
   }
 
-  // The outermost folder that has a manifest.
+  // Finds the package's root, which is the outermost folder that has a manifest.
   absl::Status FindRoot() {
     std::vector<std::pair<ptrdiff_t, std::string>> roots;  // With their depths.
     for (const auto& [path, file] : files_) {

@@ -1,4 +1,5 @@
-// The importer's entry: a model's summary, its inputs and its outputs.
+// The ONNX importer's entry point. It summarises the model, declares its inputs and outputs, and
+// has the rules lower its nodes.
 #include <algorithm>
 #include <string>
 #include <string_view>
@@ -35,7 +36,8 @@ TensorType WithoutMisleadingNames(TensorType type) {
   return type;
 }
 
-// Old files list their initializers as inputs too.
+// The inputs that a run must give. Old files list their initializers as inputs too, and those are
+// left out.
 std::vector<const BodyInput*> RunInputs(const Body& graph) {
   absl::flat_hash_set<std::string_view> constants;
   for (const Initializer& initializer : graph.initializers) constants.insert(initializer.name);

@@ -8,8 +8,8 @@
 namespace troupe {
 namespace {
 
-// A name lets the passes see that two tensors share a free dimension. The file does not say that
-// any two inputs do, so each name is different.
+// Names each free dimension of an input, so that the passes can tell when two tensors have the same
+// size. The file does not say that any two inputs agree, so all the names differ.
 TensorType WithFreeDimsNamed(const Port& input) {
   TensorType type = input.type;
   for (size_t axis = 0; type.dims && axis < type.dims->size(); ++axis) {

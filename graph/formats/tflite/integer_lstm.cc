@@ -33,7 +33,8 @@ absl::StatusOr<Value> StackedWeights(Operator& op, int first) {
   return op.Op("Relabel", {op.Concat(parts, 0)}, std::move(attributes))[0];
 }
 
-// What the input and the bias add to the gates, for all steps. It saturates before the rest joins.
+// The part of the gates' sums that comes from the input and the bias, for all steps at once. It is
+// saturated to int16 before the recurrent part is added.
 absl::StatusOr<Value> InputSums(Operator& op, Value x) {
   TROUPE_ASSIGN_OR_RETURN(const Value weights, StackedWeights(op, kLstmWeights));
   std::vector<Value> biases(kLstmGates);

@@ -24,8 +24,8 @@ enum LstmInput : uint8_t {
 // Whether the layer is quantised throughout, with four gates, tanh and no peepholes.
 bool IsIntegerLstm(Operator& op);
 
-// Such a layer rounds and saturates within each step, which Lstm cannot, so this spells the step
-// out. Its weights stay bytes.
+// Lowers a layer for which IsIntegerLstm holds. It rounds and saturates within each step, which the
+// Lstm operator cannot do, so each step is built from smaller operators. The weights stay 8-bit.
 Lowered LowerIntegerLstm(Operator& op);
 
 }  // namespace troupe::tflite

@@ -29,8 +29,8 @@ Lowered LowerIf(Operator& op) {
   return op.Op("If", operands, {{"then", then_graph}, {"else", else_graph}});
 }
 
-// A carried value may change its shape from trip to trip. A size counts as fixed only if the first
-// value has it and the body's signature states it too.
+// The types of a loop's carried values, whose shapes may change between iterations. A size counts
+// as fixed only if the initial value has it and the body's signature states it too.
 absl::StatusOr<std::vector<TensorType>> CarriedTypes(Operator& op, int body) {
   std::vector<TensorType> types = op.TypesOf(op.inputs());
   TROUPE_ASSIGN_OR_RETURN(const std::vector<TensorType> stated, op.translator().StatedInputs(body));
@@ -52,7 +52,8 @@ absl::StatusOr<Value> EmitLoopCondition(Operator& op, GraphBuilder& builder,
   return Emitter(builder).AsScalar(results[0]);
 }
 
-// WHILE tests before each trip, so Loop's body ends with the test for the next.
+// WHILE tests its condition before each iteration, so the body of Loop ends by computing the test
+// for the next one.
 absl::StatusOr<Graph> LoopBodyGraph(Operator& op) {
   const int subgraph = op.options<schema::WhileOptions>().body_subgraph();
   TROUPE_ASSIGN_OR_RETURN(const std::vector<TensorType> types, CarriedTypes(op, subgraph));

@@ -33,7 +33,7 @@ Lowered LowerGelu(Operator& op) {
   return op.Op("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
 }
 
-// It converts the stored integers, whatever they stand for.
+// CAST converts the stored integers of a quantised tensor, and ignores its scale.
 Lowered LowerCast(Operator& op) {
   return Only(op.Cast(Stored(op.builder(), op.input(0)), op.output_dtype()));
 }
@@ -44,14 +44,15 @@ Lowered LowerDequantize(Operator& op) {
   return Only(op.Cast(op.Real(0), op.output_dtype()));
 }
 
-// Like any result, this one is quantised as its tensor states.
+// This adds no node, because the translator quantises every result as its tensor states.
 Lowered LowerQuantize(Operator& op) {
   if (!IsFloat(op.dtype(0))) return Invalid("its input is ", op.dtype(0), " and has no scale");
   if (!op.StatedOutput().quantization) return Invalid("its output has no scale");
   return Only(op.input(0));
 }
 
-// Rounds to the grid that training used, which is moved so that zero lies on it.
+// Rounds to the levels that quantisation-aware training used. The range is shifted so that zero is
+// exactly one of them.
 Lowered LowerFakeQuant(Operator& op) {
   const auto& options = op.options<schema::FakeQuantOptions>();
   if (options.bits() < 2 || options.bits() > 16) return Invalid("it has ", options.bits(), " bits");
@@ -69,7 +70,7 @@ Lowered LowerFakeQuant(Operator& op) {
             {{"to", DType::kInt32}, {"scales", Attribute::Floats{scale}}, {"ties", "away"}})));
 }
 
-// Every sparse constant is made dense as it is read.
+// This adds no node, because every sparse constant is made dense when it is read.
 Lowered LowerDensify(Operator& op) { return Only(op.input(0)); }
 
 Lowered LowerAddN(Operator& op) {

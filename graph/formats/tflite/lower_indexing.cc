@@ -45,7 +45,8 @@ Lowered LowerSegmentSum(Operator& op) {
                            op.builder().Reshape(segments, {-1, 1}), op.input(0));
 }
 
-// The inputs are x, its rows' segments and their number. Negative segments go to a spare last row.
+// The inputs are x, the segment of each of its rows, and the number of segments. Rows with a
+// negative segment go to an extra row at the end, which is then dropped.
 Lowered LowerUnsortedSegments(Operator& op) {
   const std::string reduction(op.target());
   const float neutral = reduction == "max"   ? -FLT_MAX
@@ -62,7 +63,8 @@ Lowered LowerUnsortedSegments(Operator& op) {
   return Only(op.Part(rows, 0, -1));
 }
 
-// Matrices with `diagonals`, and elsewhere `others`. The sizes are vectors of one element.
+// Matrices that have `diagonals` on their main diagonals and `others` elsewhere. `rows` and
+// `columns` are vectors of one element.
 Values EmitWithDiagonals(Operator& op, Value diagonals, Value others, Value rows, Value columns) {
   const Value last_axis = op.Ints({-1});
   const Value on_diagonal =
@@ -84,8 +86,9 @@ Lowered LowerMatrixSetDiag(Operator& op) {
                            op.Part(sizes, 1, 2));
 }
 
-// The inputs are the boxes, their scores, the most to keep, the two thresholds and, in V5, how
-// softly to suppress. The indices, in V5 their scores, and their number come out.
+// The inputs are the boxes, their scores, the most boxes to keep, the two thresholds and, in V5,
+// the sigma of soft suppression. The outputs are the chosen indices, their scores (in V5 only), and
+// their number.
 Lowered LowerNonMaxSuppression(Operator& op) {
   GraphBuilder& builder = op.builder();
   if (op.has_input(5)) {

@@ -54,9 +54,9 @@ bool HasHybridWeights(Operator& op, int axis) {
 Value LayerInput(Operator& op, Value x, int batch_axes, bool symmetric, int channel_axis = 0) {
   const TensorType type = op.builder().TypeOf(x);
   if (type.dtype != DType::kFloat32 || !type.dims || !HasHybridWeights(op, channel_axis)) return x;
-  const Values bytes =
+  const Values int8 =
       op.Op("DynamicQuantize", {x}, {{"batch_axes", batch_axes}, {"symmetric", symmetric}});
-  return op.Op("Dequantize", {bytes[0], bytes[1], bytes[2]});
+  return op.Op("Dequantize", {int8[0], int8[1], int8[2]});
 }
 
 bool ScalesDiffer(const TensorType& type) {
@@ -143,7 +143,8 @@ Lowered LowerFullyConnected(Operator& op) {
 
 Lowered LowerBatchMatMul(Operator& op) {
   const auto& options = op.options<schema::BatchMatMulOptions>();
-  // Bytes may be asked for their raw sums.
+  // With an unquantised int32 output, the model wants the raw sums of the stored integers'
+  // products.
   const bool gives_sums = op.output_dtype() == DType::kInt32 && !op.StatedOutput().quantization;
   const auto operand = [&](size_t index) {
     const Value x = op.input(index);

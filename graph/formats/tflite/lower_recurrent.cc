@@ -1,4 +1,5 @@
-// Recurrent layers. Here quantised ones compute in float32, and round only what they give.
+// Recurrent layers. Quantised ones compute in float32 and round only their outputs, except for the
+// LSTMs that integer_lstm.h handles.
 #include <algorithm>
 #include <cstdint>
 #include <string>
@@ -42,7 +43,7 @@ std::vector<Value> EmitRecurrence(Operator& op, std::vector<Value> operands, boo
     if (operands[i].is_left_out()) continue;
     operands[i] = op.Op("Unsqueeze", {op.Real(operands[i]), first_axis});
     if (i != Recurrent::kInitialH && i != Recurrent::kInitialC) continue;
-    // A fresh state has one row, whatever the batch.
+    // An initial state has one row whatever the batch size, so it is broadcast.
     const Value batch = op.Op("Shape", {x}, {{"start", 1}, {"end", 2}});
     operands[i] = op.Op("Expand", {operands[i], builder.Concat({batch, op.Ints({1})}, 0)});
   }

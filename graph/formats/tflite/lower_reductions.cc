@@ -11,7 +11,8 @@ namespace {
 
 using schema::Code;
 
-// TFLite lets an axis be named twice, and lets a scalar be reduced along any.
+// The axes to reduce, without repeats. TFLite lets an axis be named twice, and lets a scalar be
+// reduced along any axis.
 absl::StatusOr<Value> DistinctAxes(Operator& op) {
   if (!op.builder().ConstantOf(op.input(1))) return op.AsList(op.input(1));
   TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> axes, op.ConstantInts(1, "the axes"));
@@ -61,7 +62,7 @@ Lowered LowerLocalResponseNormalization(Operator& op) {
       tensorflow::LrnAttributes(options.radius(), options.bias(), options.alpha(), options.beta()));
 }
 
-// Each channel of each image, over its pixels. An epsilon of 0 stands for the default.
+// Normalises each channel of each image over its pixels. An epsilon of 0 stands for the default.
 Lowered LowerInstanceNorm(Operator& op) {
   const auto& options = op.options<schema::InstanceNormOptions>();
   if (op.rank(0) != 4)
@@ -77,7 +78,7 @@ Lowered LowerInstanceNorm(Operator& op) {
   return op.Activate(builder.Add(builder.Mul(centred, factor), op.input(2)), options.activation());
 }
 
-// Its first version had a bias too.
+// The first version of circle's RMS_NORM had a bias as a third input.
 Lowered LowerRmsNorm(Operator& op) {
   const float epsilon = op.options<schema::RmsNormOptions>().epsilon();
   const Value y =

@@ -48,7 +48,7 @@ Lowered LowerMirrorPad(Operator& op) {
                {{"mode", mode == schema::MirrorPadMode::REFLECT ? "reflect" : "symmetric"}});
 }
 
-// The update is moved as far as it must be to fit.
+// The start indices are clamped so that the whole update lies within the tensor.
 Lowered LowerDynamicUpdateSlice(Operator& op) {
   const Value update_shape = op.Op("Shape", {op.input(1)});
   const Value room = op.Sub(op.Op("Shape", {op.input(0)}), update_shape);

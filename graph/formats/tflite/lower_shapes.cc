@@ -1,4 +1,4 @@
-// Operators that read or change shapes, join tensors or part them.
+// Operators that read or change shapes, or join or split tensors.
 #include <cmath>
 #include <optional>
 #include <utility>
@@ -88,12 +88,13 @@ Lowered LowerBroadcastArgs(Operator& op) {
   return Only(op.Cast(op.Op("Shape", {op.Op("Expand", {first, op.input(1)})}), op.output_dtype()));
 }
 
-// TFLite counts the steps in float32, where 1 / 0.01 is 100. Range's float64 makes it a little
-// more.
+// The number of elements in a RANGE. TFLite computes it in float32, where 1 / 0.01 is exactly 100.
+// Troupe's Range uses float64, where it is a little more and gives 101 elements.
 absl::StatusOr<Value> EmitStepCount(Operator& op, Value start, Value limit, Value step) {
   const std::optional<double> known[] = {op.KnownFloat(start), op.KnownFloat(limit),
                                          op.KnownFloat(step)};
-  if (known[0] && known[1] && known[2]) {  // Inference would not follow floats.
+  // Computed here, since shape inference does not follow arithmetic on floats.
+  if (known[0] && known[1] && known[2]) {
     const float count = static_cast<float>(*known[1] - *known[0]) / static_cast<float>(*known[2]);
     if (!std::isfinite(count))
       return Invalid("it cannot count from ", *known[0], " to ", *known[1], " by ", *known[2]);

@@ -20,19 +20,19 @@ struct ComplexPair {
   Value imaginary;
 };
 
-// [terms, results]: what each term adds to each result. There is a term for each index of `x`
-// along `axis`, which amounts to padding it with zeros up to `length`.
+// The DFT matrix, as [terms, results]. It has a row only for each index of `x` along `axis`, which
+// amounts to padding `x` with zeros up to `length`.
 absl::StatusOr<ComplexPair> FourierFactors(Operator& op, Value x, int axis, int64_t length,
                                            int64_t results) {
   TROUPE_RETURN_IF_ERROR(op.translator().Spend(2 * sizeof(float) * length * results));
   const Value terms = op.Op("Gather", {op.Op("Shape", {x}), op.Ints({axis})});
   const auto table = [&](double (*wave)(double)) -> Value {
-    std::vector<float> turn(length);
+    std::vector<float> period(length);
     for (int64_t i = 0; i < length; ++i)
-      turn[i] = static_cast<float>(wave(-2 * std::numbers::pi * i / length));
+      period[i] = static_cast<float>(wave(-2 * std::numbers::pi * i / length));
     std::vector<float> factors(length * results);
     for (int64_t i = 0; i < std::ssize(factors); ++i)
-      factors[i] = turn[(i / results) * (i % results) % length];
+      factors[i] = period[(i / results) * (i % results) % length];
     const Value whole =
         op.builder().Constant(*Tensor::FromVector({length, results}, std::move(factors)));
     return op.Op("Slice", {whole, op.Ints({0}), terms});
@@ -41,7 +41,7 @@ absl::StatusOr<ComplexPair> FourierFactors(Operator& op, Value x, int axis, int6
                      table([](double angle) { return std::sin(angle); })};
 }
 
-// Over the last two axes, which are cut or padded to the given lengths.
+// Transforms over the last two axes, which are cut or padded to the given lengths.
 Lowered LowerRfft2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, op.ConstantInts(1, "the lengths"));
   if (lengths.size() != 2 || std::ranges::min(lengths) < 1)

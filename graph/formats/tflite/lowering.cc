@@ -19,7 +19,8 @@ constexpr absl::Span<const Lowering> (*kLoweringFamilies[])() = {
     SpatialLowerings,     SignalLowerings,      VariableLowerings,
 };
 
-// A table with no fields, after its list of fields. It reads as the defaults of any options.
+// An empty vtable, followed by a table that uses it. Read as any kind of options, that table gives
+// the defaults.
 alignas(4) constexpr uint8_t kFieldlessTable[] = {4, 0, 4, 0, 4, 0, 0, 0};
 
 }  // namespace
@@ -76,17 +77,18 @@ Value Operator::Weights(size_t index, size_t x) {
   return IsFloat(type(x).dtype) ? HybridWeights(index) : input(index);
 }
 
-// The first hybrid models called their signed weights uint8.
+// Early hybrid models label their signed weights as uint8 with a zero point of 0. Those are read as
+// int8.
 Value Operator::HybridWeights(size_t index) {
   TensorType stated = type(index);
-  const Tensor* bytes = builder().ConstantOf(input(index));
-  if (!bytes || stated.dtype != DType::kUInt8 || !stated.quantization ||
+  const Tensor* stored = builder().ConstantOf(input(index));
+  if (!stored || stated.dtype != DType::kUInt8 || !stated.quantization ||
       stated.quantization->zero_points[0] != 0) {
     return input(index);
   }
   stated.dtype = DType::kInt8;
   Tensor weights =
-      Tensor::Wrap(stated.dtype, bytes->shape(), bytes->data(), TensorAccess::Owner(*bytes));
+      Tensor::Wrap(stated.dtype, stored->shape(), stored->data(), TensorAccess::Owner(*stored));
   return AddConstant(builder(), "weights", std::move(weights), std::move(stated));
 }
 

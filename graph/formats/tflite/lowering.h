@@ -1,4 +1,5 @@
-// How builtin operators become Troupe's. The lowerings live in lower_*.cc, a family to a file.
+// How TFLite's builtin operators become Troupe's. Each family of lowerings has a lower_*.cc of its
+// own.
 #ifndef TROUPE_GRAPH_FORMATS_TFLITE_LOWERING_H_
 #define TROUPE_GRAPH_FORMATS_TFLITE_LOWERING_H_
 
@@ -20,7 +21,8 @@ namespace troupe::tflite {
 class Operator;
 class Translator;
 
-// A lowering need not check what the builder will; it returns the operator's outputs.
+// What a lowering returns: the operator's outputs. It need not check anything that the builder
+// checks.
 using Lowered = absl::StatusOr<Values>;
 
 inline constexpr int kAnyNumber = INT_MAX;
@@ -33,7 +35,8 @@ struct Lowering {
   Lowered (*lower)(Operator&);
   // For a function that serves several codes: the operator, or the mode, that it should use.
   std::string_view target;
-  // The inputs that it changes (see Operands). Their new values follow the outputs.
+  // A mask, as from Operands, of the inputs that the operator updates in place. The lowering
+  // returns their new values after the outputs.
   uint32_t state_inputs = 0;
   bool has_outputs = true;
 };
@@ -61,7 +64,7 @@ struct ComplexUse {
 };
 ComplexUse ComplexUseOf(schema::Code code);
 
-// One operator of the file while it is lowered. Its tensor indices have been checked.
+// What a lowering sees of one operator in the file. Its tensor indices have been checked already.
 class Operator : public Emitter {
  public:
   Operator(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph,
@@ -74,7 +77,7 @@ class Operator : public Emitter {
   const schema::Operator& stored() const { return stored_; }
   std::string_view target() const { return target_; }
 
-  // The defaults if the file gives none.
+  // The operator's options, or the schema's defaults if the file gives none.
   template <class Options>
   const Options& options() {
     return *static_cast<const Options*>(OptionsOfType(schema::OptionsTraits<Options>::enum_value));
@@ -84,22 +87,23 @@ class Operator : public Emitter {
   Value input(size_t index) const { return index < inputs_.size() ? inputs_[index] : Value(); }
   bool has_input(size_t index) const { return !input(index).is_left_out(); }
   TensorType type(size_t index) const { return builder().TypeOf(input(index)); }
-  // Of the numbers that the input stands for: float32 if it is quantised.
+  // The type of the numbers that the input stands for, which is float32 if it is quantised.
   DType dtype(size_t index) const;
   // The input, dequantised if it is quantised.
   Value Real(size_t index) { return Real(input(index)); }
   Value Real(Value x);
-  // The input as the weights of a layer that reads input `x`.
+  // Input `index`, prepared as the weights of a layer that reads input `x`.
   Value Weights(size_t index, size_t x = 0);
-  // The same for a layer that computes in floating point.
+  // The same for a layer whose input is floating-point.
   Value HybridWeights(size_t index);
-  // The input as that layer's bias. It may be left out.
+  // Input `index`, prepared as the bias of such a layer. It may be left out.
   Value Bias(size_t index, size_t weights = 1, size_t x = 0);
 
-  // As inferred. What the file states counts only where inference has nothing: it is often stale.
+  // The input's inferred dimensions. The file's own shapes are often stale, so only their rank is
+  // used, and only if inference does not know it.
   Dims dims(size_t index) const;
   int rank(size_t index) const { return static_cast<int>(dims(index).size()); }
-  // The size of the last axis, which a lowering cannot do without.
+  // The size of the input's last axis, or an error if it is not fixed.
   absl::StatusOr<int64_t> LastSize(size_t index) const;
 
   // The elements of a short integer constant. `role` names the input in the error.
@@ -107,7 +111,8 @@ class Operator : public Emitter {
   absl::StatusOr<int64_t> ConstantInt(size_t index, std::string_view role) const;
 
   size_t num_outputs() const { return Numbers(stored_.outputs()).size(); }
-  // Requires that the output exists; the first does unless the operator has none.
+  // The type that the file states for an output, which must exist. Output 0 does, unless the
+  // lowering has `has_outputs` false.
   TensorType StatedOutput(size_t index = 0) const;
   DType output_dtype(size_t index = 0) const { return StatedOutput(index).dtype; }
 
@@ -133,7 +138,7 @@ class Operator : public Emitter {
   bool options_are_foreign_ = false;
 };
 
-// The target, on the same inputs.
+// Lowers to the operator that the Lowering's `target` names, with the same inputs.
 Lowered LowerDirectly(Operator& op);
 
 // The attributes of a convolution or a pool.

@@ -15,10 +15,11 @@
 namespace troupe::tflite {
 namespace {
 
-// The inputs, or the outputs, of one subgraph.
+// The most inputs, and the most outputs, that one subgraph may have.
 constexpr size_t kMaxPorts = 4096;
 
-// A subgraph, and whether it may run other than once for each run of the model.
+// A subgraph's index, and whether it is reached through IF or WHILE and so may not run exactly
+// once.
 using Call = std::pair<int, bool>;
 
 std::vector<Call> CallsOf(const schema::Operator& op, bool in_control_flow) {
@@ -36,7 +37,8 @@ std::vector<Call> CallsOf(const schema::Operator& op, bool in_control_flow) {
   return {};
 }
 
-// Null if `key` is empty.
+// Lists the model's signatures in `keys`, and returns the one named `key`, or null if `key` is
+// empty.
 absl::StatusOr<const schema::Signature*> FindSignature(Model& model, const std::string& key,
                                                        std::vector<std::string>& keys) {
   for (uint32_t i = 0; i < Count(model.signatures()); ++i) {
@@ -60,7 +62,7 @@ std::multimap<uint32_t, const flatbuffers::String*> ByTensor(
   return names;
 }
 
-// Only a writer that sets has_rank tells an unknown rank from a scalar.
+// Whether the file's writer sets has_rank. Only then can an unknown rank be told from a scalar.
 bool MarksRanks(const schema::Subgraph& subgraph) {
   for (uint32_t i = 0; i < Count(subgraph.tensors()); ++i) {
     if (subgraph.tensors()->Get(i)->has_rank()) return true;
@@ -68,7 +70,7 @@ bool MarksRanks(const schema::Subgraph& subgraph) {
   return false;
 }
 
-// Each gets a name of its own, even if the file has none for it or repeats one.
+// Each port gets a unique name, even if the file gives it none or repeats one.
 std::vector<Port> PortsFrom(const schema::Subgraph& subgraph, absl::Span<const int32_t> indices,
                             const TableList<schema::Alias>* aliases, std::string_view role) {
   auto alias_of = ByTensor(aliases);

@@ -20,11 +20,12 @@
 namespace troupe::tflite {
 namespace {
 
-// Roughly what they take in a graph; see Model::Spend.
+// Roughly the memory that each takes in a graph, which is charged to the model's allowance.
 constexpr uint64_t kBytesPerOperator = 1024;
 constexpr uint64_t kBytesPerOperand = 128;
 
-// Converters join the names of all the layers that they fuse.
+// Converters join the names of all the layers that they fuse with semicolons. The node takes the
+// first.
 std::string NodeNameFrom(const schema::Tensor& output) {
   const std::string name = NameFrom(output.name());
   return name.substr(0, name.find(';'));
@@ -32,8 +33,8 @@ std::string NodeNameFrom(const schema::Tensor& output) {
 
 }  // namespace
 
-// One inlining of one subgraph. Types come from inference alone, so that a wrong annotation of an
-// intermediate tensor does no harm.
+// Inlines one subgraph into a builder, once. Types come from inference alone, so that a wrong
+// annotation of an intermediate tensor does no harm.
 class Translator::Scope {
  public:
   Scope(Translator& translator, GraphBuilder& builder, const schema::Subgraph& subgraph)
@@ -117,8 +118,8 @@ class Translator::Scope {
     return real;
   }
 
-  // Assigns the last of `outputs` to those of the `states` that are variables, and returns the
-  // rest.
+  // A stateful operator's lowering returns its new states after its outputs. This assigns those to
+  // the operands that are variables, and returns only the outputs.
   Lowered KeepStates(absl::Span<const int32_t> operands, uint32_t states, const Values& outputs) {
     const Value* const rest = outputs.end() - std::popcount(states);
     const Value* next = rest;
@@ -172,7 +173,8 @@ class Translator::Scope {
                                         StatedType(stored));
   }
 
-  // The first axis of a recurrent state follows the batch, which the file cannot say.
+  // The first axis of a recurrent state is the batch. The file gives it a fixed size, so it is made
+  // free if the inputs have been resized.
   absl::StatusOr<Value> ValueOfVariable(int32_t index) {
     TensorType type = StatedType(tensor(index));
     if (is_resized_ && type.dims->size() == 2) type.dims->front() = Dim();
@@ -181,7 +183,7 @@ class Translator::Scope {
     return Conform(builder_, value, type);
   }
 
-  // Tensors' names may repeat.
+  // The index is part of the name, because several tensors may have the same name.
   std::string VariableName(int32_t index) const {
     return Cat(NameFrom(tensor(index).name()), "#", index);
   }

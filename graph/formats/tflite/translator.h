@@ -23,7 +23,8 @@ class Translator {
   GraphBuilder NewBuilder() const { return GraphBuilder(options_); }
   absl::Status Spend(uint64_t bytes) { return model_.Spend(bytes); }
 
-  // Survey has seen to it that only the entry's builder meets variables.
+  // The model's variables. Survey refuses them inside IF and WHILE, so only the entry subgraph's
+  // builder uses them.
   Variables& variables() { return variables_; }
   // Variables::Read, within the model's allowance of memory.
   absl::StatusOr<Value> ReadVariable(GraphBuilder& builder, const std::string& name,

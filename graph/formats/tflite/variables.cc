@@ -41,7 +41,8 @@ absl::StatusOr<Value> Variables::Read(GraphBuilder& builder, const std::string& 
   const Tensor* constant = builder.ConstantOf(variable.initial);
   TROUPE_ASSIGN_OR_RETURN(const Tensor initial,
                           constant ? absl::StatusOr<Tensor>(*constant) : ZerosOf(type));
-  // The stated shape serves only to leave dimensions free.
+  // The state has the shape of its initial value, except along the axes that the stated type leaves
+  // free.
   TensorType held = initial.type();
   for (int axis = 0; std::ssize(*type.dims) == initial.rank() && axis < initial.rank(); ++axis) {
     if (!(*type.dims)[axis].is_constant()) (*held.dims)[axis] = Dim();

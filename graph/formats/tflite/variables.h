@@ -21,10 +21,11 @@ class Variables {
   void Assign(const std::string& name, Value value) { variables_[name].current = value; }
 
   bool any_in_use() const;
-  // What has been assigned so far counts only in the first run.
+  // Makes the values assigned so far into the variables' initial values, as CALL_ONCE needs. They
+  // apply only to the first run of a stream.
   void KeepAsInitial();
 
-  // Hands the last values on to the next run.
+  // Adds the updates that carry each variable's last value over to the next run.
   void Finish(GraphBuilder& builder);
 
  private:

@@ -66,14 +66,15 @@ class TestModel {
 
   uint32_t Add(const Literal& operand);
   uint32_t Add(const TestModel& model);
-  // Standard or extended.
+  // `code` may be one of NNAPI's or one of onert's extensions.
   TestModel& Operation(int32_t code, const OperandList& inputs, const OperandList& outputs);
   TestModel& Ports(const OperandList& inputs, const OperandList& outputs);
   TestModel& Finish();
 
-  // For the device. Finished.
+  // Returns a finished compilation for the CPU device.
   OwnedCompilation Compile() const;
-  // Of a finished model with that many operations: a '1' or a '0' for each.
+  // For a finished model of `count` operations, a '1' for each that is supported and a '0' for each
+  // that is not.
   std::string Supported(size_t count) const;
 
  private:

@@ -18,7 +18,7 @@ namespace {
 
 using Pair = std::array<float, 2>;
 
-// Finished: -x, for an x that is written so.
+// A finished model that negates its input, whose literal is `x`.
 TestModel Negation(const std::string& x = "[2]") {
   TestModel model(x + ";" + x);
   return std::move(model.Operation(ANEURALNETWORKS_NEG, {0}, {1}).Ports({0}, {1}).Finish());
@@ -71,7 +71,7 @@ TEST_CASE("there is one device") {
            Compilation_createForDevices(Negation(), devices, 3, compilation.out()));
 }
 
-// Calls `function` with these arguments, but with each pointer among them null in turn.
+// Calls `function` once for each pointer among these arguments, with that pointer null.
 template <class... Parameters>
 void CheckNulls(int (*function)(Parameters...), std::type_identity_t<Parameters>... arguments) {
   const auto try_without = [&](auto& argument) {

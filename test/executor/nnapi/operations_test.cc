@@ -354,7 +354,7 @@ int TryOperation(int32_t code, const std::vector<Literal>& operands,
   return ANeuralNetworksExecution_compute(execution);
 }
 
-// Each operand of each case in turn is left out, or swapped for one of another kind.
+// One at a time, each operand of each case is left out, or swapped for one of another kind.
 TEST_CASE("a wrong operand gives an error that says where, or has a meaning") {
   const std::vector<Literal> strangers =
       Literal::ParseAll("-; -7; 2147483647; 0.5; true; b8[1] 1; i32[3] 0 -9 99; f32[]; input 1");

@@ -34,7 +34,8 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   inputs_ = std::move(inputs);
   input_read_.assign(inputs_.size(), false);
   Lowered lowered = scope_.RuleFor(op)->lower(*this);
-  lowered.status.Update(builder().status());  // Once it has failed, its nodes have no outputs.
+  // After the builder has failed its nodes have no outputs, so callers must see the error.
+  lowered.status.Update(builder().status());
   return lowered;
 }
 

@@ -32,9 +32,10 @@ struct Lowered {
   absl::Status status;
 };
 
-// It notes which inputs and attributes have been read, and the node is refused if any has not: a
-// setting from a newer opset cannot be ignored by accident. Like the builder it keeps its first
-// error, and until then answers with harmless values.
+// Gives a rule the inputs and attributes of one node. It notes which of them have been read, and
+// the node is refused if any has not, so a setting from a newer opset cannot be ignored by
+// accident. Like the builder, it keeps its first error and returns harmless values in place of
+// those that it cannot read, so a rule need not check each call.
 class Lowering : public Emitter {
  public:
   Lowering(const Scope& scope, const ModelNode& node, std::vector<Value> inputs,
@@ -42,11 +43,11 @@ class Lowering : public Emitter {
 
   const Scope& scope() const { return scope_; }
   const std::string& op() const { return op_; }
-  // Tells the node from all others, even from itself in another call of its function.
+  // A name that no other node has, not even this node in another call of its function.
   std::string UniqueName() const;
   int64_t opset() const { return opset_; }
-  // Applies the rule of another operator to this node's attributes and to other inputs. Those of
-  // this node must all have been read.
+  // Lowers this node by the rule of another operator, with the same attributes and with `inputs` in
+  // place of its own. All of its own inputs must have been read first.
   Lowered As(std::string_view op, std::vector<Value> inputs);
   void set_opset(int64_t opset) { opset_ = opset; }
 
@@ -66,7 +67,8 @@ class Lowering : public Emitter {
   }
 
   bool Has(std::string_view name) const;
-  // Those without a fallback are required, except lists, which default to empty.
+  // These read attributes. One that is given no fallback is required, except that lists default to
+  // empty.
   int64_t Int(std::string_view name);
   int64_t Int(std::string_view name, int64_t fallback);
   bool Flag(std::string_view name, bool fallback = false) { return Int(name, fallback) != 0; }
@@ -81,7 +83,7 @@ class Lowering : public Emitter {
   const Body& Subgraph(std::string_view name);
   // A string that must be one of `choices`. The first is the default.
   std::string Choice(std::string_view name, std::initializer_list<std::string_view> choices);
-  // For an attribute that cannot affect the outputs.
+  // Marks an attribute as read. Use it for one that cannot affect the outputs.
   void Ignore(std::string_view name) { Take(name); }
 
   // A list that early opsets give as an attribute and later ones as an input. It may be left out.

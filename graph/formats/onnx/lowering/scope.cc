@@ -9,7 +9,8 @@
 namespace troupe::onnx {
 namespace {
 
-// In nodes. One with very many inputs or a very long name counts as several.
+// The work of expanding `body` once, counted in nodes. A node with very many inputs or a very long
+// name counts as several.
 int64_t ExpansionCost(const Body& body, const std::string& prefix) {
   size_t cost = 1 + body.initializers.size() + (body.inputs.size() + body.captures.size()) / 8;
   for (const ModelNode& node : body.nodes) {
@@ -20,7 +21,8 @@ int64_t ExpansionCost(const Body& body, const std::string& prefix) {
 }
 
 absl::Status CheckExpansion(int depth, int64_t nodes, const Limits& limits) {
-  // Functions nest here too, though they leave no subgraph behind.
+  // This depth also counts function calls, which are inlined and leave no subgraph, so it may
+  // exceed max_nesting.
   if (const int max_depth = 3 * limits.max_nesting; depth > max_depth) {
     return Invalid("functions and subgraphs are recursive, or nested more than ", max_depth,
                    " deep (3 times max_nesting)");
@@ -67,10 +69,12 @@ absl::StatusOr<std::vector<Value>> Scope::Lower(const Body& body) {
 absl::Status Scope::Lower(const ModelNode& node) {
   builder_.NameNodes(prefix_ + node.name);
   const Lowered lowered = Dispatch(node);
-  // A limit is the whole model's fault, and the path to it would bury the message.
+  // Exceeding a limit is the fault of the whole model. It is returned as it is, since the long path
+  // to this node would bury the message.
   TROUPE_RETURN_IF_ERROR(session_.expansion_status);
   if (!lowered.status.ok()) {
-    // The builder has named the node already, after one of the operators that it became.
+    // An error from the builder already names the node, but by the Troupe operator that it became.
+    // It only needs the ONNX operator added.
     if (lowered.status != builder_.status()) return Annotate(lowered.status, node.Describe());
     const bool names_op =
         lowered.status.message().find(Cat("(", node.op, ")")) != std::string::npos;
@@ -104,7 +108,8 @@ Lowered Scope::Dispatch(const ModelNode& node) const {
 
   Lowering lowering(*this, node, std::move(inputs), std::move(attributes));
   Lowered lowered = rule->lower(lowering);
-  // Each kind of error can be a mere consequence of those before it.
+  // Errors are reported in this order because each kind may be a mere consequence of the kinds
+  // before it.
   TROUPE_RETURN_IF_ERROR(lowering.status());
   if (lowered.status.ok()) TROUPE_RETURN_IF_ERROR(lowering.CheckAllRead());
   if (!lowered.status.ok() && builder_.status().ok()) return lowered;
@@ -127,7 +132,7 @@ Lowered Scope::Call(const Function& function, const ModelNode& node,
   if (inputs.size() > formals.size()) {
     return Invalid("the function takes ", formals.size(), " inputs, not ", inputs.size());
   }
-  // The first of a name counts, so defaults go last.
+  // A lookup takes the first attribute with the name, so the defaults go last.
   arguments.insert(arguments.end(), function.defaults.begin(), function.defaults.end());
   Scope callee = Nested(builder_);
   callee.opset_ = function.opset;

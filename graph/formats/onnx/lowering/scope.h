@@ -1,4 +1,5 @@
-// The walk over a body's nodes, and the names that they define.
+// A Scope lowers the nodes of one graph, subgraph or function, and keeps the values that their
+// names stand for.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_LOWERING_SCOPE_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_LOWERING_SCOPE_H_
 
@@ -31,7 +32,8 @@ class Scope {
   Scope(Session& session, GraphBuilder& builder)
       : session_(session), builder_(builder), opset_(session.model.opset) {}
 
-  // For a branch or a loop's body. It has no names: bind the body's inputs and captures.
+  // A scope for a branch or a loop's body. It starts with no names, so the caller must bind the
+  // body's inputs and captures.
   Scope Nested(GraphBuilder& builder) const;
 
   GraphBuilder& builder() const { return builder_; }
@@ -61,8 +63,10 @@ class Scope {
   GraphBuilder& builder_;
   int64_t opset_;
   int depth_ = 0;
-  absl::Span<const NodeAttribute> arguments_;  // Of the enclosing function.
-  std::string prefix_;                         // Of node names: the calls that led here.
+  // The attributes that the enclosing function was called with.
+  absl::Span<const NodeAttribute> arguments_;
+  // Goes before each node's name, and lists the function calls that led here.
+  std::string prefix_;
   absl::flat_hash_map<std::string_view, Value> values_;
 };
 

@@ -18,7 +18,8 @@ namespace troupe::onnx {
 
 struct Body;
 
-// Has a value, a body or a reference. With none it is of a kind that no supported operator takes.
+// An attribute has a value, a body or a reference. If it has none of them, it is of a kind that no
+// supported operator takes.
 struct NodeAttribute {
   std::string name;
   std::optional<Attribute::Value> value;
@@ -71,12 +72,13 @@ struct Model {
   const Function* FindFunction(const ModelNode& call) const;
 
   Body graph;
-  // Of the default domain. Zero if the model does not import it.
+  // The opset of the default domain, or zero if the model does not import it.
   int64_t opset = 0;
   // By ModelNode::op and ModelNode::overload.
   std::map<std::tuple<std::string, std::string>, Function, std::less<>> functions;
-  // Says so if a tensor is of a type that Troupe lacks; that tensor is then missing. It is kept for
-  // later because the operators that read such tensors make the better message.
+  // An error if some tensor has a type that Troupe lacks; that tensor is then empty. It is reported
+  // only after the operators have been checked, because a list of unsupported operators is the more
+  // useful message.
   absl::Status unsupported_tensor;
 };
 

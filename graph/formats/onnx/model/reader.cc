@@ -114,7 +114,8 @@ absl::StatusOr<Tensor> FromTypedFields(DType dtype, const Shape& shape,
   }
 }
 
-// Takes the tensors' bytes out of the messages that it reads.
+// It moves the tensors' bytes out of the messages as it reads them, so that they are not held
+// twice.
 class ProtoReader {
  public:
   ProtoReader(const FolderReader& read_beside, uint64_t file_bytes)
@@ -124,7 +125,8 @@ class ProtoReader {
     pb::ModelProto proto;
     TROUPE_ASSIGN_OR_RETURN(raw_data_, ParseAroundRawData(file, proto));
     if (!proto.has_graph()) return Invalid("the ONNX model has no graph; it may be truncated");
-    // The list follows the graph, so a file that is cut there still parses.
+    // The list of operator sets comes after the graph, so a file that is cut off between the two
+    // still parses.
     if (proto.opset_import().empty() && proto.ir_version() >= 3) {
       return Invalid("the ONNX model imports no operator set; it may be truncated");
     }
@@ -172,7 +174,8 @@ class ProtoReader {
     return FromSparse(shape, values, indices);
   }
 
-  // Names the tensor in an error, and puts off one about an unsupported type.
+  // Adds the tensor's name to an error. An unsupported type is not yet an error here; see
+  // Model::unsupported_tensor.
   absl::StatusOr<Tensor> Named(const std::string& name, absl::StatusOr<Tensor> tensor) {
     if (tensor.ok()) return tensor;
     const absl::Status status = Annotate(tensor.status(), Cat("tensor '", name, "'"));
@@ -183,7 +186,8 @@ class ProtoReader {
 
   absl::StatusOr<NodeAttribute> Read(pb::AttributeProto& proto) {
     NodeAttribute attribute{.name = proto.name(), .reference = proto.ref_attr_name()};
-    // Old writers give no type, and proto3 ones leave zeros out.
+    // Old writers give no type, so it is taken from the field that is present. Proto3 writers leave
+    // out a field whose value is zero, so a stated type comes first.
     const auto is = [&](int type, bool present) {
       return proto.has_type() ? proto.type() == type : present;
     };

@@ -1,4 +1,4 @@
-// From protobuf messages to the structs of model.h.
+// Converts protobuf's messages to the structs of model.h.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_MODEL_READER_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_MODEL_READER_H_
 

@@ -17,7 +17,7 @@ absl::Status CheckByteCount(DType dtype, const Shape& shape, size_t bytes, size_
                  " bytes of data, but it has ", bytes);
 }
 
-// Negative if the index is outside `shape`.
+// The row-major offset of `coordinates`, or -1 if they lie outside `shape`.
 int64_t OffsetOf(absl::Span<const int64_t> coordinates, const Shape& shape) {
   int64_t offset = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {

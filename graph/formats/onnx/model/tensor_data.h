@@ -22,7 +22,7 @@ absl::Span<const std::byte> BytesOf(const Container& elements) {
 absl::StatusOr<Tensor> FromRawBytes(DType dtype, const Shape& shape, const ByteSource& data,
                                     Allowance& allowance);
 
-// The same with each element in the low end of `width` bytes, as in TensorProto's typed fields.
+// Elements that each lie in the low bytes of a `width`-byte word, as in TensorProto's typed fields.
 absl::StatusOr<Tensor> FromWideElements(DType dtype, const Shape& shape,
                                         absl::Span<const std::byte> bytes, size_t width);
 

@@ -24,7 +24,8 @@ Value JoinHeads(Emitter& e, Value x) {
   return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), shape);
 }
 
-// Input `index` with an axis for its heads.
+// Input `index` as [batch, heads, sequence, size]. If it has rank 3, the attribute named `heads`
+// says how to split it.
 absl::StatusOr<Value> WithHeads(Lowering& n, int index, std::string_view heads) {
   TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(index, 3));
   if (rank > 4) return Invalid("input ", index, " has rank ", rank, ", not 3 or 4");
@@ -45,7 +46,8 @@ Value ForEachQueryHead(Emitter& e, Value x, Value query) {
   return e.Gather(x, e.Div(e.Iota(e.SizeOf(query, 1)), group), 1);
 }
 
-// The attn_mask input as a term of the scores. Keys past its end are masked.
+// The attn_mask input as a bias to add to the scores. If it is shorter than the keys, the rest of
+// them are masked.
 Value MaskBias(Lowering& n, Value scores) {
   Value bias = n.Input(3);
   if (n.DTypeOf(bias) == DType::kBool) {
@@ -59,7 +61,8 @@ Value MaskBias(Lowering& n, Value scores) {
               {bias, n.Concat({n.Ints({0}), missing}), n.Like(scores, kMaskedScore), n.Ints({-1})});
 }
 
-// Which keys each query may see by position alone. Left out if all.
+// A mask of the keys that each query may see, judged by position alone. It is left out if every
+// query sees every key.
 Value VisibleKeys(Lowering& n, Value scores) {
   const int64_t left = n.Int("left_window_size", -1);
   const int64_t right = n.Int("right_window_size", -1);
@@ -85,7 +88,7 @@ Value VisibleKeys(Lowering& n, Value scores) {
   return visible;
 }
 
-// What masks add to the scores. Left out if there are none.
+// The bias that all masks together add to the scores. It is left out if there is no mask.
 Value ScoreBias(Lowering& n, Value scores) {
   const Value bias = n.has_input(3) ? MaskBias(n, scores) : Value();
   const Value visible = VisibleKeys(n, scores);
@@ -123,7 +126,8 @@ Lowered LowerAttention(Lowering& n) {
   const DType dtype = n.DTypeOf(query);
   Value weights = n.Op("Softmax", {n.Cast(biased, n.Type("softmax_precision", dtype))});
   weights = n.Cast(weights, dtype);
-  // A query that may see no key gives zeros. A causal mask alone always leaves it one.
+  // A query that may see no key gives zeros, where Softmax would give NaN. A causal mask alone
+  // always leaves one key, so it needs no such check.
   if (n.has_input(3) || n.has_input(6) || n.Int("left_window_size", -1) >= 0) {
     const Value blind = n.Op("IsInf", {n.Reduce("ReduceMax", bias, n.Ints({-1}))});
     weights = n.Select(blind, n.Like(weights, 0), weights);

@@ -1,5 +1,5 @@
-// Building the graphs that control flow runs. ONNX's see the names around them; Troupe's are given
-// those values as arguments.
+// Builds the subgraphs of control flow. An ONNX subgraph may read any name in the scopes around it,
+// whereas a Troupe subgraph must be passed those values as arguments.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_CLOSURE_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_RULES_CLOSURE_H_
 
@@ -16,12 +16,13 @@ namespace troupe::onnx {
 
 using ValueList = std::vector<Value>;
 
-// What some bodies read from the scope around them.
+// The values that some bodies read from the scope around them.
 class Closure {
  public:
   static absl::StatusOr<Closure> Of(const Scope& scope, std::initializer_list<const Body*> bodies);
 
-  // Constants are not among them: a body gets its own, so that they fold and are packed.
+  // The values to pass to the subgraph. Constants are not among them: each body gets its own, so
+  // that they can be folded and packed.
   const ValueList& arguments() const { return arguments_; }
 
   // Adds one of the bodies to `builder`, where `arguments` stand for arguments().
@@ -42,8 +43,9 @@ class Closure {
 // Adds a graph's nodes, given its inputs, and returns its outputs.
 using GraphMaker = absl::FunctionRef<absl::StatusOr<ValueList>(Emitter&, const ValueList& inputs)>;
 
-// A graph that is wrong for `types` may be one that never runs with them, as when a branch tests a
-// shape first. So it is tried again with their shapes unknown, which leaves any error to the run.
+// Builds a subgraph whose inputs have `types`. A body that is invalid for those shapes may never
+// run with them, as when the model tests a shape before it branches. So after such an error it is
+// built again with unknown shapes, which leaves any error to the run.
 absl::StatusOr<Graph> MakeSubgraph(const BuilderOptions& options, std::vector<TensorType> types,
                                    GraphMaker make);
 

@@ -41,7 +41,8 @@ Lowered LowerIf(Lowering& n) {
               {{"then", then_graph}, {"else", else_graph}});
 }
 
-// Forgets what `type` says and `other` does not confirm. Returns whether there was any such thing.
+// Makes unknown whatever part of the shape of `type` differs from that of `other`. Returns whether
+// it changed anything.
 bool Widen(TensorType& type, const TensorType& other) {
   if (!type.dims) return false;
   const Dims before = *type.dims;
@@ -55,7 +56,8 @@ bool Widen(TensorType& type, const TensorType& other) {
   return *type.dims != before;
 }
 
-// Troupe's Loop has these operands, and its body these inputs, with the iteration for `trips`.
+// The operands of Troupe's Loop. Its body has the same inputs, except that `trips` is then the
+// number of the iteration.
 struct LoopValues {
   Value trips;
   Value condition;
@@ -167,7 +169,8 @@ absl::StatusOr<IntList> ListOrZeros(Lowering& n, std::string_view name, size_t c
   return Invalid(name, " has ", list.size(), " entries, not ", count);
 }
 
-// Loop stacks its scanned outputs forwards along their first axis.
+// Loop stacks its scanned outputs in order along their first axis. This reverses them and moves
+// that axis as the Scan's attributes ask.
 absl::Status ArrangeScanOutputs(Lowering& n, absl::Span<Value> scanned) {
   TROUPE_ASSIGN_OR_RETURN(const IntList axes, ListOrZeros(n, "scan_output_axes", scanned.size()));
   TROUPE_ASSIGN_OR_RETURN(const IntList reversed,

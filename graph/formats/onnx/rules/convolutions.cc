@@ -31,7 +31,7 @@ absl::StatusOr<int> RankWithSpatialAxes(int64_t count) {
   return Unsupported("there must be 1 to ", kMaxSpatialAxes, " spatial axes, not ", count);
 }
 
-// The rank of the input and of the weights, from whichever tells it.
+// The rank that the input and the weights share, taken from any operand or attribute that shows it.
 absl::StatusOr<int> ConvRank(Lowering& n) {
   const IntList window = n.List("kernel_shape");
   const Value weights = n.Input(1);
@@ -73,7 +73,7 @@ Lowered LowerConvTranspose(Lowering& n) {
   attributes.Set({"output_padding", n.List("output_padding")});
   IntList sizes = n.List("output_shape");
   if (std::ssize(sizes) == rank) sizes.erase(sizes.begin(), sizes.begin() + 2);
-  if (!sizes.empty()) {  // The pads then follow from the sizes.
+  if (!sizes.empty()) {  // The padding is then derived from the output's sizes.
     attributes.Set({"pads", IntList()});
     if (attributes.String("padding").empty()) attributes.Set({"padding", "same_lower"});
   }
@@ -125,7 +125,8 @@ Value ToThePower(Emitter& e, Value x, double exponent) {
 
 Lowered LowerLpPool(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(Pool pool, Pool::Of(n));
-  // The sum is found from the mean, which needs every window to be whole.
+  // The sum over a window is computed as its mean times its size, which holds only if no window is
+  // cut short.
   if (n.Flag("ceil_mode")) return Unsupported("ceil_mode is not supported");
   pool.attributes.Set({"count_pads", true});
   double taps = 1;
@@ -163,7 +164,8 @@ Value UnpooledShape(Lowering& n, Value x) {
   return n.Concat({n.ShapeOf(x, 0, 2), n.Add(sizes, n.Ints(window))});
 }
 
-// As in PyTorch, the indices count within the output, even if its shape is stated.
+// As in PyTorch, the indices are offsets into the output, even if the node states a larger shape
+// for it.
 Lowered LowerMaxUnpool(Lowering& n) {
   const Value x = n.Input(0);
   const Value smallest = UnpooledShape(n, x);

@@ -23,7 +23,8 @@ Lowered LowerMean(Lowering& n) {
   return n.Div(sum, n.Like(sum, n.num_inputs()));
 }
 
-// The exponent may be of another type than the base, but the fast kernels want them alike.
+// ONNX lets the exponent have another type than the base. It is cast to float32 for a float32 base,
+// because the fast kernels need both to have one type.
 Lowered LowerPow(Lowering& n) {
   const Value base = n.Input(0);
   const DType dtype = n.DTypeOf(base);
@@ -39,7 +40,8 @@ Lowered LowerBitShift(Lowering& n) {
   return Binary(n, n.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "ShiftLeft" : "ShiftRight");
 }
 
-// The bound, if it is absent or a constant that Clamp's float attributes can hold.
+// The value of a bound of Clip, or `absent` if it is left out. Returns nothing if the bound is not
+// a constant that Clamp's float attributes can hold.
 std::optional<double> ClampBound(const Lowering& n, Value bound, double absent) {
   if (bound.is_left_out()) return absent;
   if (n.DTypeOf(bound) == DType::kFloat64 || n.RankOf(bound) > 1) return std::nullopt;

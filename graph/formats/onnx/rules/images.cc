@@ -10,7 +10,8 @@
 namespace troupe::onnx {
 namespace {
 
-// Upsample, and Resize in opset 10, whose nearest pixel is the next one along axes that shrink.
+// Lowers Upsample, and Resize in opset 10. In nearest mode both round down, except that Resize
+// rounds up along axes that shrink.
 Lowered LowerUpsample(Lowering& n) {
   const Value scales =
       n.Has("scales") ? n.Constant(Tensor::FromVector(n.Floats("scales"))) : n.Input(1);
@@ -62,7 +63,8 @@ Lowered LowerBlockRearrangement(Lowering& n) {
 Lowered LowerGridSample(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(n.RankOf(n.Input(0)) ? 0 : 1, 3));
   std::string mode = n.String("mode", "linear");
-  if (mode.starts_with("bi")) mode.erase(0, 2);  // Its spelling before opset 20.
+  // Before opset 20, the modes were "bilinear" and "bicubic".
+  if (mode.starts_with("bi")) mode.erase(0, 2);
   const Value x = n.ChannelsLast(n.Input(0), rank);
   const Value y = n.Op("GridSample", {x, n.Cast(n.Input(1), n.DTypeOf(x))},
                        {{"mode", mode},
@@ -84,14 +86,16 @@ Lowered LowerRoiAlign(Lowering& n) {
   return n.ChannelsFirst(y, 4);
 }
 
-// How many spatial axes the vector `sizes` is about, after its first `skipped` elements.
+// The number of spatial axes, which is the length of the vector `sizes` less its first `skipped`
+// elements.
 absl::StatusOr<int> CountSpatialAxes(const Emitter& e, Value sizes, int skipped) {
   const int64_t count = e.KnownDim(sizes, 0).value_or(0) - skipped;
   if (count >= 1 && count <= kMaxSpatialAxes) return static_cast<int>(count);
   return Unsupported("there must be 1 to ", kMaxSpatialAxes, " spatial axes, known before the run");
 }
 
-// Each pixel's coordinates, from -1 to 1 with the last axis first and then a 1, times theta.
+// The grid is each pixel's homogeneous coordinates times theta. The coordinates go from -1 to 1,
+// with the last axis first.
 Lowered LowerAffineGrid(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const int axes, CountSpatialAxes(n, n.Input(1), 2));
   const Value theta = n.Input(0);
@@ -113,7 +117,7 @@ Lowered LowerAffineGrid(Lowering& n) {
   return n.Reshape(grid, n.Concat({n.SizeOf(theta, 0), sizes, n.Ints({axes})}));
 }
 
-// Adds each column's taps into a padded image, and then crops it.
+// Adds the elements of each column to their pixels in a padded image, and then crops the padding.
 Lowered LowerCol2Im(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const int axes, CountSpatialAxes(n, n.Input(1), 0));
   const auto list = [&](std::string_view name, int count, int64_t fallback) {

@@ -25,7 +25,7 @@ Lowered LowerScatter(Lowering& n, std::string_view op, Attributes attributes) {
   const Value updates = n.Input(2);
   if (reduction != "mean") return scatter(x, updates);
 
-  // What was there before counts as one more term.
+  // For a mean, the element's original value counts as one more term.
   const DType dtype = n.DTypeOf(x);
   const Value sums = scatter(n.AsFloat(x), n.AsFloat(updates));
   const auto ones = [&](Value like) -> Value {
@@ -65,7 +65,7 @@ Lowered LowerUnique(Lowering& n) {
 }
 
 Lowered LowerTopK(Lowering& n) {
-  n.Ignore("sorted");  // Without it any order will do.
+  n.Ignore("sorted");  // The result is always sorted, which satisfies either setting.
   const Value k = n.Has("k") ? n.Ints({n.Int("k")}) : n.Input(1);
   return n.Op("TopK", {n.Input(0), k},
               {{"axis", n.Int("axis", -1)}, {"smallest", !n.Flag("largest", true)}});

@@ -18,7 +18,8 @@ Value ScaleAndShift(Emitter& e, Value x, Value scale, Value shift) {
   return e.Add(e.Mul(x, PerChannel(e, x, scale)), PerChannel(e, x, shift));
 }
 
-// The factor and the shift fold to constants, and then into a convolution before them.
+// It becomes a multiplication and an addition. Constant folding computes their operands, and the
+// passes then fuse both into a preceding convolution.
 Lowered LowerBatchNormalization(Lowering& n) {
   if (n.Flag("training_mode") || n.wants_output(1)) return Unsupported("training is not supported");
   if (!n.Flag("spatial", true)) return Unsupported("spatial = 0 is not supported");
@@ -40,7 +41,8 @@ Lowered LowerInstanceNormalization(Lowering& n) {
   return ScaleAndShift(n, Standardize(n, n.Input(0)), n.Input(1), n.Input(2));
 }
 
-// The kernels keep at least float32's precision whatever this asks for.
+// stash_type sets the precision of intermediate values. The kernels always keep at least that of
+// float32, so it is only checked.
 void AcceptStashType(Lowering& n) { n.Type("stash_type", DType::kFloat32); }
 
 // Before opset 21 the scale and the bias go by group, not by channel.
@@ -101,7 +103,7 @@ Lowered LowerMeanVarianceNormalization(Lowering& n) {
   return n.Cast(n.Div(moments.centered, spread), n.DTypeOf(n.Input(0)));
 }
 
-// A vector of zeros stays one.
+// A vector of zeros gives zeros, and not NaN.
 Lowered LowerLpNormalization(Lowering& n) {
   const int64_t p = n.Int("p", 2);
   if (p != 1 && p != 2) return Unsupported("p = ", p, " is not supported");

@@ -1,5 +1,6 @@
-// Quantised operators. ONNX's integer tensors are plain: each node brings its own scales. A QLinear
-// operator becomes its float one between Dequantize and Quantize, which the passes fold again.
+// Quantised operators. ONNX's integer tensors carry no scale; each node has its scales as inputs. A
+// QLinear operator becomes the float operator between Dequantize and Quantize, which the passes
+// later fuse into an integer kernel.
 #include "graph/ops/layers/quantization.h"
 
 #include <algorithm>
@@ -21,7 +22,7 @@ namespace {
 
 // A scale and a zero point, which may be left out, for a whole tensor or for each index of `axis`.
 struct Scaling {
-  // The zero point follows the scale.
+  // Reads the scale from input `index`, and the zero point from the input after it.
   static Scaling At(Lowering& n, int index, int64_t axis = 0) {
     return {n.Input(index), n.OptionalInput(index + 1), axis,
             n.has_input(index) ? n.InputName(index) : ""};
@@ -29,7 +30,7 @@ struct Scaling {
 
   Scaling InSteps() const { return {scale, zero_point, axis, name, true}; }
 
-  // Nothing unless the values are known now.
+  // The scales and zero points as numbers, or nothing unless both are constants.
   std::optional<Quantization> Known(const Emitter& e) const {
     const Tensor* scales = e.builder().ConstantOf(scale);
     const Tensor* zeros = e.builder().ConstantOf(zero_point);
@@ -41,7 +42,7 @@ struct Scaling {
       known.zero_points.push_back(
           static_cast<int32_t>(std::clamp<int64_t>(zero, INT32_MIN, INT32_MAX)));
     }
-    // Either may be one for all.
+    // Either of the two may be a single value that applies to every channel.
     if (known.zero_points.size() == 1)
       known.zero_points.assign(numbers.size(), int32_t{known.zero_points[0]});
     if (numbers.size() == 1) known.scales.assign(known.zero_points.size(), numbers[0]);
@@ -51,8 +52,9 @@ struct Scaling {
   Value scale;
   Value zero_point;
   int64_t axis;
-  std::string name;  // Of the scale.
-  // Whether the floats count steps, so that the scale is only checked.
+  std::string name;  // The scale's name, for errors.
+  // If set, the floats are the integers less their zero point. The scale is then checked but not
+  // applied.
   bool in_steps = false;
 };
 
@@ -91,7 +93,7 @@ absl::StatusOr<Value> Dequantized(Emitter& e, Value x, const Scaling& scaling) {
   return Convert(e, "Dequantize", x, scaling, e.DTypeOf(x));
 }
 
-// The zero point tells the type, and `fallback` does if there is none.
+// Quantises `x` to the type of the zero point, or to `fallback` if there is no zero point.
 Lowered Quantized(Emitter& e, Value x, const Scaling& scaling, DType fallback) {
   const DType to = scaling.zero_point.is_left_out() ? fallback : e.DTypeOf(scaling.zero_point);
   TROUPE_ASSIGN_OR_RETURN(const Value y,
@@ -99,12 +101,12 @@ Lowered Quantized(Emitter& e, Value x, const Scaling& scaling, DType fallback) {
   return y;
 }
 
-// The input at `index`, which its scale and zero point follow.
+// Dequantises the input at `index`, by the scale and the zero point in the two inputs after it.
 absl::StatusOr<Value> RealInput(Lowering& n, int index, int64_t axis = 0) {
   return Dequantized(n, n.Input(index), Scaling::At(n, index + 1, axis));
 }
 
-// An int32 bias is in the units of the products.
+// Dequantises an int32 bias, whose scale is the input's scale times the weights'.
 absl::StatusOr<Value> RealBias(Emitter& e, Value bias, const Scaling& x, const Scaling& weights) {
   if (bias.is_left_out()) return bias;
   Scaling units = {.axis = -1, .name = weights.name};
@@ -118,7 +120,8 @@ absl::StatusOr<Value> RealBias(Emitter& e, Value bias, const Scaling& x, const S
   return Dequantized(e, bias, units);
 }
 
-// Quantize and Dequantize would take more axes than the standard allows.
+// The standard allows only scalars and vectors here. Troupe's Quantize and Dequantize would accept
+// more axes, so the rule has to check.
 absl::Status CheckScalarsOrVectors(Lowering& n, const Scaling& scaling) {
   for (const Value values : {scaling.scale, scaling.zero_point}) {
     if (values.is_left_out() || n.RankOf(values).value_or(0) <= 1) continue;
@@ -130,7 +133,8 @@ absl::Status CheckScalarsOrVectors(Lowering& n, const Scaling& scaling) {
   return absl::OkStatus();
 }
 
-// Those of QuantizeLinear or DequantizeLinear. Values for blocks are spread over their elements.
+// The scaling of QuantizeLinear or DequantizeLinear. With a block_size, each block's scale and zero
+// point are repeated for each of its elements.
 absl::StatusOr<Scaling> LinearScaling(Lowering& n) {
   Scaling scaling = Scaling::At(n, 1, n.Int("axis", 1));
   const int64_t block = n.Int("block_size", 0);
@@ -146,7 +150,7 @@ absl::StatusOr<Scaling> LinearScaling(Lowering& n) {
   return scaling;
 }
 
-// An output_dtype of 0 is none.
+// An output_dtype of 0 means that none is given.
 DType OutputDType(Lowering& n, DType fallback) {
   return n.Int("output_dtype", 0) == 0 ? fallback : n.Type("output_dtype", fallback);
 }
@@ -194,8 +198,8 @@ Lowered LowerQLinear(Lowering& n) {
   return QuantizedAs(n, op, std::move(operands), Scaling::At(n, 3 * count), n.DTypeOf(n.Input(0)));
 }
 
-// ONNX Runtime defines this operator, and a deep network amplifies each step that is rounded
-// otherwise. So its arithmetic is kept to the bit, wherever the scales are known.
+// ONNX Runtime defines this operator, and a deep network amplifies every value that rounds
+// differently. So wherever the scales are constants, this follows its arithmetic bit for bit.
 Lowered LowerQLinearAdd(Lowering& n) {
   const DType stored = n.DTypeOf(n.Input(0));
   float scales[3];
@@ -250,7 +254,8 @@ Lowered LowerQGemm(Lowering& n) {
   return Quantized(n, y, Scaling::At(n, 7), n.DTypeOf(n.Input(0)));
 }
 
-// The output's scaling comes first.
+// The first two inputs are the output's scale and zero point. Then come the tensors, each with its
+// own.
 Lowered LowerQLinearConcat(Lowering& n) {
   std::vector<Value> parts;
   for (int i = 2; i < n.num_inputs(); i += 3) {

@@ -1,4 +1,5 @@
-// How each ONNX operator becomes Troupe's. Rules live a family to a file.
+// The rules by which ONNX operators become Troupe's. Each family of operators has a file of its
+// own.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
 

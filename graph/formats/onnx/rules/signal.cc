@@ -1,5 +1,6 @@
-// Windows, Fourier transforms and mel filters. Tables are built in float64 from operators, so they
-// fold where their sizes are constants, and a transform is one matrix product.
+// Windows, Fourier transforms and mel filters. Their tables are computed by operators in float64,
+// so constant folding builds them once wherever the sizes are constant. A transform is then one
+// matrix product.
 #include <numbers>
 #include <optional>
 
@@ -10,15 +11,15 @@
 namespace troupe::onnx {
 namespace {
 
-constexpr double kTurn = 2 * std::numbers::pi;
+constexpr double kTwoPi = 2 * std::numbers::pi;
 
 Value Wide(Emitter& e, Value x) { return e.Cast(x, DType::kFloat64); }
 
-// a0 - a1 cos(t) + a2 cos(2t), over one turn.
+// The window a0 - a1 cos(t) + a2 cos(2t), as t goes from 0 to 2 pi.
 Lowered CosineWindow(Lowering& n, double a0, double a1, double a2) {
   const Value size = n.AsSize(n.Input(0));
   const Value period = n.Flag("periodic", true) ? size : n.Sub(size, n.Index(1));
-  const Value angle = n.Div(n.Scale(Wide(n, n.Iota(size)), kTurn), Wide(n, period));
+  const Value angle = n.Div(n.Scale(Wide(n, n.Iota(size)), kTwoPi), Wide(n, period));
   Value window = n.Sub(n.Like(angle, a0), n.Scale(n.Op("Cos", {angle}), a1));
   if (a2 != 0) window = n.Add(window, n.Scale(n.Op("Cos", {n.Scale(angle, 2)}), a2));
   return n.Cast(window, n.Type("output_datatype", DType::kFloat32));
@@ -48,7 +49,7 @@ Value FourierBasis(Emitter& e, const Transform& transform, Value terms, int64_t 
   const Value result = e.Unsqueeze(e.Iota(results), {1});
   const Value length = Wide(e, transform.length);
   const Value angle =
-      e.Div(e.Scale(Wide(e, e.Mul(term, result)), transform.inverse ? kTurn : -kTurn), length);
+      e.Div(e.Scale(Wide(e, e.Mul(term, result)), transform.inverse ? kTwoPi : -kTwoPi), length);
   const Value cos = e.Op("Cos", {angle});
   const Value sin = e.Op("Sin", {angle});
   const auto row = [&](Value real, Value imaginary) {
@@ -57,14 +58,15 @@ Value FourierBasis(Emitter& e, const Transform& transform, Value terms, int64_t 
   Value basis = row(cos, sin);
   if (parts == 2) basis = e.Concat({basis, row(e.Op("Neg", {sin}), cos)}, 1);
   if (transform.gives_real()) {
-    // Each term also stands for its mirror image, unless it is its own.
+    // In a one-sided spectrum each term also stands for its conjugate, so it counts twice. The
+    // terms at zero and at half the length are their own conjugates.
     const Value mirror = e.Op("Mod", {e.Add(term, term), transform.length});
     basis = e.Select(e.Op("Equal", {mirror, e.Index(0)}), basis, e.Scale(basis, 2));
   }
   return transform.inverse ? e.Div(basis, length) : basis;
 }
 
-// Along the last axis but one; the last holds the real and imaginary parts.
+// Transforms along the second-to-last axis. The last axis holds the real and imaginary parts.
 absl::StatusOr<Value> Fourier(Emitter& e, Value x, const Transform& transform) {
   const std::optional<int64_t> parts = e.KnownDim(x, -1);
   if (!parts) return Unsupported("whether the signal is complex must be known before the run");
@@ -152,7 +154,8 @@ Lowered LowerMelWeightMatrix(Lowering& n) {
   const Value end = n.Slice(corners, 0, n.Ints({2}), n.Ints({INT64_MAX}));
   const Value bin = n.Unsqueeze(Wide(n, n.Iota(OneSidedSize(n, length))), {1});
   const Value one = n.Like(bin, 1);
-  // A side of no width still has its peak.
+  // One side of a triangle. Its width is taken to be at least one bin, so that a triangle of no
+  // width still has its peak.
   const auto side = [&](Value foot) {
     const Value width = n.Op("Max", {n.Op("Abs", {n.Sub(peak, foot)}), one});
     return n.Op("Relu", {n.Sub(one, n.Div(n.Op("Abs", {n.Sub(bin, peak)}), width))});

@@ -20,7 +20,8 @@ constexpr size_t kMaxMapBytes = 16384;
 bool IsWhole(flexbuffers::Reference item) { return item.IsIntOrUint() || item.IsBool(); }
 bool IsText(flexbuffers::Reference item) { return item.IsString() || item.IsKey(); }
 
-// Empty if no attribute can hold it. Each part is paid for before the next is copied.
+// A value is empty if no attribute can hold it. Each part is charged to the model's allowance
+// before the next is copied.
 using MaybeValue = absl::StatusOr<std::optional<Attribute::Value>>;
 
 template <class List>
@@ -57,7 +58,8 @@ MaybeValue EntryValue(Model& model, flexbuffers::Reference entry) {
 }
 
 absl::Status AddMapEntries(Model& model, std::string_view options, Attributes& attributes) {
-  // The copy is aligned, and its extra zero ends any key: FlatBuffers 2.0 does not verify that.
+  // The copy is aligned, and its extra zero byte terminates any key, which the verifier of
+  // FlatBuffers 2.0 does not check.
   std::vector<uint8_t> bytes(options.size() + 1);
   std::copy(options.begin(), options.end(), bytes.begin());
   if (!flexbuffers::VerifyBuffer(bytes.data(), options.size())) return absl::OkStatus();

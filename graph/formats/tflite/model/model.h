@@ -16,7 +16,7 @@
 
 namespace troupe::tflite {
 
-// A list may be absent from the file. These take that as an empty one.
+// A list may be absent from the file. These helpers treat an absent one as empty.
 template <class T>
 using TableList = flatbuffers::Vector<flatbuffers::Offset<T>>;
 template <class T>
@@ -37,7 +37,8 @@ absl::StatusOr<const T*> At(const TableList<T>* list, int64_t index, std::string
   return list->Get(static_cast<uint32_t>(index));
 }
 
-// Cut to a length that no real name reaches.
+// A name from the file, cut to 256 bytes so that a corrupt file cannot fill memory with copies of a
+// long one.
 std::string NameFrom(const flatbuffers::String* name);
 
 // Which operator a node runs.
@@ -48,7 +49,8 @@ struct OperatorKind {
   std::string name;
 };
 
-// A verified file. Its tables stay valid for as long as it does.
+// A file that has passed FlatBuffers' verifier. Pointers to its tables stay valid for as long as
+// this object lives.
 class Model {
  public:
   static absl::StatusOr<Model> Verify(const ByteSource& file);

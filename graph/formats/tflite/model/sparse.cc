@@ -28,7 +28,7 @@ class IndexList {
     }
   }
 
-  // -1 past the end.
+  // Returns -1 for an index past the end.
   int64_t operator[](int64_t index) const {
     const auto at = static_cast<size_t>(index);
     if (at < narrow_.size()) return narrow_[at];

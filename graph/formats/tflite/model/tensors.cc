@@ -24,7 +24,8 @@ constexpr std::pair<ElementType, DType> kElementTypes[] = {
     {ElementType::FLOAT32, DType::kFloat32}, {ElementType::FLOAT64, DType::kFloat64},
 };
 
-// A range alone, or a scale on a floating-point tensor, is left over from training.
+// A min/max range without scales, or a scale on a floating-point tensor, is left over from training
+// and is ignored.
 std::optional<Quantization> QuantizationOf(const schema::Tensor& tensor) {
   const schema::Quantization* stored = tensor.quantization();
   if (!stored || !IsInteger(DTypeOf(tensor))) return std::nullopt;
@@ -37,12 +38,14 @@ std::optional<Quantization> QuantizationOf(const schema::Tensor& tensor) {
     quantization.zero_points.push_back(
         static_cast<int32_t>(std::clamp<int64_t>(zero, INT32_MIN, INT32_MAX)));
   }
-  // Old converters gave a bias the axis of its weights.
+  // Old converters gave a bias the quantised axis of its weights, so the stored axis is ignored for
+  // a vector.
   if (scales.size() > 1 && Numbers(tensor.shape()).size() != 1) quantization.axis = stored->axis();
   return quantization;
 }
 
-// Enough of a shape that too high a rank is still noticed.
+// At most kMaxRank + 1 sizes of a shape. That bounds the work, and a rank that is too high is still
+// refused later.
 absl::Span<const int32_t> Bounded(const flatbuffers::Vector<int32_t>* shape) {
   return Numbers(shape).subspan(0, kMaxRank + 1);
 }

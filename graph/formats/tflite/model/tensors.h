@@ -17,7 +17,8 @@ inline bool IsComplex(const schema::Tensor& tensor) {
 // kUnknown if Troupe has no such type.
 DType DTypeOf(const schema::Tensor& tensor);
 
-// What the file states. An empty shape gives a scalar, though it may also mean an unknown rank.
+// The type that the file states. An empty shape gives a scalar, though in the file it may also mean
+// an unknown rank.
 TensorType StatedType(const schema::Tensor& tensor);
 
 // The feature, such as "VARIANT tensors", for which `tensor` cannot be imported; else empty.

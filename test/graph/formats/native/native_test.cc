@@ -78,7 +78,7 @@ CustomOp Counter() {
   return counter;
 }
 
-// One has the name of a built-in operator.
+// Registers the counter as custom operators, one of which has the name of a built-in operator.
 LoadOptions WithCounters() {
   LoadOptions options;
   options.custom_ops.Add("example", "Count", Counter()).Add("Relu", Counter());
@@ -416,7 +416,8 @@ TEST_CASE("A Map and a batched Call load again, with their settings") {
 TEST_CASE("A file may be overwritten in place between replacements under load") {
   constexpr int64_t kWidth = 64;
   constexpr int kVersions = 100;
-  // Its weights are packed, its table is read as it is, and both are full of its number.
+  // Version `number` of the model. It has weights that Prepare packs and a table that runs read as
+  // it is, and both are filled with that number.
   const auto version = [](int number) {
     const Tensor square = Make({kWidth, kWidth}, std::vector<float>(kWidth * kWidth, number));
     GraphBuilder b;
@@ -431,7 +432,7 @@ TEST_CASE("A file may be overwritten in place between replacements under load") 
   const Stream oldest(executor);
   const std::vector<Tensor> inputs = {Make({1, kWidth}, std::vector<float>(kWidth, 1.0f / kWidth)),
                                       Ints({kWidth - 1})};
-  // -1 unless one version gave it all.
+  // The version that gave these outputs, or -1 if they are an error or a mix of versions.
   const auto number_of = [](const absl::StatusOr<Outputs>& outputs) {
     if (!outputs.ok()) return -1;
     const absl::Span<const float> row = (*outputs)["row"].values<float>();
@@ -504,7 +505,7 @@ TEST_CASE("Files with changed bytes are refused or run") {
           static_cast<char>(random.Pick<int64_t>({1, 2, 4, 8, 128, 255, random.Int(1, 255)}));
     }
     const absl::StatusOr<Graph> graph = LoadSaved(file, options);
-    // That code would mean that an exception was caught.
+    // kUnknown would mean that an exception was caught.
     REQUIRE(graph.status().code() != absl::StatusCode::kUnknown);
     refused += !graph.ok();
     if (!graph.ok()) continue;

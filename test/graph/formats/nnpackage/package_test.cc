@@ -105,7 +105,7 @@ class Package {
     return graph;
   }
 
-  // Of neg, sum and neg again.
+  // Loads a package of the models neg, sum and neg again, with this wiring.
   absl::StatusOr<Graph> Wired(const std::string& inputs, const std::string& edges,
                               const std::string& outputs = "'2:0:0'") {
     return LoadWith(Cat("{'models': ['neg.tflite', 'onnx/sum.onnx', 'neg.tflite'], 'pkg-inputs': [",
@@ -309,7 +309,8 @@ TEST_CASE_METHOD(Package, "A path may not leave the package") {
   const std::string staying = AsFolder();
   fs::create_symlink("neg.tflite", staying + "link");
   CheckNegates(Load(staying));
-  // A manifest that is a link admits the files beside it, and not the tree below.
+  // If the manifest is a link, other links may lead to files beside its target, but not into
+  // folders below that.
   const std::string linked = AsFolder();
   fs::rename(linked + "metadata/MANIFEST", folder_ / "manifest");
   fs::create_symlink(folder_ / "manifest", linked + "metadata/MANIFEST");

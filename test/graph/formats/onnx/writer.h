@@ -38,7 +38,7 @@ class OnnxGraph {
   OnnxGraph& Input(std::string_view name, Dims dims) {
     return Input(name, {DType::kFloat32, std::move(dims)});
   }
-  // Of a subgraph: they state no type. Lists of names are separated by commas.
+  // Adds inputs without types, as a subgraph has them. Lists of names are separated by commas.
   OnnxGraph& Formals(std::string_view names);
   OnnxGraph& Initializer(const Proto& tensor);
   OnnxGraph& Initializer(std::string_view name, const Tensor& tensor) {

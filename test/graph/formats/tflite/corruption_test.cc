@@ -63,7 +63,7 @@ TEST_CASE("Files with changed bytes are refused or run") {
             static_cast<char>(random.Pick<int64_t>({0, 1, 2, 127, 128, 255, random.Int(0, 255)}));
       }
       const absl::StatusOr<Graph> graph = LoadBytes(file);
-      // That code would mean that an exception was caught.
+      // kUnknown would mean that an exception was caught.
       REQUIRE(graph.status().code() != absl::StatusCode::kUnknown);
       refused += !graph.ok();
       ran += graph.ok() && IsQuickToRun(*graph, !fed.inputs.empty()) &&

@@ -13,7 +13,8 @@ namespace {
 
 namespace schema = tflite::schema;
 using Link = flatbuffers::Offset<void>;
-// Fields of one byte are written as ints too: the byte comes first.
+// Fields of one byte are written as ints too. The file is little-endian, so a reader finds the byte
+// first.
 using TableField = std::variant<int, uint64_t, float, Link>;
 
 constexpr int kCustomCode = 32;
@@ -83,13 +84,13 @@ class FileWriter {
   Link Table(const std::vector<TableField>& fields) {
     const auto start = builder_.StartTable();
     for (size_t i = 0; i < fields.size(); ++i) {
-      const auto slot = flatbuffers::FieldIndexToOffset(i);
-      if (const auto* value = std::get_if<int>(&fields[i])) builder_.AddElement(slot, *value, 0);
+      const auto entry = flatbuffers::FieldIndexToOffset(i);
+      if (const auto* value = std::get_if<int>(&fields[i])) builder_.AddElement(entry, *value, 0);
       if (const auto* value = std::get_if<float>(&fields[i]))
-        builder_.AddElement(slot, *value, 0.f);
+        builder_.AddElement(entry, *value, 0.f);
       if (const auto* value = std::get_if<uint64_t>(&fields[i]))
-        builder_.AddElement(slot, *value, uint64_t{0});
-      if (const auto* link = std::get_if<Link>(&fields[i])) builder_.AddOffset(slot, *link);
+        builder_.AddElement(entry, *value, uint64_t{0});
+      if (const auto* link = std::get_if<Link>(&fields[i])) builder_.AddOffset(entry, *link);
     }
     return builder_.EndTable(start);
   }
@@ -231,7 +232,8 @@ int SubgraphSpec::Quantize(int tensor, std::vector<float> scales, std::vector<in
 std::string ModelSpec::Serialize() const {
   std::string file = FileWriter(*this, 0).Write();
   if (outside_misalignment) {
-    // Offsets have a fixed width, so a second pass has the length of the first.
+    // The file is written again with the real offsets of the outside data. They have a fixed width,
+    // so its length does not change.
     const size_t outside_at = (file.size() + 15) / 16 * 16;
     FileWriter writer(*this, outside_at);
     file = writer.Write();

@@ -37,7 +37,7 @@ struct OperatorCase {
   uint32_t constant_inputs = 0;  // Those that must be constants; see Operands.
 };
 
-// Where the inputs come from that need not be constants.
+// How a case's model gets the operands that need not be constants.
 enum class Feed : uint8_t { kConstants, kInputs, kInputsWithFreeFirstAxis };
 
 // The model, and the inputs to run it on.
