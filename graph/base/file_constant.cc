@@ -1,6 +1,7 @@
 #include "graph/base/file_constant.h"
 
 #include <mutex>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -19,11 +20,7 @@ class FileRange {
  public:
   FileRange(std::shared_ptr<const InputFile> file, uint64_t offset, size_t size,
             const ConstantBlock& block)
-      : file_(std::move(file)),
-        offset_(offset),
-        size_(size),
-        hash_(HashOf(block)),
-        in_memory_(block) {}
+      : file_(std::move(file)), offset_(offset), size_(size), in_memory_(block) {}
 
   size_t size() const { return size_; }
 
@@ -38,10 +35,18 @@ class FileRange {
     return block;
   }
 
-  // Keeps the bytes in memory although no tensor points at them; null ends that.
-  void Keep(ConstantBlock block) {
+  // Keeps the bytes in memory although no tensor points at them.
+  void Keep(const ConstantBlock& block) {
     const std::lock_guard lock(mutex_);
-    kept_.swap(block);
+    kept_ = block;
+  }
+
+  // Lets `block`, which came from Fetch, be freed. Only after this can Fetch have to read the file,
+  // so the hash is not computed any earlier.
+  void Release(const ConstantBlock& block) {
+    const std::lock_guard lock(mutex_);
+    if (!hash_) hash_ = HashOf(block);
+    kept_.reset();
   }
 
  private:
@@ -52,11 +57,11 @@ class FileRange {
   const std::shared_ptr<const InputFile> file_;
   const uint64_t offset_;
   const size_t size_;
-  const size_t hash_;
 
   std::mutex mutex_;
   std::weak_ptr<std::byte> in_memory_;
   ConstantBlock kept_;
+  std::optional<size_t> hash_;  // Known from the first Release on.
 };
 
 // The deleter of a file constant's owner, by which the tensor is recognised.
@@ -105,11 +110,13 @@ absl::StatusOr<Tensor> MakeResident(const Tensor& tensor) {
   return WithElementsOf(tensor, OwnerFor(range, block));
 }
 
-absl::StatusOr<Tensor> TakeFromFileConstant(const Tensor& tensor) {
-  FileRange& range = *FileConstantOwnerOf(tensor)->range;
-  TROUPE_ASSIGN_OR_RETURN(ConstantBlock block, range.Fetch());
-  range.Keep(nullptr);
-  return WithElementsOf(tensor, std::move(block));
+absl::StatusOr<Tensor> TakeFromFileConstant(Tensor tensor) {
+  const std::shared_ptr<FileRange>& range = FileConstantOwnerOf(tensor)->range;
+  TROUPE_ASSIGN_OR_RETURN(ConstantBlock block, range->Fetch());
+  // If the graph was moved into Prepare, the range ends with this tensor and needs no hash.
+  const bool is_last_use = range.use_count() == 1 && TensorAccess::Owner(tensor).use_count() == 1;
+  if (!is_last_use) range->Release(block);
+  return WithElementsOf(std::move(tensor), std::move(block));
 }
 
 }  // namespace troupe

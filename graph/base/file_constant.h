@@ -34,7 +34,7 @@ absl::StatusOr<Tensor> MakeResident(const Tensor& tensor);
 
 // The elements as a plain tensor, which keeps no file open. From now on the evictable form does not
 // keep them in memory, so they are freed with the result.
-absl::StatusOr<Tensor> TakeFromFileConstant(const Tensor& tensor);
+absl::StatusOr<Tensor> TakeFromFileConstant(Tensor tensor);
 
 }  // namespace troupe
 

@@ -11,7 +11,7 @@
 namespace troupe {
 namespace {
 
-using ConstantChange = absl::FunctionRef<absl::StatusOr<Tensor>(const Tensor&)>;
+using ConstantChange = absl::FunctionRef<absl::StatusOr<Tensor>(Tensor)>;
 
 bool HasFileConstants(const Graph& graph);
 
@@ -44,7 +44,7 @@ absl::Status ChangeFileConstants(Node& node, ConstantChange change) {
 absl::Status ChangeFileConstants(GraphIr& graph, ConstantChange change) {
   for (ValueInfo& value : graph.values) {
     if (!IsFileConstant(value.constant)) continue;
-    TROUPE_ASSIGN_OR_RETURN(value.constant, change(value.constant));
+    TROUPE_ASSIGN_OR_RETURN(value.constant, change(std::move(value.constant)));
   }
   for (Node& node : graph.nodes) TROUPE_RETURN_IF_ERROR(ChangeFileConstants(node, change));
   return absl::OkStatus();
