@@ -13,6 +13,7 @@
 #include "graph/formats/common/importer.h"
 #include "graph/formats/native/header.h"
 #include "graph/formats/nnpackage/package.h"
+#include "graph/ir/file_constants.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {
@@ -80,6 +81,21 @@ absl::StatusOr<Graph> ImportAnyFormat(const ModelFile& file, const LoadOptions& 
   return ImportWith(kImporters.zip, "a zipped nnpackage", file, options, summary);
 }
 
+absl::StatusOr<Graph> ImportPath(const std::string& path, const LoadOptions& options,
+                                 ModelSummary& summary) {
+  absl::StatusOr<Graph> graph = Guarded([&]() -> absl::StatusOr<Graph> {
+    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+      return ImportWith(kImporters.folder, "an nnpackage's folder", path, options, summary);
+    }
+    TROUPE_ASSIGN_OR_RETURN(ByteSource contents, ByteSource::Open(path));
+    const std::string folder = std::filesystem::path(path).parent_path();
+    return ImportAnyFormat({std::move(contents), ReaderOnDisk(folder, path, kModelsFolder)},
+                           options, summary);
+  });
+  if (!graph.ok()) return Annotate(graph.status(), path);
+  return graph;
+}
+
 }  // namespace
 
 absl::Status ModelSummary::CheckSupported() const {
@@ -123,22 +139,13 @@ absl::StatusOr<Graph> ImportModel(const ModelFile& file, const LoadOptions& opti
 
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,
                              ModelSummary& summary) {
-  absl::StatusOr<Graph> graph = Guarded([&]() -> absl::StatusOr<Graph> {
-    if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-      return ImportWith(kImporters.folder, "an nnpackage's folder", path, options, summary);
-    }
-    TROUPE_ASSIGN_OR_RETURN(ByteSource contents, ByteSource::Open(path));
-    const std::string folder = std::filesystem::path(path).parent_path();
-    return ImportAnyFormat({std::move(contents), ReaderOnDisk(folder, path, kModelsFolder)},
-                           options, summary);
-  });
-  if (!graph.ok()) return Annotate(graph.status(), path);
-  return graph;
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, ImportPath(path, options, summary));
+  return Guarded([&] { return WithResidentConstants(graph); });
 }
 
 absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options) {
   ModelSummary summary;
-  return Import(path, options, summary);
+  return ImportPath(path, options, summary);
 }
 
 absl::StatusOr<Graph> LoadFromMemory(absl::Span<const std::byte> bytes,

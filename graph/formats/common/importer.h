@@ -58,7 +58,8 @@ BuilderOptions BuilderOptionsOf(const LoadOptions& options);
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);
 
-// The same as Load, but it also fills in `summary`.
+// Load, for tools that look inside a model. It also fills in `summary`, and the graph's constants
+// are resident (see graph/ir/file_constants.h), so that passes can be applied to it directly.
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,
                              ModelSummary& summary);
 

@@ -4,9 +4,11 @@
 #include <algorithm>
 #include <barrier>
 #include <deque>
+#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
+#include <string>
 
 #include "absl/time/clock.h"
 #include "oneapi/tbb/parallel_for.h"
@@ -175,24 +177,34 @@ TEST_CASE("on threads, cancels, deadlines and the engine's end race completion")
   }
 }
 
-TEST_CASE("an engine on one CPU, which is not CPU 0, has one thread and serves Submit") {
+void SetAffinityOfAllThreads(const cpu_set_t& cpus) {
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    sched_setaffinity(std::stoi(task.path().filename()), sizeof cpus, &cpus);
+  }
+}
+
+TEST_CASE("an engine has one thread if the process has one CPU, and not if only its caller has") {
   cpu_set_t allowed;
   REQUIRE(sched_getaffinity(0, sizeof allowed, &allowed) == 0);
-  int last = CPU_SETSIZE - 1;
+  int last = CPU_SETSIZE - 1;  // So that it is not CPU 0.
   while (!CPU_ISSET(last, &allowed)) --last;
+  cpu_set_t only;
+  CPU_ZERO(&only);
+  CPU_SET(last, &only);
+  const bool pins_process = GENERATE(true, false);
+  const int expected = pins_process ? 1 : Engine().threads();
   const Graph graph = Obstacles();
   int threads = 0;
   Ending ending;
+  if (pins_process) SetAffinityOfAllThreads(only);
   OnThreads(1, [&](int) {
-    cpu_set_t only;
-    CPU_ZERO(&only);
-    CPU_SET(last, &only);
     sched_setaffinity(0, sizeof only, &only);
     Engine engine;
     threads = engine.threads();
     engine.Prepare(graph)->Submit({Filled(1)}, ending.callback()).Wait();
   });
-  CHECK(threads == 1);
+  SetAffinityOfAllThreads(allowed);
+  CHECK(threads == expected);
   CHECK(EndedWell(1, ending.result, false));
 }
 

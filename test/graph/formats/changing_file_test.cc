@@ -9,6 +9,8 @@
 
 #include "graph/base/status.h"
 #include "graph/formats/common/byte_source.h"
+#include "graph/formats/common/importer.h"
+#include "graph/ir/ir.h"
 #include "test/graph/formats/onnx/writer.h"
 #include "test/graph/formats/tflite/model_writer.h"
 #include "test/support/files.h"
@@ -202,6 +204,17 @@ TEST_CASE("Freed weights are read again, even from a file that has been deleted 
   std::filesystem::remove(stored.weights_path());
   std::ofstream(stored.weights_path()) << "another file";
   for (const GraphUse use : kGraphUses) CHECK_OK(use(kKeptOpen, graph));
+}
+
+TEST_CASE("Tools can read the constants of a large model") {
+  const StoredChain stored(kKeptOpen, "troupe");
+  ModelSummary summary;
+  const Graph graph = Must(Import(stored.path(), {}, summary));
+  int layer = 0;
+  for (const ValueInfo& value : GraphAccess::Ir(graph).values) {
+    if (value.is_constant()) CHECK(SameBits(value.constant, kKeptOpen.Weights(layer++, 1)));
+  }
+  CHECK(layer == kKeptOpen.layers);
 }
 
 TEST_CASE("An executor keeps no file open, and outlasts a replacement whose file has changed") {

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "graph/base/status.h"
 #include "test/graph/formats/onnx/writer.h"
 #include "test/support/files.h"
 
