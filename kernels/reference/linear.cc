@@ -91,7 +91,8 @@ void ConvolveAs(Context& context, const Convolution& conv, Tensor& output) {
     const int64_t group = filter / (filters / conv.groups);
     const int64_t first = pixel / pixels * image_size + group * group_channels;
     double sum = conv.bias != nullptr ? conv.bias->data<T>()[filter] : 0;
-    if (group_channels == 0) return sum;  // Empty weights may have any number of taps.
+    // Empty weights may claim any number of taps, which must not be looped over.
+    if (group_channels == 0) return sum;
     ForEachTap(conv, pixel % pixels, [&](int64_t source, int64_t tap) {
       sum +=
           DotProduct(conv.x.data<T>() + first + source * channels, 1,

@@ -8,8 +8,8 @@
 
 namespace troupe::reference {
 
-// Conv without a bias, and MatMul, by the attributes of `context`. All three tensors have one
-// dtype.
+// Conv (without a bias) and MatMul, with the attributes of `context`. All three tensors must have
+// the same dtype.
 absl::Status ConvolveInto(KernelContext& context, const Tensor& x, const Tensor& w, Tensor& output);
 absl::Status MultiplyInto(KernelContext& context, const Tensor& a, const Tensor& b, Tensor& output);
 

@@ -44,7 +44,7 @@ absl::Status RunAveragePool(KernelContext& context) {
 template <class Wide>
 struct PatchMaximum {
   Wide value;
-  int64_t pixel = -1;  // If the window lies wholly on padding.
+  int64_t pixel = -1;  // It stays -1 if the window lies wholly on padding.
 };
 
 template <class Wide>

@@ -35,7 +35,8 @@ class GridSampler {
 
   // Taps on zero padding are left out.
   SampleTaps TapsAt(double coordinate, int64_t size) const {
-    constexpr double kFar = 1e15;  // Beyond any image, and yet an exact integer.
+    // Larger than any image, but small enough for a double to hold integers exactly.
+    constexpr double kFar = 1e15;
     const auto extent = static_cast<double>(size);
     double at =
         align_corners_ ? (coordinate + 1) * (extent - 1) / 2 : ((coordinate + 1) * extent - 1) / 2;

@@ -127,7 +127,7 @@ absl::Status RunNonZero(KernelContext& context) {
   return absl::OkStatus();
 }
 
-// A slice along an axis, which compares with another element by element.
+// One slice along an axis. Slices are compared element by element.
 struct KeyedSlice {
   std::strong_ordering operator<=>(const KeyedSlice& other) const {
     for (int64_t outer = 0; outer < shape.outer; ++outer) {

@@ -52,7 +52,8 @@ class DepthwiseFilter {
   // Computes the given channels of the block's pixels. `out` points at channel 0 of the first.
   void Apply(const Window& window, const PixelBlock& block, Range channels, const float* input,
              const float* packed, const Epilogue& out) const {
-    const auto& [depth, height, width] = window;
+    const WindowAxis& height = window[1];
+    const WindowAxis& width = window[2];
     const int64_t line_size = width.input * channels_;
     DepthwiseLine line = {.line_stride = height.dilation * line_size,
                           .taps = taps_,
@@ -206,7 +207,7 @@ class BoundSeparable final : public BoundAlgorithm {
   static constexpr int64_t kBlockFloats = 3 * 1024;
   static constexpr int64_t kLeastFusedItems = 24;
   // Shorter work would not repay the threads for meeting a second time.
-  static constexpr double kLeastTwoLoopNs = 20'000;
+  static constexpr double kLeastTwoLoopNs = 40'000;
 
   DepthwiseFilter filter_;
   Gemm gemm_;

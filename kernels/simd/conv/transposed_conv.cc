@@ -166,7 +166,7 @@ class TransposedConv final : public LayerAlgorithm {
 
     const TransposedConv& algorithm_;
     Window window_;
-    int64_t inputs_;  // Channels.
+    int64_t inputs_;  // The number of input channels; `outputs_` is that of output channels.
     int64_t outputs_;
     PixelBlocks blocks_;
     WorkGrid grid_;

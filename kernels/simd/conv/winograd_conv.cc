@@ -51,9 +51,10 @@ struct WinogradPlan {
   GemmStrips strips;
 };
 
-// With many tiles, each thread takes blocks of tiles through all three phases in its own scratch.
-// With few, that gives few items, each of which reads all the weights. Then each phase is a loop of
-// its own, and the threads divide the weights by strip and tile position.
+// Tiles are processed in blocks. Normally each thread takes whole blocks through all three phases
+// in its own scratch, where the transformed values stay in the cache. A small image would give too
+// few items that way. Then each phase is a loop of its own, in which threads can also divide a
+// block by channel, strip and tile position.
 class BoundWinograd final : public BoundAlgorithm {
  public:
   BoundWinograd(const WinogradPlan& plan, const NodeView& node)
@@ -65,26 +66,21 @@ class BoundWinograd final : public BoundAlgorithm {
         tiles_down_(DivideUp(height_.output, plan.side)),
         tiles_(node.input_shape(kLayerInput).front() * tiles_down_ * tiles_across_),
         tile_ns_(plan.tile_ns()),
-        by_phases_(tiles_ > 0 &&
-                   (has_large_weights() ? tiles_ < kLeastFusedItems * kLargeItemTiles
-                                        : tiles_ < kPhaseTiles && plan.strips.count() > 1)),
-        block_tiles_(std::min(
-            tiles_, by_phases_ ? EvenPiece(tiles_, kPhaseTiles, /*grain=*/6) : kFusedTiles)),
+        by_phases_(tiles_ > 0 && tiles_ <= 2 * kBlockTiles &&
+                   (has_large_weights() || plan.strips.count() > 1)),
+        block_tiles_(by_phases_ ? TilesOfPhasedBlock() : std::min(tiles_, kBlockTiles)),
         inputs_(plan.channels, block_tiles_),
         products_(plan.strips.width(), block_tiles_) {
     may_overwrite_residual = true;
-    if (by_phases_) scratch_floats = ScratchFloats(plan.strips.count());
+    if (by_phases_) {
+      scratch_floats = DivideUp(tiles_, block_tiles_) * ScratchFloats(plan.strips.count());
+    }
   }
 
   void Run(KernelContext& context, const float* packed) const override {
     const Arguments arguments = {context.input(kLayerInput).data<float>(), packed,
                                  Epilogue::OfLayer(context, activation_)};
-    if (by_phases_) {
-      for (int64_t first = 0; first < tiles_; first += block_tiles_) {
-        RunPhases(context, arguments, first, std::min(block_tiles_, tiles_ - first));
-      }
-      return;
-    }
+    if (by_phases_) return RunPhases(context, arguments);
     WorkGrid(tiles_, 1, FusedItemTiles())
         .ParallelFor(context, tile_ns_ * static_cast<double>(tiles_),
                      ScratchFloats(1) * sizeof(float), [&](Range tiles, Range, std::byte* scratch) {
@@ -93,12 +89,9 @@ class BoundWinograd final : public BoundAlgorithm {
   }
 
  private:
-  // The most tiles in a block, when the phases are fused and when they are not.
-  static constexpr int64_t kFusedTiles = 32;
-  static constexpr int64_t kPhaseTiles = 64;
+  static constexpr int64_t kBlockTiles = 32;
   static constexpr int64_t kTileGrain = 4;
   static constexpr int64_t kLargeItemTiles = 24;
-  static constexpr int64_t kLeastFusedItems = 32;
 
   struct Arguments {
     const float* input;
@@ -133,7 +126,18 @@ class BoundWinograd final : public BoundAlgorithm {
   // overflow the cache. An item has enough tiles to repay that.
   int64_t FusedItemTiles() const {
     if (has_large_weights()) return kLargeItemTiles;
-    return tile_ns_ < 1500 ? 2 * kTileGrain : kTileGrain;
+    constexpr double kQuickTileNs = 1500;
+    return tile_ns_ < kQuickTileNs ? 2 * kTileGrain : kTileGrain;
+  }
+
+  // Threads that share a block divide its weights, but hand transformed values to each other, which
+  // is slow between cores that share no cache. So unless the weights are far larger than those
+  // values, there are two blocks, and each half of the threads has its own.
+  int64_t TilesOfPhasedBlock() const {
+    const int64_t values = tiles_ * (plan_.channels + plan_.output_channels);
+    const bool may_share =
+        tiles_ < kLargeItemTiles || 2 * values < plan_.channels * plan_.output_channels;
+    return may_share ? tiles_ : DivideUp(tiles_, 2);
   }
 
   // The scratch has a block's transformed inputs, and then its products for so many strips.
@@ -143,7 +147,7 @@ class BoundWinograd final : public BoundAlgorithm {
 
   void RunFused(const Arguments& arguments, Range tiles, float* inputs) const {
     float* products = inputs + ScratchFloats(0);
-    const int64_t block = EvenPiece(tiles.size(), kFusedTiles, kTileGrain);
+    const int64_t block = EvenPiece(tiles.size(), kBlockTiles, kTileGrain);
     for (int64_t first = tiles.begin; first < tiles.end; first += block) {
       const int64_t count = std::min(block, tiles.end - first);
       for (int64_t i = 0; i < count; ++i) {
@@ -161,43 +165,49 @@ class BoundWinograd final : public BoundAlgorithm {
     }
   }
 
-  // The last two loops both go strip by strip, so a thread mostly transforms its own products.
-  void RunPhases(KernelContext& context, const Arguments& arguments, int64_t first,
-                 int64_t count) const {
-    auto* inputs = reinterpret_cast<float*>(context.scratch());
-    const auto products_of = [&](int64_t strip) { return inputs + ScratchFloats(strip); };
-    const auto transform_ns = [&](int64_t channels) {
-      return kWinogradTransformNs * static_cast<double>(count * plan_.positions * channels);
+  // All three loops go block by block, and the last two then strip by strip. So a thread mostly
+  // reads what it wrote itself.
+  void RunPhases(KernelContext& context, const Arguments& arguments) const {
+    const int64_t strips = plan_.strips.count();
+    // Calls `visit(tiles, first, inputs, step)` for each of a block's `steps`. The block starts at
+    // tile `first`, which `tiles` count from, and its scratch at `inputs`.
+    const auto loop = [&](int64_t steps, int64_t tile_grain, double tile_ns, const auto& visit) {
+      const auto visit_rectangle = [&](Range rows, Range columns) {
+        for (int64_t column = columns.begin; column < columns.end; ++column) {
+          const int64_t block = column / steps;
+          const int64_t first = block * block_tiles_;
+          const Range tiles = {rows.begin, std::min(rows.end, tiles_ - first)};
+          float* inputs =
+              reinterpret_cast<float*>(context.scratch()) + block * ScratchFloats(strips);
+          if (tiles.size() > 0) visit(tiles, first, inputs, column % steps);
+        }
+      };
+      WorkGrid(block_tiles_, DivideUp(tiles_, block_tiles_) * steps, tile_grain, WorkGrid::kOneBand)
+          .ParallelFor(context, tile_ns * static_cast<double>(tiles_), visit_rectangle);
     };
+    const double channel_ns = kWinogradTransformNs * static_cast<double>(plan_.positions);
 
     const AxisParts channels = {plan_.channels, /*part_size=*/64};
-    WorkGrid(count, channels.count())
-        .ParallelFor(context, transform_ns(plan_.channels), [&](Range tiles, Range parts) {
-          for (int64_t i = tiles.begin; i < tiles.end; ++i) {
-            TransformInput(first + i, channels.Span(parts), arguments.input,
-                           inputs + i * inputs_.stride);
-          }
-        });
-
-    const int64_t strips = plan_.strips.count();
-    WorkGrid(count, strips * plan_.positions, plan_.strips.gemm(0).tile_rows(), WorkGrid::kOneBand)
-        .ParallelFor(
-            context, tile_ns_ * static_cast<double>(count), [&](Range tiles, Range columns) {
-              for (int64_t i = columns.begin; i < columns.end; ++i) {
-                const int64_t strip = i / plan_.positions;
-                Multiply(arguments, strip, i % plan_.positions, tiles, inputs, products_of(strip));
-              }
-            });
-
-    WorkGrid(count, strips, 1, WorkGrid::kOneBand)
-        .ParallelFor(context, transform_ns(plan_.output_channels), [&](Range tiles, Range columns) {
-          for (int64_t strip = columns.begin; strip < columns.end; ++strip) {
-            for (int64_t i = tiles.begin; i < tiles.end; ++i) {
-              TransformOutput(first + i, strip, products_of(strip) + i * products_.stride,
-                              arguments.out);
-            }
-          }
-        });
+    loop(channels.count(), 1, channel_ns * static_cast<double>(plan_.channels),
+         [&](Range tiles, int64_t first, float* inputs, int64_t part) {
+           for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+             TransformInput(first + i, channels.Span({part, part + 1}), arguments.input,
+                            inputs + i * inputs_.stride);
+           }
+         });
+    loop(strips * plan_.positions, plan_.strips.gemm(0).tile_rows(), tile_ns_,
+         [&](Range tiles, int64_t /*first*/, float* inputs, int64_t step) {
+           const int64_t strip = step / plan_.positions;
+           Multiply(arguments, strip, step % plan_.positions, tiles, inputs,
+                    inputs + ScratchFloats(strip));
+         });
+    loop(strips, 1, channel_ns * static_cast<double>(plan_.output_channels),
+         [&](Range tiles, int64_t first, float* inputs, int64_t strip) {
+           const float* products = inputs + ScratchFloats(strip);
+           for (int64_t i = tiles.begin; i < tiles.end; ++i) {
+             TransformOutput(first + i, strip, products + i * products_.stride, arguments.out);
+           }
+         });
   }
 
   // `tiles` counts from the start of the block.
@@ -256,6 +266,7 @@ class BoundWinograd final : public BoundAlgorithm {
   double tile_ns_;
   bool by_phases_;
   int64_t block_tiles_;
+
   PositionLayout inputs_;
   PositionLayout products_;
 };

@@ -75,7 +75,7 @@ struct Int8GemmTiles {
   int64_t element_bytes() const { return 4 / group; }
 
   int64_t group;
-  int64_t limbs;  // 1 or 3.
+  int64_t limbs;  // The rows that each input row becomes: 1 or 3.
   int64_t vector_columns;
   int64_t max_vectors;
   // The height of the tiles, limbs included, for a panel that is so many vectors wide.

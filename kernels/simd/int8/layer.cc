@@ -111,11 +111,11 @@ std::optional<int64_t> CountSegments(const NodeView& node) {
   return Product(Spatial(weights)) / (joins_lines ? Spatial(weights).back() : 1);
 }
 
-const Int8GemmTiles& TilesForLayer(const PackContext& layer, int64_t depth) {
+const Int8GemmTiles& TilesForLayer(const PackContext& layer, int64_t k_size) {
   if (layer.input(kLayerInput).dtype != DType::kFloat32) return Int8GemmTiles::ForInt8(layer.isa());
   const bool is_dense = layer.node().Is(OpId::kQuantizedFusedMatMul) ||
                         IsPointwiseConv(layer.attributes(), layer.input_shape(kLayerWeights));
-  return is_dense ? Int8GemmTiles::ForDenseFloats(layer.isa(), depth)
+  return is_dense ? Int8GemmTiles::ForDenseFloats(layer.isa(), k_size)
                   : Int8GemmTiles::ForFloats(layer.isa());
 }
 

@@ -16,7 +16,8 @@ namespace troupe::simd {
 // A constant matrix of 8-bit weights that is not empty, with a scale and a zero point for each
 // column.
 struct Int8Weights {
-  // The zero points are the operand after `scale`.
+  // Reads the weights from `operand`, their scales from `scale`, and their zero points from the
+  // operand after that.
   static Int8Weights Of(const NodeView& node, int operand, QuantizedOperand scale);
 
   // What to add to a packed int8 to get the weight minus its zero point.

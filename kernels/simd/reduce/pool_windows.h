@@ -42,7 +42,7 @@ class PoolSpans {
 
   int64_t channels() const { return geometry_.channels; }
 
-  // On the threads of `context`.
+  // Calls `visit(span)` for all spans, on the threads of `context`.
   template <class Visit>
   void ForEach(KernelContext& context, const Visit& visit) const {
     const auto visit_rows = [&](Range rows, Range parts, std::byte* scratch) {

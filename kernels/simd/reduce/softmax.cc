@@ -58,7 +58,7 @@ struct DownColumns {
 // hides that latency.
 constexpr int64_t kLineGroup = 4;
 
-// Normalises `count` walks, at most kLineGroup, that start `spacing` apart.
+// Normalises `count` lines (or vectors of lines), at most kLineGroup, that start `spacing` apart.
 template <bool logarithm, class Walk>
 HWY_INLINE void Normalize(const Walk walk, int64_t count, int64_t spacing, const float* x,
                           float* y) {

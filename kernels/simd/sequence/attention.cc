@@ -97,7 +97,8 @@ class BoundAttention final : public BoundKernel {
                   0.25 * static_cast<double>(shape.keys)) {
     if (query_ns_ * static_cast<double>(shape.queries) < kLongHeadNs) return;
     if (shape.queries <= 2 * kBlockQueries || shape.heads >= WorkGrid::kEnoughItems) {
-      query_grain_ = shape.queries;
+      // Packing is repeated only as often as it takes to notice a deadline.
+      query_grain_ = band_queries_ = EvenPiece(shape.queries, 24 * kBlockQueries, kBlockQueries);
     } else if (shape.heads > 0) {
       query_grain_ = kBlockQueries;
       packed_heads_ = EvenPiece(shape.heads, std::max<int64_t>(kMaxPackedFloats / head_floats_, 1));
@@ -150,7 +151,7 @@ class BoundAttention final : public BoundKernel {
         }
       }
     };
-    WorkGrid(shape_.queries, heads.size(), query_grain_, WorkGrid::kOneBand)
+    WorkGrid(shape_.queries, heads.size(), query_grain_, band_queries_)
         .ParallelFor(
             context,
             query_ns_ * static_cast<double>(heads.size() * (shape_.queries + kQueriesToPack)),
@@ -207,10 +208,11 @@ class BoundAttention final : public BoundKernel {
   AttentionShape shape_;
   Gemm by_keys_;
   Gemm by_values_;
-  int64_t score_stride_;  // Whole vectors.
+  int64_t score_stride_;  // The floats in a row of scores, padded to whole vectors.
   int64_t head_floats_;   // The packed keys and values of one head.
   double query_ns_;
   int64_t query_grain_ = 8;
+  int64_t band_queries_ = WorkGrid::kOneBand;
   int64_t packed_heads_ = 0;  // How many long heads are packed at a time.
 };
 

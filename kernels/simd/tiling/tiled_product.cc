@@ -17,7 +17,9 @@ TiledProduct::TiledProduct(const ProductTraits& traits, int64_t images, const Wi
       is_dense_(std::ranges::all_of(window, MapsOneToOne)),
       blocks_(images, window, traits.max_block_rows),
       patch_(window, blocks_, traits.always_copies && !is_dense_),
-      grid_(blocks_.pixels(), traits.groups * traits.panels, traits.tile_rows, BandRows()) {
+      column_panels_(traits.groups > 1 && patch_.is_copy() ? traits.groups * traits.panels : 1),
+      grid_(blocks_.pixels(), traits.groups * traits.panels / column_panels_, traits.tile_rows,
+            BandRows()) {
   // With fewer rows than this, the time goes to reading the weights.
   constexpr int64_t kFewRows = 4;
   constexpr double kTinyNs = 2000;
@@ -39,11 +41,14 @@ int64_t TiledProduct::BandRows() const {
   const auto k = static_cast<double>(traits_.k);
   const auto n = static_cast<double>(traits_.n);
   const double channels = k / static_cast<double>(window[0].size * window[1].size * window[2].size);
-  if (static_cast<double>(blocks_.pixels()) * (channels + n) < k * n) return WorkGrid::kOneBand;
+  const bool has_few_rows = static_cast<double>(blocks_.pixels()) * (channels + n) < k * n;
+  // Two or three panels do not divide evenly, so threads would read the same weights anyway.
+  if (has_few_rows && (traits_.panels >= 4 || blocks_.pixels() <= kRowGrain))
+    return WorkGrid::kOneBand;
   // Weights that overflow the second-level cache are fetched again for each band, so the band must
   // have enough rows to pay for that.
-  constexpr int64_t kCachedBytes = 512 * 1024;
-  return traits_.packed_bytes < kCachedBytes ? kRowGrain : 4 * kRowGrain;
+  constexpr int64_t kCachedBytes = 768 * 1024;
+  return traits_.packed_bytes < kCachedBytes ? traits_.tile_rows : 4 * kRowGrain;
 }
 
 void TiledProduct::ForEachWindowBlock(Range rows,

@@ -72,7 +72,8 @@ class TiledProduct {
       alignas(64) std::byte scratch[kTinyScratchBytes];
       return multiply(prepare_dense({0, blocks_.pixels()}, scratch), 0, {0, traits_.panels});
     }
-    const auto compute = [&](Range rows, Range panels, std::byte* scratch) {
+    const auto compute = [&](Range rows, Range columns, std::byte* scratch) {
+      const Range panels = {columns.begin * column_panels_, columns.end * column_panels_};
       const auto multiply_groups = [&](const auto& prepared) {
         int64_t group = panels.begin < traits_.panels ? 0 : panels.begin / traits_.panels;
         for (; group * traits_.panels < panels.end; ++group) {
@@ -111,7 +112,10 @@ class TiledProduct {
   bool is_dense_;
   PixelBlocks blocks_;
   WindowPatch patch_;
-  WorkGrid grid_;  // Its columns are the panels of all groups.
+  // The panels in a column of the grid, counted through all groups. It is normally one. A patch has
+  // the channels of all groups, though, so copying it for just one of them would not pay.
+  int64_t column_panels_;
+  WorkGrid grid_;
   double total_ns_;
   // A few dense rows by a small matrix, as in each step of a recurrent layer. That is never worth
   // sharing, and is so quick that going through ParallelFor would add noticeably to it.

@@ -128,8 +128,8 @@ TEST_CASE("SIMD 3x3 convolutions, by Winograd's algorithm where it pays") {
 TEST_CASE("SIMD 3x3 convolutions whose Winograd phases are separate loops") {
   const ExpectKernels kernels({"winograd"});
   Random random(1);
-  // The second has large weights, and more tiles than one block takes.
-  for (const auto& [size, channels] : {std::pair(17, 20), std::pair(33, 131)}) {
+  // The first is one block of tiles, and the second two of different sizes.
+  for (const auto& [size, channels] : {std::pair(14, 40), std::pair(26, 131)}) {
     CheckKernels(
         "Conv", {random.Floats({1, size, size + 1, channels}), random.Floats({70, 3, 3, channels})},
         {{"padding", "same"}}, 3 * kSumTolerance, Operands(1));

@@ -66,7 +66,7 @@ TEST_CASE("Products and convolutions have enough items") {
   });
   CheckItems("pointwise", 64, ConvOf(7, 128, {512, 1, 1, 128}));
   CheckItems("strided 3x3", 100, ConvOf(28, 32, {256, 3, 3, 32}, 2));
-  CheckItems("grouped", 64, ConvOf(7, 256, {256, 3, 3, 16}));
+  CheckItems("grouped", 64, ConvOf(7, 256, {256, 1, 1, 16}));
   CheckItems("Winograd, many tiles", 24, ConvOf(56, 64, {64, 3, 3, 64}));
   CheckItems("Winograd, few tiles", 128, ConvOf(28, 128, {128, 3, 3, 128}), 64);
   CheckItems("depthwise", 64, ConvOf(7, 960, {960, 3, 3, 1}));
