@@ -35,14 +35,14 @@ class BoundReference final : public BoundKernel {
 
 class BoundCustom final : public BoundKernel {
  public:
-  explicit BoundCustom(const CustomOp& op) : op_(op) {}
+  explicit BoundCustom(const CustomDef& op) : op_(op) {}
 
   std::string_view name() const override { return "custom"; }
 
-  absl::Status Run(KernelContext& context) const override { return op_.run(context); }
+  absl::Status Run(KernelContext& context) const override { return op_.Run(context); }
 
  private:
-  const CustomOp& op_;
+  const CustomDef& op_;
 };
 
 bool HasHalves(const NodeView& node) {
@@ -74,7 +74,7 @@ absl::StatusOr<std::unique_ptr<BoundKernel>> BindKernel(const Kernel& kernel,
 absl::StatusOr<std::unique_ptr<BoundKernel>> BindReferenceKernel(const NodeView& node) {
   if (const auto& custom = node.node().custom) {
     TROUPE_ASSIGN_OR_RETURN(const CustomOp::Inferred inferred, custom->Infer(node));
-    auto bound = std::make_unique<BoundCustom>(custom->op);
+    auto bound = std::make_unique<BoundCustom>(*custom);
     bound->scratch_bytes = inferred.scratch_bytes;
     return bound;
   }

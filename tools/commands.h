@@ -11,6 +11,9 @@
 
 namespace troupe::tools {
 
+// For `inspect --after`: the graph as it was read, before any pass.
+inline constexpr char kBeforeAllPasses[] = "import";
+
 struct Arguments {
   std::string model;
   LoadOptions load;
@@ -33,6 +36,8 @@ struct Arguments {
 
   // For inspect.
   bool dot = false;
+  bool list_passes = false;
+  std::string after_pass;  // Empty unless the graph is to be shown after a pass.
 
   // For convert.
   std::string converted;

@@ -6,9 +6,12 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "executor/interpreter/evaluate.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/importer.h"
 #include "graph/ir/ir.h"
+#include "graph/ir/print.h"
+#include "graph/passes/passes.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 
@@ -81,16 +84,43 @@ std::string ToDot(const GraphIr& graph) {
   return dot + "}\n";
 }
 
+absl::Status ListPasses(GraphIr graph) {
+  const auto print = [&](std::string_view name) {
+    PrintLine(Cat(absl::StrFormat("%6d  ", graph.nodes.size()), name));
+  };
+  PrintLine(" nodes  after");
+  print(kBeforeAllPasses);
+  const std::vector<std::string_view> names = PassNames();
+  for (size_t index = 0; index < names.size(); ++index) {
+    TROUPE_RETURN_IF_ERROR(
+        Annotate(RunPass(index, graph, EvaluateConstants).status(), names[index]));
+    print(names[index]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ShowGraph(GraphIr graph, const Arguments& arguments) {
+  if (!arguments.after_pass.empty() && arguments.after_pass != kBeforeAllPasses)
+    TROUPE_RETURN_IF_ERROR(RunPassesThrough(arguments.after_pass, graph, EvaluateConstants));
+  if (arguments.dot) {
+    std::fputs(ToDot(graph).c_str(), stdout);
+  } else {
+    for (const std::string& line : PrintGraph(graph)) PrintLine(line);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status InspectCommand(const Arguments& arguments) {
   ModelSummary summary;
   const absl::StatusOr<Graph> graph = Import(arguments.model, arguments.load, summary);
-  if (arguments.dot) {
-    if (graph.ok()) std::fputs(ToDot(GraphAccess::Ir(*graph)).c_str(), stdout);
-  } else if (!summary.format.empty()) {
-    PrintContents(summary, graph);
+  if (arguments.list_passes || arguments.dot || !arguments.after_pass.empty()) {
+    TROUPE_RETURN_IF_ERROR(graph.status());
+    const GraphIr& ir = GraphAccess::Ir(*graph);
+    return arguments.list_passes ? ListPasses(ir) : ShowGraph(ir, arguments);
   }
+  if (!summary.format.empty()) PrintContents(summary, graph);
   return graph.status();
 }
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <cstdio>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
+#include "graph/passes/passes.h"
 #include "tools/commands.h"
 #include "tools/output.h"
 
@@ -140,6 +142,23 @@ CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
   return bench;
 }
 
+std::string CheckPassName(const std::string& name) {
+  const bool exists = name == kBeforeAllPasses || std::ranges::count(PassNames(), name) > 0;
+  return exists ? "" : Cat("there is no pass '", name, "'; --passes lists them");
+}
+
+void AddInspect(CLI::App& app, Arguments& arguments) {
+  CLI::App& inspect =
+      AddCommand(app, "inspect", "List a model's inputs, outputs and operators", arguments);
+  inspect.add_flag("--dot", arguments.dot, "Print the graph for Graphviz instead");
+  inspect.add_option("--after", arguments.after_pass, "Print the graph as it is after this pass")
+      ->option_text("PASS")
+      ->check(CheckPassName);
+  inspect
+      .add_flag("--passes", arguments.list_passes, "List the passes, and the nodes left by each")
+      ->excludes("--dot", "--after");
+}
+
 ExitStatus Main(int argc, char** argv) {
   Arguments arguments;
   CLI::App app("Runs, times, inspects and converts models.", "troupe");
@@ -147,8 +166,7 @@ ExitStatus Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   const CLI::App& run = AddRun(app, arguments);
   const CLI::App& bench = AddBench(app, arguments);
-  AddCommand(app, "inspect", "List a model's inputs, outputs and operators", arguments)
-      .add_flag("--dot", arguments.dot, "Print the graph for Graphviz instead");
+  AddInspect(app, arguments);
   CLI::App& convert = AddCommand(app, "convert", "Save a model as a .troupe file", arguments);
   convert.add_option("OUT", arguments.converted, "The .troupe file to write")
       ->option_text(" ")

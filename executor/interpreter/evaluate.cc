@@ -28,8 +28,8 @@ struct alignas(64) CacheLine {
 std::vector<CacheLine> MakeScratch(size_t bytes) { return std::vector<CacheLine>(bytes / 64 + 1); }
 
 absl::Status EvaluateStage(const NodeView& node, absl::Span<OpData* const> inputs,
-                           absl::Span<OpData> outputs, const Limits& limits) {
-  SerialContext context(node.node(), inputs, outputs, nullptr, limits);
+                           absl::Span<OpData> outputs, const Limits& limits, uint64_t seed) {
+  SerialContext context(node.node(), inputs, outputs, nullptr, limits, seed);
   TROUPE_RETURN_IF_ERROR(node.node().stage->function->Invoke(context));
   TROUPE_RETURN_IF_ERROR(context.AwaitResults());
   for (int i = 0; i < node.num_outputs(); ++i) {
@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<Kernel>> FastKernel(const NodeView& node) {
 // On the reference kernel if `fast` is null.
 absl::Status EvaluateOp(const LateNode& actual, const Kernel* fast,
                         absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
-                        const Limits& limits) {
+                        const Limits& limits, uint64_t seed) {
   const NodeView node = actual.view();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = actual.BlankOutput(i);
   if (node.node().op->view) {
@@ -76,7 +76,7 @@ absl::Status EvaluateOp(const LateNode& actual, const Kernel* fast,
   TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel,
                           fast != nullptr ? BindKernel(*fast, node) : BindReferenceKernel(node));
   std::vector<CacheLine> scratch = MakeScratch(kernel->scratch_bytes);
-  SerialContext context(node.node(), inputs, outputs, scratch[0].bytes, limits);
+  SerialContext context(node.node(), inputs, outputs, scratch[0].bytes, limits, seed);
   return kernel->Run(context);
 }
 
@@ -145,15 +145,17 @@ absl::Status SerialContext::AwaitResults() {
 
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
-                                                 const Limits& limits, const Kernel* fast) {
+                                                 const Limits& limits, const Kernel* fast,
+                                                 uint64_t seed) {
   std::vector<OpData> outputs(node.num_outputs());
   absl::Status status;
   if (node.node().stage) {
-    status = Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits); });
+    status =
+        Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits, seed); });
   } else {
     TROUPE_ASSIGN_OR_RETURN(const LateNode actual, LateNode::Infer(node, inputs, limits));
-    status =
-        Guarded([&] { return EvaluateOp(actual, fast, inputs, absl::MakeSpan(outputs), limits); });
+    status = Guarded(
+        [&] { return EvaluateOp(actual, fast, inputs, absl::MakeSpan(outputs), limits, seed); });
   }
   if (!status.ok()) return Annotate(status, node.node().Describe());
   return outputs;
@@ -161,10 +163,10 @@ absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
 
 absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits) {
   std::vector<OpData> operands(node.num_inputs());
-  std::vector<OpData*> slots;
+  std::vector<OpData*> inputs;
   size_t bytes = 0;
   for (int i = 0; i < node.num_inputs(); ++i) {
-    slots.push_back(&operands[i]);
+    inputs.push_back(&operands[i]);
     if (!node.has_input(i)) continue;
     operands[i] = *node.constant(i);
     bytes += node.constant(i)->size_bytes();
@@ -176,7 +178,7 @@ absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, cons
     TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));
   }
   TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
-                          EvaluateNode(node, slots, limits, fast.get()));
+                          EvaluateNode(node, inputs, limits, fast.get()));
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   for (OpData& output : outputs) tensors.push_back(std::move(output.tensor()));

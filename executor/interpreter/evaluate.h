@@ -20,12 +20,13 @@ absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shap
 class SerialContext : public internal::Call {
  public:
   SerialContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
-                std::byte* scratch = nullptr, const Limits& limits = {})
-      : Call(inputs, outputs, scratch), node_(node), limits_(limits) {}
+                std::byte* scratch = nullptr, const Limits& limits = {}, uint64_t seed = 0)
+      : Call(inputs, outputs, scratch), node_(node), limits_(limits), seed_(seed) {}
   virtual ~SerialContext() = default;
 
   bool stopped() const override { return false; }
   absl::Time deadline() const override { return absl::InfiniteFuture(); }
+  uint64_t random_seed() const override { return seed_; }
   const Attributes& attributes() const override { return node_.attributes; }
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override;
   absl::Status AllocateOutput(int index, Shape shape) override;
@@ -43,6 +44,7 @@ class SerialContext : public internal::Call {
 
   const Node& node_;
   const Limits limits_;
+  const uint64_t seed_;
   std::shared_ptr<Awaited> awaited_;
 };
 
@@ -50,8 +52,8 @@ class SerialContext : public internal::Call {
 // elements. Errors name the node.
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
-                                                 const Limits& limits,
-                                                 const Kernel* fast = nullptr);
+                                                 const Limits& limits, const Kernel* fast = nullptr,
+                                                 uint64_t seed = 0);
 
 // An Evaluator for the passes.
 absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits);

@@ -11,6 +11,7 @@
 #include "executor/subgraphs/control_flow.h"
 #include "executor/subgraphs/map_items.h"
 #include "graph/base/guarded.h"
+#include "graph/base/random_seed.h"
 #include "graph/base/status.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ir/file_constants.h"
@@ -23,10 +24,12 @@ namespace {
 // count references, so views share bytes and the caller's are never freed.
 class Environment {
  public:
-  Environment(const GraphIr& graph, const Limits& limits, const Interpreter::Inspector& inspect)
+  Environment(const GraphIr& graph, const Limits& limits, const Interpreter::Inspector& inspect,
+              uint64_t seed)
       : graph_(graph),
         limits_(limits),
         inspect_(inspect),
+        seed_(seed),
         values_(graph.values.size()),
         uses_left_(CountUses(graph)) {
     for (size_t id = 0; id < values_.size(); ++id) {
@@ -58,7 +61,8 @@ class Environment {
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             node.HasSubgraphs()
                                 ? RunSubgraphs(node, inputs)
-                                : EvaluateNode(NodeView::In(graph_.values, node), inputs, limits_));
+                                : EvaluateNode(NodeView::In(graph_.values, node), inputs, limits_,
+                                               /*fast=*/nullptr, NextSeed()));
     for (const ValueId id : node.inputs) {
       if (id != kNoValue && --uses_left_[id] == 0) values_[id].Reset();
     }
@@ -69,6 +73,9 @@ class Environment {
     }
     return absl::OkStatus();
   }
+
+  // Each firing and each run of a subgraph gets its own. Their order is the same in every run.
+  uint64_t NextSeed() { return RandomBits(seed_, seeds_drawn_++); }
 
   OpData* Find(ValueId id) {
     const Lent* const lent = values_[id].Get<Lent>();
@@ -123,7 +130,7 @@ class Environment {
     TROUPE_RETURN_IF_ERROR(CheckInputs(subgraph.inputs(), arguments));
     TROUPE_ASSIGN_OR_RETURN(
         std::vector<OpData> given,
-        Environment(GraphAccess::Ir(subgraph), limits_, inspect_).Run(arguments));
+        Environment(GraphAccess::Ir(subgraph), limits_, inspect_, NextSeed()).Run(arguments));
     std::move(given.begin(), given.end(), results.begin());
     return absl::OkStatus();
   }
@@ -131,6 +138,8 @@ class Environment {
   const GraphIr& graph_;
   const Limits& limits_;
   const Interpreter::Inspector& inspect_;
+  const uint64_t seed_;
+  uint64_t seeds_drawn_ = 0;
   std::vector<OpData> values_;
   std::vector<int> uses_left_;
 };
@@ -145,7 +154,8 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
     TROUPE_ASSIGN_OR_RETURN(const Graph resident, WithResidentConstants(graph_));
     const GraphIr& ir = GraphAccess::Ir(resident);
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
-                            Environment(ir, ir.limits, inspect).Run(absl::MakeSpan(arranged)));
+                            Environment(ir, ir.limits, inspect, seed_ ? *seed_ : FreshSeed())
+                                .Run(absl::MakeSpan(arranged)));
     // An output may be a view of an input or of a constant.
     for (OpData& output : outputs) {
       if (const Tensor* tensor = output.Get<Tensor>()) {

@@ -14,6 +14,7 @@ namespace {
 
 int64_t BytesOf(const Tensor& tensor) {
   auto bytes = static_cast<int64_t>(tensor.size_bytes());
+  if (tensor.dtype() != DType::kString) return bytes;
   for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
   return bytes;
 }

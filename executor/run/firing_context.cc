@@ -18,7 +18,10 @@ void FiringContext::ParallelFor(int64_t count, double item_ns,
                                 absl::FunctionRef<void(int64_t, int64_t)> body) {
   const auto guarded = [this, body](int64_t begin, int64_t end) {
     try {
+      internal::ElementTypeCheck check;
       body(begin, end);
+      if (const absl::Status status = check.MistakeOr(absl::OkStatus()); !status.ok())
+        firing_.step.actor->Fail(firing_, status);
     } catch (...) {
       firing_.step.actor->Fail(firing_, CurrentExceptionAsStatus());
     }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "executor/run/op_actor.h"
+#include "graph/base/random_seed.h"
 #include "troupe/stage.h"
 
 namespace troupe {
@@ -17,6 +18,7 @@ class FiringContext : public internal::Call {
 
   bool stopped() const final { return firing_.job->stopped(); }
   absl::Time deadline() const final { return firing_.context.request().deadline(); }
+  uint64_t random_seed() const final { return FreshSeed(); }
   const Attributes& attributes() const final { return firing_.step.actor->node().attributes; }
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) final;
   void ParallelFor(int64_t count, double item_ns,

@@ -5,7 +5,6 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/size_limits.h"
-#include "graph/base/tensor_access.h"
 
 namespace troupe {
 namespace {
@@ -14,7 +13,7 @@ namespace {
 constexpr size_t kLoopControls = 2;
 
 absl::StatusOr<bool> IsTrue(const Tensor& condition) {
-  if (condition.values<bool>().size() != 1)
+  if (condition.dtype() != DType::kBool || condition.size() != 1)
     return Invalid("the condition must be one bool, not ", condition.type());
   return *condition.data<uint8_t>() != 0;
 }
@@ -25,10 +24,17 @@ ControlFlow::ControlFlow(const Node& node, const Limits& limits)
     : node_(node),
       limits_(limits),
       body_(node.Is(OpId::kLoop) ? &attr::kBody.Of(node).get() : nullptr),
-      num_carried_(node.Is(OpId::kLoop) ? attr::kCarried.Of(node) : 0) {}
+      num_carried_(node.Is(OpId::kLoop) ? attr::kCarried.Of(node) : 0) {
+  if (node.Is(OpId::kForEachCall)) calls_.emplace(node);
+}
 
 absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
   operands_ = operands;
+  if (calls_) {
+    calls_->Begin(operands);
+    results_.resize(node_.outputs.size());
+    return MoveToNextCall();
+  }
   if (body_ == nullptr) {
     next_ = attr::kCallee;
     if (node_.Is(OpId::kIf)) {
@@ -59,6 +65,10 @@ absl::Status ControlFlow::Begin(absl::Span<OpData* const> operands) {
 
 absl::Status ControlFlow::Accept() {
   next_.reset();
+  if (calls_) {
+    calls_->Accept(results());
+    return calls_->done() ? absl::OkStatus() : MoveToNextCall();
+  }
   if (body_ == nullptr) return absl::OkStatus();
   ++iteration_;
   for (size_t scan = 0; scan < scanned_.size(); ++scan) {
@@ -88,18 +98,22 @@ absl::Status ControlFlow::Iterate() {
   return absl::OkStatus();
 }
 
+absl::Status ControlFlow::MoveToNextCall() {
+  next_ = attr::kBody;
+  return calls_->TakeArguments(arguments_);
+}
+
 absl::Status ControlFlow::End(absl::Span<OpData> outputs, AllocateTensor allocate) {
+  if (calls_) {
+    TROUPE_RETURN_IF_ERROR(calls_->End(outputs, allocate));
+    Clear();
+    return absl::OkStatus();
+  }
   const size_t first = body_ != nullptr ? 1 : 0;
   const size_t passed_on = outputs.size() - scanned_.size();
   for (size_t i = 0; i < passed_on; ++i) {
-    // After no iteration it is the operand itself, whose bytes are only lent.
-    const Tensor& result = results_[first + i].tensor();
-    Tensor owned = result;
-    if (!result.is_owned()) {
-      TROUPE_ASSIGN_OR_RETURN(owned, allocate(result.dtype(), result.shape()));
-      CopyElements(result, owned);
-    }
-    outputs[i] = std::move(owned);
+    // After a loop of no iterations, the result is the operand itself, which is only borrowed.
+    TROUPE_ASSIGN_OR_RETURN(outputs[i], Owned(results_[first + i].tensor(), allocate));
   }
   for (size_t scan = 0; scan < scanned_.size(); ++scan) {
     const TensorType& declared = body_->outputs()[1 + num_carried_ + scan].type;
@@ -114,6 +128,7 @@ void ControlFlow::Clear() {
   arguments_.clear();
   results_.clear();
   scanned_.clear();
+  if (calls_) calls_->Clear();
 }
 
 }  // namespace troupe

@@ -6,14 +6,16 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "executor/subgraphs/call_loop.h"
 #include "executor/subgraphs/subgraph_values.h"
 #include "graph/ir/ir.h"
 #include "troupe/op_data.h"
 
 namespace troupe {
 
-// One firing of Call, If or Loop, as the runs of subgraphs that it takes. Whoever runs them calls
-// Begin, then Accept after each run for as long as there is a next one, and then End.
+// The state of one firing of Call, If, Loop or ForEachCall, which says which subgraph runs next and
+// on what. The caller runs the subgraphs: it calls Begin, then runs next() and calls Accept for as
+// long as there is a next one, and then calls End. Actors and the interpreter both drive it so.
 class ControlFlow {
  public:
   ControlFlow(const Node& node, const Limits& limits);
@@ -23,7 +25,7 @@ class ControlFlow {
 
   // The attribute whose graph runs next; nothing once the last has run.
   const std::optional<GraphKey>& next() const { return next_; }
-  // For that run, which may move them out, and where it puts its outputs.
+  // The next run's arguments, which it may move from, and the place for its outputs.
   absl::Span<OpData> arguments() { return absl::MakeSpan(arguments_); }
   absl::Span<OpData> results() { return absl::MakeSpan(results_); }
   absl::Status Accept();
@@ -35,6 +37,7 @@ class ControlFlow {
  private:
   // Decides on another iteration. The condition and the carried values are in `results_`.
   absl::Status Iterate();
+  absl::Status MoveToNextCall();
 
   const Node& node_;
   const Limits& limits_;
@@ -48,6 +51,7 @@ class ControlFlow {
   int64_t iteration_ = 0;
   int64_t max_trips_ = 0;
   std::vector<std::vector<Tensor>> scanned_;
+  std::optional<CallLoop> calls_;  // Set only for a ForEachCall.
 };
 
 }  // namespace troupe

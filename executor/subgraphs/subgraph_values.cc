@@ -15,6 +15,13 @@ OpData Lend(OpData& operand) {
   return Lent{&operand};
 }
 
+absl::StatusOr<Tensor> Owned(const Tensor& result, AllocateTensor allocate) {
+  if (result.is_owned()) return result;
+  TROUPE_ASSIGN_OR_RETURN(Tensor copy, allocate(result.dtype(), result.shape()));
+  CopyElements(result, copy);
+  return copy;
+}
+
 absl::StatusOr<Tensor> StackRows(absl::Span<const Tensor> rows, const TensorType& row_type,
                                  AllocateTensor allocate) {
   const TensorType type = rows.empty() ? row_type : rows.front().type();

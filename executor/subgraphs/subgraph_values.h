@@ -17,6 +17,9 @@ using AllocateTensor = absl::FunctionRef<absl::StatusOr<Tensor>(DType, Shape)>;
 // An argument that refers to `operand`, which must outlast the subgraph's run.
 OpData Lend(OpData& operand);
 
+// A subgraph's result as a tensor that may outlive the operands. A borrowed one is copied.
+absl::StatusOr<Tensor> Owned(const Tensor& result, AllocateTensor allocate);
+
 // Requires rows of one shape. If there are none, it is that of `row_type`, with 0 where unknown.
 absl::StatusOr<Tensor> StackRows(absl::Span<const Tensor> rows, const TensorType& row_type,
                                  AllocateTensor allocate);

@@ -8,6 +8,7 @@
 #include "graph/base/status.h"
 #include "graph/ir/infer.h"
 #include "graph/ir/topological_sort.h"
+#include "graph/ir/use_counts.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {
@@ -98,6 +99,9 @@ absl::Status Draft::SetConstant(ValueId id, Tensor tensor) {
 }
 
 absl::StatusOr<Draft::Ids> Draft::AddExactOp(Node node) {
+  // This must come before the defaults are filled in, which would give the node a seed.
+  if (node.Is(OpId::kRandom) && node.attributes.Find(attr::kSeed.name) == nullptr)
+    node.op = &DefOf(OpId::kNoise);
   TROUPE_RETURN_IF_ERROR(Count(node));
   TROUPE_RETURN_IF_ERROR(CompleteAttributes(node));
   if (node.outputs.empty()) {
@@ -263,7 +267,7 @@ absl::Status Draft::InferDeclared() {
 }
 
 absl::Status Draft::CheckReaders() const {
-  std::vector<int> readers(graph_.values.size());
+  const std::vector<int> readers = CountUses(graph_);
   std::vector<bool> may_be_missing(graph_.values.size());
   for (const GraphInput& input : graph_.inputs) {
     may_be_missing[input.value] = input.may_be_missing();
@@ -271,12 +275,6 @@ absl::Status Draft::CheckReaders() const {
   for (const GraphOutput& output : graph_.outputs) {
     if (may_be_missing[output.value])
       return Invalid("output '", output.name, "' is an input that may be left out");
-    ++readers[output.value];
-  }
-  for (const Node& node : graph_.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) ++readers[id];
-    }
   }
   for (const Node& node : graph_.nodes) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {

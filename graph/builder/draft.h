@@ -105,7 +105,6 @@ class Draft {
 
   bool IsNamedByInput(const Dim& dim) const;
   bool IsShapedByStage(ValueId id) const;
-  bool MayBeMissing(ValueId id) const;
 
   absl::Status CheckSources() const;
   absl::Status InferDeclared();

@@ -61,7 +61,7 @@ absl::StatusOr<Draft::Ids> Draft::Call(const Graph& callee, const Ids& arguments
   if (options.batching) return CallBatched(callee, arguments, passed, call, *options.batching);
   if (PaysAsSubgraph(callee, graph_.limits) &&
       std::ranges::any_of(arguments, [&](ValueId id) { return IsShapedByStage(id); }) &&
-      std::ranges::none_of(arguments, [&](ValueId id) { return MayBeMissing(id); })) {
+      std::ranges::none_of(arguments, [&](ValueId id) { return graph_.MayBeMissing(id); })) {
     return CallAsSubgraph(ir, passed, call);
   }
   return Inline(ir, passed, call);
@@ -120,11 +120,6 @@ bool Draft::IsShapedByStage(ValueId id) const {
   const auto is_known = [&](const Dim& dim) { return dim.is_constant() || IsNamedByInput(dim); };
   const std::optional<Dims>& dims = value(id).type.dims;
   return !dims || !std::ranges::all_of(*dims, is_known);
-}
-
-bool Draft::MayBeMissing(ValueId id) const {
-  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
-  return input != graph_.inputs.end() && input->may_be_missing();
 }
 
 absl::StatusOr<Draft::Ids> Draft::Inline(const GraphIr& callee, const Ids& passed,

@@ -94,6 +94,13 @@ bool Node::HasSubgraphs() const {
   return found;
 }
 
+bool Node::AnySubgraphHas(bool (*test)(const Node&)) const {
+  bool found = false;
+  ForEachSubgraph(*this,
+                  [&](const GraphIr& inner) { found |= std::ranges::any_of(inner.nodes, test); });
+  return found;
+}
+
 bool Node::OnlyMovesData() const { return op != nullptr && op->moves_data; }
 
 int Node::Nesting() const {
@@ -106,6 +113,11 @@ int64_t Node::TotalNodes() const {
   int64_t total = 1;
   ForEachSubgraph(*this, [&](const GraphIr& inner) { total += inner.total_nodes; });
   return total;
+}
+
+bool GraphIr::MayBeMissing(ValueId id) const {
+  const auto input = std::ranges::find(inputs, id, &GraphInput::value);
+  return input != inputs.end() && input->may_be_missing();
 }
 
 ValueId GraphIr::AddValue(ValueInfo value) {

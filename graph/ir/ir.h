@@ -68,6 +68,8 @@ struct Node {
   // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
   bool HasEffects() const;
   bool HasSubgraphs() const;
+  // Whether `test` holds for any node that is directly inside one of its subgraphs.
+  bool AnySubgraphHas(bool (*test)(const Node&)) const;
   // Whether every element that it gives is a copy of an element of an operand.
   bool OnlyMovesData() const;
   // How deep its subgraphs go, and its number of nodes with theirs.
@@ -105,6 +107,8 @@ struct GraphOutput {
 // Every value is an input, a constant or the output of one node. Nodes are in dependency order.
 struct GraphIr {
   ValueId AddValue(ValueInfo value);
+  // Whether the value is an input that a run may leave out, with no fallback in its place.
+  bool MayBeMissing(ValueId id) const;
 
   std::vector<ValueInfo> values;
   std::vector<Node> nodes;

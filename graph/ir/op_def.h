@@ -134,6 +134,9 @@ struct OpDef {
   bool has_window = false;
   // It multiplies operands 0 and 1 as MatMul does, and so has MatMul's `transpose_b`.
   bool matrix_product = false;
+  // It draws from Context::random_seed, so its results differ from one firing to the next. Such a
+  // node is never folded, merged with another or shared by the calls of a batch.
+  bool random = false;
   // Made by passes only; the builder does not know it.
   bool fused = false;
 

@@ -35,13 +35,13 @@
   X(Transpose) X(Concat) X(Split) X(DepthToSpace) X(SpaceToDepth) X(ReverseSequence) X(Slice)      \
   X(Pad) X(Expand) X(Tile) X(Range) X(Gather) X(GatherElements) X(GatherND) X(ScatterElements)     \
   X(ScatterND) X(OneHot) X(Trilu) X(TopK) X(NonZero) X(Unique) X(NonMaxSuppression) X(Resize)      \
-  X(Random)                                                                                        \
+  X(Random) X(Noise)                                                                               \
   /* With subgraphs */                                                                             \
   X(Call) X(If) X(Loop) X(Map) X(Batch)                                                            \
   /* Made only by passes */                                                                        \
-  X(FusedConv) X(FusedMatMul) X(SeparableConv) X(Attention) X(Lookup) X(QuantizedReduceMean)       \
+  X(FusedConv) X(FusedMatMul) X(SeparableConv) X(Attention) X(Lookup) X(QuantizedReduceMean)         \
   X(QuantizedFusedConv) X(QuantizedFusedMatMul) X(QuantizedAdd) X(QuantizedSub) X(QuantizedMul)    \
-  X(QuantizedAveragePool) X(QuantizedSoftmax) X(QuantizedLstm) X(QuantizedRnn)
+  X(QuantizedAveragePool) X(QuantizedSoftmax) X(QuantizedLstm) X(QuantizedRnn) X(ForEachCall)
 // clang-format on
 
 namespace troupe {

@@ -36,7 +36,15 @@ absl::StatusOr<CustomOp::Inferred> CustomDef::Infer(const NodeView& node) const 
   for (int i = 0; i < node.num_inputs(); ++i) {
     if (node.has_input(i)) operands[i] = {node.input(i), node.constant(i)};
   }
-  return Guarded([&] { return op.infer(node.attributes(), operands); });
+  internal::ElementTypeCheck check;
+  auto inferred = Guarded([&] { return op.infer(node.attributes(), operands); });
+  TROUPE_RETURN_IF_ERROR(check.MistakeOr(inferred.status()));
+  return inferred;
+}
+
+absl::Status CustomDef::Run(KernelContext& context) const {
+  internal::ElementTypeCheck check;
+  return check.MistakeOr(op.run(context));
 }
 
 std::string RegisteredName(std::string name) {

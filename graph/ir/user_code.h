@@ -37,6 +37,7 @@ struct CustomDef {
   CustomDef(const CustomDef&) = delete;  // `def` points into `name`.
 
   absl::StatusOr<CustomOp::Inferred> Infer(const NodeView& node) const;
+  absl::Status Run(KernelContext& context) const;
 
   std::string name;
   CustomOp op;

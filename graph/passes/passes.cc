@@ -1,47 +1,73 @@
 #include "graph/passes/passes.h"
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "graph/base/status.h"
 
 namespace troupe {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  absl::Status (*apply)(Editor&, Evaluator);
+};
+
+template <absl::Status (*apply)(Editor&)>
+absl::Status WithoutEvaluator(Editor& editor, Evaluator) {
+  return apply(editor);
+}
+
+constexpr Pass kPasses[] = {
+    {"widen-halves", WithoutEvaluator<WidenHalves>},
+    {"fold-constants", FoldConstants},
+    {"simplify", WithoutEvaluator<Simplify>},
+    {kScaleIntegerProductsPass, WithoutEvaluator<ScaleIntegerProducts>},
+    {"simplify-arithmetic", WithoutEvaluator<SimplifyArithmetic>},
+    {"recognize-norms", WithoutEvaluator<RecognizeNorms>},
+    {"recognize-activations", WithoutEvaluator<RecognizeActivations>},
+    {"cancel-transposes", WithoutEvaluator<CancelTransposes>},
+    {"sink-transposes", WithoutEvaluator<SinkTransposes>},
+    {"move-to-integers", WithoutEvaluator<MoveToIntegers>},
+    {"fold-constants-2", FoldConstants},
+    {"tabulate-int8-maps", TabulateInt8Maps},
+    {"view-trivial-transposes", WithoutEvaluator<ViewTrivialTransposes>},
+    {"simplify-2", WithoutEvaluator<Simplify>},
+    {"reduce-strength", WithoutEvaluator<ReduceStrength>},
+    {"name-unknown-sizes", WithoutEvaluator<NameUnknownSizes>},
+    {"fuse-attention", WithoutEvaluator<FuseAttention>},
+    {"fuse-layers", WithoutEvaluator<FuseLayers>},
+    {"fuse-quantized", WithoutEvaluator<FuseQuantized>},
+    {"skip-concats", WithoutEvaluator<SkipConcats>},
+    {"fold-all-constants", FoldAllConstants},
+    {"fuse-separable-convs", WithoutEvaluator<FuseSeparableConvs>},
+    {"forget-invented-names", WithoutEvaluator<ForgetInventedNames>},
+    {"isolate-batched-calls", IsolateBatchedCalls},
+    {"specialize-subgraphs", WithoutEvaluator<SpecializeSubgraphs>},
+};
+
+}  // namespace
+
+std::vector<std::string_view> PassNames() {
+  std::vector<std::string_view> names;
+  std::ranges::transform(kPasses, std::back_inserter(names), &Pass::name);
+  return names;
+}
 
 absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate) {
-  using Pass = absl::FunctionRef<absl::Status(Editor&)>;
-  const auto fold = [&](Editor& editor) { return FoldConstants(editor, evaluate); };
-  const auto fold_all = [&](Editor& editor) { return FoldAllConstants(editor, evaluate); };
-  const auto tabulate = [&](Editor& editor) { return TabulateByteMaps(editor, evaluate); };
-  const Pass passes[] = {
-      WidenHalves,            //
-      fold,                   //
-      Simplify,               //
-      ScaleIntegerProducts,   //
-      SimplifyArithmetic,     //
-      RecognizeNorms,         //
-      RecognizeActivations,   //
-      CancelTransposes,       //
-      SinkTransposes,         //
-      MoveToIntegers,         //
-      fold,                   //
-      tabulate,               //
-      ViewTrivialTransposes,  //
-      Simplify,               //
-      ReduceStrength,         //
-      NameUnknownSizes,       //
-      FuseAttention,          //
-      FuseLayers,             //
-      FuseQuantized,          //
-      SkipConcats,            //
-      fold_all,               //
-      FuseSeparableConvs,     //
-      ForgetInventedNames,    //
-      SpecializeSubgraphs,    //
-  };
   Editor editor(graph);
-  TROUPE_RETURN_IF_ERROR(passes[index](editor));
+  TROUPE_RETURN_IF_ERROR(kPasses[index].apply(editor, evaluate));
   TROUPE_RETURN_IF_ERROR(std::move(editor).Finish());
-  return index + 1 < std::size(passes);
+  return index + 1 < std::size(kPasses);
+}
+
+absl::Status RunPassesThrough(std::string_view last, GraphIr& graph, Evaluator evaluate) {
+  const size_t count = std::ranges::find(kPasses, last, &Pass::name) - kPasses + 1;
+  if (count > std::size(kPasses)) return Invalid("there is no pass '", last, "'");
+  for (size_t index = 0; index < count; ++index)
+    TROUPE_RETURN_IF_ERROR(RunPass(index, graph, evaluate).status());
+  return absl::OkStatus();
 }
 
 }  // namespace troupe

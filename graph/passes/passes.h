@@ -2,6 +2,7 @@
 #ifndef TROUPE_GRAPH_PASSES_PASSES_H_
 #define TROUPE_GRAPH_PASSES_PASSES_H_
 
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -16,9 +17,16 @@ namespace troupe {
 using Evaluator =
     absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const NodeView&, const Limits&)>;
 
-// A graph is optimised by the passes below, in their order from index 0 on. The result says whether
-// another follows. Each also removes dead code.
+// The passes, in the order in which they optimise a graph. A pass that is applied twice has "-2"
+// after its name the second time.
+std::vector<std::string_view> PassNames();
+inline constexpr std::string_view kScaleIntegerProductsPass = "scale-integer-products";
+
+// Applies the pass at `index` in that order, and removes dead code. Returns whether another
+// follows. Subgraphs are not optimised here, but when each is prepared.
 absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate);
+// Applies the passes from the first up to and including the one named `last`.
+absl::Status RunPassesThrough(std::string_view last, GraphIr& graph, Evaluator evaluate);
 
 // Has arithmetic on float16 and bfloat16 done in float32. It leaves constants to fold.
 absl::Status WidenHalves(Editor& editor);
@@ -31,6 +39,9 @@ absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate);
 // packed, and tells those what is known of the other arguments. Each subgraph is optimised when it
 // is prepared.
 absl::Status SpecializeSubgraphs(Editor& editor);
+// In the body of each Batch node, makes the nodes that mix rows run once for each call. A body that
+// has none is left as it is.
+absl::Status IsolateBatchedCalls(Editor& editor, Evaluator evaluate);
 // Drops nodes that move nothing, and merges chains of views and of transposes.
 absl::Status Simplify(Editor& editor);
 // Moves transposes down to others that they cancel or merge with; then down as far as is free, so
@@ -54,7 +65,7 @@ absl::Status FuseLayers(Editor& editor);
 // On 8-bit tensors, in this order. FuseQuantized needs FuseLayers to have run.
 absl::Status ScaleIntegerProducts(Editor& editor);
 absl::Status MoveToIntegers(Editor& editor);
-absl::Status TabulateByteMaps(Editor& editor, Evaluator evaluate);
+absl::Status TabulateInt8Maps(Editor& editor, Evaluator evaluate);
 absl::Status FuseQuantized(Editor& editor);
 // These need FuseLayers to have run. The first leaves constants to fold.
 absl::Status SkipConcats(Editor& editor);

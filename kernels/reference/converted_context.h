@@ -27,6 +27,7 @@ class ConvertedContext : public KernelContext {
   const Attributes& attributes() const override { return original_.attributes(); }
   bool stopped() const override { return original_.stopped(); }
   absl::Time deadline() const override { return original_.deadline(); }
+  uint64_t random_seed() const override { return original_.random_seed(); }
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) override {
     return original_.Allocate(dtype, std::move(shape));
   }

@@ -224,6 +224,15 @@ TEST_CASE_METHOD(Lookup, "inspect draws a graph, with names escaped") {
              "input1 -> node0", "node1 -> output1");
 }
 
+TEST_CASE_METHOD(Lookup, "inspect shows the graph after any pass") {
+  const ProgramResult passes = Command("inspect", {"--passes"});
+  CHECK_EXIT(passes, 0, "  import\n", "  fold-constants\n", "  fold-constants-2\n");
+  CHECK_EXIT(Command("inspect", {"--after", "import"}), 0,
+             "input %0 float32[table_dim0,2]  'table'", " = Gather(%0, %1)");
+  CHECK_EXIT(Command("inspect", {"--after", "simplify-2", "--dot"}), 0, "digraph", "Gather");
+  CHECK_EXIT(Command("inspect", {"--after", "polish"}), 2, "no pass 'polish'", "--passes");
+}
+
 TEST_CASE_METHOD(Lookup, "output that cannot be written is a failure, however long it is") {
   graph_.tensors[1].name = std::string(GENERATE(1, 100'000), 'a');
   const std::string model = folder_.Write("model.tflite", ModelSpec{{graph_}}.Serialize());

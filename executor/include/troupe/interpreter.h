@@ -1,7 +1,9 @@
 #ifndef TROUPE_INTERPRETER_H_
 #define TROUPE_INTERPRETER_H_
 
+#include <cstdint>
 #include <functional>
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -19,12 +21,16 @@ class Interpreter {
   // Sees each node's outputs as they are made, and may keep copies of the tensors.
   using Inspector = std::function<void(std::string_view name, const OpData& value)>;
 
-  explicit Interpreter(Graph graph) : graph_(std::move(graph)) {}
+  // With a `seed`, every run draws the same random numbers, though not those that an executor
+  // would.
+  explicit Interpreter(Graph graph, std::optional<uint64_t> seed = std::nullopt)
+      : graph_(std::move(graph)), seed_(seed) {}
 
   absl::StatusOr<Outputs> Run(Inputs inputs, const Inspector& inspect = nullptr) const;
 
  private:
   Graph graph_;
+  std::optional<uint64_t> seed_;
 };
 
 }  // namespace troupe

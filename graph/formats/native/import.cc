@@ -9,6 +9,7 @@
 #include "graph/formats/common/importer.h"
 #include "graph/formats/native/file.h"
 #include "graph/formats/native/header.h"
+#include "graph/ir/infer.h"
 #include "graph/ir/op_def.h"
 #include "graph/ir/user_code.h"
 #include "troupe/builder.h"
@@ -191,6 +192,10 @@ class GraphReader {
       attributes.Set({std::move(key), *std::move(value)});
     }
     const std::string op(TextOf(node.op()));
+    // In a file an absent attribute has its default. To the builder it may mean more, as a seed
+    // does.
+    if (const OpDef* const def = kind == kBuiltin ? FindOp(op) : nullptr)
+      attributes = WithDefaults(def->id, std::move(attributes));
     // A later release may have a built-in operator with the name of a custom one.
     return builder.Op(kind == kCustom ? RegisteredName(op) : op, inputs, std::move(attributes));
   }

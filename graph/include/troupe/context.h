@@ -26,6 +26,11 @@ class Context {
   // absl::InfiniteFuture() if the run has none.
   virtual absl::Time deadline() const = 0;
 
+  // A seed for this firing's random numbers; ask for it once. It differs between nodes, runs, loop
+  // iterations and Map items. In a run that was given a seed, it depends only on that seed and on
+  // which firing this is.
+  virtual uint64_t random_seed() const = 0;
+
   // An owned tensor from the engine's pool. Its elements are not initialised.
   virtual absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) = 0;
 

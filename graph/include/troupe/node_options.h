@@ -30,8 +30,10 @@ struct StageOptions {
 // How GraphBuilder::Call joins concurrent calls of a graph into one.
 //
 // Calls of one executor and priority are joined along the first axis if their other sizes agree.
-// The graph must treat its rows independently. An input whose first size is fixed, or that has no
-// axes, is not joined and must be given a constant.
+// Operators that would mix the rows of different calls run once for each call, so a call's results
+// do not depend on the others. Troupe cannot see into stages and custom operators: one that takes
+// and gives tensors with a free first size must keep rows apart. An input whose first size is
+// fixed, or that has no axes, is not joined and must be given a constant.
 //
 // A call that fails, is cancelled or expires does not harm the others: if a batch fails, each of
 // its calls runs again alone, and so do any stages in the graph. A call runs alone from the start
@@ -46,7 +48,8 @@ struct Batching {
 
   // With `buckets`, each input that has a free size on `pad_axis` is padded at the end to the next
   // of these lengths, if there is one, and the outputs are cut back to the shapes that they would
-  // have had. The graph must ignore the padding, as a transformer does with its mask.
+  // have had. The graph must ignore the padding, as a transformer does with its mask. A graph that
+  // quantises whole tensors dynamically cannot ignore it, and is never padded.
   int pad_axis = 1;
   std::vector<int64_t> buckets = {};
   // By the position of the input; 0 for the rest. For a quantised one it is the stored integer.

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "troupe/internal/element_type_check.h"
 #include "troupe/type.h"
 
 namespace troupe {
@@ -91,10 +92,23 @@ class Tensor {
   bool is_owned() const { return owner_ != nullptr; }
   TensorType type() const;
 
-  // The elements, or an empty span if they are not of type `T`.
+  // The elements, or an error that names both types if they are not of type `T`. Use this wherever
+  // you can handle an error, and above all for a model's outputs.
+  template <class T>
+  absl::StatusOr<absl::Span<const T>> Read() const {
+    if (kDTypeOf<T> != dtype_) return internal::WrongElementType(kDTypeOf<T>, dtype_);
+    return values<T>();
+  }
+
+  // The elements, which must be of type `T`. If they are not, the span is empty, and the stage or
+  // custom operator that asked fails its request with an error that names both types. Outside those
+  // there is no request to fail, so use Read unless you have checked dtype().
   template <class T>
   absl::Span<const T> values() const {
-    return absl::MakeSpan(data<T>(), kDTypeOf<T> == dtype_ ? static_cast<size_t>(size_) : 0);
+    static_assert(kDTypeOf<T> != DType::kUnknown, "no tensor has elements of this type");
+    const bool matches = kDTypeOf<T> == dtype_;
+    if (!matches) internal::ElementTypeCheck::ReportMistake(kDTypeOf<T>, dtype_);
+    return absl::MakeSpan(data<T>(), matches ? static_cast<size_t>(size_) : 0);
   }
   template <class T>
   absl::Span<T> mutable_values() {

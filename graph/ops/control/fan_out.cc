@@ -3,7 +3,9 @@
 #include <functional>
 #include <vector>
 
+#include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/ops/control/for_each_call.h"
 #include "graph/ops/control/subgraphs.h"
 #include "graph/ops/registry.h"
 #include "troupe/internal/listing.h"
@@ -104,6 +106,29 @@ absl::Status InferBatch(Inference& node) {
   return absl::OkStatus();
 }
 
+// Joined results have sizes in proportion to the rows, so they have the shapes that the body would
+// give if the whole batch were one call.
+absl::Status InferForEachCall(Inference& node) {
+  const Graph& body = attr::kBody.Of(node);
+  std::vector<ValueInfo> arguments;
+  TROUPE_RETURN_IF_ERROR(AddArguments(node, 1, arguments));
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Port& port = body.inputs()[i];
+    if (attr::kInputAxes.Of(node)[i] == kListedByCall)
+      arguments[i] = {.cpp_type = port.cpp_type, .type = WithoutNames(port.type)};
+  }
+  TROUPE_RETURN_IF_ERROR(CheckSubgraph(body, "body", arguments));
+  Types results = BestKnownResults(body, arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (attr::kOutputAxes.Of(node)[i] == kListedByCall) {
+      node.AddOutput(typeid(internal::List));
+    } else {
+      node.AddOutput(std::move(results[i]));
+    }
+  }
+  return absl::OkStatus();
+}
+
 constexpr OpDef kFanOutOps[] = {
     {.id = OpId::kMap,
      .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
@@ -124,6 +149,15 @@ constexpr OpDef kFanOutOps[] = {
                     OptionalAttribute(attr::kBuckets), RequiredAttribute(attr::kPadValues)},
      .infer = InferBatch,
      .data_dependent = true},
+    {.id = OpId::kForEachCall,
+     .summary = "positions, arguments...: Runs `body` on each call's part of the arguments, and "
+                "joins the results. `positions` has each row's position within its call.",
+     .max_inputs = kVariadic,
+     .attributes = {RequiredAttribute(attr::kBody), RequiredAttribute(attr::kInputAxes),
+                    RequiredAttribute(attr::kOutputAxes)},
+     .infer = InferForEachCall,
+     .data_dependent = true,
+     .fused = true},
 };
 
 }  // namespace

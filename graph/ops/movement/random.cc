@@ -1,4 +1,4 @@
-// Random numbers without state.
+// Random numbers: repeatable ones from a node's own seed, and fresh ones.
 #include <optional>
 #include <utility>
 
@@ -22,15 +22,23 @@ absl::Status InferRandom(Inference& node) {
   return absl::OkStatus();
 }
 
+constexpr AttributeDef kDistribution = ChoiceAttribute(attr::kDistribution, "uniform|normal");
+
 constexpr OpDef kRandomOps[] = {
     {.id = OpId::kRandom,
-     .summary =
-         "shape: float32 numbers, uniform in [0, 1) or standard normal. Each depends only on "
-         "`seed` and its position, so every run gets the same ones.",
-     .attributes = {ChoiceAttribute(attr::kDistribution, "uniform|normal"),
-                    IntAttribute(attr::kSeed)},
+     .summary = "shape: float32 numbers, uniform in [0, 1) or standard normal. Each depends only "
+                "on `seed` and its position, so every run gets the same ones. If no `seed` is "
+                "given, the builder adds a Noise node instead.",
+     .attributes = {kDistribution, IntAttribute(attr::kSeed)},
      .infer = InferRandom,
      .shape_operands = Operands(0)},
+    {.id = OpId::kNoise,
+     .summary = "shape: Numbers as Random gives them, but fresh for each node, run, loop iteration "
+                "and Map item. A run with a seed of its own repeats them.",
+     .attributes = {kDistribution},
+     .infer = InferRandom,
+     .shape_operands = Operands(0),
+     .random = true},
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 namespace troupe {
 
-std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id) {
+std::optional<Int8Conversion> AsInt8Conversion(const Editor& editor, NodeId id) {
   if (id == kNoNode) return std::nullopt;
   const Node& node = editor.node(id);
   if (!node.Is(OpId::kQuantize) && !node.Is(OpId::kDequantize)) return std::nullopt;
@@ -21,16 +21,16 @@ std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id) 
     if (!bytes->dims) return std::nullopt;
     quantization->axis += static_cast<int>(bytes->dims->size());
   }
-  return ByteConversion{node, *std::move(quantization)};
+  return Int8Conversion{node, *std::move(quantization)};
 }
 
-std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId value) {
+std::optional<Int8Conversion> DequantizeBefore(const Editor& editor, ValueId value) {
   if (editor.ProducedBy(value, OpId::kDequantize) == nullptr) return std::nullopt;
-  return AsByteConversion(editor, editor.producer(value));
+  return AsInt8Conversion(editor, editor.producer(value));
 }
 
-std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value) {
-  std::optional<ByteConversion> reader = AsByteConversion(editor, editor.SoleReader(value));
+std::optional<Int8Conversion> QuantizeAfter(const Editor& editor, ValueId value) {
+  std::optional<Int8Conversion> reader = AsInt8Conversion(editor, editor.SoleReader(value));
   if (!reader || !reader->node.Is(OpId::kQuantize) || !reader->per_tensor()) return std::nullopt;
   return reader;
 }

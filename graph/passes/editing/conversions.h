@@ -9,20 +9,20 @@
 namespace troupe {
 
 // A Quantize or a Dequantize between float32 and 8 bits, whose scales are attributes.
-struct ByteConversion {
+struct Int8Conversion {
   bool per_tensor() const { return quantization.scales.size() == 1; }
 
   Node node;
   Quantization quantization;  // Its axis is not negative.
 };
 
-std::optional<ByteConversion> AsByteConversion(const Editor& editor, NodeId id);
+std::optional<Int8Conversion> AsInt8Conversion(const Editor& editor, NodeId id);
 
 // The Dequantize that gives `value`, which may be kNoValue.
-std::optional<ByteConversion> DequantizeBefore(const Editor& editor, ValueId value);
+std::optional<Int8Conversion> DequantizeBefore(const Editor& editor, ValueId value);
 
 // The Quantize with one scale that has the only use of `value`.
-std::optional<ByteConversion> QuantizeAfter(const Editor& editor, ValueId value);
+std::optional<Int8Conversion> QuantizeAfter(const Editor& editor, ValueId value);
 
 // The DynamicQuantize whose three outputs a Dequantize turns back into `value`, or null.
 const Node* RoundingBefore(const Editor& editor, ValueId value);

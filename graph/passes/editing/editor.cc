@@ -73,9 +73,9 @@ NodeId Editor::SoleReader(ValueId id) const {
 }
 
 bool Editor::MayBeMissing(ValueId id) const {
-  if (id == kNoValue || producer(id) != kNoNode || value(id).is_constant()) return false;
-  const auto input = std::ranges::find(graph_.inputs, id, &GraphInput::value);
-  return input != graph_.inputs.end() && input->may_be_missing();
+  // The first tests only spare most values a search through the inputs.
+  return id != kNoValue && producer(id) == kNoNode && !value(id).is_constant() &&
+         graph_.MayBeMissing(id);
 }
 
 ValueId Editor::AddConstant(Tensor tensor, std::string_view recipe,

@@ -71,8 +71,8 @@ class Editor {
   // it.
   void Replace(ValueId from, ValueId to);
 
-  // Changes a node in place, in a way that keeps its results. The new operands must be among the
-  // old.
+  // Changes a node in place, in a way that keeps its results. The new operands must not depend on
+  // it.
   void Rewire(NodeId id, std::vector<ValueId> inputs, Attributes attributes);
 
   // Frees a constant that nothing reads any more, without waiting for Finish. Returns the bytes.

@@ -57,7 +57,7 @@ class AttentionFinder {
   // A constant that is one finite number, and too low in rank to raise that of `other`.
   std::optional<float> NumberBeside(ValueId id, ValueId other) const {
     const Tensor* constant = editor_.constant(id);
-    if (constant == nullptr || constant->values<float>().size() != 1 ||
+    if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->size() != 1 ||
         constant->rank() > RankOf(other))
       return std::nullopt;
     const float number = *constant->data<float>();

@@ -22,6 +22,18 @@
 namespace troupe {
 namespace {
 
+// Whether a Dequantize of uint8 has a scale and a zero point for each index of its first `count`
+// axes.
+bool HasScalesForLeadingAxes(const NodeView& dequantize, int64_t count) {
+  const TensorType& x = dequantize.input(0);
+  if (x.dtype != DType::kUInt8 || !x.dims || !dequantize.has_input(2) ||
+      attr::kAxis.Of(dequantize) != 0)
+    return false;
+  const Dims leading(x.dims->begin(), x.dims->begin() + count);
+  return SurelySameDims(dequantize.input(1).dims, leading) &&
+         SurelySameDims(dequantize.input(2).dims, leading);
+}
+
 // A float node while it takes in the conversions around it. The graph changes in Commit.
 class QuantizedNode {
  public:
@@ -51,7 +63,8 @@ class QuantizedNode {
     };
     const bool has_one = is_scalar(1) && (!before.has_input(2) || is_scalar(2));
     const Node* rounding = RoundingBefore(editor_, node_.inputs[0]);
-    const bool has_one_each = rounding && attr::kBatchAxes.Of(rounding->attributes) == batch_axes;
+    const bool has_one_each = rounding != nullptr ? attr::kBatchAxes.Of(*rounding) == batch_axes
+                                                  : HasScalesForLeadingAxes(before, batch_axes);
     if (!Is8Bit(before.input(0).dtype) || !(has_one || has_one_each) ||
         before.input(1).dtype != DType::kFloat32) {
       return false;
@@ -125,7 +138,7 @@ class QuantizedNode {
   }
 
   bool TakeQuantize() {
-    const std::optional<ByteConversion> after = QuantizeAfter(editor_, output_);
+    const std::optional<Int8Conversion> after = QuantizeAfter(editor_, output_);
     if (!after) return false;
     StoreQuantization(after->quantization, node_.attributes);
     node_.attributes.Set({attr::kTo, attr::kTo.Of(after->node)});
@@ -146,7 +159,7 @@ class QuantizedNode {
   }
 
  private:
-  void SetBytes(int operand, int scale, const ByteConversion& before, int64_t channels) {
+  void SetBytes(int operand, int scale, const Int8Conversion& before, int64_t channels) {
     node_.inputs[operand] = before.node.inputs[0];
     node_.inputs[scale] = AddList(before.quantization.scales, channels);
     node_.inputs[scale + 1] = AddList(before.quantization.zero_points, channels);

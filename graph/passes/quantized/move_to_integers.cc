@@ -77,7 +77,7 @@ absl::StatusOr<ValueId> Unlabelled(Editor& editor, ValueId value, const std::str
   return editor.AddNode(name, OpId::kRelabel, {value});
 }
 
-ValueId ZeroPointOf(Editor& editor, const ByteConversion& conversion) {
+ValueId ZeroPointOf(Editor& editor, const Int8Conversion& conversion) {
   const int32_t zero = conversion.quantization.zero_points[0];
   const bool is_signed = editor.value(conversion.node.inputs[0]).type.dtype == DType::kInt8;
   return editor.AddConstant(is_signed ? Tensor::Scalar(static_cast<int8_t>(zero))
@@ -86,7 +86,7 @@ ValueId ZeroPointOf(Editor& editor, const ByteConversion& conversion) {
 }
 
 absl::Status SinkDequantize(Editor& editor, NodeId id) {
-  std::optional<ByteConversion> first = DequantizeBefore(editor, editor.node(id).input(0));
+  std::optional<Int8Conversion> first = DequantizeBefore(editor, editor.node(id).input(0));
   if (!first || !CommutesWithDequantize(editor, id)) {
     return absl::OkStatus();
   }
@@ -94,7 +94,7 @@ absl::Status SinkDequantize(Editor& editor, NodeId id) {
   const TensorType stored = editor.value(first->node.inputs[0]).type;
   bool unlabel = IsQuantizedAlongAxis(stored);
   for (size_t i = 0; i < CountMovedOperands(node); ++i) {
-    const std::optional<ByteConversion> part = DequantizeBefore(editor, node.inputs[i]);
+    const std::optional<Int8Conversion> part = DequantizeBefore(editor, node.inputs[i]);
     if (!part || part->quantization != first->quantization) return absl::OkStatus();
     node.inputs[i] = part->node.inputs[0];
     const TensorType& type = editor.value(node.inputs[i]).type;
@@ -133,7 +133,7 @@ absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
   Quantization joined;
   DType dtype = DType::kUnknown;
   for (ValueId& input : node.inputs) {
-    const std::optional<ByteConversion> part = DequantizeBefore(editor, input);
+    const std::optional<Int8Conversion> part = DequantizeBefore(editor, input);
     const Tensor* bytes = part ? editor.constant(input = part->node.inputs[0]) : nullptr;
     if (bytes == nullptr || bytes->size() == 0) return absl::OkStatus();
     if (dtype == DType::kUnknown) dtype = bytes->dtype();
@@ -165,7 +165,7 @@ absl::Status HoistQuantize(Editor& editor, NodeId id) {
   if (mover.op == nullptr || mover.Is(OpId::kRelabel)) return absl::OkStatus();
   if (!mover.op->view && !mover.Is(OpId::kTranspose) && !mover.Is(OpId::kConcat))
     return absl::OkStatus();
-  const std::optional<ByteConversion> quantize = QuantizeAfter(editor, mover.outputs[0]);
+  const std::optional<Int8Conversion> quantize = QuantizeAfter(editor, mover.outputs[0]);
   if (!quantize) return absl::OkStatus();
   Node node = mover;
   for (size_t i = 0; i < CountMovedOperands(node); ++i) {
@@ -183,8 +183,8 @@ absl::Status HoistQuantize(Editor& editor, NodeId id) {
 absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
   if (!editor.node(id).Is(OpId::kResize)) return absl::OkStatus();
   Node node = editor.node(id);
-  const std::optional<ByteConversion> before = DequantizeBefore(editor, node.inputs[0]);
-  const std::optional<ByteConversion> after = QuantizeAfter(editor, node.outputs[0]);
+  const std::optional<Int8Conversion> before = DequantizeBefore(editor, node.inputs[0]);
+  const std::optional<Int8Conversion> after = QuantizeAfter(editor, node.outputs[0]);
   if (!before || !after || before->quantization != after->quantization ||
       attr::kCoordinates.Of(node) == "tf_crop_and_resize") {
     return absl::OkStatus();

@@ -128,7 +128,7 @@ class Tabulator {
 
 }  // namespace
 
-absl::Status TabulateByteMaps(Editor& editor, Evaluator evaluate) {
+absl::Status TabulateInt8Maps(Editor& editor, Evaluator evaluate) {
   Tabulator tabulator(editor, evaluate);
   for (NodeId id = 0, count = editor.num_nodes(); id < count; ++id) {
     if (editor.is_live(id)) TROUPE_RETURN_IF_ERROR(tabulator.Visit(id));

@@ -93,6 +93,7 @@ absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
 std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits& limits,
                                              Evaluator evaluate) {
   if (node.node().stage || node.node().custom || node.node().HasSubgraphs()) return std::nullopt;
+  if (node.node().op->random) return std::nullopt;
   if (node.num_outputs() == 1) {
     if (std::optional<Tensor> known = KnownElements(node.output_info(0)))
       return {{*std::move(known)}};

@@ -52,7 +52,8 @@ absl::Status SpecializeSubgraphs(Editor& editor) {
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     if (!editor.is_live(id) || !editor.node(id).HasSubgraphs()) continue;
     const Node& node = editor.node(id);
-    if (node.Is(OpId::kBatch)) continue;  // Its body runs on other shapes than its operands have.
+    // The bodies of these two run on other shapes than their operands have.
+    if (node.Is(OpId::kBatch) || node.Is(OpId::kForEachCall)) continue;
     Attributes attributes = node.attributes;
     for (const Attribute& attribute : node.attributes) {
       if (const auto* subgraph = std::get_if<Graph>(&attribute.value)) {

@@ -39,10 +39,6 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   return lowered;
 }
 
-std::string Lowering::UniqueName() const {
-  return node_.outputs.empty() ? scope_.prefix() : scope_.prefix() + node_.outputs[0];
-}
-
 Value Lowering::Input(int index) {
   if (!has_input(index)) status_.Update(Invalid("input ", index, " is missing"));
   return OptionalInput(index);

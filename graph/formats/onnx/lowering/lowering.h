@@ -43,8 +43,6 @@ class Lowering : public Emitter {
 
   const Scope& scope() const { return scope_; }
   const std::string& op() const { return op_; }
-  // A name that no other node has, not even this node in another call of its function.
-  std::string UniqueName() const;
   int64_t opset() const { return opset_; }
   // Lowers this node by the rule of another operator, with the same attributes and with `inputs` in
   // place of its own. All of its own inputs must have been read first.

@@ -39,7 +39,6 @@ class Scope {
   GraphBuilder& builder() const { return builder_; }
   const BuilderOptions& options() const { return session_.options; }
   const Rule* RuleFor(std::string_view op) const { return session_.find_rule(op); }
-  const std::string& prefix() const { return prefix_; }
   int64_t opset() const { return opset_; }
 
   // `name` must outlive the scope.

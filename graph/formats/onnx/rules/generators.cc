@@ -41,18 +41,10 @@ Lowered LowerRange(Lowering& n) {
   return n.Cast(n.Op("Range", {operand(0), operand(1), operand(2)}), dtype);
 }
 
-// Nodes without a seed must not repeat each other's numbers, so their names serve.
-int64_t SeedOf(Lowering& n) {
-  if (n.Has("seed")) return std::bit_cast<uint32_t>(n.Float("seed", 0));
-  uint64_t hash = 0;
-  for (const char c : n.UniqueName()) hash = hash * 1000003 + static_cast<unsigned char>(c);
-  return static_cast<int64_t>(hash);
-}
-
 Value RandomNumbers(Lowering& n, std::string_view distribution, Value shape, DType dtype) {
-  const Value numbers =
-      n.Op("Random", {shape}, {{"distribution", std::string(distribution)}, {"seed", SeedOf(n)}});
-  return n.Cast(numbers, dtype);
+  Attributes attributes = {{"distribution", std::string(distribution)}};
+  if (n.Has("seed")) attributes.Set({"seed", std::bit_cast<uint32_t>(n.Float("seed", 0))});
+  return n.Cast(n.Op("Random", {shape}, std::move(attributes)), dtype);
 }
 
 Value Spread(Lowering& n, std::string_view distribution, float width, float offset) {

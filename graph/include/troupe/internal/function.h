@@ -14,6 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "troupe/context.h"
+#include "troupe/internal/element_type_check.h"
 #include "troupe/op_data.h"
 
 namespace troupe {
@@ -155,7 +156,10 @@ class Typed<F, std::function<R(P...)>> final : public Function {
     (Argument<P>::Describe(*this), ...);
   }
 
-  absl::Status Invoke(Call& call) override { return Invoke(call, std::index_sequence_for<P...>()); }
+  absl::Status Invoke(Call& call) override {
+    ElementTypeCheck check;
+    return check.MistakeOr(Invoke(call, std::index_sequence_for<P...>()));
+  }
 
  private:
   static constexpr size_t kContexts = (0 + ... + std::is_same_v<std::remove_cvref_t<P>, Context>);

@@ -382,13 +382,19 @@ TEST_CASE("Subgraphs that are nested to the limit load again") {
   CHECK_CLOSE(Must(Interpret(graph, {Tensor::Scalar(true), Make({1}, {-1})}))[0], Make({1}, {0}));
 }
 
+TEST_CASE("Random numbers with a seed of 0, which a file leaves out, do not become noise") {
+  GraphBuilder b;
+  b.Output("seeded", b.Op("Random", {b.Ints({8})}, {{"seed", 0}}));
+  b.Output("fresh", b.Op("Random", {b.Ints({8})}));
+  CHECK(OpNames(GraphAccess::Ir(Must(LoadSaved(Saved(Must(b.Finish())))))) == "Random Noise");
+}
+
 TEST_CASE("A Map and a batched Call load again, with their settings") {
   GraphBuilder inner;
   const Value rows = inner.Input("rows", DType::kFloat32, {"batch", "length"});
-  // "total" shows that calls were joined, and what they were padded with.
+  // "peak" shows what the calls were padded with, and so that they were joined.
   inner.Output("negated", inner.Op("Neg", {rows}));
-  const Value peak = inner.Op("ReduceMax", {rows, inner.Ints({1})});
-  inner.Output("total", inner.Add(peak, inner.Op("ReduceSum", {rows})));
+  inner.Output("peak", inner.Op("ReduceMax", {rows, inner.Ints({1})}));
   const Graph model = Must(inner.Finish());
   const Batching batching = {
       .max_rows = 2, .max_delay = absl::Seconds(5), .buckets = {3}, .pad_values = {100}};
@@ -401,7 +407,7 @@ TEST_CASE("A Map and a batched Call load again, with their settings") {
                                },
                                {.max_concurrency = 2});
   b.Output("negated", results[0]);
-  b.Output("total", results[1]);
+  b.Output("peak", results[1]);
 
   const std::string file = Saved(Must(b.Finish()));
   Engine engine({.threads = 2});
@@ -409,7 +415,7 @@ TEST_CASE("A Map and a batched Call load again, with their settings") {
   const Tensor one = Tensor::Scalar(1.0f);
   const Outputs outputs = Must(executor.Run({Make({2, 1, 2}, {0, 1, 2, 3}), one}));
   CHECK_CLOSE(outputs["negated"], Make({2, 1, 2}, {-1, -2, -3, -4}));
-  CHECK_CLOSE(outputs["total"], Make({2, 1}, {310, 310}));
+  CHECK_CLOSE(outputs["peak"], Make({2, 1}, {100, 100}));
   CHECK_CLOSE(Must(executor.Run({Make({0, 1, 2}, {}), one}))["negated"], Make({0, 1, 2}, {}));
 }
 

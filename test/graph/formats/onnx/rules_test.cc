@@ -174,16 +174,18 @@ TEST_CASE("Convolutions and normalisations take inputs of unknown rank") {
   CHECK_CLOSE(outputs[1], Make({1, 1, 1}, {5}));
 }
 
-TEST_CASE("Random numbers have their distribution, and differ between nodes but not runs") {
+TEST_CASE("Random numbers have their distribution, and repeat only if the node has a seed") {
   constexpr int kCount = 20000;
   const Proto model =
       OnnxGraph()
           .Node("u = RandomUniform()", {{"shape", {kCount}}, {"low", 2.0}, {"high", 8.0}})
           .Node("a = RandomNormalLike(u)", {{"mean", 5.0}, {"scale", 2.0}})
           .Node("b = RandomNormalLike(u)", {{"mean", 5.0}, {"scale", 2.0}})
-          .Outputs("u, a, b")
+          .Node("s = RandomNormalLike(u)", {{"seed", 0.0}})
+          .Outputs("u, a, b, s")
           .Model();
-  const std::vector<Tensor> outputs = Must(RunProto(model, {}));
+  const Graph graph = Must(LoadProto(model));
+  const std::vector<Tensor> outputs = Must(Interpret(graph, {}));
   const double variances[] = {3, 4, 4};
   for (int i = 0; i < 3; ++i) {
     double mean = 0;
@@ -196,7 +198,9 @@ TEST_CASE("Random numbers have their distribution, and differ between nodes but 
     CHECK(std::abs(variance - variances[i]) < 0.15);
   }
   CHECK(!SameBits(outputs[1], outputs[2]));
-  CHECK(SameBits(outputs[1], Must(RunProto(model, {}))[1]));
+  const std::vector<Tensor> again = Must(Execute(graph, {}));
+  CHECK(!SameBits(outputs[1], again[1]));
+  CHECK(SameBits(outputs[3], again[3]));
 }
 
 TEST_CASE("Sampling far off the image is harmless") {
