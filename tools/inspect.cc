@@ -28,7 +28,8 @@ void PrintPorts(std::string_view heading, absl::Span<const Port> ports) {
   }
 }
 
-// A graph's own ports are the better source: its outputs' types are inferred, not just stated.
+// If the model loaded, its ports are taken from the graph, whose output types are inferred.
+// Otherwise they are those that the file states.
 void PrintContents(const ModelSummary& summary, const absl::StatusOr<Graph>& graph) {
   PrintLine(Cat("format: ", summary.format));
   if (!summary.signatures.empty())
@@ -43,12 +44,13 @@ void PrintContents(const ModelSummary& summary, const absl::StatusOr<Graph>& gra
   for (const std::string& name : summary.unsupported) PrintLine(Cat("        ", name));
 }
 
-// For within a quoted label, where Graphviz also expands HTML entities.
+// Escapes text for a quoted Graphviz label, in which HTML entities are expanded too.
 std::string DotEscaped(std::string_view text) {
   return absl::StrReplaceAll(Printable(text), {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
 }
 
-// Constants appear as lines in the nodes that read them, and a subgraph as its node alone.
+// A constant is shown as a line in the label of the node that reads it. A node's subgraphs are not
+// shown.
 std::string ToDot(const GraphIr& graph) {
   std::string dot = "digraph model {\n  node [shape=box];\n";
   std::vector<std::string> sources(graph.values.size());

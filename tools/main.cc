@@ -23,7 +23,8 @@ constexpr int kMostThreads = 1024;
 constexpr int kMostInFlight = 65536;
 constexpr double kMostSeconds = 1e6;
 
-// An unset variable in a script must not pass for an option that was left out.
+// An empty path usually comes from an unset variable in a script. Refuse it, so that it is not
+// mistaken for an option that was left out.
 std::string CheckPath(const std::string& path) { return path.empty() ? "the path is empty" : ""; }
 
 std::string CheckFolder(const std::string& path) {
@@ -40,7 +41,7 @@ bool ParseCount(std::string text, T& count) {
   }
 }
 
-// From text such as "max_tensor_bytes=8GiB".
+// Sets one limit from text such as "max_tensor_bytes=8GiB".
 void SetLimit(const std::string& text, Limits& limits) {
   std::string names;
   const auto set = [&]<class T>(const std::string& name, T& limit) {

@@ -15,14 +15,16 @@ namespace {
 
 constexpr size_t kMaxRememberedShapes = 512;
 
-// Copies a box of `sizes` that starts at a given row of each tensor, and at 0 on the other axes.
+// Copies a block of shape `sizes` between two tensors of the same rank. In each tensor the block
+// starts at the given row, and at index 0 along the other axes.
 void CopyCorner(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row,
                 const Shape& sizes) {
   if (Product(sizes) == 0) return;
-  // From `outer` on, each index of the box is one run of elements in both.
+  // The axes from `outer` on are contiguous in both tensors, so they are copied as one stretch for
+  // each index of the axes before them.
   int outer = from.rank() - 1;
   while (outer > 0 && from.dim(outer) == sizes[outer] && to.dim(outer) == sizes[outer]) --outer;
-  const int64_t run = Product(absl::MakeConstSpan(sizes).subspan(outer));
+  const int64_t stretch = Product(absl::MakeConstSpan(sizes).subspan(outer));
   Shape index(outer);
   const auto offset = [&](const Tensor& tensor, int64_t first_row) {
     int64_t elements = 0;
@@ -32,7 +34,7 @@ void CopyCorner(const Tensor& from, int64_t from_row, Tensor& to, int64_t to_row
     return elements;
   };
   do {
-    CopyElements(from, offset(from, from_row), to, offset(to, to_row), run);
+    CopyElements(from, offset(from, from_row), to, offset(to, to_row), stretch);
   } while (StepThrough(sizes, absl::MakeSpan(index)));
 }
 

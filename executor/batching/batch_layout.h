@@ -12,8 +12,8 @@
 
 namespace troupe {
 
-// How the tensors of a Batch node's calls go into one batch, and how each gets its results back.
-// Any thread may use it.
+// Joins the arguments of a Batch node's calls into one batch, padding them if the node has buckets,
+// and cuts each call's results out of the batch's. Any thread may use it.
 class BatchLayout {
  public:
   // A call's arguments.
@@ -25,8 +25,8 @@ class BatchLayout {
 
   static int64_t RowsOf(const Call& call) { return call.front().dim(0); }
   static int64_t TotalRows(absl::Span<const Call> calls);
-  // Nothing if the call has no rows, its tensors disagree on them, or its results could not be told
-  // from those of others or from padding.
+  // Returns nothing if the call must run alone: if it has no rows, if its tensors differ in their
+  // numbers of rows, or if its results could not be separated from other calls' or from padding.
   std::optional<Key> KeyOf(const Call& call) const;
 
   absl::StatusOr<std::vector<OpData>> Join(absl::Span<const Call> calls,
@@ -40,7 +40,9 @@ class BatchLayout {
   using Types = std::shared_ptr<const std::vector<TensorType>>;
 
   Shape PaddedShape(const Call& call, size_t input) const;
-  // What is known of the results that the call would have alone. Null if they cannot be split off.
+  // The inferred types of the results that the call would have alone, which tell how much padding
+  // to cut off. Null if they cannot be cut out of a batch's results. It is cached by the call's
+  // shapes.
   Types OwnResults(const Call& call) const;
   Types InferOwnResults(const Call& call) const;
 

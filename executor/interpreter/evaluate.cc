@@ -18,7 +18,8 @@
 namespace troupe {
 namespace {
 
-// Of operands. Below this, finding and packing one takes longer than the plain loops.
+// If a node's operands total fewer bytes than this, choosing and packing a fast kernel takes longer
+// than the reference kernel does.
 constexpr size_t kBytesWorthFastKernel = 2048;
 
 struct alignas(64) CacheLine {
@@ -58,12 +59,11 @@ absl::StatusOr<std::unique_ptr<Kernel>> FastKernel(const NodeView& node) {
   return PackKernel(packing);
 }
 
-// On the reference kernel if `fast` is null.
-absl::Status EvaluateOp(const LateNode& actual, const Kernel* fast,
-                        absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
-                        const Limits& limits, uint64_t seed) {
-  const NodeView node = actual.view();
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = actual.BlankOutput(i);
+// Runs the operator on `fast`, or on its reference kernel if that is null.
+absl::Status EvaluateOp(const LateNode& late, const Kernel* fast, absl::Span<OpData* const> inputs,
+                        absl::Span<OpData> outputs, const Limits& limits, uint64_t seed) {
+  const NodeView node = late.view();
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = late.BlankOutput(i);
   if (node.node().op->view) {
     TensorAccess::Alias(outputs[0].tensor(), inputs[0]->tensor());
     return absl::OkStatus();
@@ -153,9 +153,9 @@ absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
     status =
         Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits, seed); });
   } else {
-    TROUPE_ASSIGN_OR_RETURN(const LateNode actual, LateNode::Infer(node, inputs, limits));
+    TROUPE_ASSIGN_OR_RETURN(const LateNode late, LateNode::Infer(node, inputs, limits));
     status = Guarded(
-        [&] { return EvaluateOp(actual, fast, inputs, absl::MakeSpan(outputs), limits, seed); });
+        [&] { return EvaluateOp(late, fast, inputs, absl::MakeSpan(outputs), limits, seed); });
   }
   if (!status.ok()) return Annotate(status, node.node().Describe());
   return outputs;
@@ -172,7 +172,9 @@ absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, cons
     bytes += node.constant(i)->size_bytes();
   }
   std::unique_ptr<Kernel> fast;
-  // Fast kernels with a window may stage padded copies of any size, and nothing can stop a fold.
+  // Fast kernels with a window may make a padded copy of their input, which can be huge. Folding
+  // cannot be cancelled and has no limit on scratch memory, so it uses the reference kernel for
+  // them.
   const OpDef& op = *node.node().op;
   if (bytes >= kBytesWorthFastKernel && !op.has_window && !op.view) {
     TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));

@@ -1,4 +1,5 @@
-// Running one node plainly, on the caller's thread: for the interpreter and for folding constants.
+// Running a single node on the caller's thread, without an engine. The interpreter and constant
+// folding both use this.
 #ifndef TROUPE_EXECUTOR_INTERPRETER_EVALUATE_H_
 #define TROUPE_EXECUTOR_INTERPRETER_EVALUATE_H_
 
@@ -16,7 +17,8 @@ class Kernel;
 // Tensor::Zeros, within limits.
 absl::StatusOr<Tensor> ZerosWithin(const Limits& limits, DType dtype, Shape shape);
 
-// A context with no run behind it: loops are serial and tensors come from the heap.
+// A context that needs no engine. Its loops run on the calling thread, its tensors come from the
+// heap, and it is never stopped.
 class SerialContext : public internal::Call {
  public:
   SerialContext(const Node& node, absl::Span<OpData* const> inputs, absl::Span<OpData> outputs,
@@ -36,7 +38,7 @@ class SerialContext : public internal::Call {
                               absl::FunctionRef<void(int64_t, int64_t, std::byte*)> body) override;
   std::shared_ptr<internal::Suspension> Suspend() override;
 
-  // Sleeps until a stage that has suspended is finished.
+  // If the stage took a Promise, blocks until that is set.
   absl::Status AwaitResults();
 
  private:
@@ -48,8 +50,9 @@ class SerialContext : public internal::Call {
   std::shared_ptr<Awaited> awaited_;
 };
 
-// A stage, or an operator on `fast` or else its reference kernel. A view shares its operand's
-// elements. Errors name the node.
+// Runs a stage or an operator, and returns its outputs. An operator runs on `fast`, or on its
+// reference kernel if that is null. A view's output shares its operand's elements. `seed` is what
+// Context::random_seed gives. Errors name the node.
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
                                                  const Limits& limits, const Kernel* fast = nullptr,

@@ -20,8 +20,9 @@
 namespace troupe {
 namespace {
 
-// The values of one run. Each is made when its node runs and dropped after its last use. Tensors
-// count references, so views share bytes and the caller's are never freed.
+// The values of one run. Each is made when its node runs, and dropped after its last use. Tensors
+// are reference-counted, so a view keeps its operand's elements alive, and the caller's own tensors
+// are never freed here.
 class Environment {
  public:
   Environment(const GraphIr& graph, const Limits& limits, const Interpreter::Inspector& inspect,
@@ -156,7 +157,7 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
                             Environment(ir, ir.limits, inspect, seed_ ? *seed_ : FreshSeed())
                                 .Run(absl::MakeSpan(arranged)));
-    // An output may be a view of an input or of a constant.
+    // Copy the outputs, because one may share its elements with an input or a constant.
     for (OpData& output : outputs) {
       if (const Tensor* tensor = output.Get<Tensor>()) {
         TROUPE_ASSIGN_OR_RETURN(output, tensor->Clone());

@@ -12,12 +12,12 @@ namespace troupe {
 
 absl::StatusOr<LateNode> LateNode::Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
                                          const Limits& limits) {
-  LateNode actual(planned.node());
-  actual.inputs_.resize(inputs.size());
+  LateNode late(planned.node());
+  late.inputs_.resize(inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
     if (inputs[i]->empty()) continue;
     const Tensor& tensor = inputs[i]->tensor();
-    ValueInfo& operand = actual.inputs_[i].emplace(ValueInfo{.type = tensor.type()});
+    ValueInfo& operand = late.inputs_[i].emplace(ValueInfo{.type = tensor.type()});
     operand.type.quantization = planned.input(i).quantization;
     if (const Tensor* constant = planned.constant(i)) {
       operand.constant = *constant;
@@ -25,14 +25,15 @@ absl::StatusOr<LateNode> LateNode::Infer(const NodeView& planned, absl::Span<OpD
       TROUPE_ASSIGN_OR_RETURN(operand.constant, tensor.Clone());
     }
   }
-  TROUPE_ASSIGN_OR_RETURN(actual.outputs_, troupe::Infer(actual.view(), limits));
-  // Only a kernel whose shapes depend on its data is ready to do without them.
-  for (const ValueInfo& output : actual.outputs_) {
+  TROUPE_ASSIGN_OR_RETURN(late.outputs_, troupe::Infer(late.view(), limits));
+  // With actual operands, inference must give whole shapes. The exceptions are operators whose
+  // kernels allocate their own outputs.
+  for (const ValueInfo& output : late.outputs_) {
     if (output.type.shape() || planned.node().op->data_dependent || planned.node().custom) continue;
     return absl::InternalError(
         Cat(planned.node().Describe(), ": inference gave only ", output.type));
   }
-  return actual;
+  return late;
 }
 
 NodeView LateNode::view() const {

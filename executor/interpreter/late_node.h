@@ -10,21 +10,23 @@
 
 namespace troupe {
 
-// A node, inferred again on the tensors that reached it: what a kernel is bound to when shapes were
-// not known ahead.
+// A node whose shapes were not known when its run was planned, inferred again from the tensors that
+// actually reached it. A kernel can then be bound to it.
 class LateNode {
  public:
-  // `planned` is what was known before. Keeps a reference to its Node, and copies of `inputs`'
-  // shape operands. Errors name the node.
+  // `planned` is what was known of the node beforehand. The result refers to the same Node, and
+  // keeps copies of the shape operands among `inputs`. Errors name the node.
   static absl::StatusOr<LateNode> Infer(const NodeView& planned, absl::Span<OpData* const> inputs,
                                         const Limits& limits);
 
   NodeView view() const;
 
-  // Whether inference on `inputs` would give this again.
+  // Whether `inputs` have the same shapes, and the same values of shape operands, as those that
+  // this was inferred from. If so, a kernel that was bound to it can be used again.
   bool Matches(absl::Span<OpData* const> inputs) const;
 
-  // A tensor for each output, with no elements yet. One whose shape depends on the data is empty.
+  // A tensor with the dtype and shape of output `index`, but no memory yet. If the shape depends on
+  // the data, the tensor is empty.
   Tensor BlankOutput(size_t index) const;
   bool has_shape(size_t index) const { return outputs_[index].type.shape().has_value(); }
 

@@ -9,7 +9,8 @@
 namespace troupe {
 namespace {
 
-// Loop's operands and its body's inputs both start with a count and a condition.
+// A Loop's operands start with the trip count and the condition, and its body's inputs with the
+// iteration and the condition.
 constexpr size_t kLoopControls = 2;
 
 absl::StatusOr<bool> IsTrue(const Tensor& condition) {

@@ -14,7 +14,7 @@ std::optional<Dim> BroadcastDim(const Dim& a, const Dim& b) {
   if (b.size() == 1) return a;
   if (!MaybeEqual(a, b)) return std::nullopt;
   if (a.is_constant() || b.is_constant() || a == b) return BetterKnown(a, b);
-  return Dim();  // Either might turn out to be 1.
+  return Dim();  // Either size might be 1 in a run, so the result could be the other.
 }
 
 }  // namespace

@@ -15,21 +15,25 @@ namespace troupe {
 Dims ToDims(absl::Span<const int64_t> shape);
 int64_t Product(absl::Span<const int64_t> sizes);
 
-// Whether two dimensions are equal in every run, and whether they could be in some.
+// SurelyEqual says that two dimensions are equal in every run. MaybeEqual says that nothing known
+// so far rules it out.
 bool SurelyEqual(const Dim& a, const Dim& b);
 bool MaybeEqual(const Dim& a, const Dim& b);
 bool SurelySameDims(const std::optional<Dims>& a, const std::optional<Dims>& b);
 
-// The better known of two dimensions that must be equal; `a` if neither is better.
+// Of two dimensions that must be equal, the one that says more: a number before a name, and a name
+// before unknown. On a tie it is `a`.
 const Dim& BetterKnown(const Dim& a, const Dim& b);
 
-// All that two descriptions of one tensor say, or nothing if they contradict each other.
+// Combines what two types say about the same tensor. Returns nothing if they contradict each other.
 std::optional<TensorType> Merge(const TensorType& a, const TensorType& b);
 
-// A dimension's name means nothing outside its own graph.
+// Makes named dimensions unknown. A name is meaningful only within its own graph, so a type must
+// lose its names before it is used in another.
 TensorType WithoutNames(TensorType type);
 
-// NumPy's rule. An unknown rank on either side gives an unknown rank.
+// The shape that `a` and `b` broadcast to by NumPy's rule. If either rank is unknown, so is the
+// result's.
 absl::StatusOr<std::optional<Dims>> Broadcast(const std::optional<Dims>& a,
                                               const std::optional<Dims>& b);
 
@@ -37,9 +41,9 @@ absl::StatusOr<std::optional<Dims>> Broadcast(const std::optional<Dims>& a,
 // operand in the error.
 absl::StatusOr<Dims> DimsOfRank(const TensorType& type, int rank, std::string_view role);
 
-// An axis in [-rank, rank) as one in [0, rank).
+// Converts an axis in [-rank, rank), which may count from the end, to one in [0, rank).
 absl::StatusOr<int> NormalizeAxis(int64_t axis, int rank);
-// The same for several, which must differ.
+// The same for several axes. Naming one twice is an error.
 absl::StatusOr<std::vector<int>> NormalizeAxes(absl::Span<const int64_t> axes, int rank);
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// From a DType to the C++ type of its elements.
+// Classifying dtypes, converting halves, and dispatching from a DType to its C++ element type.
 #ifndef TROUPE_GRAPH_BASE_DTYPE_H_
 #define TROUPE_GRAPH_BASE_DTYPE_H_
 
@@ -17,7 +17,7 @@ constexpr bool IsFloat(DType dtype) { return dtype >= DType::kFloat16 && dtype <
 constexpr bool IsHalf(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kBFloat16; }
 constexpr bool IsNumber(DType dtype) { return IsInteger(dtype) || IsFloat(dtype); }
 
-// Narrowing rounds to the nearest, ties to even.
+// Conversions from float round to the nearest value, with ties to even.
 float ToFloat(Float16 value);
 float ToFloat(BFloat16 value);
 Float16 ToFloat16(float value);
@@ -26,8 +26,9 @@ BFloat16 ToBFloat16(float value);
 // The elements of an integer or bool tensor.
 std::vector<int64_t> ToInt64s(const Tensor& tensor);
 
-// Calls `visit(T{})`, which returns a Status, for the one of `T...` that is the element type of
-// `dtype`. Each type in the list is a copy of the code, so list no more than needed.
+// Calls `visit(T{})`, which returns a Status, with the one of `T...` that is the element type of
+// `dtype`. It is an error if none is. `visit` is compiled once for each listed type, so keep the
+// list short.
 template <class... T, class Visit>
 absl::Status VisitAmong(DType dtype, Visit&& visit) {
   absl::Status status;

@@ -16,10 +16,11 @@ struct LibraryBug {
   std::string message;
 };
 
-// The exception being handled, as a status.
+// Converts the current exception to a status. Call it only inside a catch block.
 absl::Status CurrentExceptionAsStatus();
 
-// Calls `function`, which returns a Status, a StatusOr or nothing, and lets no exception out.
+// Calls `function`, which returns a Status, a StatusOr or nothing. If it throws, the exception is
+// returned as an error instead.
 template <class Function, class Result = std::invoke_result_t<Function>>
 std::conditional_t<std::is_void_v<Result>, absl::Status, Result> Guarded(Function&& function) {
   try {

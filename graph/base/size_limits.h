@@ -1,4 +1,4 @@
-// Holding sizes to Limits.
+// Checking sizes against a graph's Limits.
 #ifndef TROUPE_GRAPH_BASE_SIZE_LIMITS_H_
 #define TROUPE_GRAPH_BASE_SIZE_LIMITS_H_
 
@@ -11,7 +11,7 @@
 
 namespace troupe {
 
-// No graph's limits are higher than these, so any code may rely on them.
+// The highest limits that a user may set. Any code may assume that sizes are within them.
 inline constexpr int kMaxRank = 16;
 inline constexpr int64_t kMaxTensorBytes = int64_t{1} << 40;
 inline constexpr Limits kHighestLimits = {.max_rank = kMaxRank,
@@ -20,7 +20,7 @@ inline constexpr Limits kHighestLimits = {.max_rank = kMaxRank,
                                           .max_tensor_bytes = kMaxTensorBytes,
                                           .max_folded_bytes = kMaxTensorBytes};
 
-// Outputs of one node.
+// The most outputs that one node may have.
 inline constexpr int kMaxOutputs = 1 << 16;
 // Inference follows the values of integer tensors with at most this many elements.
 inline constexpr int kMaxTrackedElements = 2 * kMaxRank;
@@ -28,8 +28,9 @@ inline constexpr int kMaxTrackedElements = 2 * kMaxRank;
 // Refuses a limit that is negative or higher than the highest.
 absl::Status ValidateLimits(const Limits& limits);
 
-// The number of elements, or an error if the shape is negative or past a limit. The limit on bytes
-// also binds the other dimensions of an empty tensor, so no product of dimensions can overflow.
+// The number of elements, or an error if a size is negative or the tensor is past a limit. In the
+// check on bytes a size of 0 counts as 1, so that even for an empty tensor no product of sizes can
+// overflow.
 absl::StatusOr<int64_t> CheckedSize(DType dtype, absl::Span<const int64_t> shape,
                                     const Limits& limits = kHighestLimits);
 

@@ -33,7 +33,7 @@ template <class... Pieces>
   return absl::InvalidArgumentError(Cat(pieces...));
 }
 
-// It is right, but needs something that Troupe lacks.
+// The graph, file or input is valid, but needs a feature that Troupe lacks.
 template <class... Pieces>
 [[gnu::cold, gnu::noinline]] absl::Status Unsupported(const Pieces&... pieces) {
   return absl::UnimplementedError(Cat(pieces...));

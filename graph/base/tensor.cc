@@ -27,7 +27,8 @@ absl::StatusOr<Tensor> Tensor::Zeros(DType dtype, Shape shape) {
 Tensor Tensor::Wrap(DType dtype, Shape shape, const void* data, std::shared_ptr<const void> owner) {
   Tensor tensor;
   tensor.data_ = const_cast<void*>(data);
-  // A nonsensical shape gives no elements here, and an error wherever the tensor enters a graph.
+  // Wrap cannot report an error, so a negative or overflowing shape gives a tensor of no elements.
+  // It is refused later, wherever it enters a graph.
   tensor.size_ = 1;
   for (const int64_t dim : shape) {
     if (dim < 0 || __builtin_mul_overflow(tensor.size_, dim, &tensor.size_)) tensor.size_ = 0;

@@ -28,7 +28,7 @@ struct TensorAccess {
   }
 };
 
-// Requires equal dtypes, and room in `to`.
+// Copies all elements of `from`. `to` must have the same dtype, and at least as many elements.
 void CopyElements(const Tensor& from, Tensor& to);
 
 }  // namespace troupe

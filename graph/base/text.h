@@ -20,7 +20,7 @@ enum class DType : uint8_t;
 class Dim;
 struct TensorType;
 
-// Anything that can stand in a message. Unlike absl::AlphaNum it knows Troupe's types, and accepts
+// One piece of a message. Unlike absl::AlphaNum it can print Troupe's types, and it accepts
 // std::string_view with every version of Abseil.
 class Text {
  public:

@@ -15,7 +15,8 @@
 
 namespace troupe {
 
-// Registered operators come first, so that adding a built-in one changes no program.
+// A registered operator takes precedence over a built-in one of the same name, so that a program
+// keeps its meaning when a later release adds such an operator.
 absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std::string_view op,
                                                      absl::Span<const Value> inputs,
                                                      absl::Span<const Value> declared,
@@ -25,7 +26,9 @@ absl::StatusOr<Draft::Ids> GraphBuilder::Impl::AddOp(GraphBuilder& builder, std:
   const std::string user = Cat("node '", node.name, "' (", op, ")");
   TROUPE_ASSIGN_OR_RETURN(node.inputs, IdsOf(inputs, user));
   TROUPE_ASSIGN_OR_RETURN(node.outputs, PresentIdsOf(declared, user));
-  // An expansion is users' code even in an importer's builder, so it gets their operators.
+  // An expansion is users' code, so it sees their replacements of built-in operators, even in an
+  // importer's builder, which otherwise does not. Inside its own expansion, a name means the
+  // built-in operator.
   const auto* registered = RegistryAccess::Find(custom_ops_, op);
   if (!expanding_.empty()) {
     const bool is_expanding = std::ranges::count(expanding_, GivenName(op)) > 0;
@@ -149,7 +152,8 @@ Value GraphBuilder::State(std::string name, const Tensor& initial, TensorType ty
     TROUPE_ASSIGN_OR_RETURN(owned, initial.Clone());
     return absl::OkStatus();
   });
-  // Both copy, since a state may also be an output, which is the caller's to change.
+  // Both of the state's stages copy the tensor, because the state may also be an output of the
+  // graph, which the caller is free to modify.
   const auto copy = [](Context& context, const Tensor& tensor) {
     absl::StatusOr<Tensor> copied = context.Allocate(tensor.dtype(), tensor.shape());
     if (copied.ok()) CopyElements(tensor, *copied);

@@ -16,7 +16,8 @@
 
 namespace troupe {
 
-// Turns handles into ids and back, and lets nothing reach the draft after the first error.
+// Translates between the user's Value handles and the draft's ids. It also keeps the first error,
+// after which it ignores all changes.
 class GraphBuilder::Impl {
  public:
   explicit Impl(BuilderOptions options)
@@ -28,7 +29,7 @@ class GraphBuilder::Impl {
 
   Value ValueOf(ValueId id) const { return {serial_, id}; }
 
-  // `change` takes the draft and returns a Status.
+  // Calls `change`, which takes the draft and returns a Status, unless there has been an error.
   template <class Change>
   void Apply(Change change) {
     if (status_.ok() && finished_)
@@ -38,7 +39,7 @@ class GraphBuilder::Impl {
     status_.Update(std::move(result));
   }
 
-  // The same where it returns the ids of new values.
+  // The same for a `change` that returns the ids of new values.
   template <class Change>
   Values Add(Change change) {
     std::vector<Value> values;
@@ -57,7 +58,8 @@ class GraphBuilder::Impl {
     });
   }
 
-  // `user` names what wants the values.
+  // Checks that the handles belong to this builder. `user` describes the node or output that needs
+  // them, for the error.
   absl::StatusOr<Draft::Ids> IdsOf(absl::Span<const Value> values, std::string_view user) const {
     Draft::Ids ids;
     for (const Value value : values) {
@@ -80,7 +82,8 @@ class GraphBuilder::Impl {
                                                                      : nullptr;
   }
 
-  // The draft's own copy would move when the next value is added.
+  // Returns a pointer to a copy kept here, because the draft's own tensor moves whenever its vector
+  // of values grows.
   const Tensor* FindConstant(Value value) {
     const ValueInfo* info = Find(value);
     if (info == nullptr || !info->is_constant()) return nullptr;

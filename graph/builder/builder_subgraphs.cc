@@ -14,7 +14,7 @@ absl::StatusOr<Draft::Ids> AddCapturing(Draft& draft, Node node, Draft::Captures
   return draft.AddOp(std::move(node));
 }
 
-// The stage that turns a std::vector into a list, or back.
+// Adds the stage that converts a std::vector to the internal::List that Map works on, or back.
 absl::StatusOr<ValueId> AddListing(Draft& draft, const internal::Listing& listing, std::string name,
                                    ValueId input) {
   Node node{.name = std::move(name), .inputs = {input}, .stage = std::make_shared<StageDef>()};
@@ -57,7 +57,7 @@ Values GraphBuilder::While(absl::Span<const Value> initial,
                            absl::FunctionRef<std::vector<Value>(const Values&)> body) {
   return impl_->Add([&](Draft& draft) -> absl::StatusOr<Draft::Ids> {
     Node node{.name = draft.NextNodeName(), .op = &DefOf(OpId::kLoop)};
-    // The condition, and then the state.
+    // Adds the nodes that test `state`, and returns the condition followed by the state.
     const auto tested = [&](std::vector<Value> state) -> absl::StatusOr<Draft::Ids> {
       if (state.size() != initial.size())
         return Invalid(node.Describe(), ": the body must give ", initial.size(), " values");

@@ -43,7 +43,8 @@ absl::Status CheckStageInputs(const NodeView& stage) {
 
 bool IsRequired(const Node& node, size_t index) {
   if (node.stage) return !node.stage->function->parameters[index].optional;
-  // Shapes were inferred as if a shape operand were there.
+  // A shape operand is required even if the operator makes it optional, because the outputs' shapes
+  // were inferred on the assumption that it is there.
   return std::cmp_less(index, node.op->min_inputs) || node.op->max_inputs == kVariadic ||
          node.HasSubgraphs() || HasOperand(node.op->shape_operands, index);
 }
@@ -55,7 +56,8 @@ absl::StatusOr<ValueId> Draft::Declare(ValueInfo value) {
     return Invalid("tensor '", value.name, "' has no dtype");
   }
   TROUPE_RETURN_IF_ERROR(About(value, ValidateType(value.type, graph_.limits)));
-  // One scale has no axis, and types that mean the same must compare equal.
+  // With a single scale the axis is meaningless. Setting it to 0 makes equivalent types compare
+  // equal.
   auto& quantization = value.type.quantization;
   if (quantization && quantization->scales.size() == 1) quantization->axis = 0;
   return AddValue(std::move(value), Source::kNone);
@@ -133,7 +135,8 @@ absl::StatusOr<Draft::Ids> Draft::AddStage(Node node, const std::vector<TensorTy
     if (absl::Status valid = ValidateType(output_types[i], graph_.limits); !valid.ok())
       return refuse(valid);
     outputs[i].type = output_types[i];
-    // Passes rely on names, and a run can check only those whose sizes its inputs give.
+    // Passes assume that dimensions of one name are equal. A run can check that only for names
+    // whose sizes it learns from its inputs, so any other name is dropped.
     for (size_t axis = 0; outputs[i].type.dims && axis < outputs[i].type.dims->size(); ++axis) {
       Dim& dim = (*outputs[i].type.dims)[axis];
       if (dim.is_named() && !IsNamedByInput(dim)) dim = Dim();
@@ -248,7 +251,8 @@ absl::Status Draft::CheckSources() const {
   return absl::OkStatus();
 }
 
-// The inferred types replace the declared ones, which nothing would check in a run.
+// Infers the nodes whose outputs were declared. The inferred types must fit the declared ones, and
+// then replace them: no run would check whatever more a declaration claims.
 absl::Status Draft::InferDeclared() {
   for (const Node& node : graph_.nodes) {
     std::vector<ValueInfo> declared;

@@ -14,8 +14,9 @@
 
 namespace troupe {
 
-// A graph under construction, with all the rules of building. GraphBuilder adds the handles and the
-// memory of the first error. Value ids given here are in range, or kNoValue where that makes sense.
+// A graph under construction, which enforces all the rules of building. GraphBuilder wraps it,
+// adding Value handles and keeping the first error. The ids passed to a Draft must be valid, or
+// kNoValue for an operand that is left out.
 class Draft {
  public:
   using Ids = std::vector<ValueId>;
@@ -31,14 +32,16 @@ class Draft {
   absl::Status MarkOutput(std::string name, ValueId id);
   absl::Status SetConstant(ValueId id, Tensor tensor);
 
-  // `node` has its operator, inputs and attributes. If it has outputs too they are declared values,
-  // and it is inferred when the graph is finished; otherwise now.
+  // `node` must have its operator, inputs and attributes. Without outputs, it is inferred at once
+  // and gets new ones. If it has outputs, they are declared values, and it is inferred when the
+  // graph is finished.
   absl::StatusOr<Ids> AddOp(Node node);
   absl::StatusOr<Ids> AddStage(Node node, const std::vector<TensorType>& output_types);
   absl::StatusOr<Ids> Call(const Graph& callee, const Ids& arguments, const CallOptions& options);
 
-  // The value as an input of type `port` takes it. Nodes that convert it get `name`, and serve all
-  // who want the same form. An error names the value and both types.
+  // Converts a value to the dtype and quantisation of `port`, and returns the result. The
+  // converting nodes get `name`, and are reused by later calls that want the same form. An error
+  // names the value and both types.
   absl::StatusOr<ValueId> Convert(ValueId id, const TensorType& port, const std::string& name);
 
   using Function = std::unique_ptr<internal::Function>;
@@ -52,7 +55,7 @@ class Draft {
     ValueId outer_first_value;
     int64_t outer_total_nodes;
   };
-  // What a node with subgraphs needs of the values around it.
+  // The outer values that a node's subgraphs read, and those that they only wait for.
   struct Captures {
     Ids read;
     Ids awaited;
@@ -63,14 +66,15 @@ class Draft {
     Ids results;
   };
   Scope OpenScope();
-  // Each run checks its parameters, so a call in the body may narrow one that stays as it was
-  // given.
+  // Adds an input of the subgraph that is being built. With `may_be_narrowed`, a Call in the body
+  // may make its type more specific. That is safe for a parameter that always comes from outside,
+  // as a Map's item does, because each run checks it.
   ValueId AddParameter(ValueInfo parameter, bool may_be_narrowed = false);
   // Adds the outer values that the body uses to `captures`.
   Body CloseScope(Scope scope, Ids parameters, Ids results, Captures& captures);
   absl::StatusOr<Graph> MakeSubgraph(Body body, const Ids& captured) const;
 
-  // For a node that has not been given one.
+  // The name for the next node, unless the user gives it one.
   std::string NextNodeName() const;
 
   absl::StatusOr<Graph> Finish();
@@ -84,12 +88,13 @@ class Draft {
   // Counts a node that is about to be added against the limits.
   absl::Status Count(const Node& node);
 
-  // A value for each of the callee's inputs, in the type that it takes. The calls below take these.
+  // Returns a value for each of the callee's inputs, converted to that input's type. The functions
+  // below take these as `passed`.
   absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& passed, std::string_view call);
   absl::StatusOr<Ids> CallAsSubgraph(const GraphIr& callee, const Ids& passed,
                                      const std::string& call);
-  // `given` are the arguments before they were passed.
+  // `given` holds the arguments as they were before PassArguments converted them.
   absl::StatusOr<Ids> CallBatched(const Graph& callee, const Ids& given, Ids passed,
                                   const std::string& call, const Batching& batching);
   absl::StatusOr<ValueId> PassArgument(const GraphIr& callee, const GraphInput& input,
@@ -97,7 +102,8 @@ class Draft {
   absl::StatusOr<ValueId> ConvertOneStep(ValueId id, const TensorType& port,
                                          const std::string& name);
 
-  // AddOp without the rule for quantised tensors, and the steps of that rule.
+  // AddExactOp adds the node as it is. AddOp wraps nodes on quantised tensors in conversions, with
+  // the help of the other three; see draft_quantization.cc.
   absl::StatusOr<Ids> AddExactOp(Node node);
   absl::StatusOr<Ids> AddQuantizing(Node node);
   ValueId DeclareFloatsOf(ValueId quantized);
@@ -116,7 +122,8 @@ class Draft {
   absl::flat_hash_set<std::string> output_names_;
   absl::flat_hash_set<ValueId> output_values_;
   std::map<ValueId, std::shared_ptr<StageDef>> awaited_updates_;  // By state.
-  std::map<ValueId, Ids> conversions_;  // The other forms of a value, each one node away.
+  // For each value, the results of the conversion nodes that read it.
+  std::map<ValueId, Ids> conversions_;
   std::string node_name_;
   ValueId first_value_in_scope_ = 0;
   size_t num_cut_nodes_ = 0;

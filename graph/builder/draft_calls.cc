@@ -15,7 +15,8 @@
 namespace troupe {
 namespace {
 
-// Traces show the nodes of subgraphs too, so those get the name as well.
+// Prefixes the node's name with the call's. Nodes in its subgraphs are renamed too, since they also
+// appear in errors and traces.
 void NameAfterCall(Node& node, std::string_view call) {
   node.name = Cat(call, "/", node.name);
   if (!node.HasSubgraphs()) return;
@@ -28,8 +29,10 @@ void NameAfterCall(Node& node, std::string_view call) {
   }
 }
 
-// A child run costs about as much as a few nodes that are bound as they fire. Room is left under
-// the limits for the subgraphs that the user asks for.
+// Whether a callee whose input shapes are known only at run time is better run as a subgraph, which
+// is planned once for each shape, than inlined, where every node would be bound as it fires.
+// Starting a subgraph costs about as much as binding a few nodes. Half of each limit is left for
+// the subgraphs that the user asks for.
 bool PaysAsSubgraph(const Graph& callee, const Limits& limits) {
   constexpr size_t kFewNodes = 4;
   const GraphIr& ir = GraphAccess::Ir(callee);
@@ -101,7 +104,8 @@ absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& gi
       return Invalid(node.Describe(), ": input '", port.name,
                      "' has no free first dimension to join on, and is not given a constant");
     }
-    // A batch belongs to no one run, so its body converts a copy for itself and captures nothing.
+    // A batch serves many requests, so its body cannot capture a value from any one of them. It
+    // gets its own copy of the constant, and converts that.
     const ValueId copy = AddValue(value(unconverted), Source::kConstant);
     TROUPE_ASSIGN_OR_RETURN(passed[i], PassArgument(ir, ir.inputs[i], copy, call));
   }
@@ -114,7 +118,8 @@ absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& gi
   return AddOp(std::move(node));
 }
 
-// Sizes that are numbers, or that an input names, are known before a run.
+// Whether the value comes from a stage and has a size that is known only once the stage has fired.
+// Sizes that are numbers, or that an input names, are known when a run starts.
 bool Draft::IsShapedByStage(ValueId id) const {
   if (id == kNoValue || sources_[id] != Source::kStage || !value(id).is_tensor()) return false;
   const auto is_known = [&](const Dim& dim) { return dim.is_constant() || IsNamedByInput(dim); };
@@ -206,8 +211,9 @@ absl::StatusOr<ValueId> Draft::Convert(ValueId id, const TensorType& port,
     return Invalid("it takes ", port, " but '", given.name, "' is ", given.type,
                    lacks_scale ? "; integers without a scale are not converted" : "");
   }
-  // Each run checks what stages and callers give, so their types can be narrowed; but not from
-  // inside a subgraph, which need not run.
+  // Each run checks the tensors that stages and callers give, so their types can safely be narrowed
+  // to what the port takes. A subgraph must not narrow an outer value, though, since a run may
+  // never enter it.
   const bool is_checked = sources_[id] == Source::kStage || sources_[id] == Source::kInput;
   if (is_untyped || (is_checked && id >= first_value_in_scope_)) given.type = *std::move(both);
 
@@ -221,7 +227,8 @@ absl::StatusOr<ValueId> Draft::ConvertOneStep(ValueId id, const TensorType& port
                                               const std::string& name) {
   ConversionStep step = FirstConversionStep(value(id).type, port);
   Ids& forms = conversions_[id];
-  // Those made inside a subgraph lost their sources when it was closed.
+  // Conversions that were made inside a subgraph cannot be reused once it is closed. Closing it
+  // cleared their sources.
   std::erase_if(forms, [&](ValueId form) { return sources_[form] == Source::kNone; });
   for (const ValueId form : forms) {
     if (SameElements(value(form).type, step.result)) return form;

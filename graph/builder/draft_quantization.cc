@@ -1,6 +1,6 @@
-// The rule for quantised tensors: an operator on them means dequantise, compute, quantise. The
-// draft spells that out, so that only the operators of graph/ops/layers/quantization.cc and those
-// that move data ever meet such a tensor.
+// An operator on quantised tensors means: dequantise the operands, compute in float, and quantise
+// the results. The draft adds those conversions as nodes of their own. So only the operators of
+// graph/ops/layers/quantization.cc, and those that merely move data, ever see a quantised tensor.
 #include <algorithm>
 #include <string_view>
 #include <utility>
@@ -16,7 +16,8 @@ namespace {
 
 constexpr int kPadValue = 2;
 
-// Whether the node takes and gives tensors as they are stored, whatever they stand for.
+// Whether the node works on the stored integers themselves, so that no conversions are added around
+// it.
 bool TakesStoredValues(const Node& node) {
   const auto is_graph = [](const Attribute& attribute) {
     return std::holds_alternative<Graph>(attribute.value);
@@ -76,7 +77,8 @@ absl::StatusOr<Draft::Ids> Draft::AddOp(Node node) {
   }
   for (ValueId& input : node.inputs) {
     if (!is_quantized(input)) continue;
-    // Declared operands may have no producer yet, so inference must wait if the node's does.
+    // If this node's outputs are declared, its operands may have no producer yet. Declaring the
+    // Dequantize's output too postpones its inference in the same way.
     Ids floats(node.outputs.empty() ? 0 : 1);
     for (ValueId& id : floats) id = DeclareFloatsOf(input);
     TROUPE_ASSIGN_OR_RETURN(floats,

@@ -29,7 +29,8 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures
             std::move(results)};
   graph_.nodes.erase(first, graph_.nodes.end());
   num_cut_nodes_ += body.nodes.size();
-  graph_.total_nodes = scope.outer_total_nodes;  // They count again with the node that gets them.
+  // The body's nodes are counted again when the node that holds the subgraph is added.
+  graph_.total_nodes = scope.outer_total_nodes;
 
   absl::flat_hash_set<ValueId> known(captured.begin(), captured.end());
   const auto capture = [&](ValueId id) {
@@ -43,7 +44,7 @@ Draft::Body Draft::CloseScope(Scope scope, Ids parameters, Ids results, Captures
       return id < first_value;
     });
     for (const ValueId output : node.outputs)
-      sources_[output] = Source::kNone;  // So none can be used outside.
+      sources_[output] = Source::kNone;  // Using it outside the subgraph is then an error.
   }
   for (const ValueId parameter : body.parameters) sources_[parameter] = Source::kNone;
   std::ranges::for_each(body.results, capture);
@@ -76,7 +77,8 @@ absl::StatusOr<Graph> Draft::MakeSubgraph(Body body, const Ids& captured) const 
   inner.has_uninferred_nodes_ = has_uninferred_nodes_;
   for (ValueId id : body.results) {
     translate(id);
-    // Through Identity, since one value may be several results.
+    // A value may be a graph's output only once, yet a body may return it several times. So each
+    // result passes through an Identity of its own.
     if (inner.value(id).type.dtype != DType::kUnknown) {
       TROUPE_ASSIGN_OR_RETURN(const Ids same, inner.AddOp({.name = inner.value(id).name,
                                                            .op = &DefOf(OpId::kIdentity),

@@ -16,7 +16,7 @@
 namespace troupe {
 namespace {
 
-// The type that `value` is to have outside the graph.
+// Checks the type that the user asked for at a port, and gives it the dimensions of the value `id`.
 absl::StatusOr<TensorType> OuterType(const GraphIr& graph, ValueId id, TensorType asked) {
   const ValueInfo& value = graph.values[id];
   if (!value.is_tensor()) return Invalid("it is not a tensor");

@@ -12,8 +12,8 @@ namespace troupe {
 
 using PortTypes = std::map<std::string, TensorType>;
 
-// The same graph with the types of PrepareOptions::input_types and output_types. Ordinary nodes
-// convert them.
+// Returns the graph with the named ports changed to these types, as PrepareOptions::input_types and
+// output_types ask. It adds ordinary nodes that convert them.
 absl::StatusOr<Graph> WithPortTypes(Graph graph, const PortTypes& inputs, const PortTypes& outputs);
 
 }  // namespace troupe

@@ -1,4 +1,5 @@
-// Holding a node to its operator's definition. Errors name the node.
+// Checking a node against its operator's definition, and inferring its outputs. Errors name the
+// node.
 #ifndef TROUPE_GRAPH_IR_INFER_H_
 #define TROUPE_GRAPH_IR_INFER_H_
 
@@ -18,7 +19,8 @@ absl::Status CompleteAttributes(Node& node);
 // `attributes`, together with the defaults of the built-in operator `op` for those that it lacks.
 Attributes WithDefaults(OpId op, Attributes attributes = {});
 
-// Checks the operands of a node that is not a stage, and gives its outputs, without names.
+// Checks a node's operands and returns what is known of its outputs, which have no names yet. The
+// node must not be a stage.
 absl::StatusOr<std::vector<ValueInfo>> Infer(NodeView node, const Limits& limits);
 
 // Infers the outputs of `node` again and stores them in `values`.
@@ -27,7 +29,7 @@ absl::Status Reinfer(const Node& node, std::vector<ValueInfo>& values, const Lim
 // Refuses a type that is past a limit, or whose quantisation makes no sense.
 absl::Status ValidateType(const TensorType& type, const Limits& limits = kHighestLimits);
 
-// Refuses a tensor from outside whose shape, dtype or pointer makes no sense.
+// Refuses a user's tensor if it has no dtype, an impossible shape, or a null or misaligned pointer.
 absl::Status ValidateTensor(const Tensor& tensor);
 
 // The value as a tensor, if inference knows all of its elements.

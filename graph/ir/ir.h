@@ -27,15 +27,16 @@ using ValueId = int32_t;
 // An operand that was left out.
 inline constexpr ValueId kNoValue = -1;
 
-// Equal identities mean equal contents, across graphs. Packed weights are cached by them.
+// Identifies a constant's contents: two constants with the same id hold the same elements, even in
+// different graphs. The cache of packed weights uses it as a key.
 using ConstantId = uint64_t;
 ConstantId NewConstantId();
 
-// One element of a small integer tensor: a number of either sign, or the size of a dimension that
-// is not known yet.
+// What inference knows of one element of a small integer tensor, such as a computed shape. It is a
+// known number, or the size of a named dimension, or (if neither field is set) unknown.
 struct Element {
   static Element Of(const Dim& dim);
-  // Unknown if the number is negative.
+  // The element as a dimension. A negative number gives an unknown one.
   Dim AsDim() const { return number ? Dim(*number) : Dim(name); }
 
   std::optional<int64_t> number;
@@ -50,7 +51,8 @@ struct ValueInfo {
   bool is_constant() const { return constant.dtype() != DType::kUnknown; }
 
   std::string name;
-  const std::type_info* cpp_type = &typeid(Tensor);  // typeid(void) if it only orders.
+  // typeid(void) for a value that carries nothing, and only orders nodes.
+  const std::type_info* cpp_type = &typeid(Tensor);
   TensorType type;
   Tensor constant;
   ConstantId constant_id = 0;
@@ -65,14 +67,16 @@ struct Node {
   bool Is(OpId id) const { return op_id() == id; }
   // For messages, traces and files. To tell operators apart, use Is or the traits in OpDef.
   std::string_view op_name() const;
-  // Whether it is a stage, or has one in a subgraph. Such a node is never folded or removed.
+  // Whether it is a stage, or has one in a subgraph. A stage may have side effects, so such a node
+  // is never folded or removed.
   bool HasEffects() const;
   bool HasSubgraphs() const;
   // Whether `test` holds for any node that is directly inside one of its subgraphs.
   bool AnySubgraphHas(bool (*test)(const Node&)) const;
   // Whether every element that it gives is a copy of an element of an operand.
   bool OnlyMovesData() const;
-  // How deep its subgraphs go, and its number of nodes with theirs.
+  // Nesting is how deep its subgraphs go, and is 0 without any. TotalNodes counts this node and all
+  // nodes in its subgraphs.
   int Nesting() const;
   int64_t TotalNodes() const;
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kNoValue; }
@@ -84,7 +88,7 @@ struct Node {
   std::vector<ValueId> outputs;
   std::vector<ValueId> after;  // Values that it waits for and does not read.
 
-  // Users' code.
+  // At most one of these is set, for a node that runs users' code.
   std::shared_ptr<const CustomDef> custom;  // Owns `op`.
   std::shared_ptr<StageDef> stage;
 };
@@ -116,14 +120,14 @@ struct GraphIr {
   std::vector<GraphOutput> outputs;
   Limits limits;
 
-  // Set by GraphAccess::Wrap; until then a Draft keeps its running count in `total_nodes`. They
-  // cover subgraphs too.
+  // Totals over the nodes and all their subgraphs, which GraphAccess::Wrap computes. Before that, a
+  // Draft uses `total_nodes` to count nodes against the limit as they are added.
   int nesting = 0;
   int64_t total_nodes = 0;
   bool has_effects = false;
 };
 
-// The way between the public handle and what it holds.
+// Converts between the public Graph handle and the GraphIr that it holds.
 struct GraphAccess {
   static Graph Wrap(GraphIr ir);
   static const GraphIr& Ir(const Graph& graph);

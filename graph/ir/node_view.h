@@ -32,15 +32,16 @@ class NodeView {
   const Tensor* constant(int index) const;
   // The values of an integer operand, if all are known.
   std::optional<std::vector<int64_t>> ints(int index) const;
-  // The same where only some may be: this is how inference follows shape arithmetic.
+  // What is known of each element of a small integer or bool operand, even if some are unknown.
+  // This is how inference follows shapes that a graph computes.
   std::optional<Elements> elements(int index) const;
 
-  // Not during inference.
+  // The outputs. They are not available during inference, which is what produces them.
   int num_outputs() const { return static_cast<int>(outputs_.size()); }
   const ValueInfo& output_info(int index) const { return *outputs_[index]; }
   const TensorType& output(int index) const { return outputs_[index]->type; }
 
-  // Require a shape that is known, as all are when a kernel is bound.
+  // These require that the shape is fully known, as it always is when a kernel is bound.
   Shape input_shape(int index) const { return *input(index).shape(); }
   Shape output_shape(int index) const { return *output(index).shape(); }
 

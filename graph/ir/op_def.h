@@ -33,7 +33,8 @@ enum class AttributeKind : uint8_t {
   kGraph
 };
 
-// A literal type, so that operator tables need no constructors to run. Use the functions below.
+// An attribute that an operator accepts. It is a literal type, so that the tables of operators are
+// constants and need no start-up code. Make one with the functions below.
 struct AttributeDef {
   std::string_view name;  // Empty in the unused entries of OpDef::attributes.
   AttributeKind kind = AttributeKind::kInt;
@@ -78,7 +79,7 @@ class Inference : public NodeView {
 
   // Called once for each output, in order.
   void AddOutput(TensorType type, std::optional<Elements> elements = std::nullopt);
-  // One that is not a tensor.
+  // Adds an output that is a C++ value of this type, and not a tensor.
   void AddOutput(const std::type_info& type) { results_.push_back({.cpp_type = &type}); }
 
   std::vector<ValueInfo> TakeOutputs() && { return std::move(results_); }
@@ -87,7 +88,7 @@ class Inference : public NodeView {
   std::vector<ValueInfo> results_;
 };
 
-// A set of operand positions.
+// A set of operand positions, as a bit mask.
 template <class... Index>
 constexpr uint32_t Operands(Index... index) {
   return (0u | ... | (1u << index));
@@ -109,16 +110,20 @@ struct OpDef {
   int max_inputs = min_inputs;
   AttributeDef attributes[12] = {};
 
-  // Validates the node and adds its outputs. It must cope with unknown dimensions and ranks. It
-  // runs again on actual shapes and on the values of `shape_operands`, and must then refuse
-  // everything that a kernel could not take: kernels check only the data itself, such as indices.
+  // Validates the node and adds its outputs. It is first called while the graph is built, when
+  // dimensions and even ranks may be unknown. It is called again with the actual shapes and the
+  // values of `shape_operands`, and must then refuse everything that a kernel could not handle.
+  // Kernels check only the data itself, such as indices.
   absl::Status (*infer)(Inference&) = nullptr;
 
-  // Operands whose values, not just shapes, inference needs for the outputs' shapes.
+  // The operands whose values, and not just shapes, decide the outputs' shapes, such as Reshape's
+  // second.
   uint32_t shape_operands = 0;
-  // The outputs' shapes depend on the data even so; the kernel calls AllocateOutput.
+  // The outputs' shapes depend on the data in ways that inference cannot follow, so the kernel
+  // allocates the outputs itself with AllocateOutput.
   bool data_dependent = false;
-  // The work depends on the data, and can far outgrow the operands.
+  // The amount of work depends on the data, and can be huge even for small operands. Such a node is
+  // never folded, because nothing could stop it.
   bool unbounded_work = false;
   // Reads only the shape of its operand.
   bool reads_shape_only = false;
@@ -137,7 +142,7 @@ struct OpDef {
   // It draws from Context::random_seed, so its results differ from one firing to the next. Such a
   // node is never folded, merged with another or shared by the calls of a batch.
   bool random = false;
-  // Made by passes only; the builder does not know it.
+  // Only passes create it. The builder refuses it, and files never hold it.
   bool fused = false;
 
   // The fused operator that computes this one and then a bias, a residual and an activation.
@@ -145,7 +150,8 @@ struct OpDef {
   // For a fused operator on 8-bit tensors: the float operator that it stands for.
   std::optional<OpId> float_form;
 
-  // Arithmetic operations at known shapes. Null means about one for each element read or written.
+  // Estimates the arithmetic operations of a node whose shapes are known. Null means about one for
+  // each element read or written.
   double (*operations)(const NodeView&) = nullptr;
 };
 

@@ -14,7 +14,8 @@ absl::Status SortNodes(GraphIr& graph) {
     for (const ValueId output : graph.nodes[i].outputs) producers[output] = i;
   }
 
-  // Depth first, on a stack of our own: graphs may be deeper than the thread's.
+  // A depth-first search with an explicit stack, because recursion over a long chain of nodes would
+  // overflow the thread's.
   enum class Mark : uint8_t { kUnseen, kOnPath, kPlaced };
   struct Visit {
     size_t node;

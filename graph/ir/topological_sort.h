@@ -6,8 +6,8 @@
 
 namespace troupe {
 
-// Puts the nodes in dependency order, moving a node earlier only where one before it needs it. A
-// cycle is an error that names a node on it.
+// Puts the nodes in dependency order. They keep their order, except that a node moves ahead of any
+// that needs it. A cycle is an error that names a node on it.
 absl::Status SortNodes(GraphIr& graph);
 
 // Drops the values that no node, input or output mentions, and renumbers the rest.

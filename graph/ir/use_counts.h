@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-// By value: how many operands of nodes, and outputs of the graph, it is.
+// For each value, how many times it is used, as an operand of a node or as an output of the graph.
 inline std::vector<int> CountUses(const GraphIr& graph) {
   std::vector<int> uses(graph.values.size());
   for (const GraphOutput& output : graph.outputs) ++uses[output.value];

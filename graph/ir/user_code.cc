@@ -8,7 +8,7 @@
 namespace troupe {
 namespace {
 
-// Not with a dot, since "custom" is a common ONNX domain.
+// The prefix ends in a colon because "custom." could clash with "custom", a common ONNX domain.
 constexpr std::string_view kOverridePrefix = "custom:";
 
 absl::Status InferCustom(Inference& node) {
@@ -23,7 +23,8 @@ absl::Status InferCustom(Inference& node) {
 CustomDef::CustomDef(std::string name, CustomOp op)
     : name(std::move(name)),
       op(std::move(op)),
-      // Not quite variadic, so that any operand may be left out.
+      // All operands of a variadic operator are required. With one fewer, any of them may be left
+      // out.
       def{.id = OpId::kCustom,
           .name = this->name,
           .min_inputs = 0,

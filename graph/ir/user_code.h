@@ -14,15 +14,18 @@
 
 namespace troupe {
 
-// A state is a pair of stages. One makes the initial value; the other comes after it, and passes on
-// the next. Only in a stream does the executor treat them as more than that.
+// A stage's function and settings. A state is represented as two stages: one makes the initial
+// value, and the other, which is ordered after it, passes on the next value. In a plain run they
+// are ordinary stages. In a stream, the executor hands the second one's result to the next
+// request's first.
 struct StageDef {
   enum class Role : uint8_t { kPlain, kReadsState, kUpdatesState };
 
   Role role = Role::kPlain;
   std::unique_ptr<internal::Function> function;
   int max_concurrency = 0;
-  // Of both stages of a state that runs no code of the user's. Their functions copy.
+  // For a state that is a tensor, its initial value, which both stages hold. Such a state runs none
+  // of the user's code: the stages' functions only copy.
   Tensor initial;
   bool is_tensor_state() const { return initial.dtype() != DType::kUnknown; }
 
@@ -44,10 +47,10 @@ struct CustomDef {
   OpDef def;
 };
 
-// A second name of the registered operator `name`. It is never a built-in one's, so messages and
-// files can tell the two apart.
+// The name by which nodes know the registered operator `name`. If a built-in operator has that name
+// too, it gets a prefix, so that messages and files can tell the two apart.
 std::string RegisteredName(std::string name);
-// Its inverse, which does not depend on the built-in operators of this release.
+// The inverse of RegisteredName: the name that the user registered.
 std::string_view GivenName(std::string_view registered);
 
 // One of the two is set.
@@ -59,8 +62,8 @@ struct OpRegistry::Entry {
 struct RegistryAccess {
   // Null if there is none.
   static const OpRegistry::Entry* Find(const OpRegistry& registry, std::string_view name);
-  // For an importer, to which a built-in name must mean the built-in operator. The others remain
-  // under their RegisteredName.
+  // A registry for an importer, which must get the built-in operator when it asks for a built-in
+  // name. Operators that replace built-in ones stay available under their RegisteredName.
   static OpRegistry WithoutOverrides(OpRegistry registry);
 };
 

@@ -16,7 +16,7 @@ absl::Status CheckElements(const NodeView& node, int operand, Takes takes);
 // Passes if `operand` was left out.
 absl::Status CheckSameDType(const NodeView& node, int operand, int like);
 
-// `type` with other elements, which are not quantised.
+// A type with the dimensions of `type`, the given dtype and no quantisation.
 TensorType WithDType(const TensorType& type, DType dtype);
 
 }  // namespace troupe::ops

@@ -13,7 +13,8 @@
 
 namespace troupe {
 
-// Computes a built-in node whose operands are all constants. Kernels live above this layer.
+// Computes a built-in node whose operands are all constants. The caller supplies it, because
+// kernels are in a layer above this one.
 using Evaluator =
     absl::FunctionRef<absl::StatusOr<std::vector<Tensor>>(const NodeView&, const Limits&)>;
 
@@ -28,24 +29,28 @@ absl::StatusOr<bool> RunPass(size_t index, GraphIr& graph, Evaluator evaluate);
 // Applies the passes from the first up to and including the one named `last`.
 absl::Status RunPassesThrough(std::string_view last, GraphIr& graph, Evaluator evaluate);
 
-// Has arithmetic on float16 and bfloat16 done in float32. It leaves constants to fold.
+// Makes arithmetic on float16 and bfloat16 use float32. The casts that it adds to constants are
+// left for FoldConstants.
 absl::Status WidenHalves(Editor& editor);
 
-// Leaves 8-bit constants as they are, for the integer kernels; FoldAllConstants dequantises them.
+// Both compute nodes whose operands are constants. FoldConstants skips the Dequantize of 8-bit
+// weights, which integer kernels may yet take as they are. FoldAllConstants comes after the passes
+// that decide that, and folds those too.
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate);
 absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate);
 
-// Moves constant arguments of If and Loop into their subgraphs, where they can be folded and
-// packed, and tells those what is known of the other arguments. Each subgraph is optimised when it
-// is prepared.
+// Moves the constant arguments of Call, If, Loop and Map into their subgraphs, where they can be
+// folded and packed. It also narrows the subgraphs' input types to those of the other arguments.
 absl::Status SpecializeSubgraphs(Editor& editor);
 // In the body of each Batch node, makes the nodes that mix rows run once for each call. A body that
 // has none is left as it is.
 absl::Status IsolateBatchedCalls(Editor& editor, Evaluator evaluate);
 // Drops nodes that move nothing, and merges chains of views and of transposes.
 absl::Status Simplify(Editor& editor);
-// Moves transposes down to others that they cancel or merge with; then down as far as is free, so
-// that they part no layers that could fuse. Neither adds a Transpose, except of constants.
+// CancelTransposes moves each Transpose towards the outputs until it meets another that it cancels
+// or merges with. SinkTransposes then moves the rest as far as it can for free, so that they do not
+// separate layers that could be fused. Neither increases the number of transposes that a run
+// performs.
 absl::Status CancelTransposes(Editor& editor);
 absl::Status SinkTransposes(Editor& editor);
 // Makes a view of each Transpose that moves only axes of size 1.
@@ -56,18 +61,21 @@ absl::Status RecognizeNorms(Editor& editor);
 absl::Status RecognizeActivations(Editor& editor);
 // Rewrites what would be slow as it is written, in terms of operators with better kernels.
 absl::Status ReduceStrength(Editor& editor);
-// Between these two, inference carries made-up names for unknown sizes, so that the passes can tell
-// that a residual has the shape of the layer that it is added to.
+// The first gives every unknown size a made-up name, and the second removes those names. Passes
+// that come between them can prove shapes equal, for instance that of a residual and of the layer
+// that it is added to.
 absl::Status NameUnknownSizes(Editor& editor);
 absl::Status ForgetInventedNames(Editor& editor);
 absl::Status FuseAttention(Editor& editor);
 absl::Status FuseLayers(Editor& editor);
-// On 8-bit tensors, in this order. FuseQuantized needs FuseLayers to have run.
+// The passes on 8-bit tensors, which must come in this order. FuseQuantized must also come after
+// FuseLayers.
 absl::Status ScaleIntegerProducts(Editor& editor);
 absl::Status MoveToIntegers(Editor& editor);
 absl::Status TabulateInt8Maps(Editor& editor, Evaluator evaluate);
 absl::Status FuseQuantized(Editor& editor);
-// These need FuseLayers to have run. The first leaves constants to fold.
+// These must come after FuseLayers. SkipConcats slices weights, and leaves those slices to be
+// folded.
 absl::Status SkipConcats(Editor& editor);
 absl::Status FuseSeparableConvs(Editor& editor);
 

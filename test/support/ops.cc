@@ -4,6 +4,7 @@
 
 #include "executor/interpreter/evaluate.h"
 #include "graph/base/dims.h"
+#include "graph/ir/file_constants.h"
 #include "graph/ir/op_def.h"
 #include "graph/passes/passes.h"
 #include "test/support/seeds.h"
@@ -90,7 +91,7 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph,
 }
 
 GraphIr Optimized(const Graph& graph) {
-  GraphIr optimized = GraphAccess::Ir(graph);
+  GraphIr optimized = GraphAccess::Ir(Must(WithResidentConstants(graph)));
   for (size_t pass = 0; Must(RunPass(pass, optimized, EvaluateConstants));) ++pass;
   return optimized;
 }

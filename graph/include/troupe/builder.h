@@ -58,9 +58,9 @@ class GraphBuilder {
   // only optional operands and a stage's pointer parameters may read it.
   void MakeOptional(Value input, Tensor fallback = {});
 
-  // An owned tensor is shared. A borrowed one is referenced: its memory must stay alive and
-  // unchanged while the graph is in use, but not for an executor prepared from it. Clone() gives a
-  // copy.
+  // Adds a constant without copying its elements. The graph keeps an owned tensor alive. A borrowed
+  // tensor's memory must stay alive and unchanged while the graph is in use; an executor prepared
+  // from the graph no longer needs it. Pass a Clone() to avoid that duty.
   Value Constant(Tensor tensor);
   Value Constant(float scalar) { return Constant(Tensor::Scalar(scalar)); }
   // An int64 vector, as operators take for shapes and axes.
@@ -123,15 +123,16 @@ class GraphBuilder {
   // Gives the state's value for the next request. Each state needs exactly one.
   void Update(Value state, Value next);
 
-  // The results of one of two branches, of which only that one runs. Each function is called once,
-  // now, to add its nodes; it may read any value from outside that every run has, and its own exist
-  // only as its results.
+  // Runs one of two branches, and returns its results. Each function is called once, during this
+  // call, to add its branch's nodes. A branch may read any outer value except an input that a run
+  // may leave out. The values that it makes can be used outside only through its results.
   using Branch = absl::FunctionRef<std::vector<Value>()>;
   Values If(Value condition, Branch then_branch, Branch else_branch);
 
-  // The state that comes of applying `body` to `initial` for as long as `condition` holds. The
-  // state keeps its dtypes and ranks, and may change its sizes. `condition` is called twice, to add
-  // its nodes before the loop and at the end of the body.
+  // Applies `body` to a state, starting from `initial`, for as long as `condition` holds, and
+  // returns the final state. The state must keep its dtypes and ranks, but its sizes may change.
+  // `condition` is called twice during this call: to add its nodes before the loop, and again at
+  // the end of the body.
   Values While(absl::Span<const Value> initial,
                absl::FunctionRef<Value(const Values& state)> condition,
                absl::FunctionRef<std::vector<Value>(const Values& state)> body);
@@ -170,8 +171,8 @@ class GraphBuilder {
   void AddOp(std::string_view op, absl::Span<const Value> inputs, absl::Span<const Value> declared,
              Attributes attributes = {});
 
-  // What is known so far of a tensor. The constant is null unless the value is one; the
-  // pointer lasts until Finish.
+  // TypeOf gives what is known so far of a tensor. ConstantOf is null unless the value is a
+  // constant, and its pointer is valid until Finish.
   TensorType TypeOf(Value value) const;
   const Tensor* ConstantOf(Value value) const;
 

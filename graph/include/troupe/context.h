@@ -34,10 +34,11 @@ class Context {
   // An owned tensor from the engine's pool. Its elements are not initialised.
   virtual absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) = 0;
 
-  // Calls `body(begin, end)` on disjoint ranges that cover [0, count), here and on any idle thread
-  // of the engine, and returns when all calls have. `item_ns`, a rough time for one item, decides
-  // whether sharing pays. Ranges vary with load, must not wait for each other, and are left out
-  // once the run has stopped. An exception from `body` fails the run.
+  // Calls `body(begin, end)` on disjoint ranges that cover [0, count), on this thread and on any
+  // idle threads of the engine, and returns when all calls have. `item_ns` is a rough time for one
+  // item, from which the engine decides whether to share the work. How the ranges are cut varies
+  // with load, and one must never wait for another. Once the run has stopped, the remaining ranges
+  // are skipped. An exception from `body` fails the run.
   virtual void ParallelFor(int64_t count, double item_ns,
                            absl::FunctionRef<void(int64_t begin, int64_t end)> body) = 0;
 
@@ -65,8 +66,8 @@ class KernelContext : public Context {
   // chunks of this firing.
   std::byte* scratch() { return scratch_; }
 
-  // ParallelFor, where each call also gets `bytes` of such memory to itself. It stays in the cache
-  // of the core that makes the call.
+  // Like ParallelFor, but each call of `body` also gets `bytes` of working memory to itself. Each
+  // thread reuses its own block, which therefore tends to stay in that core's cache.
   virtual void ParallelForWithScratch(
       int64_t count, double item_ns, size_t bytes,
       absl::FunctionRef<void(int64_t begin, int64_t end, std::byte* scratch)> body) = 0;

@@ -17,11 +17,13 @@ namespace troupe {
 struct StageOptions {
   std::string name = {};
   // How many firings may be under way at once, over all runs and executors: 1 is serial and 0 is no
-  // limit. An asynchronous firing counts until its promise is set. No thread waits for a turn.
+  // limit. An asynchronous firing counts until its promise is set. A firing that is over the limit
+  // waits in a queue, and holds no thread.
   int max_concurrency = 0;
-  // The types of the first outputs, checked in each run. An operator needs at least the dtype of a
-  // tensor that it reads; Call takes it from the called graph. Known shapes let memory be planned.
-  // A dimension's name counts only if an input that was declared before has it; so too for a State.
+  // The types of the stage's first outputs, which each run checks. An operator needs at least the
+  // dtype of a tensor that it reads, but Call can take that from the called graph. Known shapes let
+  // the engine plan memory ahead. A dimension's name is kept only if an input declared earlier has
+  // the same name, and is otherwise treated as unknown. The same holds for the type of a State.
   std::vector<TensorType> output_types = {};
   // Values that must exist before the stage fires, though it does not read them.
   std::vector<Value> after = {};
@@ -52,7 +54,8 @@ struct Batching {
   // quantises whole tensors dynamically cannot ignore it, and is never padded.
   int pad_axis = 1;
   std::vector<int64_t> buckets = {};
-  // By the position of the input; 0 for the rest. For a quantised one it is the stored integer.
+  // The value to pad each input with, by position. Inputs beyond this list are padded with 0. For a
+  // quantised input it is the stored integer.
   std::vector<float> pad_values = {};
 };
 

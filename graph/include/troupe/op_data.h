@@ -41,7 +41,8 @@ class OpData {
   // The value, or null if it is not a `T`.
   template <class T>
   T* Get() {
-    // Each shared library may have its own copy of the traits.
+    // Comparing the addresses is the fast path. Each shared library may have its own copy of the
+    // traits, so if they differ the types must be compared too.
     if (traits_ != &kTraits<T> && type() != typeid(T)) return nullptr;
     if constexpr (kFitsInline<T>) {
       return &Stored<T>();

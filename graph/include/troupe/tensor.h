@@ -23,7 +23,8 @@ namespace troupe {
 // threads at once; who may write its elements is for its users to agree.
 class Tensor {
  public:
-  // No tensor: its dtype is kUnknown and it has no elements. So is one that was moved from.
+  // An absent tensor: its dtype is kUnknown and it has no elements. A tensor that was moved from is
+  // in the same state.
   Tensor() = default;
   Tensor(const Tensor&) = default;
   Tensor& operator=(const Tensor&) = default;

@@ -25,7 +25,8 @@ class Value {
 
   Value(uint64_t builder, int32_t id) : builder_(builder), id_(id) {}
 
-  uint64_t builder_ = 0;  // A serial number: an address could be a later builder's too.
+  // The builder's serial number. Its address would not do, since a later builder could reuse it.
+  uint64_t builder_ = 0;
   int32_t id_ = kLeftOut;
 };
 

@@ -11,7 +11,8 @@
 namespace troupe::ops {
 namespace {
 
-// What is true of both. A dimension's name is kept only if both have it.
+// The type of a value that may be either `a` or `b`. It keeps only the dimensions on which they
+// agree.
 TensorType Either(TensorType a, const TensorType& b) {
   if (!a.dims || !b.dims || a.dims->size() != b.dims->size()) {
     a.dims.reset();
@@ -46,7 +47,8 @@ absl::Status InferCall(Inference& node) {
   return absl::OkStatus();
 }
 
-// A branch that is wrong for these shapes may never be taken with them, so it is no error yet.
+// A branch that cannot run on these shapes is not an error yet, because the condition may never
+// choose it with them.
 absl::Status InferIf(Inference& node) {
   TROUPE_RETURN_IF_ERROR(CheckCondition(node.input(0)));
   std::vector<ValueInfo> arguments;
@@ -92,7 +94,8 @@ absl::Status InferLoop(Inference& node) {
                    declared.size(), " outputs of 'body'");
   }
 
-  // If one iteration keeps the types of all carried values, then all do.
+  // If the first iteration leaves the types of all carried values unchanged, so does every later
+  // one, and the outputs have the initial types.
   for (int64_t i = 0; i < carried; ++i) arguments[2 + i].elements.reset();
   const std::optional<Types> first = ResultsFor(body, arguments);
   bool invariant = first.has_value();

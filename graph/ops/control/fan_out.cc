@@ -1,4 +1,5 @@
-// Map, which spreads one run over many of a subgraph, and Batch, which gathers many into one.
+// Map, which runs a subgraph for each of many items; Batch, which runs one subgraph for many calls;
+// and ForEachCall, which separates the calls of a batch again.
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -15,7 +16,8 @@ namespace {
 
 constexpr int64_t kMaxDelayUs = int64_t{3600} * 1'000'000;
 
-// Rows that are quantised one by one would each need a body of their own.
+// Checks that a tensor can be cut or joined along its first axis. It must have a single scale,
+// since otherwise rows could differ in type while one body serves them all.
 absl::Status CheckHasRows(const TensorType& type, std::string_view role) {
   if (type.dims && type.dims->empty()) return Invalid(role, " has no rows: it is ", type);
   if (type.quantization && type.quantization->scales.size() > 1)
@@ -51,7 +53,7 @@ absl::Status InferMap(Inference& node) {
     } else if (*port.cpp_type == typeid(void)) {
       node.AddOutput(typeid(void));
     } else if (port.type.dtype == DType::kUnknown || !results[i].dims) {
-      // Without items, nothing else would tell the rank.
+      // A Map over no items still gives an empty tensor, whose dtype and rank must come from here.
       return Invalid(
           "result ", i,
           " is not a tensor of known dtype and rank; give its type in the stage's output_types, or "

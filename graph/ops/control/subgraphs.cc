@@ -48,7 +48,8 @@ absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
     if (*port.cpp_type != *given.cpp_type)
       return Invalid("input ", i, " of '", name, "' is ", *port.cpp_type, " but is given ",
                      *given.cpp_type);
-    // Where one side has no dtype, as a stage's result may not, each run checks the tensor.
+    // A stage's result may have no declared dtype. Then nothing can be checked here, and each run
+    // checks the actual tensor.
     if (port.type.dtype != DType::kUnknown && given.type.dtype != DType::kUnknown &&
         !SameElements(port.type, given.type))
       return Invalid("input ", i, " of '", name, "' is ", port.type, " but is given ", given.type);

@@ -1,5 +1,5 @@
-// What the operators that run subgraphs have in common. A subgraph sees nothing but its inputs:
-// captured values, which may be C++ values, are operands.
+// Inference that is shared by the operators that run subgraphs. A subgraph can see only its own
+// inputs, so any outer value that it uses, even a C++ value, is an operand of its node.
 #ifndef TROUPE_GRAPH_OPS_CONTROL_SUBGRAPHS_H_
 #define TROUPE_GRAPH_OPS_CONTROL_SUBGRAPHS_H_
 
@@ -16,15 +16,17 @@ using Types = std::vector<TensorType>;
 // Appends the node's operands from `first` on.
 absl::Status AddArguments(const Inference& node, int first, std::vector<ValueInfo>& arguments);
 
-// Arguments from `first_lent` on stay their owner's, so the subgraph may only read them.
+// Checks that the subgraph accepts `arguments`. C++ values from position `first_lent` on are only
+// lent to it, so it may read them but not take or return them.
 absl::Status CheckSubgraph(const Graph& graph, std::string_view name,
                            absl::Span<const ValueInfo> arguments, size_t first_lent = 0);
 absl::Status CheckIsTensor(const Port& output, std::string_view subgraph_name);
 
 Types DeclaredResults(const Graph& graph);
-// Nothing if the subgraph cannot run on such arguments.
+// Infers the subgraph's results for these arguments. Returns nothing if it cannot run on them.
 std::optional<Types> ResultsFor(const Graph& graph, absl::Span<const ValueInfo> arguments);
-// The declared results in that case, which is an error only in a run.
+// The same, but falls back to the declared results. Unsuitable arguments are then reported only if
+// a run reaches the subgraph.
 Types BestKnownResults(const Graph& graph, absl::Span<const ValueInfo> arguments);
 
 }  // namespace troupe::ops

@@ -19,7 +19,8 @@ Sizes InAttentionOrder(const Sizes& sizes, absl::Span<const int64_t> perm) {
   return ordered;
 }
 
-// `stored`, in the order `perm` and broadcast to `batch` and two more axes.
+// Describes a tensor of shape `stored` as a batch of matrices, after its axes have been permuted by
+// `perm` and its leading ones broadcast to `batch`.
 StridedMatrices AsMatrices(const Shape& stored, absl::Span<const int64_t> perm,
                            const Shape& batch) {
   Shape strides(stored.size());
@@ -73,7 +74,8 @@ absl::StatusOr<Dims> ProductDims(Dims a, Dims b) {
   return *std::move(product);
 }
 
-// The pass has seen to it that the orders fit the ranks.
+// Only FuseAttention creates these nodes, and it makes the permutations fit the operands' ranks, so
+// they are not checked here.
 absl::Status InferAttention(Inference& node) {
   for (int i = 0; i < node.num_inputs(); ++i) {
     if (!node.has_input(i) || node.input(i).dims) continue;

@@ -11,9 +11,10 @@ namespace troupe {
 
 enum AttentionOperand : int { kAttentionQuery, kAttentionKey, kAttentionValue, kAttentionMask };
 
-// Where an operand's elements lie once its axes are in order and broadcast.
+// The strides with which to read an operand as a batch of matrices, without transposing or
+// broadcasting it in memory.
 struct StridedMatrices {
-  // The offset of a matrix, by its position among `batch`.
+  // The offset, in elements, of the matrix at flat position `index` within `batch`.
   int64_t Start(int64_t index) const;
 
   Shape batch;
@@ -22,12 +23,13 @@ struct StridedMatrices {
   int64_t column_stride = 0;
 };
 
-// An Attention at shapes that inference accepts. `mask` is empty if there is none.
+// The sizes and strides of an Attention node, for shapes that inference has accepted. Pass an empty
+// `mask_shape` if there is no mask.
 struct AttentionShape {
   AttentionShape(const Attributes& attributes, const Shape& query_shape, const Shape& key_shape,
                  const Shape& value_shape, const Shape& mask_shape, const Shape& output_shape);
 
-  int64_t heads;  // The matrices of the whole batch.
+  int64_t heads;  // The number of matrices: the heads of all items of the batch.
   int64_t queries;
   int64_t keys;
   int64_t depth;

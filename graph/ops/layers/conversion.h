@@ -1,4 +1,5 @@
-// How a tensor gets another dtype or quantisation, on an edge between models or at a boundary.
+// Converting a tensor to another dtype or quantisation, as is needed between two models or at a
+// graph's inputs and outputs.
 #ifndef TROUPE_GRAPH_OPS_LAYERS_CONVERSION_H_
 #define TROUPE_GRAPH_OPS_LAYERS_CONVERSION_H_
 
@@ -11,11 +12,11 @@ namespace troupe {
 // Whether it is floating-point or quantised. Any such type converts to any other.
 bool HoldsRealNumbers(const TensorType& type);
 
-// Whether the two differ in nothing but their dimensions.
+// Whether the two have the same dtype and quantisation, whatever their dimensions.
 bool SameElements(const TensorType& a, const TensorType& b);
 
-// Beyond real numbers: plain integers may be read as quantised ones of their dtype, and the
-// reverse.
+// True if both hold real numbers. It is also true if they have the same dtype, since plain integers
+// may be read as quantised ones, and the reverse.
 bool CanConvert(const TensorType& from, const TensorType& to);
 
 struct ConversionStep {
@@ -24,7 +25,8 @@ struct ConversionStep {
   TensorType result;  // Without dimensions.
 };
 
-// The first node on the way from `from` to `to`, which must be convertible and not the same.
+// A conversion may take several nodes, and this gives the first. The types must be convertible, and
+// must not have the same elements already.
 ConversionStep FirstConversionStep(const TensorType& from, const TensorType& to);
 
 }  // namespace troupe

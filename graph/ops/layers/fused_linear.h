@@ -35,9 +35,10 @@ struct Activation {
     kGeluByTanh
   };
 
-  // The one that is applied last; kNone for an operator that is not fused.
+  // The activation that the node applies to its output. It is kNone if the operator has none.
   static Activation Of(const Attributes& attributes);
-  // The one between the halves of a SeparableConv. It is never kPRelu.
+  // The activation between the depthwise and pointwise halves of a SeparableConv. It is never
+  // kPRelu.
   static Activation Inner(const Attributes& attributes);
 
   void Store(Attributes& attributes) const;

@@ -74,7 +74,7 @@ constexpr OpDef Mean() {
   return op;
 }
 
-// Only the weights are bytes.
+// Only the weights are 8-bit; the input, the state and the outputs are floats.
 constexpr OpDef QuantizedRecurrent(OpId id, OpId float_form) {
   return Quantized(
       id, float_form,
@@ -85,7 +85,7 @@ constexpr OpDef QuantizedRecurrent(OpId id, OpId float_form) {
       [](const NodeView& node) { return DefOf(OpId::kLstm).operations(node); });
 }
 
-// Of an Activation. Arithmetic takes only a clamp.
+// The attributes that store an Activation. For Add, Sub and Mul it can only be a clamp.
 constexpr AttributeDef kThen = IntAttribute(attr::kActivation);
 constexpr AttributeDef kThenAlpha = FloatAttribute(attr::kAlpha, 0);
 constexpr AttributeDef kThenBeta = FloatAttribute(attr::kBeta, 0);

@@ -1,7 +1,7 @@
-// The private operators that compute on 8-bit tensors. Each stands for a float operator, whose
-// operands and attributes it has, together with the Dequantize nodes before it and the Quantize
-// node after it. That one's attributes (to, scales, zero_points, plain) describe the output, which
-// is float32 without them.
+// The operators that passes create to compute on 8-bit tensors. Each replaces a float operator
+// together with the Dequantize nodes before it and the Quantize node after it. It has the float
+// operator's operands and attributes, and also the Quantize's attributes (to, scales, zero_points
+// and plain), which describe the output. If those are not set, the output is float32.
 #ifndef TROUPE_GRAPH_OPS_LAYERS_FUSED_QUANTIZED_H_
 #define TROUPE_GRAPH_OPS_LAYERS_FUSED_QUANTIZED_H_
 
@@ -14,11 +14,12 @@
 
 namespace troupe {
 
-// After the float operator's operands come the float32 scales and the integer zero points of its
-// first two, or of a recurrent layer's w and r. An operand that has no scale is not quantised.
-// Weights have a scale and an int32 zero point for each output channel, and all others have one;
-// but the uint8 input of a layer that gives floats may have one for each row of a product, or for
-// each image. Where the output is bytes, all these and the bias are constants.
+// The positions of the extra operands, which follow those of the float operator. They are the
+// float32 scales and the integer zero points of its first two operands, or of a recurrent layer's w
+// and r. An operand without a scale is not quantised. Weights have a scale and an int32 zero point
+// for each output channel. Other operands have one of each, except that the uint8 input of a layer
+// with a float output may have one for each row of a product, or for each image. If the output is
+// 8-bit, all of these and the bias are constants.
 enum QuantizedOperand : int {
   kFirstScale = RecurrentOperand::kPeepholes + 1,
   kFirstZeroPoint,
@@ -27,7 +28,7 @@ enum QuantizedOperand : int {
   kQuantizedOperands,
 };
 
-// Deeper sums of products of two bytes could leave int32.
+// The most products of two 8-bit values that can be summed without overflowing int32.
 inline constexpr int64_t kMaxIntegerDepth = 32768;
 
 // The operator on 8-bit tensors whose `float_form` is `float_op`, if there is one.

@@ -68,7 +68,7 @@ absl::Status CheckConvDTypes(const NodeView& node) {
   return absl::OkStatus();
 }
 
-// The output's channels.
+// Checks that the input, weights, bias and groups agree, and returns the number of output channels.
 absl::StatusOr<Dim> CheckConvChannels(const NodeView& node, const Dims& x, const Dims& w) {
   const int64_t groups = attr::kGroups.Of(node);
   if (groups < 1 || groups > kMaxTensorBytes) return Invalid("there cannot be ", groups, " groups");
@@ -143,7 +143,8 @@ absl::Status InferMatMul(Inference& node) {
   return absl::OkStatus();
 }
 
-// One side of a product: its batch dimensions, the one that is summed over and the one that stays.
+// One operand of a matrix product: its batch dimensions, the dimension that is summed over, and the
+// one that appears in the result, which a vector lacks.
 struct MatMulSide {
   MatMulSide(const Dims& dims, bool depth_is_last) : batch(dims), depth(dims.back()) {
     batch.pop_back();
@@ -158,7 +159,7 @@ struct MatMulSide {
   std::optional<Dim> kept;
 };
 
-// Each pixel of `image` meets each weight once.
+// Counts a multiplication and an addition for each pair of a pixel of `image` and a weight.
 double OperationsOverPixels(const Shape& image, const Shape& weights) {
   return 2.0 * static_cast<double>(image[0] * Product(Spatial(image))) *
          static_cast<double>(Product(weights));

@@ -11,7 +11,7 @@ namespace troupe {
 
 // A MatMul at known shapes: for each index of `batch`, [rows, depth] times [depth, columns].
 struct MatMulShape {
-  // For shapes that inference accepts.
+  // Requires shapes that inference has accepted.
   MatMulShape(const Attributes& attributes, const Shape& a, const Shape& b);
 
   // Which of an operand's matrices goes into the output's matrix `index`.
@@ -21,10 +21,10 @@ struct MatMulShape {
   int64_t rows = 1;
   int64_t depth = 1;
   int64_t columns = 1;
-  // False for a vector.
+  // Always false for an operand that is a vector.
   bool transpose_a;
   bool transpose_b;
-  // All of one rank.
+  // The batch dimensions of the output and of each operand, padded with ones to the same rank.
   Shape batch;
   Shape a_batch;
   Shape b_batch;
@@ -33,12 +33,14 @@ struct MatMulShape {
   int64_t MatrixOf(const Shape& operand_batch, int64_t index) const;
 };
 
-// Also true of an empty list, as attributes are by default.
+// Whether every entry equals `value`. That is true of an empty list, which is how strides,
+// dilations and pads are stored by default.
 bool AllEqual(absl::Span<const int64_t> list, int64_t value);
 
 // Whether a Conv with weights of this shape is a dense layer applied to each pixel.
 bool IsPointwiseConv(const Attributes& attributes, const Shape& weights);
-// Whether it filters each of several channels on its own, over at most two axes.
+// Whether a Conv is depthwise: it has several channels and one filter for each, and at most two
+// spatial axes.
 bool IsDepthwiseConv(const Attributes& attributes, const Shape& weights);
 
 namespace ops {
@@ -50,7 +52,8 @@ inline constexpr AttributeDef kWindowPadding =
     ChoiceAttribute(attr::kPadding, "explicit|same|same_lower");
 inline constexpr AttributeDef kConvGroups = IntAttribute(attr::kGroups, 1);
 
-// These read operands 0 and 1, and a convolution's bias as operand 2.
+// The output's type. These read only operands 0 and 1, and a convolution's bias at 2, so they serve
+// the fused operators too.
 absl::StatusOr<TensorType> ConvType(const NodeView& node);
 absl::StatusOr<TensorType> MatMulType(const NodeView& node);
 double ConvOperations(const NodeView& node);

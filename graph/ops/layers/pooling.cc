@@ -1,4 +1,4 @@
-// Operators that fold each channel over a sliding window.
+// Operators that reduce each channel over a sliding window.
 #include <algorithm>
 #include <utility>
 

@@ -1,4 +1,4 @@
-// The ways between floats and quantised integers, and products of integers with zero points.
+// Conversions between floats and quantised integers, and products of integers with zero points.
 #include "graph/ops/layers/quantization.h"
 
 #include <algorithm>
@@ -73,8 +73,8 @@ absl::StatusOr<TensorType> StatedType(const NodeView& node, DType dtype) {
   return type;
 }
 
-// Passes if a scale or zero point operand could have one element, one for each index along the
-// axes that start at `axis`, or one for each element of x.
+// Checks the shape of a scale or zero point operand. It may have one element, or the shape of the
+// axes of x that start at `axis`, or the whole shape of x.
 absl::Status CheckSpread(const NodeView& node, int index, std::string_view role) {
   if (CheckSingleElement(node, index, role).ok() || !node.input(0).dims) return absl::OkStatus();
   const Dims& x = *node.input(0).dims;
@@ -87,7 +87,7 @@ absl::Status CheckSpread(const NodeView& node, int index, std::string_view role)
   return Invalid(role, " of shape ", given, " does not match axis ", axis, " of ", x);
 }
 
-// The integer side of a Quantize or a Dequantize.
+// Checks a Quantize or a Dequantize, and returns the type of its integer tensor.
 absl::StatusOr<TensorType> IntegerSide(const NodeView& node, DType dtype) {
   if (!IsInteger(dtype)) return Invalid("only integers can be quantised, not ", dtype);
   TROUPE_ASSIGN_OR_RETURN(TensorType type, StatedType(node, dtype));
@@ -140,8 +140,8 @@ absl::Status InferDynamicQuantize(Inference& node) {
   return absl::OkStatus();
 }
 
-// Passes if the zero point of operand `index` could have one element, or one for each index along
-// that operand's `axis`.
+// Checks that operand `index` is 8-bit, and that its zero point, which is operand `index + 2`, has
+// one element or one for each index along `axis`.
 absl::Status CheckZeroPoints(const NodeView& node, int index, int axis) {
   if (!Is8Bit(node.input(index).dtype)) {
     return Invalid("operand ", index, " must be int8 or uint8, not ", node.input(index).dtype);

@@ -1,4 +1,5 @@
-// How operators carry a Quantization, since reference kernels see attributes but no types.
+// Operators store a Quantization in their attributes, because kernels see a node's attributes but
+// not its operands' types.
 #ifndef TROUPE_GRAPH_OPS_LAYERS_QUANTIZATION_H_
 #define TROUPE_GRAPH_OPS_LAYERS_QUANTIZATION_H_
 
@@ -26,8 +27,8 @@ namespace ops {
 inline constexpr AttributeDef kQuantizationScales = OptionalAttribute(attr::kScales);
 inline constexpr AttributeDef kQuantizationZeroPoints = OptionalAttribute(attr::kZeroPoints);
 
-// The first `count` operands of a node, with float32 in place of bytes, for the inference of the
-// float operator that an integer one stands for.
+// A view of a node's first `count` operands in which the 8-bit ones appear as float32. It lets an
+// integer operator reuse the inference of its float counterpart.
 class FloatOperands {
  public:
   FloatOperands(const NodeView& node, int count);

@@ -12,7 +12,7 @@ namespace troupe {
 
 enum class Cell : uint8_t { kRnn, kGru, kLstm };
 
-// The rows of w and r are this many blocks of `hidden` rows.
+// The number of gates. The weights w and r have `hidden` rows for each.
 constexpr int GateCount(Cell cell) { return cell == Cell::kLstm ? 4 : cell == Cell::kGru ? 3 : 1; }
 
 struct RecurrentOperand {
@@ -49,10 +49,10 @@ struct Recurrence {
   bool reverse = false;
   bool input_forget = false;
   bool linear_before_reset = false;
-  // Infinite if there is none.
+  // Bounds on the gates' inputs and on the cell state. Each is infinite if it was not set.
   float clip = 0;
   float cell_clip = 0;
-  // By direction: ONNX's f, g and h.
+  // For each direction, the activation functions that ONNX calls f, g and h.
   std::array<std::array<GateFunction, 3>, 2> functions;
 };
 

@@ -9,7 +9,8 @@
 namespace troupe {
 namespace {
 
-// With tensors' own limit, this keeps all arithmetic on windows far from overflow.
+// Together with the limit on a tensor's size, these bounds keep all arithmetic on windows from
+// overflowing.
 constexpr int64_t kMaxWindowSetting = int64_t{1} << 24;
 constexpr int64_t kMaxWindowInput = int64_t{1} << 32;
 
@@ -89,9 +90,9 @@ class WindowSettings {
     const int64_t rounding = ceil_ ? axis.stride - 1 : 0;
     const int64_t travel = input + axis.pad_begin + axis.pad_end - axis.extent() + rounding;
     axis.output = travel < 0 ? -1 : travel / axis.stride + 1;
-    // A window of one is elementwise, as passes assume, and so takes an empty axis.
+    // Passes treat a window of size 1 as elementwise, so it must accept an empty axis too.
     if (travel < 0 && axis.extent() == 1) axis.output = 0;
-    // Rounding up adds no window that starts past the input.
+    // With ceil_mode, a last window that would start beyond the input is dropped.
     if (ceil_ && axis.Source(axis.output - 1, 0) >= input) --axis.output;
     return axis;
   }
@@ -111,7 +112,7 @@ class WindowSettings {
     return axis;
   }
 
-  // Whether the output is as long as the input, whatever that is.
+  // Whether the output has the input's size along this axis, whatever that size is.
   bool KeepsSize(size_t index, const Dim& size) const {
     const WindowAxis axis = Stated(index, size.size());
     if (axis.stride != 1) return false;

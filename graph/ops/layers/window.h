@@ -34,7 +34,8 @@ struct WindowAxis {
   int64_t Source(int64_t position, int64_t tap) const {
     return position * stride - pad_begin + tap * dilation;
   }
-  // The taps that lie on the input for the output at `position`.
+  // The window's taps (its positions, from 0 to size - 1) that lie on the input rather than on
+  // padding, for the output at `position`.
   Range TapsInside(int64_t position) const {
     const int64_t first = Source(position, 0);
     if (first >= 0 && first + extent() <= input) return {0, size};
@@ -43,7 +44,8 @@ struct WindowAxis {
     };
     return {taps_before(0), taps_before(input)};
   }
-  // The output for which `tap` lies on the input at `position`; negative if there is none.
+  // The inverse of Source: the output whose `tap` reads the input at `position`. It is negative if
+  // there is none.
   int64_t OutputOver(int64_t position, int64_t tap) const {
     const int64_t distance = position - Source(0, tap);
     return distance % stride == 0 && distance / stride < output ? distance / stride : -1;
@@ -74,7 +76,8 @@ absl::StatusOr<Dims> InferTransposedWindow(const Attributes& attributes,
 Window ResolveWindow(const Attributes& attributes, absl::Span<const int64_t> input,
                      absl::Span<const int64_t> size);
 
-// The window of the convolution that a transposed one reverses, so its `input` is `output` here.
+// For a transposed convolution, the window of the ordinary convolution that it reverses. The
+// result's `input` is therefore this node's output size, and its `output` this node's input size.
 Window ResolveTransposedWindow(const Attributes& attributes, absl::Span<const int64_t> input,
                                absl::Span<const int64_t> size, absl::Span<const int64_t> output);
 

@@ -45,7 +45,7 @@ absl::Status InferLrn(Inference& node) {
   return AddNormalized(node, -1);
 }
 
-// An exponential or a few passes for each element.
+// A rough figure: each element costs an exponential, or a few passes.
 double NormalizationOperations(const NodeView& node) { return 8.0 * Product(node.input_shape(0)); }
 
 double LrnOperations(const NodeView& node) {

@@ -1,4 +1,4 @@
-// Operators that fold the elements along some axes.
+// Operators that reduce the elements along some axes.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -24,7 +24,7 @@ Dims ReducedDims(const Dims& dims, const std::vector<int>& axes, bool keep_dims)
   return result;
 }
 
-// Where at most the number of axes is known.
+// The result's dimensions when the axes are not known, though their number may be.
 absl::StatusOr<std::optional<Dims>> ReducedByUnknownAxes(const Dims& dims, const TensorType& axes,
                                                          bool keep_dims) {
   if (keep_dims) {

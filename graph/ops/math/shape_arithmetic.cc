@@ -20,7 +20,8 @@ bool IsSmallNumber(const Element& element) {
   return element.number && std::in_range<int32_t>(*element.number);
 }
 
-// Unknown if the kernel would wrap it.
+// The element as `dtype` holds it. It becomes unknown if it does not fit, since the kernel would
+// wrap it.
 Element FittedTo(DType dtype, Element element) {
   const bool wraps = dtype == DType::kInt32 && element.number && !IsSmallNumber(element);
   return wraps ? Element{} : std::move(element);
@@ -39,7 +40,7 @@ std::optional<int64_t> CombineNumbers(OpId op, int64_t a, int64_t b) {
   if (op == OpId::kGreater) return a > b;
   if (op == OpId::kGreaterEqual) return a >= b;
   if (op == OpId::kDiv && b != 0) return a / b;
-  // The ways of rounding a quotient agree on these.
+  // For operands that are not negative, rounding down and rounding towards zero agree.
   if (op == OpId::kFloorDiv && a >= 0 && b > 0) return a / b;
   if (op == OpId::kMod && a >= 0 && b > 0) return a % b;
   return std::nullopt;

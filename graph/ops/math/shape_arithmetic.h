@@ -10,7 +10,7 @@
 
 namespace troupe::ops {
 
-// What is known of the output of an elementwise `node`, which is of type `output`.
+// What is known of the elements of an elementwise node's output, whose type is `output`.
 std::optional<Elements> FollowElementwise(const NodeView& node, const TensorType& output);
 
 // The same for the product of all elements of the first operand.

@@ -10,7 +10,7 @@
 namespace troupe::ops {
 namespace {
 
-// The dimensions that x and its indices must share, at the front of both.
+// Checks that x and its indices agree in their first `count` dimensions, and returns those.
 absl::StatusOr<Dims> SharedBatchDims(const Dims& x, const Dims& indices, int64_t count) {
   if (count < 0 || count >= std::ssize(x) || count > std::ssize(indices)) {
     return Invalid("batch_dims is ", count, " for ", x, " with indices ", indices);
@@ -54,7 +54,7 @@ absl::Status InferGather(Inference& node) {
   return AddMoved(node, std::move(dims), GatheredElements(node));
 }
 
-// The shape of what indices that each name one element along `axis` pick out of x.
+// The shape of the elements that GatherElements reads or ScatterElements writes.
 absl::StatusOr<std::optional<Dims>> PickedElementDims(const NodeView& node) {
   TROUPE_RETURN_IF_ERROR(CheckIndexOperand(node, 1, "indices"));
   if (!node.input(0).dims) return node.input(1).dims;
@@ -70,7 +70,7 @@ absl::StatusOr<std::optional<Dims>> PickedElementDims(const NodeView& node) {
   return indices;
 }
 
-// The same for indices whose last axis holds the leading coordinates of a slice.
+// The shape of the slices that GatherND reads or ScatterND writes.
 absl::StatusOr<std::optional<Dims>> PickedSliceDims(const NodeView& node) {
   TROUPE_RETURN_IF_ERROR(CheckIndexOperand(node, 1, "indices"));
   if (!node.input(0).dims || !node.input(1).dims) return std::nullopt;
@@ -134,7 +134,7 @@ absl::Status InferTrilu(Inference& node) {
   return AddMoved(node, dims);
 }
 
-// A lookup touches what it picks, however large the table is.
+// The cost of a gather depends on how much it picks, and not on the size of the table.
 double PickedElements(const NodeView& node) {
   return 2.0 * static_cast<double>(Product(node.output_shape(0)));
 }

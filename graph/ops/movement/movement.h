@@ -17,11 +17,12 @@ absl::Status CheckIndexOperand(const NodeView& node, int index, std::string_view
 // Refuses operand `index` if it is there and cannot have exactly one element.
 absl::Status CheckSingleElement(const NodeView& node, int index, std::string_view role);
 
-// Refuses operand `index` if it is there and its elements are not of the first operand's kind.
+// Refuses operand `index` if it is there and differs from the first operand in dtype or
+// quantisation.
 absl::Status CheckSameElements(const NodeView& node, int index, std::string_view role);
 
-// What is known of an int32 or int64 list: nothing if it was left out or its length is unknown. A
-// scalar is a list of one.
+// What is known of the elements of an int32 or int64 vector operand. Returns nothing if it was left
+// out or its length is unknown. A scalar counts as a vector of one.
 absl::StatusOr<std::optional<Elements>> IndexList(const NodeView& node, int index,
                                                   std::string_view role);
 
@@ -37,7 +38,7 @@ std::optional<Elements> VectorElements(const NodeView& node, int index);
 absl::Status AddMoved(Inference& node, std::optional<Dims> dims,
                       std::optional<Elements> elements = std::nullopt);
 
-// These saturate, which leaves it to the size limits to refuse the result.
+// On overflow these give INT64_MAX, which the check on a tensor's size then refuses.
 Dim DimSum(const Dim& a, const Dim& b);
 Dim DimProduct(const Dim& a, const Dim& b);
 Dim DimProduct(absl::Span<const Dim> dims);

@@ -22,7 +22,8 @@ Shape TransposePermutation(const Attributes& attributes, int rank) {
 namespace ops {
 namespace {
 
-// Exporters order a Pad's amounts by transposing a matrix of them.
+// Follows the elements of a small matrix through a Transpose. Exporters compute a Pad's amounts
+// that way, and inference needs them for the padded shape.
 std::optional<Elements> TransposedElements(const NodeView& node) {
   const std::optional<Elements> whole = node.elements(0);
   if (!whole || node.input(0).dims->size() != 2 ||
@@ -31,10 +32,10 @@ std::optional<Elements> TransposedElements(const NodeView& node) {
   }
   const int64_t rows = node.input_shape(0)[0];
   const int64_t columns = node.input_shape(0)[1];
-  Elements turned;
+  Elements transposed;
   for (int64_t i = 0; i < rows * columns; ++i)
-    turned.push_back((*whole)[i % rows * columns + i / rows]);
-  return turned;
+    transposed.push_back((*whole)[i % rows * columns + i / rows]);
+  return transposed;
 }
 
 absl::Status InferTranspose(Inference& node) {

@@ -6,7 +6,8 @@
 
 namespace troupe {
 
-// The indices start, start + step, ..., `count` in all. Neither exceeds the axis in magnitude.
+// The `count` indices start, start + step and so on. Neither `start` nor `step` is larger in
+// magnitude than the axis, so arithmetic on them cannot overflow.
 struct AxisSlice {
   int64_t start = 0;
   int64_t step = 1;
@@ -16,7 +17,8 @@ struct AxisSlice {
 // Negative bounds count from the end, and all are clamped. `step` must not be 0.
 AxisSlice SliceAxis(int64_t size, int64_t start, int64_t end, int64_t step);
 
-// Exporters write the end of an axis of any size as the largest int32 or int64.
+// Whether `end` is the largest int32 or a huge int64, which is how exporters write "to the end of
+// the axis" when they do not know its size.
 bool MeansToTheEnd(int64_t end);
 
 }  // namespace troupe

@@ -48,7 +48,8 @@ absl::StatusOr<Dims> ResizeByScales(const NodeView& node, Dims dims) {
     const float scale = scales->data<float>()[i];
     if (!std::isfinite(scale) || scale <= 0) return Invalid("cannot scale by ", scale);
     if (scale == 1) continue;
-    // In float32, so that 10 * 0.7 is 7.
+    // The product is taken in float32, in which 10 * 0.7f is 7. In double it would be just below,
+    // and would be truncated to 6.
     const float length = static_cast<float>(dims[i].size()) * scale;
     TROUPE_ASSIGN_OR_RETURN(dims[i], dims[i].is_constant() ? ResizedLength(length) : Dim());
   }

@@ -1,5 +1,5 @@
-// Operators that give their operand's elements another shape, and so cost nothing, and those that
-// read its shape.
+// Views, which give their operand's elements another shape without copying them, and the operators
+// that read a shape.
 #include <algorithm>
 #include <utility>
 
@@ -21,7 +21,8 @@ absl::Status AddView(Inference& node, std::optional<Dims> dims) {
   return AddMoved(node, std::move(dims), node.elements(0));
 }
 
-// The product of `whole` over that of `part`, once the names that they share have cancelled.
+// The size that a Reshape's -1 stands for: the product of `whole` divided by that of `part`. Named
+// dimensions that appear in both cancel out.
 absl::StatusOr<Dim> RemainingDim(Dims whole, const Dims& part) {
   Dim divisor = 1;
   for (const Dim& dim : part) {
@@ -41,7 +42,8 @@ absl::StatusOr<Dim> RemainingDim(Dims whole, const Dims& part) {
     Dim& factor = dim.is_constant() ? constant : variable;
     factor = DimProduct(factor, dim);
   }
-  // A remainder shows up when the caller compares the sizes.
+  // A remainder among constants is not an error here. The caller reports it when it compares the
+  // total sizes.
   if (constant.size() % divisor.size() != 0 && !variable.is_constant()) return Dim();
   return DimProduct(variable, constant.size() / divisor.size());
 }

@@ -16,7 +16,8 @@ struct AxisGroup {
   AxisOrder to;
 };
 
-// Moves groups that surely have equal sizes from the ends of `rest` to `groups`.
+// Matches axes from the back of `rest`. Whenever some axes of `from` surely hold as many elements
+// as some of `to`, it moves them to `groups`. It stops where that cannot be proved.
 void SplitOffGroups(const Dims& from, const Dims& to, AxisGroup& rest,
                     std::vector<AxisGroup>& groups) {
   while (!rest.from.empty() && !rest.to.empty()) {
@@ -40,7 +41,8 @@ void SplitOffGroups(const Dims& from, const Dims& to, AxisGroup& rest,
   }
 }
 
-// Axes of size 1 are in no group. What cannot be matched from either end is one group.
+// Splits a Reshape into the smallest groups that can be proved independent. Axes of size 1 are in
+// no group. The axes that cannot be matched from either end form one group together.
 std::vector<AxisGroup> GroupReshapedAxes(const Dims& from, const Dims& to) {
   AxisGroup rest = {WithoutUnitAxes(NaturalOrder(from.size()), from),
                     WithoutUnitAxes(NaturalOrder(to.size()), to)};

@@ -1,4 +1,4 @@
-// The order in which a tensor's axes lie in memory, and shapes that hold for any order.
+// Orders in which a tensor's axes may lie in memory, and how a Reshape behaves under them.
 #ifndef TROUPE_GRAPH_PASSES_EDITING_AXIS_ORDER_H_
 #define TROUPE_GRAPH_PASSES_EDITING_AXIS_ORDER_H_
 
@@ -34,8 +34,8 @@ AxisOrder WithoutUnitAxes(absl::Span<const int64_t> order, const Dims& dims);
 
 bool HasAxis(absl::Span<const int64_t> axes, int64_t axis);
 
-// Completes an order of some of `rank` axes. Each of the rest goes before the axis that follows it,
-// so that an image which gains a spatial axis stays channels-last.
+// Extends an order of some axes to all `rank` of them. A missing axis is put just before the axis
+// with the next higher number, so that an image which gains a spatial axis stays channels-last.
 AxisOrder CompleteOrder(AxisOrder order, int64_t rank);
 
 // Orders of a Reshape's operand and result in which both have their elements in the same places.
@@ -44,12 +44,13 @@ struct ReshapeOrders {
   AxisOrder to;
 };
 
-// A Reshape can split and merge axes wherever they lie, if those that it merges lie together in
-// `held`. The operand's order is `held` too, unless they lie together but out of order, as in a
-// channel shuffle.
+// Finds orders in which a Reshape of an operand that is held in order `held` moves no elements.
+// That is possible if the axes that it merges are neighbours in `held`. The operand's order is then
+// `held` itself, unless those neighbours are out of sequence, as in a channel shuffle.
 std::optional<ReshapeOrders> OrdersForReshape(const Dims& from, const Dims& to, AxisOrder held);
 
-// The constant with which a Reshape that copies zeros turns `from` into `to`, if there is one.
+// A constant shape that makes a Reshape with `copy_zeros` change dimensions `from` into `to`, if
+// there is one. It can have a 0 for a size that stays in place, and one -1.
 std::optional<std::vector<int64_t>> ConstantShapeBetween(const Dims& from, const Dims& to);
 
 }  // namespace troupe

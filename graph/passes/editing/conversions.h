@@ -1,4 +1,4 @@
-// Finding the Quantize and Dequantize nodes that the passes on 8-bit tensors fold.
+// Finding the Quantize and Dequantize nodes that the passes on 8-bit tensors fuse.
 #ifndef TROUPE_GRAPH_PASSES_EDITING_CONVERSIONS_H_
 #define TROUPE_GRAPH_PASSES_EDITING_CONVERSIONS_H_
 
@@ -21,10 +21,11 @@ std::optional<Int8Conversion> AsInt8Conversion(const Editor& editor, NodeId id);
 // The Dequantize that gives `value`, which may be kNoValue.
 std::optional<Int8Conversion> DequantizeBefore(const Editor& editor, ValueId value);
 
-// The Quantize with one scale that has the only use of `value`.
+// The Quantize that reads `value`, if it has a single scale and nothing else uses `value`.
 std::optional<Int8Conversion> QuantizeAfter(const Editor& editor, ValueId value);
 
-// The DynamicQuantize whose three outputs a Dequantize turns back into `value`, or null.
+// If `value` is a Dequantize of the three outputs of a DynamicQuantize, and so is a float tensor
+// rounded to 8 bits, returns that DynamicQuantize. Otherwise null.
 const Node* RoundingBefore(const Editor& editor, ValueId value);
 
 }  // namespace troupe

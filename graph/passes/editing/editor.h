@@ -21,30 +21,32 @@ inline constexpr NodeId kNoNode = -1;
 
 // Rewrites a graph while keeping track of who produces and who reads each value.
 //
-// A pass adds the nodes that it wants and redirects readers to them. It never deletes: a node goes
-// as soon as nothing reads it. References to nodes and values last until the next one is added.
+// A pass adds the nodes that it wants and redirects readers to them. It never deletes a node: the
+// editor removes one as soon as nothing reads it. Adding a node or a value invalidates references
+// to the others, so copy any that you still need.
 class Editor {
  public:
   explicit Editor(GraphIr& graph);
 
   const Limits& limits() const { return graph_.limits; }
-  // Of all the constants that it holds.
+  // The total size of the graph's constants.
   int64_t ConstantBytes() const;
 
-  // Nodes that are added get ids from here on; those below are in dependency order.
+  // New nodes get ids from num_nodes() on. The nodes that the editor started with are in dependency
+  // order; new ones are sorted in only by Finish.
   NodeId num_nodes() const { return static_cast<NodeId>(graph_.nodes.size()); }
   bool is_live(NodeId id) const { return live_[id]; }
   const Node& node(NodeId id) const { return graph_.nodes[id]; }
   NodeView view(NodeId id) const { return NodeView::In(graph_.values, node(id)); }
   const ValueInfo& value(ValueId id) const { return graph_.values[id]; }
-  // Null for kNoValue too.
+  // Null unless the value is a constant. `id` may be kNoValue.
   const Tensor* constant(ValueId id) const;
 
   // kNoNode for an input or a constant.
   NodeId producer(ValueId id) const { return producers_[id]; }
   // Null unless the value comes from a node of operator `op`.
   const Node* ProducedBy(ValueId id, OpId op) const;
-  // Each live node once for each time that it uses the value.
+  // The live nodes that use the value. A node appears once for each use.
   std::vector<NodeId> readers(ValueId id) const;
   // The node that has the value's only use; kNoNode if it has several, or is an output of the
   // graph.
@@ -54,13 +56,14 @@ class Editor {
   // Whether it is an input that a run may leave out. Only optional operands can read one.
   bool MayBeMissing(ValueId id) const;
 
-  // A constant computed from others. Its identity comes from `recipe`, which must tell apart all
-  // ways of computing it, and from the identities of `sources`.
+  // Adds a constant that was computed from the constants `sources`. Its ConstantId is a hash of
+  // theirs and of `recipe`, so that equal constants share their packed forms. `recipe` must
+  // therefore differ whenever the computation does.
   ValueId AddConstant(Tensor tensor, std::string_view recipe, absl::Span<const ValueId> sources);
   // An int64 vector, identified by its contents.
   ValueId AddInts(std::vector<int64_t> values);
 
-  // Of a constant that was just added.
+  // Use this only on a constant that was just added.
   void SetQuantization(ValueId id, std::optional<Quantization> quantization);
 
   // Validates and infers a node, which may be a fused one, and returns its first output.
@@ -78,17 +81,18 @@ class Editor {
   // Frees a constant that nothing reads any more, without waiting for Finish. Returns the bytes.
   int64_t ReleaseIfUnused(ValueId id);
 
-  // For sizes that are the same as before, under other names.
+  // Renames a value's dimensions. The sizes that they stand for must not change.
   void SetDims(ValueId id, Dims dims) { graph_.values[id].type.dims = std::move(dims); }
 
   // Infers the node's outputs again, after its operands have become better known.
   absl::Status Reinfer(NodeId id);
 
-  // Drops what is dead and restores dependency order. The editor is of no use afterwards.
+  // Removes dead nodes and values, and restores dependency order. The editor cannot be used
+  // afterwards.
   absl::Status Finish() &&;
 
  private:
-  // A place that counts a node's inputs, and then its `after`.
+  // One use of a value. `place` indexes the reader's `inputs`, and continues into its `after`.
   struct Use {
     NodeId reader;
     int32_t place;
@@ -107,7 +111,8 @@ class Editor {
   // Dead nodes stay listed, so that removing one of many readers costs nothing.
   std::vector<std::vector<Use>> uses_;
   absl::flat_hash_map<ValueId, std::vector<size_t>> output_places_;
-  // By live nodes and as the graph's outputs: of each value, and of all of each node's outputs.
+  // How often each value is used by live nodes or as an output of the graph, and for each node the
+  // sum of that over its outputs.
   std::vector<int32_t> value_use_counts_;
   std::vector<int32_t> node_use_counts_;
 };

@@ -13,8 +13,8 @@
 namespace troupe::pattern {
 namespace {
 
-// Exporters write constants such as 1/6 and sqrt(2) to fewer digits than float32 has. Integers and
-// halves they write exactly.
+// Exporters write constants such as 1/6 and sqrt(2) with fewer digits than float32 has, so those
+// match within a tolerance. Multiples of 0.5 are written exactly, and must match exactly.
 bool IsUpToRounding(double actual, double wanted) {
   if (actual == wanted) return true;
   return 2 * wanted != std::round(2 * wanted) && std::abs(actual / wanted - 1) < 2e-6;
@@ -32,7 +32,8 @@ std::optional<double> ReadScalar(ValueId value, Match& match) {
   return *tensor->data<float>();
 }
 
-// The node that makes `value` with `op`, if rewriting it loses nothing.
+// The node of operator `op` that produces `value`. It is null if the node has quantised operands or
+// results, since a rewrite would lose their rounding.
 const Node* PlainProducer(const Editor& editor, ValueId value, OpId op) {
   const Node* node = editor.ProducedBy(value, op);
   if (node == nullptr) return nullptr;
@@ -69,7 +70,8 @@ void MatchInAnyOrder(absl::Span<const Pattern> patterns, std::vector<ValueId> va
   } while (std::next_permutation(values.begin(), values.end()));
 }
 
-// A value as `coefficient` times `factors`, with `pending` still to be taken apart.
+// A partial factorisation. The value equals `coefficient` times all of `factors` and `pending`, and
+// the values in `pending` may still be split further.
 struct Factoring {
   Match match;
   std::vector<ValueId> pending;
@@ -77,7 +79,8 @@ struct Factoring {
   double coefficient = 1;
 };
 
-// Adds to `found` each way of finishing `state` with `count` factors and at most `budget` nodes.
+// Adds to `found` every way to finish `state` that ends with exactly `count` factors and splits at
+// most `budget` more nodes.
 void Factorize(Factoring state, size_t count, int budget, std::vector<Factoring>& found) {
   if (state.factors.size() > count || budget < 0) return;
   if (state.pending.empty()) {
@@ -147,7 +150,8 @@ absl::Status ApplyToNode(Editor& editor, NodeId id, absl::Span<const Rule> rules
       TROUPE_ASSIGN_OR_RETURN(const ValueId replacement, rule.rewrite(match));
       if (replacement == kNoValue) continue;
       editor.Replace(value, replacement);
-      // A new node is tried at once, so that its readers meet its final form.
+      // Apply the rules to a new node at once, so that its readers are matched against its final
+      // form.
       const NodeId added = editor.producer(replacement);
       return added >= first_new ? ApplyToNode(editor, added, rules) : absl::OkStatus();
     }
@@ -159,9 +163,9 @@ absl::Status ApplyToNode(Editor& editor, NodeId id, absl::Span<const Rule> rules
 
 Pattern::Pattern(Function function) : function_(std::make_shared<Function>(std::move(function))) {}
 
-Pattern::Pattern(Slot slot)
-    : Pattern(Function([slot](ValueId value, Match match) {
-        const ValueId before = std::exchange(match.values[slot], value);
+Pattern::Pattern(Variable variable)
+    : Pattern(Function([variable](ValueId value, Match match) {
+        const ValueId before = std::exchange(match.values[variable], value);
         return value != kNoValue && (before == kNoValue || before == value) ? Matches{match}
                                                                             : Matches{};
       })) {}
@@ -173,10 +177,10 @@ Pattern::Pattern(double number)
       })) {}
 
 Pattern Scalar() {
-  return Pattern([slot = Pattern(kScalar)](ValueId value, Match match) {
+  return Pattern([variable = Pattern(kScalar)](ValueId value, Match match) {
     const std::optional<double> number = ReadScalar(value, match);
     match.scalar = number.value_or(0);
-    return number ? slot.Extend(value, match) : Matches{};
+    return number ? variable.Extend(value, match) : Matches{};
   });
 }
 

@@ -18,19 +18,20 @@
 
 namespace troupe::pattern {
 
-// Names for values. All uses of one within a pattern must find the same value.
-enum Slot : uint8_t { kX, kScalar, kScale, kBias, kSlotCount };
+// The variables of a pattern. A variable matches any value, but must match the same one wherever it
+// appears.
+enum Variable : uint8_t { kX, kScalar, kScale, kBias, kNumVariables };
 
 struct Match {
   const Node& root() const { return editor->node(nodes.front()); }
-  const TensorType& type(Slot slot) const { return editor->value(values[slot]).type; }
+  const TensorType& type(Variable variable) const { return editor->value(values[variable]).type; }
 
   Editor* editor = nullptr;
-  std::array<ValueId, kSlotCount> values = {kNoValue, kNoValue, kNoValue, kNoValue};
+  std::array<ValueId, kNumVariables> values = {kNoValue, kNoValue, kNoValue, kNoValue};
   std::vector<NodeId> nodes;  // Those that the pattern covers, its root first.
   double scalar = 0;          // What Scalar() found.
   double factor = 1;          // What Multiple() found.
-  int scalar_rank = 0;        // The highest among the constants that were read as numbers.
+  int scalar_rank = 0;        // The highest rank among the constants that were matched as numbers.
 };
 using Matches = std::vector<Match>;
 
@@ -41,7 +42,7 @@ class Pattern {
 
   explicit Pattern(Function function);
   // Any value.
-  Pattern(Slot slot);
+  Pattern(Variable variable);
   // A constant whose one element is `number`, up to rounding.
   Pattern(double number);
 
@@ -55,8 +56,8 @@ class Pattern {
 Pattern Scalar();
 Pattern AnyOf(std::vector<Pattern> choices);
 
-// A node whose first operands are these, in either order if it commutes. Quantised ones never
-// match.
+// Matches a node of operator `op` whose first operands match these, in either order if the operator
+// is commutative. A node on quantised tensors never matches.
 Pattern Op(OpId op, std::vector<Pattern> operands);
 // The same, with these float attributes.
 using Settings = std::vector<std::pair<FloatKey, double>>;
@@ -68,21 +69,24 @@ Pattern Product(double coefficient, std::vector<Pattern> factors);
 Pattern Multiple(std::vector<Pattern> factors);
 
 struct Rule {
-  // Adds nodes and returns the value that replaces the root's, or kNoValue to pass.
+  // Adds nodes, and returns the value that replaces the root's output. It returns kNoValue to
+  // decline the match.
   using Rewrite = std::function<absl::StatusOr<ValueId>(const Match&)>;
 
   Pattern pattern;
   Rewrite rewrite;
 };
 
-// A node that takes the name of the match's root.
+// Adds a node, named after the root of the match.
 absl::StatusOr<ValueId> Emit(const Match& match, OpId op, std::vector<ValueId> inputs,
                              Attributes attributes = {});
-// Rewrites to `op` of kX.
+// A rewrite that replaces the match by `op` applied to kX.
 Rule::Rewrite Becomes(OpId op, Attributes attributes = {});
 
-// Rewrites each node, new ones too, by the first rule that takes it. A match is passed over if
-// something else reads its inner values, or if a constant in it would raise the rank of kX.
+// Rewrites each node, including new ones, by the first rule that matches it. A match is skipped if
+// a node outside it reads one of its intermediate values. It is also skipped if one of its
+// constants has a higher rank than kX, since dropping that constant would change the result's
+// shape.
 absl::Status Apply(Editor& editor, absl::Span<const Rule> rules);
 
 }  // namespace troupe::pattern

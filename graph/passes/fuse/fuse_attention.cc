@@ -1,4 +1,5 @@
-// Finds MatMul, Softmax, MatMul with the scaling, masking and transposes around them.
+// Replaces the sequence MatMul, Softmax, MatMul, with the scaling, masking and transposes around
+// it, by one Attention node.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -14,7 +15,8 @@
 namespace troupe {
 namespace {
 
-// Works backwards from the second MatMul. Each Take step consumes the nodes that make `scores_`.
+// Matches backwards from the second MatMul. `scores_` is the value reached so far. Each Take
+// function tries to match the nodes that produce it, and then moves it to their input.
 class AttentionFinder {
  public:
   AttentionFinder(Editor& editor, Node last)
@@ -48,13 +50,15 @@ class AttentionFinder {
                                                                             : -1;
   }
 
-  // The producer of a value that has only one use, and so can go.
+  // The node of operator `op` that produces the value, provided that the value has no other use, so
+  // that the fused node can replace it.
   const Node* Inner(ValueId id, OpId op) const {
     return editor_.SoleReader(id) != kNoNode && RankOf(id) >= 0 ? editor_.ProducedBy(id, op)
                                                                 : nullptr;
   }
 
-  // A constant that is one finite number, and too low in rank to raise that of `other`.
+  // The value of `id`, if it is a constant with one finite element and broadcasting it against
+  // `other` does not raise that one's rank.
   std::optional<float> NumberBeside(ValueId id, ValueId other) const {
     const Tensor* constant = editor_.constant(id);
     if (constant == nullptr || constant->dtype() != DType::kFloat32 || constant->size() != 1 ||
@@ -130,7 +134,8 @@ class AttentionFinder {
     return true;
   }
 
-  // Views that split the batch axes for the mask's sake, and join them again.
+  // Matches a Reshape that splits the batch axes so that the mask can broadcast, and checks that
+  // the Reshape after the softmax merged them again.
   bool TakeRegrouping(ValueId logits, ValueId weights) {
     const std::optional<Shape> split = editor_.value(scores_).type.shape();
     if (!split || split != editor_.value(logits).type.shape() || !TakeView()) return false;
@@ -146,7 +151,9 @@ class AttentionFinder {
     return mask_ == kNoValue || editor_.value(mask_).type.shape().has_value();
   }
 
-  // Skips a Transpose before `id` if the last stored axis stays among the last `reach`.
+  // If `id` comes from a Transpose that the kernel can read through, moves `id` to its input, and
+  // returns the permutation. The kernel can if the input's contiguous axis ends up among the last
+  // `reach` axes. `flipped` swaps the last two axes as well.
   AxisOrder TakeTranspose(ValueId& id, int64_t reach, bool flipped) const {
     AxisOrder order = NaturalOrder(rank_);
     if (const Node* transpose = editor_.ProducedBy(id, OpId::kTranspose)) {
@@ -161,7 +168,8 @@ class AttentionFinder {
     return order;
   }
 
-  // The order that undoes a Transpose of the output, which `id` moves past.
+  // If only a Transpose reads the output `id`, and it keeps the last axis in place, moves `id` to
+  // its result and returns the inverse permutation.
   AxisOrder TakeOutputTranspose(ValueId& id) const {
     AxisOrder order = NaturalOrder(rank_);
     const NodeId reader = editor_.SoleReader(id);

@@ -1,5 +1,5 @@
-// Folds into each convolution and matrix product the padding or transposition before it, and the
-// scaling, bias, residual and activation after it.
+// Fuses each convolution and matrix product with the padding or transposition before it, and with
+// the scaling, bias, residual and activation after it.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -56,7 +56,8 @@ std::optional<Activation> AsActivation(const Node& node) {
   return std::nullopt;
 }
 
-// A Conv, ConvTranspose or MatMul while it takes in its neighbours. The graph changes in Commit.
+// A copy of a Conv, ConvTranspose or MatMul that absorbs its neighbours one by one. The graph is
+// not rewired until Commit.
 class GrowingLayer {
  public:
   GrowingLayer(Editor& editor, Node node)
@@ -81,7 +82,8 @@ class GrowingLayer {
     }
     const bool grew = output_ != node_.outputs[0] || node_.inputs != original_inputs;
     if (grew) TROUPE_RETURN_IF_ERROR(Commit());
-    editor_.ReleaseIfUnused(original_inputs[kLayerWeights]);  // Or all would be held twice.
+    // Free replaced weights now, or all of the model's would be held twice until the pass ends.
+    editor_.ReleaseIfUnused(original_inputs[kLayerWeights]);
     return absl::OkStatus();
   }
 
@@ -94,7 +96,8 @@ class GrowingLayer {
     return (*dims)[dims->size() - (attr::kTransposeB.Of(node_) ? 2 : 1)].size();
   }
 
-  // Also from before a rounding to bytes, whose range always holds zero.
+  // Absorbs a Pad of zeros before the layer. The Pad may also come before a dynamic rounding to 8
+  // bits: the range that the rounding finds always includes zero, so padding does not change it.
   absl::Status AbsorbPaddingOfInput() {
     ValueId& x = node_.inputs[kLayerInput];
     const Node* found = RoundingBefore(editor_, x);
@@ -127,10 +130,10 @@ class GrowingLayer {
     std::vector<int64_t> pads(own.begin(), own.end());
     pads.resize(2 * axes);
     for (size_t axis = 0; axis < axes; ++axis) {
-      pads[axis] += std::min(padding->before[axis + 1], kMaxFoldedPad + 1);
-      pads[axes + axis] += std::min(padding->after[axis + 1], kMaxFoldedPad + 1);
+      pads[axis] += std::min(padding->before[axis + 1], kMaxFusedPad + 1);
+      pads[axes + axis] += std::min(padding->after[axis + 1], kMaxFusedPad + 1);
     }
-    if (*std::max_element(pads.begin(), pads.end()) > kMaxFoldedPad) return x;
+    if (*std::max_element(pads.begin(), pads.end()) > kMaxFusedPad) return x;
     node_.attributes.Set({attr::kPads, std::move(pads)});
     return padding->source;
   }
@@ -138,14 +141,16 @@ class GrowingLayer {
   void AbsorbTranspose(LayerOperand operand, BoolKey flag) {
     const Node* transpose = editor_.ProducedBy(node_.inputs[operand], OpId::kTranspose);
     if (transpose == nullptr || !SwapsLastTwoAxes(attr::kPerm.Of(transpose->attributes))) return;
-    // Later nodes may rely on the rank that the Transpose has revealed.
+    // If the operand's rank is unknown, only the Transpose tells it, and later nodes may rely on
+    // that.
     if (!editor_.value(transpose->input(0)).type.dims) return;
     node_.attributes.Set({flag, !flag.Of(node_)});
     node_.inputs[operand] = transpose->input(0);
   }
 
-  // Offers `absorb` the only reader of the output so far, and that reader's other operand.
-  // Views that keep the channels are passed over, and end up behind the layer.
+  // Calls `absorb` with the only reader of the current output and with that reader's other operand,
+  // and returns whether it was absorbed. Views in between are skipped if they keep the channel
+  // axis; Commit adds them again after the fused layer.
   bool TryReader(bool (GrowingLayer::*absorb)(const Node& reader, ValueId other)) {
     const ValueId before = output_;
     const size_t views_before = views_.size();
@@ -186,8 +191,8 @@ class GrowingLayer {
     return true;
   }
 
-  // A value for each channel, if `id` is a finite constant that varies along no other axis and
-  // leaves the output's shape alone.
+  // The constant `id` as one number for each output channel. Returns nothing unless it is finite,
+  // varies along no other axis, and leaves the output's shape unchanged when broadcast.
   std::optional<std::vector<float>> PerChannel(ValueId id) const {
     const Tensor* constant = editor_.constant(id);
     if (constant == nullptr || constant->dtype() != DType::kFloat32) return std::nullopt;
@@ -232,29 +237,32 @@ class GrowingLayer {
     return true;
   }
 
-  // Not if a weight would overflow, as with a mask's -FLT_MAX: zero times that would be NaN.
+  // Multiplies each channel's weights by its scale. It declines if a weight would become infinite,
+  // as it can with a mask's -FLT_MAX, because an input of zero would then give NaN.
   bool ScaleWeights(const std::vector<float>& scales, OpId op, ValueId source) {
     const ValueId id = node_.inputs[kLayerWeights];
     if (editor_.constant(id) == nullptr) return false;
     const Tensor& weights = *editor_.constant(id);
     // How many neighbouring weights belong to one channel.
-    int64_t run = weights.size() / channels();
-    if (node_.Is(OpId::kMatMul)) run = attr::kTransposeB.Of(node_) ? weights.shape().back() : 1;
+    int64_t stretch = weights.size() / channels();
+    if (node_.Is(OpId::kMatMul)) stretch = attr::kTransposeB.Of(node_) ? weights.shape().back() : 1;
     std::vector<float> scaled(weights.values<float>().begin(), weights.values<float>().end());
     for (auto next = scaled.begin(); next != scaled.end();) {
       for (const float scale : scales) {
-        next = std::transform(next, next + run, next, [scale](float w) { return w * scale; });
+        next = std::transform(next, next + stretch, next, [scale](float w) { return w * scale; });
       }
     }
     if (!AllFinite(scaled)) return false;
-    node_.inputs[kLayerWeights] =
-        editor_.AddConstant(*Tensor::FromVector(weights.shape(), std::move(scaled)),
-                            Cat("weights in runs of ", run, " after ", NameOf(op)), {id, source});
-    editor_.ReleaseIfUnused(id);  // Or a chain of scales would leave a copy for each.
+    node_.inputs[kLayerWeights] = editor_.AddConstant(
+        *Tensor::FromVector(weights.shape(), std::move(scaled)),
+        Cat("weights in stretches of ", stretch, " after ", NameOf(op)), {id, source});
+    // Otherwise a chain of scales would keep a copy of the weights for each.
+    editor_.ReleaseIfUnused(id);
     return true;
   }
 
-  // The reader has the output's only use, so the residual cannot depend on this layer.
+  // Fusing cannot create a cycle: the Add is the only reader of the layer's output, so the residual
+  // does not depend on the layer.
   bool AbsorbResidual(const Node& reader, ValueId other) {
     if (!reader.Is(OpId::kAdd) || !views_.empty()) return false;
     const TensorType& residual = editor_.value(other).type;
@@ -311,12 +319,12 @@ class GrowingLayer {
     return absl::OkStatus();
   }
 
-  // Well within what Conv accepts.
-  static constexpr int64_t kMaxFoldedPad = 1 << 16;
+  // Larger padding is left unfused, so that the sum stays far below the most that Conv accepts.
+  static constexpr int64_t kMaxFusedPad = 1 << 16;
 
   Editor& editor_;
   Node node_;
-  // The last value that the layer stands in for.
+  // The output of the last node absorbed so far, which the fused node will replace.
   ValueId output_;
   std::vector<Node> views_;  // Between the layer and `output_`.
   Activation activation_;
@@ -331,8 +339,9 @@ bool IsFloat32Layer(const NodeView& node) {
          IsPlainFloat32(node.output(0));
 }
 
-// A scale and a shift of each channel that follow no layer, as in a batch normalisation after a
-// Concat, are a depthwise convolution of one tap. That takes in what follows, as any layer does.
+// Rewrites a per-channel scale and shift that follow no layer, such as a batch normalisation after
+// a Concat, as a depthwise convolution with a 1x1 window. That can then absorb the activation after
+// it, as any layer does.
 absl::Status GrowFromScale(Editor& editor, NodeId id) {
   constexpr int64_t kFewestChannels = 8;
   const Node mul = editor.node(id);
@@ -363,12 +372,13 @@ absl::Status GrowFromScale(Editor& editor, NodeId id) {
 }  // namespace
 
 absl::Status FuseLayers(Editor& editor) {
-  // Backwards, so that of two layers that are added the later one waits for the earlier.
+  // Go backwards. When two layers' outputs are added, the later layer then absorbs the Add, and
+  // takes the earlier one's output as its residual.
   for (NodeId id = editor.num_nodes(); id-- > 0;) {
     if (!editor.is_live(id) || !IsFloat32Layer(editor.view(id))) continue;
     TROUPE_RETURN_IF_ERROR(GrowingLayer(editor, editor.node(id)).Grow());
   }
-  // Forwards, so that a chain is taken in from its start.
+  // Go forwards, so that a chain of scales and shifts is absorbed from its first node.
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     if (editor.is_live(id)) TROUPE_RETURN_IF_ERROR(GrowFromScale(editor, id));
   }

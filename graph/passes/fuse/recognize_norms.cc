@@ -14,8 +14,8 @@ namespace troupe {
 namespace pattern {
 namespace {
 
-// The negative axis from which `mean` covers all of `dims`, and nothing before. Axes of size 1 may
-// be on either side.
+// If `mean` reduces exactly the trailing axes of `dims`, returns the first of them as a negative
+// axis. Axes of size 1 are ignored, since reducing them changes nothing.
 std::optional<int> TrailingAxis(const NodeView& mean, const Dims& dims) {
   const std::optional<std::vector<int64_t>> listed = mean.ints(1);
   if (!listed) return std::nullopt;
@@ -31,13 +31,14 @@ std::optional<int> TrailingAxis(const NodeView& mean, const Dims& dims) {
   return first;
 }
 
-// Whether `type` has one element for each row of `dims`, in place to be broadcast along it.
+// Whether `type` is `dims` with the axes from `axis` on reduced to 1, as a mean or a variance is.
 bool IsOnePerRow(const TensorType& type, Dims dims, int axis) {
   std::fill(dims.end() + axis, dims.end(), 1);
   return SurelySameDims(type.dims, dims);
 }
 
-// Whether `type` has one element for each of a row's, and leaves the shape of `dims` alone.
+// Whether `type` covers exactly the axes of `dims` from `axis` on, as a scale or a bias does, and
+// does not raise the rank.
 bool IsOneRow(const TensorType& type, Dims dims, int axis) {
   if (!type.dims || type.dims->size() > dims.size() || std::ssize(*type.dims) < -axis) return false;
   std::fill(dims.begin(), dims.end() + axis, 1);
@@ -70,8 +71,8 @@ std::optional<int> NormalizedAxis(const Match& match, bool keep_dims) {
 
 bool HasRowFactors(const Match& match, int axis) {
   const std::optional<Dims>& dims = match.type(kX).dims;
-  return dims && std::ranges::all_of(std::array{kScale, kBias}, [&](Slot slot) {
-           return match.values[slot] == kNoValue || IsOneRow(match.type(slot), *dims, axis);
+  return dims && std::ranges::all_of(std::array{kScale, kBias}, [&](Variable variable) {
+           return match.values[variable] == kNoValue || IsOneRow(match.type(variable), *dims, axis);
          });
 }
 
@@ -101,7 +102,8 @@ absl::StatusOr<ValueId> AbsorbIntoNorm(Match match) {
                   attr::kEpsilon.Of(norm));
 }
 
-// Means either keep their dimensions, or are reshaped before they meet x again.
+// The patterns for one style of export. With `keep_dims` the means keep their reduced axes. Without
+// it, they are reshaped before they are combined with x.
 class NormPatterns {
  public:
   explicit NormPatterns(bool keep_dims) : keep_dims_(keep_dims) {}
@@ -111,7 +113,7 @@ class NormPatterns {
     const Pattern centred = Op(OpId::kSub, {x_, Spread(mean)});
     const Pattern direct =
         Mean(AnyOf({Squared(centred), Op(OpId::kSquaredDifference, {x_, Spread(mean)})}));
-    // The second is Keras's, which takes off the rounding error of the mean.
+    // The second form is Keras's, which subtracts a correction for the rounding error of the mean.
     const Pattern by_moments = AnyOf({Op(OpId::kSub, {Mean(Squared(x_)), Squared(mean)}),
                                       Op(OpId::kSub, {direct, Squared(Mean(centred))})});
     const Pattern variance =

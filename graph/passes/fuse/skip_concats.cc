@@ -1,5 +1,6 @@
-// Lets a pointwise convolution that narrows a Concat read the parts where they are. It becomes a
-// layer for each, with the last one's sums as its residual, and only those few channels are copied.
+// Avoids the copy that a Concat along the channels makes, when a pointwise convolution with few
+// output channels reads it. The convolution is split into one for each part, and each adds the
+// previous one's result as its residual.
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -12,7 +13,8 @@
 namespace troupe {
 namespace {
 
-// The parts' channels. Empty unless `id` is a Concat along them with one use, and all are known.
+// The number of channels in each part. Empty unless `id` comes from a Concat along the channels,
+// has a single use, and all those numbers are known.
 std::vector<int64_t> JoinedChannels(const Editor& editor, ValueId id) {
   const Node* concat = editor.ProducedBy(id, OpId::kConcat);
   if (concat == nullptr || editor.SoleReader(id) == kNoNode) return {};
@@ -29,7 +31,8 @@ std::vector<int64_t> JoinedChannels(const Editor& editor, ValueId id) {
   return channels;
 }
 
-// A pool treats channels alike, so it may as well come first, and leave less to join.
+// A pool handles each channel separately, so a strided one can be applied to the parts first. The
+// Concat then copies less.
 absl::Status PoolParts(Editor& editor, const Node& pool) {
   if (JoinedChannels(editor, pool.input(0)).empty() || AllEqual(attr::kStrides.Of(pool), 1)) {
     return absl::OkStatus();

@@ -1,9 +1,10 @@
 // Moves transposes down the graph, until they cancel or reach a node that needs them.
 //
-// The plan treats each Transpose as a note that its operand *is* its result, held in another order
-// of axes, and lets the nodes after it compute in that order. Nodes that pass such values to each
-// other form a region, which needs a real Transpose only where a value leaves or enters it in
-// another order. A region is rewritten whole, and only if that takes no more of them than it has.
+// The plan removes each Transpose, and instead records that its result is held in memory with its
+// axes in another order. The nodes after it are rewritten to compute in that order. Nodes that pass
+// such values to each other form a region, which needs a real Transpose only where a value enters
+// or leaves it in a different order. A region is rewritten as a whole, and only if it then needs no
+// more transposes than it had.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -36,8 +37,9 @@ AxisOrder RaisedOrder(const AxisOrder& order, size_t rank) {
 
 class LayoutPlan {
  public:
-  // With `only_to_cancel`, nodes are reordered only on the way to another Transpose, and may have
-  // their other operands transposed for it. Without it, all are that need no new Transpose.
+  // With `only_to_cancel`, a node is reordered only if it leads to another Transpose, and its other
+  // operands may be transposed to match. Without it, every node is reordered for which that needs
+  // no new Transpose.
   LayoutPlan(const Editor& editor, bool only_to_cancel)
       : editor_(editor), steps_(editor.num_nodes()), regions_(editor.num_nodes()) {
     std::iota(regions_.begin(), regions_.end(), 0);
@@ -62,7 +64,7 @@ class LayoutPlan {
                               : NaturalOrder(DimsOf(value).size());
   }
 
-  // A Transpose has one too, though it has no rule.
+  // CountDataOperands, extended to Transpose, which has one data operand but no layout rule.
   static int DataOperands(const Node& node) {
     return node.Is(OpId::kTranspose) ? 1 : CountDataOperands(node);
   }
@@ -114,7 +116,8 @@ class LayoutPlan {
       if (!editor_.value(value).type.dims) return;
       rank = std::max(rank, DimsOf(value).size());
     }
-    // The node follows an operand that it would cost something to put in its natural order.
+    // The node takes the order of one of its reordered operands, the leader. An operand that would
+    // need a real Transpose to get back to its natural order is preferred.
     ValueId leader = kNoValue;
     for (const ValueId value : data) {
       if (!IsReordered(value) || DimsOf(value).size() != rank) continue;
@@ -144,7 +147,8 @@ class LayoutPlan {
   }
 
   void DropCostlyRegions() {
-    std::vector<int> saved(steps_.size());  // Transposes, by region.
+    // For each region, how many transposes rewriting it saves.
+    std::vector<int> saved(steps_.size());
     std::set<std::tuple<NodeId, ValueId, AxisOrder>> needed;
     const auto need = [&](NodeId user, ValueId value, const AxisOrder& order) {
       const NodeId region = RegionOf(user);
@@ -182,10 +186,10 @@ class LayoutPlan {
 
   const Editor& editor_;
   std::vector<std::optional<ReorderedNode>> steps_;
-  std::vector<NodeId> regions_;  // A forest, with a tree for each region.
+  std::vector<NodeId> regions_;  // Parents in a union-find forest, with a tree for each region.
 };
 
-// Builds the planned nodes beside the old ones, and then turns the old ones' readers to them.
+// Adds the planned nodes beside the old ones, and then redirects the old ones' readers to them.
 class LayoutRewrite {
  public:
   LayoutRewrite(Editor& editor, bool only_to_cancel)
@@ -196,7 +200,8 @@ class LayoutRewrite {
     for (NodeId id = 0; id < end; ++id) {
       if (const ReorderedNode* step = plan_.step(id)) TROUPE_RETURN_IF_ERROR(Build(id, *step));
     }
-    // From the last, so that values which only their own region read have gone by their turn.
+    // Go backwards. By the time a value is reached, its readers within the region are dead, so it
+    // gets a Transpose only if something outside reads it.
     for (NodeId id = end; id-- > 0;) {
       if (plan_.step(id) == nullptr) continue;
       const Node node = editor_.node(id);
@@ -275,7 +280,8 @@ class LayoutRewrite {
 
   Editor& editor_;
   const LayoutPlan plan_;
-  std::map<ValueId, ValueId> holders_;  // What holds each old value, in the plan's order for it.
+  // For each old value, the new value that holds it in the planned order.
+  std::map<ValueId, ValueId> holders_;
   std::map<std::pair<ValueId, size_t>, ValueId> raised_;
   std::map<std::pair<ValueId, AxisOrder>, ValueId> transposed_;
 };

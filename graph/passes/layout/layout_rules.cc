@@ -10,8 +10,8 @@
 namespace troupe {
 namespace {
 
-// A rule edits a copy of the node, which starts with one order for operands and outputs. It returns
-// false if it does not apply.
+// A rule adapts `moved` to the new order of axes. `moved` starts as a copy of the node, with its
+// output in the same order as its operands. The rule returns false if the node cannot be reordered.
 using LayoutRule = bool (*)(const NodeView& node, ReorderedNode& moved);
 
 // Axes that inference has validated, counted from the front.
@@ -25,7 +25,7 @@ std::vector<int64_t> PlacesOf(absl::Span<const int64_t> axes, const AxisOrder& o
   return Reordered(Inverse(order), FromTheFront(axes, std::ssize(order)));
 }
 
-// The order of the other axes once `axes` have gone.
+// The order of the remaining axes, renumbered, after `axes` have been removed.
 AxisOrder DropAxes(const AxisOrder& order, absl::Span<const int64_t> axes) {
   const std::vector<int64_t> dropped = FromTheFront(axes, std::ssize(order));
   AxisOrder rest;
@@ -45,7 +45,7 @@ bool ReorderAxis(const NodeView& node, ReorderedNode& moved) {
 }
 
 bool ReorderSoftmax(const NodeView& node, ReorderedNode& moved) {
-  // Its kernels are fastest along the last axis.
+  // Softmax is fastest along the last axis, so one that is there already must stay there.
   const int64_t last = std::ssize(moved.input_order) - 1;
   const bool was_last = FromTheFront({attr::kAxis.Of(node)}, last + 1)[0] == last;
   return ReorderAxis(node, moved) && (!was_last || attr::kAxis.Of(moved) == last);
@@ -67,7 +67,7 @@ bool ReorderGather(const NodeView& node, ReorderedNode& moved) {
   return ReorderAxis(node, moved);
 }
 
-// Squeeze is a reduction that does not keep its axes.
+// This also serves Squeeze, which changes the axes as a reduction without `keep_dims` does.
 bool ReorderReduction(const NodeView& node, ReorderedNode& moved) {
   const auto axes = node.ints(1);
   if (!axes) return false;
@@ -108,7 +108,7 @@ bool ReorderPad(const NodeView& node, ReorderedNode& moved) {
     moved.lists.emplace_back(3, places);
     return true;
   }
-  // The plain form, which convolutions can absorb.
+  // List the pads for all axes and drop the `axes` operand. Convolutions can absorb this form.
   std::vector<int64_t> all(2 * rank);
   for (size_t i = 0; i < places.size(); ++i) {
     all[places[i]] = (*pads)[i];

@@ -20,18 +20,20 @@ struct ReorderedNode {
   AxisOrder output_order;
   OpId op;
   Attributes attributes;
-  // Constant lists in place of these operands; nothing leaves the operand out.
+  // Operands to replace by constant int64 vectors, by position. An empty optional removes the
+  // operand.
   std::vector<std::pair<int, std::optional<std::vector<int64_t>>>> lists;
-  // If there are any, the result is these elements of the node's output.
+  // If not empty, a Gather of these indices follows the node. It puts a Shape's result back in
+  // order.
   std::vector<int64_t> picks;
 };
 
-// How many of a node's operands, from the first on, are data that it can take in any order. 0 if
-// the operator has no rule.
+// How many of a node's first operands are data, whose axes may be held in any order. The rest are
+// parameters such as shapes and axes. It is 0 if the operator has no layout rule.
 int CountDataOperands(const Node& node);
 
-// The node for data that are now held in `order`, whose rank is the highest among them. Nothing if
-// too little is known, or if it would be slower.
+// Rewrites the node for data operands that are held in `order`, which has the highest rank among
+// them. Returns nothing if too little is known about the node, or if it would become slower.
 std::optional<ReorderedNode> Reorder(const NodeView& node, const AxisOrder& order);
 
 }  // namespace troupe

@@ -1,4 +1,4 @@
-// Folds Dequantize and Quantize nodes into the arithmetic between them.
+// Fuses Dequantize and Quantize nodes into the arithmetic between them.
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
@@ -34,7 +34,8 @@ bool HasScalesForLeadingAxes(const NodeView& dequantize, int64_t count) {
          SurelySameDims(dequantize.input(2).dims, leading);
 }
 
-// A float node while it takes in the conversions around it. The graph changes in Commit.
+// A copy of a float node that absorbs the conversions around it one by one. The graph is not
+// rewired until Commit.
 class QuantizedNode {
  public:
   QuantizedNode(Editor& editor, NodeId id)
@@ -42,19 +43,19 @@ class QuantizedNode {
     node_.inputs.resize(kQuantizedOperands, kNoValue);
   }
 
-  // Each of these returns whether it could.
+  // A Take function that returns a bool says whether it found the conversion and absorbed it.
 
-  // `operand` is 0 or 1.
-  bool TakeBytes(int operand) {
+  // Absorbs a Dequantize with one constant scale before `operand`, which is 0 or 1.
+  bool TakeInt8Operand(int operand) {
     const auto before = DequantizeBefore(editor_, node_.inputs[operand]);
     if (!before || !before->per_tensor()) return false;
-    SetBytes(operand, kFirstScale + 2 * operand, *before, 1);
+    SetInt8Operand(operand, kFirstScale + 2 * operand, *before, 1);
     return true;
   }
 
-  // The same where a run gives the scale and the zero point: one of each, or a DynamicQuantize's
-  // for each index of the first `batch_axes` axes.
-  bool TakeDynamicBytes(int64_t batch_axes) {
+  // Absorbs a Dequantize before the first operand whose scale and zero point are computed in each
+  // run. There may be one of each, or one for each index of the first `batch_axes` axes.
+  bool TakeDynamicInt8Input(int64_t batch_axes) {
     if (editor_.ProducedBy(node_.inputs[0], OpId::kDequantize) == nullptr) return false;
     const NodeView before = editor_.view(editor_.producer(node_.inputs[0]));
     const auto is_scalar = [&](int operand) {
@@ -76,18 +77,19 @@ class QuantizedNode {
     return true;
   }
 
-  // `axis` has the output channels.
+  // Absorbs the Dequantize of constant weights, whose output channels lie along `axis`.
   bool TakeWeights(int operand, QuantizedOperand scale, int axis) {
     const auto before = DequantizeBefore(editor_, node_.inputs[operand]);
     const Tensor* weights = before ? editor_.constant(before->node.inputs[0]) : nullptr;
     if (weights == nullptr || (!before->per_tensor() && before->quantization.axis != axis)) {
       return false;
     }
-    SetBytes(operand, scale, *before, weights->dim(axis));
+    SetInt8Operand(operand, scale, *before, weights->dim(axis));
     return true;
   }
 
-  // Of a layer that has taken its weights: a Mul after it by a constant for each channel.
+  // Absorbs a following Mul by a per-channel constant into the weights' scales and the bias. Call
+  // it after TakeWeights.
   void TakeFactorsIfAny() {
     const NodeId id = editor_.SoleReader(output_);
     if (id == kNoNode || !editor_.node(id).Is(OpId::kMul) ||
@@ -159,7 +161,7 @@ class QuantizedNode {
   }
 
  private:
-  void SetBytes(int operand, int scale, const Int8Conversion& before, int64_t channels) {
+  void SetInt8Operand(int operand, int scale, const Int8Conversion& before, int64_t channels) {
     node_.inputs[operand] = before.node.inputs[0];
     node_.inputs[scale] = AddList(before.quantization.scales, channels);
     node_.inputs[scale + 1] = AddList(before.quantization.zero_points, channels);
@@ -174,11 +176,12 @@ class QuantizedNode {
 
   Editor& editor_;
   Node node_;
-  // The last value that the node stands in for.
+  // The output of the last node absorbed so far, which the fused node will replace.
   ValueId output_;
 };
 
-// The weights stay bytes even if the activations are floats.
+// Fuses a convolution or a matrix product with 8-bit weights. They stay 8-bit even if its input and
+// output are floats.
 absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
   const Node layer = editor.node(id);
   const std::optional<Shape> weights = editor.value(layer.inputs[kLayerWeights]).type.shape();
@@ -191,21 +194,23 @@ absl::Status FuseQuantizedLayer(Editor& editor, NodeId id, bool is_conv) {
   if (!node.TakeWeights(kLayerWeights, kSecondScale, axis)) return absl::OkStatus();
   node.TakeFactorsIfAny();
   const bool is_shallow = Product(*weights) / (*weights)[axis] <= kMaxIntegerDepth;
-  const bool takes_fixed_bytes = is_shallow && node.TakeBytes(kLayerInput);
+  const bool takes_fixed_int8 = is_shallow && node.TakeInt8Operand(kLayerInput);
   const std::optional<Dims>& x = editor.value(layer.inputs[kLayerInput]).type.dims;
   const int64_t batch_axes = is_conv ? 1 : x ? std::ssize(*x) - 1 : 0;
-  if (is_shallow && !takes_fixed_bytes) node.TakeDynamicBytes(batch_axes);
-  const bool gives_bytes =
-      takes_fixed_bytes && node.HasConstantBias() && layer.input(kLayerResidual) == kNoValue &&
+  if (is_shallow && !takes_fixed_int8) node.TakeDynamicInt8Input(batch_axes);
+  const bool gives_int8 =
+      takes_fixed_int8 && node.HasConstantBias() && layer.input(kLayerResidual) == kNoValue &&
       Activation::Of(layer.attributes).kind <= Activation::Kind::kClamp && node.TakeQuantize();
-  // A depthwise layer has few weights, and an integer kernel only from bytes to bytes.
-  if (is_conv && attr::kGroups.Of(layer) > 1 && weights->back() == 1 && !gives_bytes) {
+  // Depthwise layers have an integer kernel only for an 8-bit input and output. Otherwise their
+  // weights, which are few, are simply dequantised.
+  if (is_conv && attr::kGroups.Of(layer) > 1 && weights->back() == 1 && !gives_int8) {
     return absl::OkStatus();
   }
   return node.Commit(is_conv ? OpId::kFusedConv : OpId::kFusedMatMul);
 }
 
-// Its kernel takes what TFLite's hybrid layers have: one direction, and symmetric int8.
+// The kernel supports only what TFLite's hybrid layers need: one direction, and int8 weights whose
+// zero points are 0.
 absl::Status FuseQuantizedRecurrent(Editor& editor, NodeId id) {
   for (const int operand : {RecurrentOperand::kW, RecurrentOperand::kR}) {
     const auto before = DequantizeBefore(editor, editor.node(id).inputs[operand]);
@@ -227,7 +232,8 @@ bool AreNeighbours(std::vector<int64_t> axes, int64_t rank) {
   return !axes.empty() && std::ranges::max(axes) - std::ranges::min(axes) < std::ssize(axes);
 }
 
-// As a segmentation's classes are. Softmax on bytes takes a row at a time, and on floats many.
+// True of the class scores of a segmentation, for example. The 8-bit softmax handles one row at a
+// time while the float one handles many at once, so the float one is faster on these.
 bool HasManyShortRows(const TensorType& type) {
   constexpr int64_t kShortRow = 16;
   constexpr int64_t kManyRows = 1024;
@@ -235,8 +241,8 @@ bool HasManyShortRows(const TensorType& type) {
   return shape && shape->back() < kShortRow && Product(*shape) >= kManyRows * shape->back();
 }
 
-// Whether the node is of one operand and has a kernel on bytes.
-bool FoldsBytes(const NodeView& node) {
+// Whether the node is a pool, a mean or a softmax that has a fast 8-bit kernel.
+bool HasInt8Reduction(const NodeView& node) {
   if (node.node().Is(OpId::kAveragePool)) return true;
   if (!node.node().Is(OpId::kSoftmax) && !node.node().Is(OpId::kReduceMean)) return false;
   if (!node.input(0).dims) return false;
@@ -244,7 +250,8 @@ bool FoldsBytes(const NodeView& node) {
   if (node.node().Is(OpId::kSoftmax)) {
     return (attr::kAxis.Of(node) + rank) % rank == rank - 1 && !HasManyShortRows(node.input(0));
   }
-  // Channels lie across the lanes, so the kernel needs some after the axes.
+  // The kernel fills its SIMD lanes from the axes after the reduced ones, so the last axis must not
+  // be reduced.
   const std::optional<std::vector<int64_t>> axes = node.ints(1);
   return axes && AreNeighbours(*axes, rank) && std::ranges::count(*axes, -1) == 0 &&
          std::ranges::count(*axes, rank - 1) == 0;
@@ -254,16 +261,18 @@ absl::Status FuseQuantizedArithmetic(Editor& editor, NodeId id) {
   const OpId op = editor.node(id).op_id();
   const bool binary = op == OpId::kAdd || op == OpId::kSub || op == OpId::kMul;
   if (!DequantizeBefore(editor, editor.node(id).input(0)) ||
-      !(binary || FoldsBytes(editor.view(id)))) {
+      !(binary || HasInt8Reduction(editor.view(id)))) {
     return absl::OkStatus();
   }
   QuantizedNode node(editor, id);
   if (binary) node.TakeClampIfAny();
-  const bool fits = node.TakeQuantize() && node.TakeBytes(0) && (!binary || node.TakeBytes(1));
+  const bool fits =
+      node.TakeQuantize() && node.TakeInt8Operand(0) && (!binary || node.TakeInt8Operand(1));
   return fits ? node.Commit(op) : absl::OkStatus();
 }
 
-// Layers that read one value, as a transformer's query, key and value do, need to round it once.
+// Merges DynamicQuantize nodes that round the same value, as those before a transformer's query,
+// key and value layers do.
 void ShareDynamicQuantizes(Editor& editor) {
   absl::flat_hash_map<std::tuple<ValueId, int64_t, bool>, NodeId> firsts;
   for (NodeId id = 0; id < editor.num_nodes(); ++id) {

@@ -1,6 +1,6 @@
-// Moves each Dequantize down and each Quantize up past the nodes that only move or pick elements.
-// Those then handle a quarter of the bytes, and the conversions meet the arithmetic that they fold
-// into.
+// Moves each Dequantize later, and each Quantize earlier, past nodes that only move or pick
+// elements. Those nodes then handle 8-bit data, which is a quarter of the size. The conversions
+// also end up next to the arithmetic that they can be fused with.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -25,7 +25,8 @@ bool PadsWithZeros(const NodeView& pad) {
   return !pad.has_input(2) || (pad.constant(2) != nullptr && *pad.constant(2)->data<float>() == 0);
 }
 
-// One that lies wholly on padding gives minus infinity, which no integer stands for.
+// Whether every window of a MaxPool covers some of the input. A window that covers only padding
+// gives minus infinity, which no quantised integer can represent.
 bool WindowsAlwaysMeetInput(const NodeView& pool) {
   const Attributes& attributes = pool.attributes();
   const absl::Span<const int64_t> window = attr::kWindow.Of(attributes);
@@ -53,7 +54,8 @@ bool CommutesWithDequantize(const Editor& editor, NodeId id) {
   return node.OnlyMovesData() || node.Is(OpId::kArgMax) || node.Is(OpId::kArgMin);
 }
 
-// Where the axis that has the scales is in the node's output, if it stays whole.
+// The position in the node's output of its input's `axis`, along which the scales vary. Returns
+// nothing if the node splits that axis or merges it with another.
 std::optional<int> MovedAxis(const NodeView& node, int axis) {
   const std::optional<Shape> from = node.input(0).shape();
   const std::optional<Shape> to = node.output(0).shape();
@@ -70,7 +72,8 @@ std::optional<int> MovedAxis(const NodeView& node, int axis) {
   return std::nullopt;
 }
 
-// `value` without a quantisation in its type: a Dequantize has its own.
+// Returns `value` as plain integers, without a quantisation in its type. Nothing is lost, since the
+// Dequantize that follows has the scales in its attributes.
 absl::StatusOr<ValueId> Unlabelled(Editor& editor, ValueId value, const std::string& name) {
   while (const Node* relabel = editor.ProducedBy(value, OpId::kRelabel)) value = relabel->inputs[0];
   if (!editor.value(value).type.quantization) return value;
@@ -117,7 +120,7 @@ absl::Status SinkDequantize(Editor& editor, NodeId id) {
                           editor.AddNode(node.name, node.op_id(), node.inputs, node.attributes));
   std::vector<ValueId> results = editor.node(editor.producer(moved)).outputs;
   for (ValueId& result : results) {
-    if (editor.value(result).type.dtype != stored.dtype) continue;  // An index.
+    if (editor.value(result).type.dtype != stored.dtype) continue;  // An index, as from ArgMax.
     TROUPE_ASSIGN_OR_RETURN(result, editor.AddNode(first->node.name, OpId::kDequantize, {result},
                                                    first->node.attributes));
   }
@@ -125,8 +128,8 @@ absl::Status SinkDequantize(Editor& editor, NodeId id) {
   return absl::OkStatus();
 }
 
-// Constants of different scales, such as the gates of an LSTM, join into one with a scale for each
-// index of the axis.
+// Rewrites a Concat of dequantised constants with different scales, such as the gates of an LSTM,
+// as one 8-bit constant with a scale for each index along the joined axis.
 absl::Status JoinQuantizedConstants(Editor& editor, NodeId id) {
   if (!editor.node(id).Is(OpId::kConcat)) return absl::OkStatus();
   Node node = editor.node(id);
@@ -179,7 +182,8 @@ absl::Status HoistQuantize(Editor& editor, NodeId id) {
   return absl::OkStatus();
 }
 
-// Rounding the samples of stored integers quantises them, if both sides have one quantisation.
+// If a Resize lies between a Dequantize and a Quantize with the same quantisation, it can
+// interpolate the stored integers directly. Its own rounding then does what the Quantize did.
 absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
   if (!editor.node(id).Is(OpId::kResize)) return absl::OkStatus();
   Node node = editor.node(id);
@@ -193,7 +197,8 @@ absl::Status ResizeStoredValues(Editor& editor, NodeId id) {
   const TensorType& to = editor.value(after->node.outputs[0]).type;
   if (from.dtype != to.dtype || from.quantization != to.quantization) return absl::OkStatus();
   std::string ties(attr::kTies.Of(after->node));
-  // A Quantize counts from the zero point.
+  // A Quantize rounds to even before it adds the zero point. With an odd zero point, the stored
+  // result of a tie is therefore odd.
   if (ties == "even" && after->quantization.zero_points[0] % 2 != 0) ties = "odd";
   node.attributes.Set({attr::kTies, std::move(ties)});
   TROUPE_ASSIGN_OR_RETURN(const ValueId resized,

@@ -1,6 +1,7 @@
 // Dynamically quantised graphs compute Cast(IntegerMatMul(x, w)) * (x's scale * w's scales). That
-// is the float product of dequantised operands, the form that the other passes fuse. So is the Cast
-// alone, with scales of 1.
+// equals the float product of the dequantised operands, so this pass rewrites it in that form,
+// which the later passes know how to fuse. A Cast without the Mul is rewritten likewise, with
+// scales of 1.
 #include <algorithm>
 #include <cmath>
 #include <optional>
@@ -16,13 +17,14 @@
 namespace troupe {
 namespace {
 
-// What a Cast to float32 reads.
+// The int32 operand of a Cast to float32: an integer product, perhaps transposed, perhaps plus a
+// bias.
 struct IntegerSums {
   bool is_conv() const { return product.Is(OpId::kIntegerConv); }
 
   Node product;
   std::optional<Node> transpose;
-  ValueId addend = kNoValue;  // An int32 bias, last.
+  ValueId addend = kNoValue;  // An int32 bias, which is added last.
 };
 
 std::optional<IntegerSums> AsIntegerSums(const Editor& editor, ValueId sums) {
@@ -77,7 +79,7 @@ ValueId UnitScale(Editor& editor) {
   return editor.AddConstant(Tensor::Scalar(1.0f), "the number 1", {});
 }
 
-// Without `weights`, theirs is a scale of 1.
+// Adds the float form of the product. If `weights` is not given, the weights' scale is 1.
 absl::StatusOr<ValueId> EmitFloatProduct(Editor& editor, const IntegerSums& sums,
                                          ValueId input_scale,
                                          const std::optional<Quantization>& weights) {
@@ -135,7 +137,8 @@ absl::Status CastOperands(Editor& editor, const Node& cast) {
   return absl::OkStatus();
 }
 
-// Lifts a Transpose over a DynamicQuantize, so that it can cancel with one on the float side.
+// Moves a Transpose from after a DynamicQuantize to before it, where it may cancel with another
+// Transpose of the floats.
 absl::Status TransposeBeforeQuantizing(Editor& editor, const Node& transpose) {
   const Node* producer = editor.ProducedBy(transpose.inputs[0], OpId::kDynamicQuantize);
   if (producer == nullptr || editor.SoleReader(producer->outputs[0]) == kNoNode ||

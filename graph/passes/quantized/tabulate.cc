@@ -1,5 +1,6 @@
-// Replaces whatever elementwise arithmetic leads from one 8-bit tensor to another by a table. The
-// reference kernels fill it, so the results are exact.
+// Replaces any chain of elementwise nodes that leads from one 8-bit tensor to another by a lookup
+// in a table of 256 entries. The table is filled by running the nodes on every possible input, so
+// the results are exact.
 #include <algorithm>
 #include <cstdint>
 #include <memory>
@@ -17,13 +18,14 @@
 namespace troupe {
 namespace {
 
-// A value as a function of the 8-bit tensor `root`.
+// A value that is a function of the 8-bit tensor `root` alone, with the result for each of the 256
+// inputs.
 struct Tabulated {
   ValueId root;
   Tensor table;
 };
 
-Tensor AllBytes(DType dtype) {
+Tensor All8BitValues(DType dtype) {
   const auto bytes = std::make_shared<std::vector<uint8_t>>(256);
   std::iota(bytes->begin(), bytes->end(), 0);
   return Tensor::Wrap(dtype, {256}, bytes->data(), bytes);
@@ -64,7 +66,7 @@ class Tabulator {
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
     const DType dtype = editor_.value(value).type.dtype;
     if (!Is8Bit(dtype) || editor_.constant(value) != nullptr) return std::nullopt;
-    return Tabulated{value, AllBytes(dtype)};
+    return Tabulated{value, All8BitValues(dtype)};
   }
 
   std::optional<Tabulated> Tabulate(NodeId id) const {
@@ -102,7 +104,7 @@ class Tabulator {
     const auto outputs =
         evaluate_({node, inputs, {&editor_.value(node.outputs[0])}}, editor_.limits());
     if (!outputs.ok()) return std::nullopt;
-    // A view's result is borrowed.
+    // A view's result points into its operand without owning it, so return the operand itself.
     return node.op->view ? tables[0] : outputs->front();
   }
 
@@ -112,7 +114,7 @@ class Tabulator {
     Attributes attributes;
     if (wanted.quantization) StoreQuantization(*wanted.quantization, attributes);
     if (root.dtype == wanted.dtype &&
-        ContentsOf(result.table) == ContentsOf(AllBytes(root.dtype))) {
+        ContentsOf(result.table) == ContentsOf(All8BitValues(root.dtype))) {
       if (root.quantization == wanted.quantization) return result.root;
       return editor_.AddNode(node.name, OpId::kRelabel, {result.root}, std::move(attributes));
     }

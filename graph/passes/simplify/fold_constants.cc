@@ -16,7 +16,8 @@
 namespace troupe {
 namespace {
 
-// What dequantising bytes takes.
+// Folding may always make a constant this many times larger than its operands, as dequantising
+// 8-bit weights to float32 does.
 constexpr int64_t kFreeGrowth = 4;
 
 int64_t BytesOf(const Tensor& tensor) { return static_cast<int64_t>(tensor.size_bytes()); }
@@ -35,7 +36,8 @@ std::string RecipeOf(const Node& node) {
     } else if constexpr (std::is_constructible_v<Text, const T&>) {
       return Cat(value);
     } else {
-      return Cat(NewConstantId());  // Rare enough that it need not be shared.
+      // A unique text, so that the result is never shared. Such attributes are too rare to matter.
+      return Cat(NewConstantId());
     }
   };
   for (const Attribute& attribute : node.attributes) {
@@ -44,14 +46,14 @@ std::string RecipeOf(const Node& node) {
   return recipe;
 }
 
-bool DequantizesManyBytes(const NodeView& node) {
+bool DequantizesInt8Weights(const NodeView& node) {
   const Tensor* x = node.node().Is(OpId::kDequantize) ? node.constant(0) : nullptr;
   return x != nullptr && Is8Bit(x->dtype()) && x->size() > 1 && !node.has_input(1);
 }
 
-// Nothing can stop a fold, so a node whose work far outgrows its operands is left to the runs,
-// which have deadlines.
-bool IsTooDear(const NodeView& node, int64_t bytes) {
+// Folding cannot be cancelled. So a node whose work is out of all proportion to its operands is
+// left to be computed in each run, where a deadline can stop it.
+bool IsTooExpensive(const NodeView& node, int64_t bytes) {
   constexpr double kOperationsPerByte = 256;
   const OpDef& op = *node.node().op;
   return op.unbounded_work ||
@@ -59,14 +61,15 @@ bool IsTooDear(const NodeView& node, int64_t bytes) {
           op.operations(node) > kOperationsPerByte * static_cast<double>(bytes));
 }
 
-absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
-  // Many constants that are each within the limit must not add up to any size.
+absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_int8) {
+  // Bound the total growth too, or many constants that are each within the limit could exhaust the
+  // memory.
   int64_t bytes_left = kFreeGrowth * (editor.ConstantBytes() + editor.limits().max_folded_bytes);
   for (NodeId id = 0; id < editor.num_nodes(); ++id) {
     if (!editor.is_live(id)) continue;
     TROUPE_RETURN_IF_ERROR(editor.Reinfer(id));
     if (bytes_left < 0) continue;
-    if (keep_bytes && DequantizesManyBytes(editor.view(id))) continue;
+    if (keep_int8 && DequantizesInt8Weights(editor.view(id))) continue;
     std::optional<std::vector<Tensor>> outputs =
         TryToFold(editor.view(id), editor.limits(), evaluate);
     if (!outputs) continue;
@@ -76,7 +79,8 @@ absl::Status FoldNodes(Editor& editor, Evaluator evaluate, bool keep_bytes) {
       const ValueInfo& output = editor.value(node.outputs[i]);
       Tensor& tensor = (*outputs)[i];
       bytes_left -= BytesOf(tensor);
-      // Shape arithmetic reads values that are not constants, so only its contents identify it.
+      // The result of shape arithmetic may come from operands that are not constants and so have no
+      // ConstantId. It is identified by its contents instead.
       const ValueId constant = KnownElements(output)
                                    ? editor.AddConstant(tensor, Cat(ToInt64s(tensor)), {})
                                    : editor.AddConstant(tensor, Cat(recipe, " #", i), node.inputs);
@@ -111,18 +115,18 @@ std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits&
   }
   if (output_bytes > std::max(limits.max_folded_bytes, kFreeGrowth * operand_bytes))
     return std::nullopt;
-  if (IsTooDear(node, limits.max_folded_bytes + operand_bytes)) return std::nullopt;
+  if (IsTooExpensive(node, limits.max_folded_bytes + operand_bytes)) return std::nullopt;
   absl::StatusOr<std::vector<Tensor>> outputs = evaluate(node, limits);
   if (!outputs.ok()) return std::nullopt;
   return *std::move(outputs);
 }
 
 absl::Status FoldConstants(Editor& editor, Evaluator evaluate) {
-  return FoldNodes(editor, evaluate, /*keep_bytes=*/true);
+  return FoldNodes(editor, evaluate, /*keep_int8=*/true);
 }
 
 absl::Status FoldAllConstants(Editor& editor, Evaluator evaluate) {
-  return FoldNodes(editor, evaluate, /*keep_bytes=*/false);
+  return FoldNodes(editor, evaluate, /*keep_int8=*/false);
 }
 
 }  // namespace troupe

@@ -9,8 +9,9 @@
 
 namespace troupe {
 
-// The outputs of a node, if they can be had without running the graph and are within
-// Limits::max_folded_bytes. A node that fails is left to fail in a run that needs it.
+// Computes a node's outputs ahead of any run, if its operands allow that and the outputs are within
+// Limits::max_folded_bytes. If computing them fails, it returns nothing, so that the error is
+// reported only by a run that needs the node.
 std::optional<std::vector<Tensor>> TryToFold(const NodeView& node, const Limits& limits,
                                              Evaluator evaluate);
 

@@ -1,4 +1,5 @@
-// A size that has no name cannot be proved equal to any other, not even to a copy of itself.
+// Gives temporary names to unknown sizes. Without a name, a size cannot be proved equal to any
+// other, not even to a copy of itself.
 #include <utility>
 
 #include "graph/base/status.h"

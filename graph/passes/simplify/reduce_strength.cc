@@ -14,8 +14,8 @@
 namespace troupe {
 namespace {
 
-// Each of these gives what can stand for the node's output, or kNoValue. `node` must be a copy,
-// since adding a node moves the others.
+// Each rewrite in this file returns a cheaper value that can replace the node's output, or kNoValue
+// if it does not apply. `node` must be a copy, since adding a node invalidates references.
 
 // Whether the value is the constant [0, 1, ..., count) along its last axis.
 bool CountsUpTo(const Editor& editor, ValueId id, int64_t count) {
@@ -44,7 +44,8 @@ absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
       !std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
     return kNoValue;
   }
-  // An id that is out of range matches nothing. Both -1 and `rows` then find a last row of zeros.
+  // An id that is out of range matches no row, so its product is zero. Such ids are clamped to -1
+  // or `rows`, both of which index a row of zeros that is appended to the table.
   std::vector<float> padded(values.begin(), values.end());
   padded.resize(values.size() + table->dim(1));
   const ValueId longer =
@@ -60,7 +61,9 @@ absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
 
 // With several filters for each channel, a convolution is depthwise once the channels are repeated.
 absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
-  constexpr int64_t kMostRepeats = 8;  // From here on, a group's filters fill a vector.
+  // With this many, the filters of one group fill a SIMD vector, and the grouped kernel is fast
+  // already.
+  constexpr int64_t kMostRepeats = 8;
   const std::optional<Shape> weights = editor.value(node.input(1)).type.shape();
   const int64_t groups = attr::kGroups.Of(node);
   const std::optional<Dims>& input = editor.value(node.input(0)).type.dims;
@@ -68,7 +71,8 @@ absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
       input->back().size() != groups) {
     return kNoValue;
   }
-  // It would come between the bytes and their integer kernel.
+  // The Gather would separate the Dequantize from the convolution, which could then not use its
+  // integer kernel.
   if (editor.ProducedBy(node.input(0), OpId::kDequantize) != nullptr) return kNoValue;
   const int64_t repeats = weights->front() / groups;
   if (repeats < 2 || repeats >= kMostRepeats) return kNoValue;
@@ -83,7 +87,8 @@ absl::StatusOr<ValueId> RepeatChannels(Editor& editor, const Node& node) {
   return editor.AddNode(node.name, OpId::kConv, std::move(inputs), std::move(attributes));
 }
 
-// The maximum of a large window is that of its columns' maxima.
+// A large 2-D MaxPool is cheaper as two 1-D pools, since a window's maximum is the maximum of its
+// columns' maxima.
 absl::StatusOr<ValueId> PoolAxisByAxis(Editor& editor, const Node& node) {
   const absl::Span<const int64_t> window = attr::kWindow.Of(node);
   if (window.size() != 2 || std::min(window[0], window[1]) < 4 ||

@@ -15,8 +15,8 @@ namespace {
 
 bool IsViewNode(const Node& node) { return node.op != nullptr && node.op->view; }
 
-// Whether a value of type `replacement` says all that one of type `old` does. A -1 in a shape may
-// lose the name of a dimension, and with it what later passes can prove.
+// Whether `replacement` keeps all the information in the type `old`. A Reshape with a -1 can lose
+// the name of a dimension, which later passes need to prove shapes equal.
 bool KeepsType(const TensorType& replacement, const TensorType& old) {
   return replacement.quantization == old.quantization && Merge(replacement, old) == replacement;
 }
@@ -62,8 +62,9 @@ bool ReturnsItsOperand(const NodeView& view) {
          SurelySameDims(view.input(0).dims, view.output(0).dims);
 }
 
-// Each of these gives what can stand for a Transpose by `perm` of `source`'s output, or kNoValue.
-// `source` must be a copy, since adding a node moves the others.
+// Each of the next three returns a value that can replace a Transpose by `perm` of `source`'s
+// output, or kNoValue if it does not apply. `source` must be a copy, since adding a node
+// invalidates references.
 
 absl::StatusOr<ValueId> TransposeOnce(Editor& editor, const Node& source, const AxisOrder& perm) {
   const AxisOrder first = KnownPermutation(editor.view(editor.producer(source.outputs[0])));
@@ -85,7 +86,7 @@ absl::StatusOr<ValueId> ExpandTransposed(Editor& editor, const Node& source,
   return editor.AddNode(source.name, OpId::kExpand, {source.inputs[0], shape});
 }
 
-// Lifts the Transpose over a view, to merge with one on its other side.
+// Moves the Transpose ahead of a view, so that it merges with another Transpose before that view.
 absl::StatusOr<ValueId> TransposeBeforeView(Editor& editor, const Node& source,
                                             const AxisOrder& perm) {
   const Node* earlier = editor.ProducedBy(source.inputs[0], OpId::kTranspose);
@@ -105,7 +106,8 @@ absl::Status ShortenTranspose(Editor& editor, NodeId id) {
   const NodeId producer = editor.producer(editor.node(id).inputs[0]);
   const AxisOrder perm = KnownPermutation(editor.view(id));
   if (producer == kNoNode || perm.empty()) return absl::OkStatus();
-  // A Transpose that will become a view must not turn into a second real one.
+  // A Transpose that moves only axes of size 1 will become a free view. Merging it with an earlier
+  // Transpose that has other readers would leave two real transposes in place of one.
   const ValueId operand = editor.node(id).inputs[0];
   const std::optional<Dims>& dims = editor.value(operand).type.dims;
   if (dims && IsNatural(WithoutUnitAxes(perm, *dims)) && editor.SoleReader(operand) != id) {
@@ -131,8 +133,8 @@ bool UndoesView(const NodeView& second, const NodeView& first) {
   return SurelySameDims(first.input(0).dims, second.output(0).dims);
 }
 
-// Replaces a view of a view, or one with a computed shape, by one Reshape to a constant shape. The
-// arithmetic that computed the shape then goes too.
+// Replaces a view of a view, or a view with a computed shape, by one Reshape to a constant shape.
+// The arithmetic that computed the shape then becomes dead code.
 absl::Status ShortenView(Editor& editor, NodeId id) {
   const Node node = editor.node(id);
   const TensorType result = editor.value(node.outputs[0]).type;
@@ -155,7 +157,8 @@ absl::Status ShortenView(Editor& editor, NodeId id) {
   const absl::StatusOr<ValueId> reshaped =
       editor.AddNode(node.name, OpId::kReshape, {source, editor.AddInts(*std::move(shape))},
                      {{attr::kCopyZeros, 1}});
-  // Sizes that cannot agree are for the run to report, since this node may never fire.
+  // If the sizes cannot agree, keep the old nodes. The error belongs to a run that reaches them,
+  // and there may be none.
   if (reshaped.ok() && KeepsType(editor.value(*reshaped).type, result)) {
     editor.Replace(node.outputs[0], *reshaped);
   }

@@ -1,4 +1,4 @@
-// Gives arithmetic its cheapest spelling, which is also the one that later passes look for.
+// Rewrites arithmetic in its cheapest form, which is also the only form that later passes look for.
 #include <algorithm>
 #include <cmath>
 #include <limits>

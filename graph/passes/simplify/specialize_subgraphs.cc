@@ -25,7 +25,8 @@ Passing PassingOf(const Node& node) {
 Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& subgraph) {
   const auto [first_fixed, skipped] = PassingOf(node);
   GraphIr ir = GraphAccess::Ir(subgraph);
-  // Its own names for dimensions may be those of another graph, which Call has since inlined.
+  // Drop the subgraph's names for dimensions. They may come from a graph that has since been
+  // inlined by Call, and could clash with names in this one.
   for (ValueInfo& value : ir.values) {
     value.type = WithoutNames(std::move(value.type));
     value.elements.reset();

@@ -43,7 +43,7 @@ class HalfWidener {
            std::ranges::any_of(node.inputs, [&](ValueId id) { return unrounded_.contains(id); });
   }
 
-  // It takes a copy, since adding nodes moves the original.
+  // `node` is a copy, since adding nodes invalidates references.
   absl::Status Widen(Node node) {
     for (ValueId& input : node.inputs) {
       TROUPE_ASSIGN_OR_RETURN(input, WideFormOf(input));
@@ -76,7 +76,8 @@ class HalfWidener {
   }
 
   Editor& editor_;
-  // By half: the float32 that this pass rounded it from, or else made from it.
+  // Both map a half value to its float32 form. `unrounded_` has the result that this pass rounded
+  // to make the half. `widened_` has the Cast that this pass added after it.
   absl::flat_hash_map<ValueId, ValueId> unrounded_;
   absl::flat_hash_map<ValueId, ValueId> widened_;
 };

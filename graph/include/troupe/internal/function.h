@@ -24,7 +24,7 @@ class Promise;
 
 namespace internal {
 
-// A firing that ends later.
+// The engine's side of a Promise: a firing that has returned, but ends only when Finish is called.
 class Suspension {
  public:
   virtual ~Suspension() = default;
@@ -59,7 +59,8 @@ struct Function {
   bool asynchronous = false;
 };
 
-// How a result maps onto outputs. No result is one output that carries nothing.
+// How a function's result is stored in a node's outputs. A function without a result still has one
+// output, which carries nothing, so that other stages can be ordered after it.
 template <class T>
 struct Result {
   static constexpr size_t kCount = 1;

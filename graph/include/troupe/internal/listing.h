@@ -16,7 +16,8 @@ namespace troupe::internal {
 
 using List = std::vector<OpData>;
 
-// Both are null for a Tensor.
+// The element type of a Map's container, and a factory for the stage that converts it. Both are
+// null if the container is a Tensor, which needs no conversion.
 struct Listing {
   const std::type_info* item_type = nullptr;
   std::unique_ptr<Function> (*make_stage)() = nullptr;
