@@ -1,2 +1,2 @@
 troupe_library(troupe_actor *.cc */*.cc)
-target_link_libraries(troupe_actor PUBLIC absl::function_ref Threads::Threads PRIVATE absl::strings TBB::tbb)
+target_link_libraries(troupe_actor PUBLIC absl::function_ref Threads::Threads PRIVATE absl::cleanup absl::strings TBB::tbb)

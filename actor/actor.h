@@ -17,13 +17,20 @@ class Actor {
  public:
   virtual ~Actor() = default;
 
-  // Never blocks and never throws. It makes other activations ready through `worker`. To *suspend*,
-  // it just returns, having arranged for some thread to publish an activation later.
+  // Never throws, and blocks only within a BlockingScope. It makes other activations ready through
+  // `worker`. To *suspend*, it parks the activation with a Waiter and returns.
   virtual void Fire(Activation& activation, Worker& worker) const = 0;
 };
 
 // A firing whose cost is not known counts as a long one.
 inline constexpr uint32_t kUnknownCost = UINT32_MAX;
+
+// What handing work to another core costs, by measurement, decides what is worth handing over.
+inline constexpr uint32_t kHandOffNs = 400;  // To a thread that is spinning.
+inline constexpr uint32_t kWakeNs = 10'000;  // To one that must be woken.
+
+// Permits are numbered from 0. See Permits.
+inline constexpr int kNoPermit = -1;
 
 // Its owner keeps it alive from when it is made ready until it fires, and may then use it again.
 struct Activation {
@@ -31,6 +38,8 @@ struct Activation {
   Job* job = nullptr;
   Activation* next = nullptr;  // In whichever list holds it.
   uint32_t cost_ns = kUnknownCost;
+  bool may_block = false;          // It runs users' code, which might sleep.
+  bool is_permit_request = false;  // Only the pool sets this, for a thread that waits for a permit.
 };
 
 // First in, first out. It never allocates, and passes on all its contents in constant time.
@@ -49,6 +58,11 @@ class ActivationList {
     (empty() ? front_ : back_->next) = &activation;
     back_ = &activation;
     ++size_;
+  }
+
+  void PushFront(Activation& activation) {
+    activation.next = std::exchange(front_, &activation);
+    if (size_++ == 0) back_ = &activation;
   }
 
   Activation& PopFront() {

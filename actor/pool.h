@@ -3,122 +3,162 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
-#include <vector>
 
-#include "actor/base/spin.h"
+#include "absl/functional/function_ref.h"
+#include "actor/base/event.h"
 #include "actor/job.h"
-#include "actor/ready_queue.h"
+#include "actor/permits.h"
+#include "actor/ready_queues.h"
 #include "actor/shared_loop.h"
+#include "actor/sharing_record.h"
+#include "actor/threads/launcher.h"
 #include "actor/threads/scheduler.h"
+#include "actor/threads/timer.h"
+#include "actor/threads/topology.h"
 #include "actor/worker.h"
 
 namespace troupe::actor {
 
-// Fires activations on at most `permits` threads at once: callers of Run, and tasks from the
-// scheduler that drain the queue. Any thread may call any method.
+// Fires activations on at most `permits` threads at once. It has no lock of its own, and any thread
+// may call any method.
 //
-// A permit is free, working, or idle: its holder spins for a bounded time, helping with loops and
-// watching the queue, and a caller of Run may take the permit from it.
+// Three kinds of thread work for it:
+//   - *Workers* come from the scheduler, take a permit, and drain the queues (pool.cc). With
+//   nothing
+//     to do they spin for a bounded time and help with loops (pool_idle.cc).
+//   - *Callers* of Run take a permit and fire only their own job (pool_callers.cc).
+//   - *Cleaners* are spare threads that drain stopped jobs. That takes no time and so no permit,
+//     and a request ends at its deadline however busy the pool is (pool_cleaners.cc).
 //
-// No work is forgotten: whenever the mutex is released with work queued and a permit free, a
-// watcher is about to see the work or a drain task has been launched.
-class Pool {
+// No work is forgotten. Whoever queues work, frees a permit, takes work or stops watching the
+// queues calls Dispatch afterwards, and all those steps are sequentially consistent. So of two
+// threads that race, at least one sees what the other did. test/models/wake_up.pml checks this.
+//
+// What no single step can notice is left to the *watchdog*, which the timer runs each millisecond
+// while work is waiting: borrowed threads that do not come, callbacks that block, and work that is
+// stuck behind a long firing.
+class Pool : private Timer::Alarm {
  public:
-  Pool(int permits, std::unique_ptr<Scheduler> scheduler);
-  ~Pool();
+  // Permits beyond the topology's usable CPUs serve only firings that may block: spinning and
+  // sharing would just take time from the threads that have work.
+  Pool(int permits, const Topology& topology, std::unique_ptr<Scheduler> scheduler);
+  ~Pool() { Shutdown(); }
 
-  int permits() const { return static_cast<int>(permits_.size()); }
-  bool has_queued_work() const { return queue_.size() > 0; }
+  int permits() const { return permits_.size(); }
+  Timer& timer() { return timer_; }
+  bool has_waiting_work() const { return queues_.HasWaiting(); }
 
-  // Queues activations, all of one job, for any thread. False if one was needed and the system had
-  // none to give; they then wait for the next that comes.
+  // Queues activations, all of one job, for any thread. False if a thread is needed and the system
+  // has none to give, not even for the watchdog to try again later.
   bool Publish(ActivationList activations);
+  // Queues a job's first activation for when the pool has nothing else to do, or until Expedite.
+  void PublishWhenIdle(Activation& first);
+  // Does nothing if the job has left that queue already.
+  void Expedite(Job& job);
 
-  // Fires `first`, and more of its job, on this thread if a permit is free, and returns once Finish
-  // has been called for the job. It fires other jobs only if the scheduler's threads
-  // are all held up, perhaps by waiting here. Within a firing it keeps that
-  // firing's permit, and so needs no other.
-  // False if the job was stopped before, and would have had to queue; `first` then never fires.
-  bool Run(Activation& first);
+  // Fires `first`, and more of its job, on this thread, and returns once Finish has been called for
+  // the job. Within a firing it uses that firing's permit, and otherwise it waits for one. When the
+  // job has nothing for it to do, it sleeps without a permit, and calls `on_long_wait` now and
+  // then.
+  void Run(
+      Activation& first, absl::FunctionRef<void()> on_long_wait = [] {});
   // Ends Run, which may destroy the job at once.
-  void Finish(Job& job);
+  static void Finish(Job& job);
 
-  // Sets the flag of `first`'s job, and moves the job to the front. If `first` itself is still
-  // queued it is taken out instead, never to fire, and the result is true.
-  bool Stop(Activation& first);
+  // Sets the job's flag, and returns its activations that were queued or parked. The caller must
+  // publish them or do what they would have done.
+  [[nodiscard]] static ActivationList Stop(Job& job);
 
-  // Fires what is queued on this thread, if a permit is free.
-  void Help();
-  // Once this returns the scheduler is asked for no more threads, and queued work needs Help.
-  void StopLaunching();
-  // Waits for the drain tasks to leave. All jobs must have ended.
+  // Sleeps until `event` is signalled, which something that the pool runs will do. False if the
+  // time came first. It needs a BlockingScope around it.
+  bool Sleep(Event& event, int64_t until_ns) { return launcher_.Sleep(event, until_ns); }
+
+  // Once this returns, the host is asked for no more threads.
+  void StopBorrowing() { scheduler_->StopBorrowing(); }
+  // Waits for the pool's threads to leave. All jobs must have ended.
   void Shutdown();
 
  private:
+  friend class BlockingScope;
   friend class Worker;
-  using Lock = std::unique_lock<BriefMutex>;
-  static constexpr int kNoPermit = -1;
+  class PermitRequest;
 
-  struct Permit {
-    explicit Permit(int permits) : loop(permits) {}
+  // pool.cc
+  bool Push(ActivationList activations, int permit, bool wakes,
+            const RunQueue::Yield* yield = nullptr);
+  // Finds a thread for the work that is waiting, if any is. False as for Publish.
+  bool Dispatch();
+  void Release(int permit);
+  void RunWorker();
+  bool StartWatchdog();
+  void OnExpiry() override;
 
-    // The holder while it is idle and does nothing. Whoever swaps this for null has the permit.
-    alignas(kCacheLine) std::atomic<const Worker*> watcher = nullptr;
-    SharedLoop loop;
-  };
-
-  // For workers. Spare capacity is none while work is queued.
-  enum class Spare { kNone, kAsleep, kAwake };
-  Spare spare() const;
-  int64_t yield_below() const { return shuffled_ ? INT64_MAX : queue_.top_rank(); }
-  bool shuffled() const { return shuffled_; }
-  uint64_t Choose(uint64_t choices) { return scheduler_->Choose(choices); }
-  SharedLoop& loop(int permit) { return permits_[permit]->loop; }
-  void CallHelpers(int wanted);
-
-  void Drain();
-  void RunNested(Activation& first, Worker& outer);
-  // Works until there is nothing to do. False if the permit was taken away meanwhile.
-  bool Serve(Worker& worker);
-  ActivationList TakeFor(const Worker& worker);
-  ActivationList TakeAtRandom(Job* only);
-  enum class Waited { kWork, kNothing, kLostPermit };
+  // pool_idle.cc
+  enum class Waited { kForWork, kInVain };
+  // Spins until there is something for `worker` to do. The permit may be gone afterwards.
   Waited Idle(Worker& worker);
-  SharedLoop* LoopToHelp(const Job* only);
-  // Until the job has finished or has work for its caller. False if, in place of that, a drain task
-  // has long failed to start.
-  bool Doze(Job& job, Lock& lock);
-  // Does a drain task's work, until `awaited`, if any, has finished. A permit must be free.
-  void StandIn(const Job* awaited, Lock lock);
+  bool HasWorkFor(const Worker& worker) const;
+  bool HelpWithLoop(Worker& worker, uint32_t attempt, int& last_helped);
+  void StartIdleJob();
+  // Hints for a worker that could share.
+  bool HasAwakeHelper() const { return permits_.idle() > 0 || launcher_.pending() > 0; }
+  bool HasQueuedWork(int permit) const;
+  int FreeCores() const;  // Negative if more threads hold permits than there are cores.
+  bool HasFreeCore() const { return cores_ == permits() || FreeCores() > 0; }
+  bool IsOversubscribed() const { return cores_ < permits() && FreeCores() < 0; }
+  bool MayWakeHelper(int permit) const;
+  void CallHelpers(int permit, int wanted);
+  void LaunchWantedHelpers();
 
-  // These need the mutex.
-  int TakeFreePermit(bool lowest);
-  int TakePermitForCaller(const Job& job);
-  void ReturnPermit(int permit, Lock lock);
-  bool WakeForQueue(Lock lock);
-  bool Launch(int tasks, Lock lock);
+  // pool_callers.cc
+  static bool IsFinished(const Job& job);
+  // These sleep until they have a permit. The first returns kNoPermit if the job stops meanwhile.
+  int Acquire(Job& job);
+  int Reacquire(const Job& job);
+  int AwaitPermit(Job& job);
+  // Gives a free permit to the caller that is next in line. False if it could not.
+  bool HandPermitToCaller();
+  void WorkAsCaller(Worker& worker, Activation& first);
+  void ReleaseAsCaller(int permit, const JobGroup* group, int priority);
+
+  // pool_cleaners.cc
+  bool CallCleaner();
+  void RunCleaner();
+
+  void Checkpoint() {
+    if (is_simulated_) [[unlikely]]
+      scheduler_->Checkpoint();
+  }
+  int64_t Now() { return is_simulated_ ? scheduler_->Now() : NowNs(); }
 
   const std::unique_ptr<Scheduler> scheduler_;
-  const bool shuffled_;
-  const std::function<void()> drain_ = [this] { Drain(); };
-  std::vector<std::unique_ptr<Permit>> permits_;
-  std::atomic<bool> shut_down_ = false;
+  const bool is_simulated_;
+  const bool pins_threads_;
+  const Placement placement_;
+  const int cores_;
+  const int loop_width_;  // The most threads that share one loop.
+  const std::function<void()> run_cleaner_ = [this] { RunCleaner(); };
 
-  alignas(kCacheLine) BriefMutex mutex_;
-  std::vector<char> held_;
-  bool launches_ = true;
-  uint64_t drains_started_ = 0;
-  // Threads that have let go of the mutex to call the scheduler, and so still need the pool.
-  std::atomic<int> launchers_ = 0;
+  Permits permits_;
+  ReadyQueues queues_;
+  Launcher launcher_;
+  Timer timer_;
+  std::deque<SharedLoop> loops_;  // By permit.
+  SharingRecord sharing_record_;
 
-  // Read between firings and by watchers, and so apart from the mutex.
-  alignas(kCacheLine) ReadyQueue queue_;
-  alignas(kCacheLine) std::atomic<int> free_;  // Written under the mutex, like `launched_`.
-  std::atomic<int> launched_ = 0;              // Drain tasks that have not started.
-  std::atomic<int> idle_ = 0;
+  // The permit that last opened a loop, which is where idle threads look first.
+  alignas(kCacheLine) std::atomic<int> latest_loop_ = 0;
+  // Threads that loops have asked for and that nobody has launched yet.
+  std::atomic<int> helpers_wanted_ = 0;
+
+  alignas(kCacheLine) std::atomic<bool> watchdog_is_armed_ = false;
+  std::atomic<bool> watchdog_is_wanted_ = false;  // Since it last ran.
+
+  alignas(kCacheLine) std::atomic<int> cleaners_ = 0;
+  std::atomic<bool> cleaner_is_coming_ = false;
 };
 
 }  // namespace troupe::actor

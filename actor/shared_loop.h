@@ -14,62 +14,84 @@ namespace troupe::actor {
 // A loop that idle threads may join. Each permit has one, which outlives the loops that it runs, so
 // a helper can look at it without announcing itself.
 //
-// The range is dealt into a lane for each permit. A thread works through its own lane from the
-// front, so that it meets the same data from one loop to the next, and then through others' from
-// the back. A successful claim proves that the loop is still open, since its owner waits for every
-// claimed item; nothing that is not atomic is read before one.
+// The range is cut into equal *partitions*, and each partition into equal *units*. A thread claims
+// units from the front of the partition that its permit maps to, so that it meets the same data
+// from one loop to the next, and then from the back of others.
+//
+// Opening a loop is one store, however many partitions there are. Each loop has a new generation,
+// and a partition that still carries an older one is untouched. The owner closes the loop only when
+// every unit has been claimed and done. So a successful claim proves that the loop is still open,
+// and a helper reads nothing but atomics before it has made one. test/models/shared_loop.pml checks
+// this protocol.
 class SharedLoop {
  public:
   using Body = absl::FunctionRef<void(int64_t begin, int64_t end)>;
+  static constexpr int64_t kMaxPartitions = 255;
+  static constexpr int64_t kMaxUnits = 255;  // In one partition.
 
   struct Work {
     Job* job;
     int64_t first;
-    uint32_t count;
-    uint32_t lanes;  // No more than the permits, or than `count`.
-    // Bounds on one claim.
-    uint32_t min_items;
-    uint32_t max_items;
+    int64_t count;
+    int partitions;
+    int units;      // In each partition.
+    int max_claim;  // In units. It bounds the time between two looks at the job's stop flag.
+    const Body* body;
   };
 
-  explicit SharedLoop(int permits) : lanes_(permits) {}
+  explicit SharedLoop(int max_partitions) : partitions_(max_partitions) {}
 
-  // By the permit's holder. Returns when all items are done, or skipped because the job has
-  // stopped. `call_helpers` runs once the loop is open: one that came sooner might leave again.
-  void Run(const Work& work, Body body, int permit, absl::FunctionRef<void()> call_helpers);
-  bool is_open() const { return job_.load(std::memory_order_relaxed) != nullptr; }
+  // For the permit's holder. An owner that blocks gives up the permit and keeps the loop, so the
+  // next holder may find it in use.
+  bool in_use() const { return in_use_.load(std::memory_order_acquire); }
+  void Open(const Work& work);
+  // Works until no unit is left to claim, and returns the number that it did.
+  int WorkAsOwner(int permit, absl::FunctionRef<bool()> keep_on);
+  // Whether the helpers have done all the units that the owner has not.
+  bool IsDone() const;
+  void Close();
 
-  // Hints for other threads: the job of the open loop, and whether it has items to claim.
-  Job* job() const { return job_.load(std::memory_order_relaxed); }
-  bool HasItems() const;
-
-  // Works until no item is left or `keep_on` says no. Before it calls the body, it stores the
-  // loop's job in `current`.
-  void Help(int permit, absl::FunctionRef<bool()> keep_on, Job*& current);
+  // For helpers: a loop as it was at some moment, and a partition of it that had units left.
+  struct Offer {
+    uint64_t layout = 0;
+    int partition = -1;
+    explicit operator bool() const { return partition >= 0; }
+  };
+  // Looks at the permit's own partition, and at a few that `attempt` chooses. With `only`, it
+  // ignores the loops of other jobs.
+  Offer FindWork(int permit, uint32_t attempt, const Job* only) const;
+  // Works from the offered partition on, until `keep_on` says no or a few in a row are empty.
+  // Before it calls the body, it stores the loop's job in `current`.
+  void Help(Offer offer, int permit, absl::FunctionRef<bool()> keep_on, Job*& current);
 
  private:
-  struct Range {
-    uint32_t begin = 0;
-    uint32_t end = 0;
-  };
-  struct alignas(kCacheLine) Lane {
-    std::atomic<uint64_t> unclaimed = 0;  // A Range.
+  struct Word;
+  struct alignas(kCacheLine) Partition {
+    std::atomic<uint64_t> unclaimed = 0;  // A Word with the first unit and the end.
   };
 
-  Range Claim(uint32_t lane, bool from_front);
-  // Returns the number of items that it did.
-  uint32_t ClaimAndRun(int permit, absl::FunctionRef<bool()> keep_on, Job*& current);
+  // These return the number of units that they did.
+  int ClaimAndRun(Word layout, int partition, bool from_front, Job*& current);
+  int Sweep(Offer from, int permit, int max_misses, absl::FunctionRef<bool()> keep_on,
+            Job*& current);
 
-  // One line, which helpers poll, and the owner writes to open and close.
-  alignas(kCacheLine) std::atomic<Job*> job_ = nullptr;
-  std::atomic<uint32_t> lanes_used_ = 1;
-  std::atomic<uint32_t> min_items_ = 1;
-  std::atomic<uint32_t> max_items_ = 1;
+  // One line, which helpers poll. The layout is a Word with the number of partitions, which is 0
+  // between loops, and the units in each.
+  alignas(kCacheLine) std::atomic<uint64_t> layout_ = 0;
+  std::atomic<Job*> job_ = nullptr;
+  std::atomic<int> max_claim_ = 1;
   int64_t first_ = 0;
+  int64_t count_ = 0;
   const Body* body_ = nullptr;
-  std::vector<Lane> lanes_;
 
-  // Never reset, so that only helpers write its line.
+  alignas(kCacheLine) std::vector<Partition> partitions_;
+
+  // The owner's own line.
+  alignas(kCacheLine) std::atomic<bool> in_use_ = false;
+  uint64_t generation_ = 0;
+  uint32_t done_when_closed_ = 0;  // What `done_by_helpers_` will then be.
+
+  // It is never reset, so that only helpers write its line.
   alignas(kCacheLine) std::atomic<uint32_t> done_by_helpers_ = 0;
 };
 

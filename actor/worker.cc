@@ -1,127 +1,168 @@
 #include "actor/worker.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
+#include "actor/base/clock.h"
+#include "actor/base/sharded.h"
 #include "actor/job.h"
 #include "actor/pool.h"
 
 namespace troupe::actor {
 namespace {
 
-// A loop notices a stop, and a core that has come free, about this often.
-constexpr double kSliceNs = 100'000;
-// The least work for a thread to join a loop for, or to claim at once.
-constexpr double kClaimNs = 1'500;
+// How long a job that loops keeps a thread that others wait for.
+constexpr int64_t kTimeSlice = kMillisecond;
+// Jobs of one group go in order of arrival, since taking turns would only make them all late and
+// hold more memory. So a job goes to the back of its group only when it has run for twice as long
+// as was expected, or for this long.
+constexpr int64_t kLongestPrecedence = 50 * kMillisecond;
 
-thread_local Worker* innermost_worker = nullptr;
-
-uint32_t ItemsIn(double ns, double item_ns) {
-  return static_cast<uint32_t>(std::clamp(ns / item_ns, 1.0, 1e9));
-}
+constinit thread_local Worker* innermost_worker = nullptr;
 
 }  // namespace
 
+Worker* Worker::Current() {
+  Worker* const worker = innermost_worker;
+  return worker != nullptr && !worker->is_blocked_ ? worker : nullptr;
+}
+
 Worker* Worker::Current(const Pool& pool) {
-  Worker* worker = innermost_worker;
+  Worker* const worker = Current();
+  return worker != nullptr && &worker->pool_ == &pool ? worker : nullptr;
+}
+
+bool Worker::IsInside(const Pool& pool) {
+  const Worker* worker = innermost_worker;
   while (worker != nullptr && &worker->pool_ != &pool) worker = worker->outer_;
-  return worker;
+  return worker != nullptr;
 }
 
 Worker::Worker(Pool& pool, int permit, Job* caller_of)
-    : pool_(pool),
-      permit_(permit),
-      caller_of_(caller_of),
-      outer_(std::exchange(innermost_worker, this)) {}
+    : pool_(pool), caller_of_(caller_of), outer_(std::exchange(innermost_worker, this)) {
+  set_permit(permit);
+}
 
 Worker::~Worker() { innermost_worker = outer_; }
+
+void Worker::set_permit(int permit) {
+  permit_ = permit;
+  if (permit != kNoPermit) ThreadHome::Set(permit);
+}
 
 void Worker::Work(ActivationList activations) {
   job_ = activations.front().job;
   unshared_ns_ = 0;
+  yield_ = {};
+  yield_rank_ = pool_.is_simulated_ ? RunQueue::kEmptyRank
+                                    : RunQueue::RankOf(job_->priority(), /*started=*/true) + 1;
   local_.Append(std::move(activations));
-  // The job may be gone as soon as this worker has none of its activations.
-  const int64_t heeded_rank = leaves_after_ != nullptr ? INT64_MIN : int64_t{job_->priority()} + 1;
+  const RunQueue& shared = pool_.queues_.shared();
   for (Activation* current = &local_.PopFront();;) {
-    if (!local_.empty() && current->cost_ns >= kHandOffNs) ShareBefore(current->cost_ns);
+    if (!local_.empty() && current->cost_ns >= kHandOffNs) ShareBefore(*current);
     current->actor->Fire(*current, *this);
+    // The job may be gone as soon as this worker has none of its activations.
     if (next_ == nullptr && local_.empty()) return;
-    if (pool_.yield_below() >= heeded_rank && MustYield()) [[unlikely]]
+    if (shared.top_rank() >= yield_rank_ && MustYield()) [[unlikely]]
       return PublishAll();
     current = next_ != nullptr ? std::exchange(next_, nullptr) : &local_.PopFront();
   }
 }
 
-bool Worker::MustYield() const {
-  // A nested job's caller cannot turn to anything else.
-  const bool pinned = caller_of_ != nullptr && caller_of_->nested();
-  return pool_.shuffled() || (!pinned && pool_.yield_below() > job_->rank()) || MayLeave();
+// A job that has stopped takes no time, and its end frees memory, so it makes way for nobody.
+bool Worker::MustYield() {
+  pool_.Checkpoint();
+  return !job_->stopped() &&
+         (yield_.used_ns > 0 ||
+          pool_.queues_.shared().top_rank() > RunQueue::RankOf(job_->priority(), /*started=*/true));
 }
 
-bool Worker::MayLeave() const {
-  return leaves_after_ != nullptr && leaves_after_->finished_.load(std::memory_order_acquire);
+void Worker::YieldIfSliceIsOver() {
+  if (!pool_.queues_.MayHaveWaiting()) return;
+  const int64_t now = pool_.Now();
+  int64_t start = job_->slice_start_ns_.load(std::memory_order_relaxed);
+  if (start != 0 && now - start < kTimeSlice) return;
+  if (!job_->slice_start_ns_.compare_exchange_strong(start, now) || start == 0) return;
+  if (!pool_.queues_.HasWaiting()) return;
+  const int64_t used = job_->sliced_ns_.fetch_add(now - start) + (now - start);
+  const bool loses_place = used >= std::min(2 * job_->expected_ns_, kLongestPrecedence);
+  yield_ = {.used_ns = now - start, .position = loses_place ? NowNs() : 0};
+  yield_rank_ = RunQueue::kEmptyRank;
 }
 
-void Worker::ShareBefore(uint32_t cost_ns) {
-  // Behind a long firing the list would be stranded, should a core come free meanwhile.
-  if (cost_ns >= kWakeNs) {
-    Publish(std::move(local_));
-  } else if (CanBeHelped(static_cast<double>(cost_ns) * static_cast<double>(local_.size()))) {
-    Publish(local_.TakeFront((local_.size() + 1) / 2));
+bool Worker::IsAlone() const {
+  return next_ == nullptr && local_.empty() && !pool_.queues_.HasWaiting() &&
+         !pool_.permits_.AnyWorking(/*except=*/permit_);
+}
+
+void Worker::ShareBefore(const Activation& next) {
+  if (job_->stopped()) return;
+  if (next.cost_ns >= kWakeNs) {
+    // Behind a long firing the list would be stranded, should a core come free meanwhile.
+    Publish(std::move(local_), /*is_optional=*/!next.may_block);
+  } else if (CanBeHelped(static_cast<double>(next.cost_ns) * static_cast<double>(local_.size()))) {
+    Publish(local_.TakeFront((local_.size() + 1) / 2), /*is_optional=*/true);
   }
 }
 
-void Worker::Publish(ActivationList activations) {
+// Optional work is what this worker would soon come back for.
+void Worker::Publish(ActivationList activations, bool is_optional) {
   job_->has_spread_.store(true, std::memory_order_relaxed);
-  pool_.Publish(std::move(activations));
+  pool_.Push(std::move(activations), permit_, /*wakes=*/!is_optional || pool_.HasFreeCore());
 }
 
 void Worker::PublishAll() {
   if (next_ != nullptr) local_.PushBack(*std::exchange(next_, nullptr));
-  if (!local_.empty()) Publish(std::move(local_));
+  if (local_.empty()) return;
+  if (yield_.used_ns == 0) return Publish(std::move(local_), /*is_optional=*/false);
+  job_->has_spread_.store(true, std::memory_order_relaxed);
+  job_->slice_start_ns_.store(0, std::memory_order_relaxed);
+  const RunQueue::Yield yield = std::exchange(yield_, {});
+  pool_.Push(std::move(local_), kNoPermit, /*wakes=*/true, &yield);
 }
 
 bool Worker::CanBeHelped(double work_ns) {
-  switch (pool_.spare()) {
-    case Pool::Spare::kNone:
-      return false;
-    case Pool::Spare::kAsleep:
-      return (unshared_ns_ += work_ns) >= kWakeNs;
-    case Pool::Spare::kAwake:
-      return true;
-  }
+  if (pool_.HasAwakeHelper()) return !pool_.HasQueuedWork(permit_);
+  if ((unshared_ns_ += work_ns) < kWakeNs) return false;
+  if (pool_.MayWakeHelper(permit_)) return true;
+  unshared_ns_ = 0;
   return false;
 }
 
-void Worker::ParallelFor(int64_t count, double item_ns,
-                         absl::FunctionRef<void(int64_t, int64_t)> body) {
-  if (count <= 0 || job_->stopped()) return;
-  item_ns = std::fmax(item_ns, 0.01);
-  if (static_cast<double>(count) * item_ns < 2 * kClaimNs && !pool_.shuffled())
-    return body(0, count);
-  SharedLoop& loop = pool_.loop(permit_);
-  const uint32_t slice = ItemsIn(kSliceNs, item_ns);
-  for (int64_t first = 0; first < count && !job_->stopped();) {
-    const auto left = static_cast<uint32_t>(std::min<int64_t>(count - first, INT32_MAX));
-    const double left_ns = left * item_ns;
-    const auto lanes = static_cast<uint32_t>(
-        std::min<double>(std::min<uint32_t>(pool_.permits(), left), left_ns / kClaimNs));
-    uint32_t done = left;
-    // A loop within a loop of this thread's stays serial.
-    if (lanes > 1 && !loop.is_open() && CanBeHelped(left_ns / 2)) {
-      loop.Run({job_, first, left, lanes, ItemsIn(kClaimNs, item_ns), slice}, body, permit_,
-               [&] { pool_.CallHelpers(static_cast<int>(lanes) - 1); });
-    } else {
-      if (pool_.shuffled()) {
-        done = 1 + static_cast<uint32_t>(pool_.Choose(left));
-      } else if (left / 2 >= slice) {
-        done = slice;
-      }
-      body(first, first + done);
-    }
-    first += done;
-  }
+void Worker::RunCallback(absl::FunctionRef<void()> callback) {
+  BeginCallback();
+  callback();
+  EndCallback();
+}
+
+void Worker::BeginCallback() {
+  if (permit_ != kNoPermit) callback_mark_ = pool_.permits_.BeginCallback(permit_);
+}
+
+void Worker::EndCallback() {
+  const uint64_t mark = std::exchange(callback_mark_, 0);
+  if (mark != 0 && !pool_.permits_.EndCallback(permit_, mark)) permit_ = kNoPermit;
+}
+
+BlockingScope::BlockingScope(const Pool* keeper) {
+  if (worker_ == nullptr) return;
+  was_in_callback_ = worker_->callback_mark_ != 0;
+  worker_->EndCallback();
+  worker_->PublishAll();
+  worker_->is_blocked_ = true;
+  permit_ = std::exchange(worker_->permit_, kNoPermit);
+  needs_permit_ = permit_ != kNoPermit;
+  if (needs_permit_ && &worker_->pool_ != keeper)
+    worker_->pool_.Release(std::exchange(permit_, kNoPermit));
+}
+
+// The job is alive, since it is the one whose firing or callback blocked.
+BlockingScope::~BlockingScope() {
+  if (worker_ == nullptr) return;
+  if (needs_permit_ && permit_ == kNoPermit) permit_ = worker_->pool_.Reacquire(*worker_->job_);
+  worker_->set_permit(permit_);
+  worker_->is_blocked_ = false;
+  if (was_in_callback_) worker_->BeginCallback();
 }
 
 }  // namespace troupe::actor

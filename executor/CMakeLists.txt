@@ -1,7 +1,8 @@
+# From the bottom up: each folder uses only those before it.
 troupe_library(troupe_executor io/*.cc memory/*.cc trace/*.cc subgraphs/*.cc interpreter/*.cc
   plan/*.cc)
-troupe_sources(troupe_executor run/*.cc batching/*.cc actors/*.cc prepare/*.cc request/*.cc
-  engine/*.cc)
+troupe_sources(troupe_executor scope/*.cc run/*.cc batching/*.cc actors/*.cc)
+troupe_sources(troupe_executor admission/*.cc prepare/*.cc engine/*.cc request/*.cc api/*.cc)
 target_include_directories(troupe_executor PUBLIC include)
 target_link_libraries(troupe_executor PUBLIC troupe_actor troupe_graph troupe_kernels
   PRIVATE nlohmann_json::nlohmann_json)

@@ -1,12 +1,14 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <cmath>
 #include <condition_variable>
 #include <cstdio>
 #include <fstream>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -28,6 +30,7 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kLongestWarmUp{0.25};
 constexpr Seconds kLongestProfile{1};
+constexpr int kModelledCores[] = {8, 16, 64};
 
 struct Timing {
   int64_t runs;
@@ -36,17 +39,22 @@ struct Timing {
   double p99_us;
 };
 
-// Keeps some requests in flight for some time, each followed at once by the next. Every lane runs
-// at least once.
+// Keeps some requests in flight for some time. Each belongs to a chain, in which the next follows
+// at once. Every chain runs at least once.
 class ClosedLoop {
  public:
   ClosedLoop(const Executor& executor, const std::vector<Tensor>& inputs, RunOptions options = {})
-      : executor_(executor), inputs_(inputs), options_(std::move(options)) {}
+      : executor_(executor), options_(std::move(options)) {
+    // Borrowed, so that cores do not contend for the inputs' reference counts.
+    for (const Tensor& input : inputs)
+      inputs_.push_back(IsGiven(input) ? Tensor::Wrap(input.dtype(), input.shape(), input.data())
+                                       : input);
+  }
 
-  absl::StatusOr<Timing> Measure(int lanes, Seconds length) && {
+  absl::StatusOr<Timing> Measure(int chains, Seconds length) && {
     const Clock::time_point start = Clock::now();
     end_ = start + std::chrono::duration_cast<Clock::duration>(length);
-    TROUPE_RETURN_IF_ERROR(lanes == 1 ? RunOnThisThread() : SubmitInLanes(lanes));
+    TROUPE_RETURN_IF_ERROR(chains == 1 ? RunOnThisThread() : SubmitInChains(chains));
     const Seconds elapsed = Clock::now() - start;
     const int64_t runs = latencies_.count();
     return Timing{runs, runs / elapsed.count(), latencies_.PercentileMicroseconds(0.5),
@@ -54,48 +62,65 @@ class ClosedLoop {
   }
 
  private:
+  // It hands its latencies to the shared histogram in bulk, so that measuring does not make the
+  // cores contend.
+  struct alignas(64) Chain {
+    Clock::time_point start;
+    size_t count = 0;
+    std::array<Clock::duration, 256> latencies;
+  };
+
   // Whether there is time for another.
-  bool RecordRunSince(Clock::time_point start) {
+  bool RecordRun(Chain& chain) {
     const Clock::time_point now = Clock::now();
-    latencies_.Record(now - start);
+    chain.latencies[chain.count++] = now - std::exchange(chain.start, now);
+    if (chain.count == chain.latencies.size() || now >= end_) {
+      const std::lock_guard lock(mutex_);
+      for (; chain.count > 0; --chain.count) latencies_.Record(chain.latencies[chain.count - 1]);
+      chain.start = Clock::now();
+    }
     return now < end_;
   }
 
   absl::Status RunOnThisThread() {
-    for (;;) {
-      const Clock::time_point start = Clock::now();
+    Chain chain = {.start = Clock::now()};
+    do {
       TROUPE_RETURN_IF_ERROR(executor_.Run(AsInputs(inputs_), options_).status());
-      if (!RecordRunSince(start)) return absl::OkStatus();
-    }
+    } while (RecordRun(chain));
+    return absl::OkStatus();
   }
 
-  absl::Status SubmitInLanes(int lanes) {
-    for (int lane = 0; lane < lanes; ++lane) SubmitNext();
+  absl::Status SubmitInChains(int count) {
+    std::vector<Chain> chains(count);
+    for (Chain& chain : chains) {
+      chain.start = Clock::now();
+      SubmitNext(chain);
+    }
     std::unique_lock lock(mutex_);
-    lane_ended_.wait(lock, [&] { return ended_lanes_ == lanes; });
+    chain_ended_.wait(lock, [&] { return ended_chains_ == count; });
     return status_;
   }
 
-  void SubmitNext() {
-    const auto done = [this, start = Clock::now()](const absl::StatusOr<Outputs>& outputs) {
-      if (outputs.ok() && RecordRunSince(start)) return SubmitNext();
+  void SubmitNext(Chain& chain) {
+    const auto done = [this, &chain](const absl::StatusOr<Outputs>& outputs) {
+      if (outputs.ok() && RecordRun(chain)) return SubmitNext(chain);
       const std::lock_guard lock(mutex_);
       status_.Update(outputs.status());
-      ++ended_lanes_;
-      lane_ended_.notify_one();
+      ++ended_chains_;
+      chain_ended_.notify_one();
     };
     executor_.Submit(AsInputs(inputs_), options_, done);
   }
 
   const Executor& executor_;
-  const std::vector<Tensor>& inputs_;
+  std::vector<Tensor> inputs_;
   const RunOptions options_;
   Clock::time_point end_;
-  Latencies latencies_;
 
-  std::mutex mutex_;  // Guards what follows.
-  std::condition_variable lane_ended_;
-  int ended_lanes_ = 0;
+  alignas(64) std::mutex mutex_;  // Guards what follows.
+  Latencies latencies_;
+  std::condition_variable chain_ended_;
+  int ended_chains_ = 0;
   absl::Status status_;
 };
 
@@ -138,7 +163,8 @@ absl::Status WithFreeShapes(const absl::Status& status, absl::Span<const Port> p
   return shapes.empty() ? status : Annotate(status, Cat("with ", shapes, "(see --shape)"));
 }
 
-void PrintFigures(const Arguments& arguments, int threads, const Timing& timing, Seconds load) {
+void PrintFigures(const Arguments& arguments, int threads, const Timing& timing, Seconds load,
+                  const std::optional<Trace>& profile) {
   const double load_ms = load.count() * 1000;
   const double peak_rss_mb = PeakResidentMegabytes();
   if (!arguments.json) {
@@ -147,6 +173,11 @@ void PrintFigures(const Arguments& arguments, int threads, const Timing& timing,
     std::printf("p50 %.1f us, p99 %.1f us, %.1f runs/s\n", timing.p50_us, timing.p99_us,
                 timing.runs_per_s);
     std::printf("load and prepare %.2f ms, peak RSS %.1f MB\n", load_ms, peak_rss_mb);
+    if (!profile) return;
+    std::printf("modelled speed-up of one request, at most:");
+    for (const int cores : kModelledCores)
+      std::printf(" %.1f on %d cores", profile->SpeedupBound(cores), cores);
+    std::puts("");
     return;
   }
   const auto rounded = [](double value) { return std::round(value * 1000) / 1000; };
@@ -159,6 +190,10 @@ void PrintFigures(const Arguments& arguments, int threads, const Timing& timing,
   figures["runs_per_s"] = rounded(timing.runs_per_s);
   figures["load_ms"] = rounded(load_ms);
   figures["peak_rss_mb"] = rounded(peak_rss_mb);
+  for (const int cores : kModelledCores) {
+    if (profile)
+      figures["speedup_bound"][std::to_string(cores)] = rounded(profile->SpeedupBound(cores));
+  }
   std::puts(figures.dump().c_str());
 }
 
@@ -188,13 +223,14 @@ absl::Status BenchCommand(const Arguments& arguments) {
   TROUPE_ASSIGN_OR_RETURN(const Timing timing, measure(length));
 
   // Tracing takes time, so it has runs of its own.
+  std::optional<Trace> totals;
   if (arguments.profile) {
-    const Trace totals(/*max_slices=*/0);
+    totals.emplace(/*max_slices=*/0);
     TROUPE_ASSIGN_OR_RETURN(const Timing traced,
                             measure(std::min(length, kLongestProfile), {.trace = totals}));
-    std::fputs(FormatProfile(totals, traced.runs).c_str(), arguments.json ? stderr : stdout);
+    std::fputs(FormatProfile(*totals, traced.runs).c_str(), arguments.json ? stderr : stdout);
   }
-  PrintFigures(arguments, engine.threads(), timing, start_up + subject.load_time);
+  PrintFigures(arguments, engine.threads(), timing, start_up + subject.load_time, totals);
   return absl::OkStatus();
 }
 

@@ -2,7 +2,6 @@
 #define TROUPE_TOOLS_LATENCIES_H_
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cmath>
@@ -11,21 +10,19 @@
 
 namespace troupe::tools {
 
-// Percentiles of any number of durations, to within 0.1%, in fixed memory. Any number of threads
-// may record at once.
+// Percentiles of any number of durations, to within 0.1%, in fixed memory.
 class Latencies {
  public:
   void Record(std::chrono::nanoseconds latency) {
     const auto nanoseconds =
         static_cast<uint64_t>(std::clamp<int64_t>(latency.count(), 0, kLongest));
     const int dropped = std::max(0, static_cast<int>(std::bit_width(nanoseconds)) - kKeptBits);
-    counts_[dropped * kPerOctave + (nanoseconds >> dropped)].fetch_add(1,
-                                                                       std::memory_order_relaxed);
+    ++counts_[dropped * kPerOctave + (nanoseconds >> dropped)];
   }
 
   int64_t count() const {
     int64_t sum = 0;
-    for (const std::atomic<int64_t>& bucket : counts_) sum += bucket;
+    for (const int64_t bucket : counts_) sum += bucket;
     return sum;
   }
 
@@ -47,8 +44,7 @@ class Latencies {
   static constexpr int64_t kLongest =
       (int64_t{1} << (kOctaves + kKeptBits - 2)) - 1;  // 73 minutes.
 
-  std::vector<std::atomic<int64_t>> counts_ =
-      std::vector<std::atomic<int64_t>>(kOctaves * kPerOctave);
+  std::vector<int64_t> counts_ = std::vector<int64_t>(kOctaves * kPerOctave);
 };
 
 }  // namespace troupe::tools

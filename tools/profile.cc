@@ -48,7 +48,8 @@ std::string FormatProfile(const Trace& trace, int64_t runs) {
   std::vector<Work> nodes;
   std::map<std::string, Work> by_operator;
   for (const Trace::NodeTotal& node : trace.Totals()) {
-    nodes.push_back({absl::StrFormat("%-14s %s  %s", node.op, node.shapes, node.name)});
+    nodes.push_back(
+        {absl::StrFormat("%-14s %-22s %s  %s", node.op, node.kernel, node.shapes, node.name)});
     for (Work* work : {&nodes.back(), &by_operator[node.op], &all}) work->Add(node);
   }
 

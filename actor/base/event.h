@@ -1,20 +1,19 @@
 #ifndef TROUPE_ACTOR_BASE_EVENT_H_
 #define TROUPE_ACTOR_BASE_EVENT_H_
 
-#include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <mutex>
 
 namespace troupe::actor {
 
-// Wakes one sleeper. A signal is kept until a wait consumes it, and the sleeper may destroy the
-// event as soon as it wakes.
+// Wakes one sleeping thread. A signal is kept until a wait consumes it, and the sleeper may destroy
+// the event as soon as it wakes.
 class Event {
  public:
   void Signal();
-
-  // False if the time ran out.
-  bool WaitFor(std::chrono::nanoseconds timeout);
+  // False if the time, which may be 0 or kNever, came first.
+  bool WaitUntil(int64_t time_ns);
 
  private:
   std::mutex mutex_;

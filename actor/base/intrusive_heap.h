@@ -37,7 +37,27 @@ class IntrusiveHeap {
     top_ = Meld(top_, MeldSiblings(first_child));
   }
 
+  // Whether any item satisfies `predicate`. It takes linear time, and no stack.
+  template <class Predicate>
+  bool Any(Predicate predicate) const {
+    for (const T* item = top_; item != nullptr; item = NextInPreorder(item)) {
+      if (predicate(*item)) return true;
+    }
+    return false;
+  }
+
  private:
+  const T* NextInPreorder(const T* item) const {
+    if ((item->*kLinks).first_child != nullptr) return (item->*kLinks).first_child;
+    while (item != top_ && (item->*kLinks).next_sibling == nullptr) {
+      // Back along the siblings to the first, whose previous is the parent.
+      while (((item->*kLinks).previous->*kLinks).first_child != item)
+        item = (item->*kLinks).previous;
+      item = (item->*kLinks).previous;
+    }
+    return item != top_ ? (item->*kLinks).next_sibling : nullptr;
+  }
+
   static T* Meld(T* a, T* b) {
     if (a == nullptr || b == nullptr) return a != nullptr ? a : b;
     if (b->Precedes(*a)) std::swap(a, b);

@@ -17,10 +17,14 @@ class IntrusiveList {
   T* front() const { return front_; }
   T* back() const { return back_; }
 
-  void PushBack(T& item) {
-    item.*kLinks = {back_, nullptr};
-    (back_ != nullptr ? (back_->*kLinks).next : front_) = &item;
-    back_ = &item;
+  void PushBack(T& item) { InsertAfter(back_, item); }
+
+  // A null `previous` means the front.
+  void InsertAfter(T* previous, T& item) {
+    T*& link = previous != nullptr ? (previous->*kLinks).next : front_;
+    item.*kLinks = {previous, link};
+    (link != nullptr ? (link->*kLinks).previous : back_) = &item;
+    link = &item;
   }
 
   void Remove(T& item) {

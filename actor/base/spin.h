@@ -10,6 +10,7 @@ namespace troupe::actor {
 // Data that different threads write is kept this far apart.
 inline constexpr size_t kCacheLine = 64;
 
+// Tells the core that this thread is in a spin loop.
 inline void Pause() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -19,20 +20,20 @@ inline void Pause() {
 }
 
 // A mutex for critical sections that are far shorter than a sleep and a wake-up.
-class BriefMutex {
+class SpinThenBlockMutex {
  public:
   void lock() {
-    for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    // Each attempt takes the cache line from the holder, so the attempts get rarer.
+    for (int pauses = 1; pauses <= kMostPauses; pauses *= 2) {
       if (mutex_.try_lock()) return;
-      Pause();
+      for (int i = 0; i < pauses; ++i) Pause();
     }
     mutex_.lock();
   }
   void unlock() { mutex_.unlock(); }
 
  private:
-  static constexpr int kAttempts = 100;
-
+  static constexpr int kMostPauses = 128;
   std::mutex mutex_;
 };
 

@@ -1,6 +1,7 @@
 #include "actor/threads/cpu_budget.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -30,12 +31,18 @@ CpuMask CpusOfProcess() {
   // The caller and the main thread are known even where /proc is not mounted.
   add(0);
   add(getpid());
-  if (DIR* const threads = opendir("/proc/self/task")) {
-    while (const dirent* const entry = readdir(threads)) {
-      if (pid_t thread = 0; absl::SimpleAtoi(entry->d_name, &thread)) add(thread);
+  // Unlike opendir, this allocates nothing, and so can run at the start of any thread.
+  const int threads = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (threads < 0) return all;
+  alignas(dirent64) char entries[4096];
+  for (ssize_t length = 0; (length = getdents64(threads, entries, sizeof entries)) > 0;) {
+    for (ssize_t offset = 0; offset < length;) {
+      const auto& entry = *reinterpret_cast<const dirent64*>(entries + offset);
+      if (pid_t thread = 0; absl::SimpleAtoi(entry.d_name, &thread)) add(thread);
+      offset += entry.d_reclen;
     }
-    closedir(threads);
   }
+  close(threads);
   return all;
 }
 
@@ -72,6 +79,16 @@ int CpuBudget(const std::filesystem::path& root) {
   const CpuMask mask = CpusOfProcess();
   const double cpus = std::max(CPU_COUNT_S(sizeof mask, mask.data()), 1);
   return static_cast<int>(std::ceil(std::min(cpus, CgroupCpuQuota(root).value_or(cpus))));
+}
+
+std::vector<int> CpuIdsOfProcess() {
+  const CpuMask mask = CpusOfProcess();
+  std::vector<int> ids;
+  for (int id = 0, count = CPU_COUNT_S(sizeof mask, mask.data()); std::ssize(ids) < count; ++id) {
+    if (CPU_ISSET_S(id, sizeof mask, mask.data())) ids.push_back(id);
+  }
+  if (ids.empty()) ids.push_back(0);
+  return ids;
 }
 
 void UseCpusOfProcess() {

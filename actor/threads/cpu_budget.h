@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace troupe::actor {
 
@@ -13,6 +14,9 @@ namespace troupe::actor {
 // if that is less. A caller that is pinned to one CPU thus gets the same answer as any other
 // thread, while `taskset` and cpusets, which restrict every thread, are respected.
 int CpuBudget(const std::filesystem::path& root = "/");
+
+// The numbers of those CPUs, whatever the quota. There is at least one.
+std::vector<int> CpuIdsOfProcess();
 
 // Lets the calling thread run on every CPU that CpuBudget counts. A new thread inherits the
 // affinity of its creator, so each thread that the engine starts calls this first; otherwise all of

@@ -1,31 +1,48 @@
+#include <mutex>
+#include <shared_mutex>
 #include <utility>
 
-#include "actor/threads/gate.h"
 #include "actor/threads/scheduler.h"
+#include "actor/threads/shutdown_latch.h"
 
 namespace troupe::actor {
 namespace {
 
 class HostScheduler final : public Scheduler {
  public:
-  explicit HostScheduler(std::function<void(std::function<void()>)> enqueue)
-      : enqueue_(std::move(enqueue)) {}
+  HostScheduler(int threads, std::function<void(std::function<void()>)> enqueue)
+      : Scheduler(threads), enqueue_(std::move(enqueue)) {}
 
-  void Launch(Task task) override {
-    enqueue_([gate = gate_, task] { gate->Pass(task); });
+  bool Borrow(Task task) override {
+    const std::shared_lock lock(mutex_);
+    if (may_borrow_) enqueue_([latch = latch_, task] { latch->RunUnlessClosed(task); });
+    return may_borrow_;
   }
 
-  void Stop() override { gate_->Close(); }
+  bool prefers_borrowing() const override { return true; }
+
+  void StopBorrowing() override {
+    const std::lock_guard lock(mutex_);
+    may_borrow_ = false;
+  }
+
+  void Stop() override {
+    latch_->Close();
+    Scheduler::Stop();
+  }
 
  private:
-  std::function<void(std::function<void()>)> enqueue_;
-  std::shared_ptr<Gate> gate_ = std::make_shared<Gate>();
+  const std::function<void(std::function<void()>)> enqueue_;
+  const std::shared_ptr<ShutdownLatch> latch_ = std::make_shared<ShutdownLatch>();
+  std::shared_mutex mutex_;
+  bool may_borrow_ = true;
 };
 
 }  // namespace
 
-std::unique_ptr<Scheduler> MakeHostScheduler(std::function<void(std::function<void()>)> enqueue) {
-  return std::make_unique<HostScheduler>(std::move(enqueue));
+std::unique_ptr<Scheduler> MakeHostScheduler(int threads,
+                                             std::function<void(std::function<void()>)> enqueue) {
+  return std::make_unique<HostScheduler>(threads, std::move(enqueue));
 }
 
 }  // namespace troupe::actor

@@ -1,60 +1,95 @@
 #include "actor/threads/timer.h"
 
-#include <algorithm>
+#include <exception>
 #include <utility>
+
+#include "actor/threads/os_thread.h"
 
 namespace troupe::actor {
 
-void Timer::Arm(Alarm& alarm, Clock::time_point time) {
-  std::lock_guard lock(mutex_);
-  if (!thread_.joinable()) thread_ = std::thread([this] { Serve(); });
-  alarm.time_ = time;
-  alarm.armed_ = true;
-  alarms_.Push(alarm);
-  // Most alarms are later than those before them, and cost no wake-up.
-  if (time < wake_time_) {
-    wake_time_ = time;
-    changed_.notify_one();
+bool Timer::Arm(Alarm& alarm, int64_t time_ns) {
+  if (!running_.load(std::memory_order_acquire) && !Start()) return false;
+  if (alarm.shard_ < 0) alarm.shard_ = static_cast<int>(shards_.home());
+  {
+    Shard& shard = shards_[alarm.shard_];
+    const std::lock_guard lock(shard.mutex);
+    alarm.time_ns_ = time_ns;
+    alarm.armed_ = true;
+    shard.alarms.Push(alarm);
   }
+  if (WakeBy(time_ns)) changed_.Signal();
+  return true;
 }
 
 void Timer::Disarm(Alarm& alarm) {
-  std::unique_lock lock(mutex_);
-  if (std::exchange(alarm.armed_, false)) alarms_.Remove(alarm);
-  if (ringing_ == &alarm && std::this_thread::get_id() == thread_.get_id()) ringing_ = nullptr;
-  rung_.wait(lock, [&] { return ringing_ != &alarm; });
+  if (alarm.shard_ < 0) return;
+  Shard& shard = shards_[alarm.shard_];
+  // It loops because an OnExpiry that is running may arm the alarm again.
+  for (;; std::this_thread::yield()) {
+    const std::lock_guard lock(shard.mutex);
+    if (std::exchange(alarm.armed_, false)) shard.alarms.Remove(alarm);
+    if (expiring_.load(std::memory_order_acquire) != &alarm) return;
+  }
 }
 
 void Timer::Shutdown() {
   {
-    std::lock_guard lock(mutex_);
-    stopped_ = true;
+    const std::lock_guard lock(mutex_);
+    stopped_.store(true);
+    running_.store(false);
   }
-  changed_.notify_one();
+  changed_.Signal();
   if (thread_.joinable()) thread_.join();
 }
 
-void Timer::Serve() {
-  std::unique_lock lock(mutex_);
-  while (!stopped_) {
-    Alarm* const alarm = alarms_.top();
-    const Clock::time_point now = Clock::now();
-    if (alarm == nullptr || alarm->time_ > now) {
-      // An alarm that is gone already is still slept for: the next is then likely to be later.
-      if (wake_time_ <= now) wake_time_ = Clock::time_point::max();
-      if (alarm != nullptr) wake_time_ = std::min(wake_time_, alarm->time_);
-      changed_.wait_until(lock, Clock::time_point(wake_time_));
-      continue;
-    }
-    alarms_.Remove(*alarm);
-    alarm->armed_ = false;
-    ringing_ = alarm;
-    lock.unlock();
-    alarm->Ring();
-    lock.lock();
-    ringing_ = nullptr;
-    rung_.notify_all();
+bool Timer::Start() {
+  const std::lock_guard lock(mutex_);
+  if (stopped_.load()) return false;
+  try {
+    if (!thread_.joinable()) thread_ = StartThread([this] { Serve(); });
+  } catch (const std::exception&) {
+    return false;
   }
+  running_.store(true, std::memory_order_release);
+  return true;
+}
+
+// An alarm that the scan misses was pushed after the reset, so its Arm lowers the time itself.
+void Timer::Serve() {
+  while (!stopped_.load()) {
+    // The thread still wakes for an alarm that has been disarmed. Most are, and those that follow
+    // are later, so they need not signal.
+    if (wake_time_ns_.load() <= NowNs()) {
+      wake_time_ns_.store(kNever);
+      for (Shard& shard : shards_) WakeBy(ExpireDue(shard));
+    }
+    changed_.WaitUntil(wake_time_ns_.load());
+  }
+}
+
+int64_t Timer::ExpireDue(Shard& shard) {
+  // One reading, so that a shard that keeps filling cannot starve the others.
+  const int64_t now = NowNs();
+  while (true) {
+    std::unique_lock lock(shard.mutex);
+    Alarm* const alarm = shard.alarms.top();
+    if (alarm == nullptr) return kNever;
+    if (alarm->time_ns_ > now) return alarm->time_ns_;
+    shard.alarms.Remove(*alarm);
+    alarm->armed_ = false;
+    expiring_.store(alarm, std::memory_order_release);
+    lock.unlock();
+    alarm->OnExpiry();
+    lock.lock();
+    expiring_.store(nullptr, std::memory_order_release);
+  }
+}
+
+bool Timer::WakeBy(int64_t time_ns) {
+  for (int64_t planned = wake_time_ns_.load(); time_ns < planned;) {
+    if (wake_time_ns_.compare_exchange_weak(planned, time_ns)) return true;
+  }
+  return false;
 }
 
 }  // namespace troupe::actor

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "actor/pool.h"
-#include "actor/queue_mailbox.h"
+#include "actor/waiting/queue_mailbox.h"
 
 namespace troupe::bench {
 namespace {
@@ -13,17 +13,23 @@ namespace {
 using actor::Activation;
 using actor::QueueMailbox;
 
-struct Ball : Activation {
+struct Message : Activation {
+  actor::QueuedWaiter waiter;
+};
+
+struct Ball : Message {
   int hits_left;
 };
 
 class Player final : public actor::Actor {
  public:
   void Fire(Activation& activation, actor::Worker& worker) const override {
-    if (mailbox_.Post(activation) != QueueMailbox::Answer::kTurn) return;
+    if (mailbox_.Enter(static_cast<Message&>(activation).waiter, activation) !=
+        QueueMailbox::Answer::kEntered)
+      return;
     const int hits_left = --static_cast<Ball&>(activation).hits_left;
-    mailbox_.EndTurn();
-    if (hits_left == 0) return activation.job->pool().Finish(*activation.job);
+    mailbox_.Leave();
+    if (hits_left == 0) return actor::Pool::Finish(*activation.job);
     activation.actor = opponent;
     worker.Ready(activation);
   }
@@ -39,10 +45,12 @@ class Counter final : public actor::Actor {
   explicit Counter(size_t expected) : left_(expected) {}
 
   void Fire(Activation& activation, actor::Worker&) const override {
-    if (mailbox_.Post(activation) != QueueMailbox::Answer::kTurn) return;
+    if (mailbox_.Enter(static_cast<Message&>(activation).waiter, activation) !=
+        QueueMailbox::Answer::kEntered)
+      return;
     const bool is_last = --left_ == 0;
-    mailbox_.EndTurn();
-    if (is_last) activation.job->pool().Finish(*activation.job);
+    mailbox_.Leave();
+    if (is_last) actor::Pool::Finish(*activation.job);
   }
 
  private:
@@ -53,18 +61,19 @@ class Counter final : public actor::Actor {
 // Sends `count` messages to one actor.
 class Sender final : public actor::Actor {
  public:
-  Sender(const actor::Actor& receiver, int count, Activation*& unused)
+  Sender(const actor::Actor& receiver, int count, Message*& unused)
       : receiver_(receiver), count_(count), messages_(std::exchange(unused, unused + count)) {}
 
   void Fire(Activation& activation, actor::Worker& worker) const override {
     for (int i = 0; i < count_; ++i)
-      worker.Ready(messages_[i] = {&receiver_, activation.job, nullptr, 0});
+      worker.Ready(
+          static_cast<Activation&>(messages_[i]) = {&receiver_, activation.job, nullptr, 0});
   }
 
  private:
   const actor::Actor& receiver_;
   int count_;
-  Activation* messages_;
+  Message* messages_;
 };
 
 class Starter final : public actor::Actor {
@@ -80,7 +89,8 @@ class Starter final : public actor::Actor {
 };
 
 std::shared_ptr<actor::Pool> MakePool(int threads) {
-  return std::make_shared<actor::Pool>(threads, actor::MakeTbbScheduler(threads));
+  return std::make_shared<actor::Pool>(threads, actor::Topology::OfThisProcess(),
+                                       actor::MakeTbbScheduler(threads));
 }
 
 }  // namespace
@@ -92,16 +102,16 @@ std::function<void()> TroupePingPong(int messages, int threads) {
     ping.opponent = &pong;
     pong.opponent = &ping;
     actor::Job job(*pool, 0, 0);
-    Ball ball{{.actor = &ping, .job = &job, .cost_ns = 0}, messages};
+    Ball ball{{{.actor = &ping, .job = &job, .cost_ns = 0}, {}}, messages};
     pool->Run(ball);
   };
 }
 
 std::function<void()> TroupeFanIn(int messages, int senders, int threads) {
-  return [each = messages / senders, senders, pool = MakePool(threads)] {
-    std::vector<Activation> letters(each * senders);
-    Activation* unused = letters.data();
-    const Counter counter(letters.size());
+  return [each = messages / senders, senders, pool = MakePool(threads),
+          letters = std::make_shared<std::vector<Message>>(messages / senders * senders)] {
+    Message* unused = letters->data();
+    const Counter counter(letters->size());
     actor::Job job(*pool, 0, 0);
     std::vector<Sender> actors;
     std::vector<Activation> starts;

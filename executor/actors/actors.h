@@ -8,8 +8,10 @@
 #include <optional>
 #include <string>
 
-#include "actor/queue_mailbox.h"
-#include "executor/run/op_actor.h"
+#include "actor/waiting/queue_mailbox.h"
+#include "executor/actors/station.h"
+#include "executor/plan/op_actor.h"
+#include "executor/run/program.h"
 
 namespace troupe {
 
@@ -17,9 +19,6 @@ namespace troupe {
 // `values` too.
 std::unique_ptr<OpActor> MakeKernelActor(const Node& node, std::unique_ptr<Kernel> kernel,
                                          absl::Span<const ValueInfo> values);
-
-// Set for a node that a stream's requests must pass in order.
-using Station = std::optional<size_t>;
 
 // `mailbox` is null unless the stage is limited.
 std::unique_ptr<OpActor> MakeStageActor(const Node& node,

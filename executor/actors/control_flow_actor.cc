@@ -1,5 +1,6 @@
-// The actor of Call, If and Loop. Its firing suspends while child runs, which belong to the same
-// request, take the subgraphs through their own actors.
+// The actor of Call, If and Loop.
+#include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "executor/actors/actors.h"
@@ -12,28 +13,32 @@ namespace {
 class ControlFlowActor final : public SubgraphActor {
  public:
   ControlFlowActor(const Node& node, Station station, Subprograms subprograms)
-      : SubgraphActor(node, station), subprograms_(std::move(subprograms)) {}
+      : SubgraphActor(node, station,
+                      std::ranges::any_of(subprograms, MayWait, &Subprograms::value_type::second)),
+        subprograms_(std::move(subprograms)) {}
 
   void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     Perform(firing, [&] {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
-      return static_cast<Frame&>(*firing.state).flow.Begin(firing.context.inputs(firing.step));
+      auto& frame = static_cast<Frame&>(*firing.state);
+      frame.index = 0;
+      return frame.flow.Begin(firing.context.inputs(firing.step));
     });
     Proceed(firing, worker);
   }
 
  private:
-  struct Frame final : FiringState, RunIo {
+  struct Frame final : FiringState, ChildRun {
     Frame(const ControlFlowActor& actor, Firing& firing)
-        : actor(actor), firing(firing), flow(actor.node(), firing.context.plan().limits) {}
+        : ChildRun(firing), actor(actor), flow(actor.node(), firing.context.plan().limits) {}
 
     void OnRunEnd(actor::Worker& worker) override {
-      actor.Try(firing, [&] { return flow.Accept(); });
-      actor.Proceed(firing, worker);
+      ++index;
+      if (!Try(parent, [&] { return flow.Accept(); })) NoteInterrupted(parent);
+      actor.Proceed(parent, worker);
     }
 
     const ControlFlowActor& actor;
-    Firing& firing;
     ControlFlow flow;
   };
 
@@ -52,8 +57,7 @@ class ControlFlowActor final : public SubgraphActor {
   absl::Status StartChild(Frame& frame, actor::Worker& worker) const {
     frame.inputs = frame.flow.arguments();
     frame.outputs = frame.flow.results();
-    return StartRun(subprograms_.find(frame.flow.next()->name)->second, frame, frame.firing,
-                    worker);
+    return StartRun(subprograms_.find(frame.flow.next()->name)->second, frame, worker);
   }
 
   const Subprograms subprograms_;

@@ -5,8 +5,11 @@
 #include "executor/actors/actors.h"
 #include "executor/actors/custom_outputs.h"
 #include "executor/interpreter/late_node.h"
+#include "executor/run/firing.h"
 #include "executor/run/firing_context.h"
 #include "graph/base/dims.h"
+#include "graph/base/status.h"
+#include "kernels/common/string_allowance.h"
 #include "kernels/selection.h"
 
 namespace troupe {
@@ -52,6 +55,10 @@ bool CanBindAhead(const NodeView& node) {
 struct LateBinding final : FiringState {
   explicit LateBinding(LateNode node) : node(std::move(node)) {}
 
+  KernelWork late_work() const override {
+    return {kernel.get(), HasKnownOutputs(node.view()) ? OperationsIn(node.view()) : 0};
+  }
+
   LateNode node;
   std::unique_ptr<BoundKernel> kernel;
   std::vector<Tensor> blanks;
@@ -67,7 +74,7 @@ class KernelActor final : public OpActor {
 
   bool gives_outputs() const override { return false; }
 
-  absl::Status FillIn(const NodeView& node, Step& step) const override {
+  absl::Status BindStep(const NodeView& node, Step& step) const override {
     step.late = !CanBindAhead(node);
     step.sampled = step.late || is_custom_;
     if (step.late) return absl::OkStatus();
@@ -77,12 +84,6 @@ class KernelActor final : public OpActor {
     step.cost_ns = static_cast<uint32_t>(
         std::min(step.operations / kOperationsPerNs + ElementsTouched(node) / kElementsPerNs, 1e9));
     return absl::OkStatus();
-  }
-
-  double OperationsOf(const Firing& firing) const override {
-    if (!firing.state) return firing.step.operations;
-    const NodeView node = static_cast<const LateBinding&>(*firing.state).node.view();
-    return HasKnownOutputs(node) ? OperationsIn(node) : 0;
   }
 
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
@@ -96,6 +97,8 @@ class KernelActor final : public OpActor {
           const Step& step = firing.step;
           if (step.late) [[unlikely]]
             return RunLate(firing);
+          if (step.allocates)
+            return RunAllocating(firing, step.kernel.get(), step.allocates_scratch);
           return RunBound(firing, step.kernel.get(), firing.context.in_arena(step.scratch_offset));
         });
     Complete(firing, worker);
@@ -108,9 +111,8 @@ class KernelActor final : public OpActor {
   }
 
   [[gnu::always_inline]] absl::Status RunBound(Firing& firing, const BoundKernel* kernel,
-                                               std::byte* scratch) const {
-    if (firing.step.allocates) TROUPE_RETURN_IF_ERROR(FillCounted(firing));
-    FiringContext context(firing, scratch);
+                                               std::byte* scratch, bool shares_loops = true) const {
+    FiringContext context(firing, scratch, shares_loops);
     if (kernel != nullptr) [[likely]] {
       return is_custom_ ? RunCustom(firing, *kernel, context) : kernel->Run(context);
     }
@@ -129,6 +131,32 @@ class KernelActor final : public OpActor {
     if (!is_untouched && !OutputsAreInPlace(firing)) [[unlikely]]
       status = RestoreOutputs(firing);
     return status;
+  }
+
+  // For a step that has counted outputs, or whose scratch is not in the arena.
+  absl::Status RunAllocating(Firing& firing, const BoundKernel* kernel,
+                             bool allocates_scratch) const {
+    OpContext& context = firing.context;
+    Allocator::Buffer scratch;
+    if (allocates_scratch) {
+      TROUPE_ASSIGN_OR_RETURN(scratch, context.allocator().Allocate(kernel->scratch_bytes));
+    }
+    TROUPE_RETURN_IF_ERROR(FillCounted(firing));
+    std::byte* const memory =
+        scratch ? scratch.get() : context.in_arena(firing.step.scratch_offset);
+    const absl::Span<const OpData> outputs = context.outputs(firing.step);
+    const auto has_strings = [](const OpData& output) {
+      return output.tensor().dtype() == DType::kString;
+    };
+    if (std::ranges::none_of(outputs, has_strings)) return RunBound(firing, kernel, memory);
+
+    // The allowance is this thread's, so the kernel must stay on it.
+    const StringAllowance strings(context.plan().limits);
+    TROUPE_RETURN_IF_ERROR(RunBound(firing, kernel, memory, /*shares_loops=*/is_custom_));
+    TROUPE_RETURN_IF_ERROR(strings.status());
+    for (const OpData& output : outputs)
+      TROUPE_RETURN_IF_ERROR(context.allocator().ChargeForStrings(output.tensor()));
+    return absl::OkStatus();
   }
 
   static absl::Status FillCounted(Firing& firing) {
@@ -153,12 +181,9 @@ class KernelActor final : public OpActor {
           outputs[i].tensor().shape() != blank.shape())
         outputs[i].tensor() = blank;
     }
-    Allocator::Buffer scratch;
-    if (binding->kernel && binding->kernel->scratch_bytes > 0) {
-      TROUPE_ASSIGN_OR_RETURN(scratch,
-                              firing.context.allocator().Allocate(binding->kernel->scratch_bytes));
-    }
-    return RunBound(firing, binding->kernel.get(), scratch.get());
+    const BoundKernel* const kernel = binding->kernel.get();
+    if (!kernel_) return RunBound(firing, nullptr, nullptr);  // A view has no memory of its own.
+    return RunAllocating(firing, kernel, kernel != nullptr && kernel->scratch_bytes > 0);
   }
 
   absl::StatusOr<std::unique_ptr<LateBinding>> BindLate(Firing& firing) const {
@@ -166,7 +191,9 @@ class KernelActor final : public OpActor {
         LateNode::Infer(NodeView::In(values_, node()), firing.context.inputs(firing.step),
                         firing.context.plan().limits);
     if (!actual.ok()) {
-      firing.context.request().Fail(actual.status());  // As it is, since it names the node already.
+      // The error names the node already, so it does not go through Fail.
+      const std::string message = firing.context.Locate(std::string(actual.status().message()));
+      firing.context.request().Stop(absl::Status(actual.status().code(), message));
       return actual.status();
     }
     auto binding = std::make_unique<LateBinding>(*std::move(actual));

@@ -1,9 +1,12 @@
-// The actor of Map. Its firing opens some lanes, each of which runs one item after another; the
-// last to find none left completes the firing.
+// The actor of Map. Its firing starts some *runners*, each of which takes one item after another;
+// the last to find none left completes the firing.
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <memory>
+#include <string>
 #include <utility>
+#include <vector>
 
 #include "executor/actors/subgraph_actor.h"
 #include "executor/subgraphs/map_items.h"
@@ -12,10 +15,13 @@
 namespace troupe {
 namespace {
 
+// Each runner takes memory before it has done anything, so there is a bound even without a limit.
+constexpr size_t kMaxRunners = 16'384;
+
 class MapActor final : public SubgraphActor {
  public:
   MapActor(const Node& node, Station station, Subprogram body)
-      : SubgraphActor(node, station),
+      : SubgraphActor(node, station, MayWait(body)),
         body_(std::move(body)),
         max_concurrency_(attr::kMaxConcurrency.Of(node)) {}
 
@@ -24,20 +30,20 @@ class MapActor final : public SubgraphActor {
     Perform(firing, [&] {
       if (!firing.state) firing.state = std::make_unique<Frame>(*this, firing);
       auto& frame = static_cast<Frame&>(*firing.state);
-      TROUPE_RETURN_IF_ERROR(frame.mapping.Begin(firing.context.inputs(firing.step)));
-      const size_t wanted =
-          std::min(max_concurrency_ > 0 ? max_concurrency_ : SIZE_MAX, frame.mapping.size());
-      while (frame.lanes.size() < wanted) frame.lanes.emplace_back(frame);
+      TROUPE_RETURN_IF_ERROR(frame.items.Begin(firing.context.inputs(firing.step)));
+      const size_t wanted = std::min(
+          {max_concurrency_ > 0 ? max_concurrency_ : kMaxRunners, kMaxRunners, frame.items.size()});
+      while (frame.runners.size() < wanted) frame.runners.emplace_back(frame);
       width = wanted;
       return absl::OkStatus();
     });
     if (width == 0) return Finish(firing, worker);
     auto& frame = static_cast<Frame&>(*firing.state);
     frame.next_item.store(0, std::memory_order_relaxed);
-    frame.open_lanes.store(width, std::memory_order_relaxed);
+    frame.active_runners.store(width, std::memory_order_relaxed);
     for (size_t i = 0; i < width; ++i) {
-      frame.lanes[i].job = firing.job;
-      worker.Ready(frame.lanes[i]);
+      frame.runners[i].job = firing.job;
+      worker.Ready(frame.runners[i]);
     }
   }
 
@@ -45,49 +51,68 @@ class MapActor final : public SubgraphActor {
   struct Frame;
 
   // An activation of its own, so that an item takes memory only once a core takes it.
-  struct Lane final : actor::Activation, actor::Actor, RunIo {
-    explicit Lane(Frame& frame) : Activation{.actor = this}, frame(frame) {}
+  struct Runner final : actor::Activation, actor::Actor, ChildRun {
+    explicit Runner(Frame& frame)
+        : Activation{.actor = this, .may_block = true},
+          ChildRun(frame.firing),
+          frame(frame),
+          results(frame.firing.step.num_outputs) {}
 
     void Fire(actor::Activation& self, actor::Worker& worker) const override {
-      static_cast<Lane&>(self).OnRunEnd(worker);
+      frame.map.Advance(static_cast<Runner&>(self), worker);
     }
-    void OnRunEnd(actor::Worker& worker) override { frame.map.Advance(*this, worker); }
+
+    void OnRunEnd(actor::Worker& worker) override {
+      const auto allocate = [&](DType dtype, Shape shape) {
+        return parent.context.AllocateTensor(dtype, std::move(shape));
+      };
+      if (!Try(parent, [&] { return frame.items.Accept(index, outputs, allocate); }))
+        NoteInterrupted(parent);
+      for (OpData& result : results) result.Reset();
+      frame.map.Advance(*this, worker);
+    }
+
+    std::string Locate(std::string place) const override {
+      return ChildRun::Locate(Cat(frame.map.node().Describe(), ": item ", index, ": ", place));
+    }
 
     Frame& frame;
     std::vector<OpData> arguments;
+    std::vector<OpData> results;
   };
 
   struct Frame final : FiringState {
     Frame(const MapActor& map, Firing& firing)
-        : map(map), firing(firing), mapping(map.node(), firing.context.plan().limits) {}
+        : map(map), firing(firing), items(map.node(), firing.context.plan().limits) {}
 
     const MapActor& map;
     Firing& firing;
-    Mapping mapping;
-    std::deque<Lane> lanes;
+    MapItems items;
+    std::deque<Runner> runners;
     std::atomic<size_t> next_item = 0;
-    std::atomic<size_t> open_lanes = 0;
+    std::atomic<size_t> active_runners = 0;
   };
 
-  void Advance(Lane& lane, actor::Worker& worker) const {
-    Frame& frame = lane.frame;
-    const size_t item = frame.next_item.fetch_add(1, std::memory_order_relaxed);
+  void Advance(Runner& runner, actor::Worker& worker) const {
+    Frame& frame = runner.frame;
+    const size_t item = runner.index = frame.next_item.fetch_add(1, std::memory_order_relaxed);
     const auto start = [&] {
-      frame.mapping.TakeArguments(item, lane.arguments);
-      lane.inputs = absl::MakeSpan(lane.arguments);
-      lane.outputs = frame.mapping.results(item);
-      const absl::Status status = StartRun(body_, lane, frame.firing, worker);
+      frame.items.TakeArguments(item, runner.arguments);
+      runner.inputs = absl::MakeSpan(runner.arguments);
+      runner.outputs = absl::MakeSpan(runner.results);
+      const absl::Status status = StartRun(body_, runner, worker);
       return status.ok() ? status : Annotate(status, Cat("item ", item));
     };
-    if (item < frame.mapping.size() && Try(frame.firing, start)) return;
-    lane.arguments.clear();
-    if (frame.open_lanes.fetch_sub(1, std::memory_order_acq_rel) == 1) Finish(frame.firing, worker);
+    if (item < frame.items.size() && Try(frame.firing, start)) return;
+    runner.arguments.clear();
+    if (frame.active_runners.fetch_sub(1, std::memory_order_acq_rel) == 1)
+      Finish(frame.firing, worker);
   }
 
   void Finish(Firing& firing, actor::Worker& worker) const {
     if (auto* const frame = static_cast<Frame*>(firing.state.get())) {
-      Try(firing, [&] { return TakeResults(frame->mapping, firing); });
-      frame->mapping.Clear();
+      Try(firing, [&] { return TakeResults(frame->items, firing); });
+      frame->items.Clear();
     }
     Conclude(firing, worker);
   }

@@ -3,52 +3,47 @@
 #include <algorithm>
 #include <utility>
 
-#include "actor/pool.h"
 #include "executor/io/stage_results.h"
 #include "graph/base/guarded.h"
-#include "graph/base/status.h"
 
 namespace troupe {
 
+bool PendingStage::stopped() const {
+  if (fork_marker_.is_inherited()) return true;
+  const std::lock_guard lock(mutex_);
+  return job_ == nullptr || job_->stopped();
+}
+
 void PendingStage::Finish(absl::Status status, absl::Span<OpData> outputs) {
+  if (fork_marker_.is_inherited()) return;
   const auto copy = [&](const Tensor& tensor) { return allocator_->Copy(tensor); };
   if (status.ok()) status = Guarded([&] { return SecureResults({}, outputs, copy); });
-  std::lock_guard lock(mutex_);
-  finished_ = true;
-  EndTurnIfOver();
-  if (settled_) return;
+  const std::lock_guard lock(mutex_);
+  is_finished_ = true;
+  if (has_returned_ && mailbox_) mailbox_->Leave();
+  if (job_ == nullptr) return;
   status_ = std::move(status);
   std::move(outputs.begin(), outputs.end(), outputs_.begin());
-  Settle();
+  if (is_parked_) waiter_.Wake();
 }
 
-void PendingStage::Abandon() {
-  std::lock_guard lock(mutex_);
-  abandoned_.store(true, std::memory_order_relaxed);
-  if (!settled_) Settle();
+void PendingStage::Returned(bool promise_was_made) {
+  const std::lock_guard lock(mutex_);
+  has_returned_ = true;
+  if (!promise_was_made) is_finished_ = true;
+  if (is_finished_ && mailbox_) mailbox_->Leave();
 }
 
-bool PendingStage::Returned(bool promise_was_made) {
-  std::lock_guard lock(mutex_);
-  returned_ = true;
-  if (!promise_was_made) finished_ = settled_ = true;
-  EndTurnIfOver();
-  return settled_;
+bool PendingStage::Await(actor::Activation& firing) {
+  const std::lock_guard lock(mutex_);
+  is_parked_ = !is_finished_ && waiter_.Park(firing);
+  if (!is_parked_) job_ = nullptr;
+  return !is_parked_;
 }
 
 absl::Status PendingStage::TakeResults(absl::Span<OpData> outputs) {
-  std::lock_guard lock(mutex_);
   std::move(outputs_.begin(), outputs_.end(), outputs.begin());
   return status_;
-}
-
-void PendingStage::Settle() {
-  settled_ = true;
-  if (returned_) firing_.job->pool().Publish(actor::ActivationList(firing_));
-}
-
-void PendingStage::EndTurnIfOver() {
-  if (returned_ && finished_ && mailbox_) mailbox_->EndTurn();
 }
 
 }  // namespace troupe

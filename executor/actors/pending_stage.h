@@ -1,57 +1,54 @@
 #ifndef TROUPE_EXECUTOR_ACTORS_PENDING_STAGE_H_
 #define TROUPE_EXECUTOR_ACTORS_PENDING_STAGE_H_
 
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
 
-#include "actor/actor.h"
-#include "actor/queue_mailbox.h"
+#include "actor/base/fork.h"
+#include "actor/job.h"
+#include "actor/waiting/queue_mailbox.h"
 #include "executor/memory/allocator.h"
-#include "executor/run/suspended_firing.h"
 #include "troupe/stage.h"
 
 namespace troupe {
 
 // The firing of an asynchronous stage, between its run and its Promise, either of which may outlive
-// the other. The firing resumes, once, when the stage has returned and either the promise is
-// finished or the run has stopped. The stage's turn lasts until it has returned and the promise is
-// finished.
-class PendingStage final : public internal::Suspension, public SuspendedFiring {
+// the other. The firing goes on once the stage has returned, and either the promise is finished or
+// the request has stopped. A limited stage's place stays taken until the stage has returned and the
+// promise is finished, whatever becomes of the request.
+class PendingStage final : public internal::Suspension {
  public:
-  // `mailbox`, if any, is where the firing holds a turn.
-  PendingStage(actor::Activation& firing, size_t num_outputs,
+  // `mailbox`, if any, is the one that the firing has entered.
+  PendingStage(const actor::Job& job, size_t num_outputs,
                std::shared_ptr<actor::QueueMailbox> mailbox, std::shared_ptr<Allocator> allocator)
-      : firing_(firing),
-        mailbox_(std::move(mailbox)),
+      : mailbox_(std::move(mailbox)),
         allocator_(std::move(allocator)),
+        job_(&job),
         outputs_(num_outputs) {}
 
-  bool stopped() const override { return abandoned_.load(std::memory_order_relaxed); }
+  // For the promise.
+  bool stopped() const override;
   void Finish(absl::Status status, absl::Span<OpData> outputs) override;
-  void Abandon() override;
 
-  // The stage has returned. True if the caller is to resume the firing, which is otherwise
-  // published when its time comes.
-  bool Returned(bool promise_was_made);
-
-  // On resuming.
+  // The stage has returned.
+  void Returned(bool promise_was_made);
+  // False if the firing was parked, and must call this again. Otherwise the promise no longer
+  // touches the firing, and TakeResults may follow.
+  bool Await(actor::Activation& firing);
   absl::Status TakeResults(absl::Span<OpData> outputs);
 
  private:
-  void Settle();
-  void EndTurnIfOver();
-
-  actor::Activation& firing_;
   const std::shared_ptr<actor::QueueMailbox> mailbox_;
   const std::shared_ptr<Allocator> allocator_;
+  const actor::ForkMarker fork_marker_;
 
-  std::mutex mutex_;
-  bool returned_ = false;
-  bool finished_ = false;
-  bool settled_ = false;
-  std::atomic<bool> abandoned_ = false;
+  mutable std::mutex mutex_;
+  const actor::Job* job_;  // Null once the firing has gone on.
+  actor::Waiter waiter_;
+  bool is_parked_ = false;
+  bool has_returned_ = false;
+  bool is_finished_ = false;
   absl::Status status_;
   std::vector<OpData> outputs_;
 };

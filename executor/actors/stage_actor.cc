@@ -1,18 +1,24 @@
 // The actor of a user's stage.
+#include <memory>
 #include <utility>
+#include <vector>
 
 #include "executor/actors/actors.h"
 #include "executor/actors/pending_stage.h"
-#include "executor/engine/engine_core.h"
 #include "executor/io/stage_results.h"
+#include "executor/run/firing.h"
 #include "executor/run/firing_context.h"
+#include "executor/scope/user_code_frame.h"
 #include "graph/base/guarded.h"
+#include "graph/base/status.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {
 namespace {
 
-struct Suspended final : FiringState {
+// Of a stage that is limited or asynchronous.
+struct WaitingStage final : FiringState {
+  actor::QueuedWaiter at_mailbox;
   std::shared_ptr<PendingStage> pending;  // Null between firings.
 };
 
@@ -45,55 +51,73 @@ class StageActor final : public OpActor {
         station_(station) {}
 
   bool gives_outputs() const override { return true; }
+  bool may_wait() const override { return mailbox_ != nullptr || function_.asynchronous; }
 
-  absl::Status FillIn(const NodeView&, Step& step) const override {
+  absl::Status BindStep(const NodeView&, Step& step) const override {
     step.sampled = true;
     return absl::OkStatus();
   }
 
+  // A firing may be parked at its station, at the mailbox and for its promise. Each time that it is
+  // woken it starts here again.
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
-    if (firing.state && PendingOf(firing)) return Resume(firing, worker);
-    if (station_ && !firing.context.request().ArriveAt(*station_, firing)) return;
+    if (may_wait() && !firing.state) {
+      firing.context.request().Attempt([&] {
+        firing.state = std::make_unique<WaitingStage>();
+        return absl::OkStatus();
+      });
+      if (!firing.state) return Complete(firing, worker);
+    }
+    auto* const waiting = static_cast<WaitingStage*>(firing.state.get());
+    if (waiting != nullptr && waiting->pending) return AwaitPromise(firing, *waiting, worker);
+    if (!ArriveAtStation(station_, firing)) return;
     if (mailbox_) {
-      const actor::QueueMailbox::Answer answer = mailbox_->Post(firing);
-      if (answer == actor::QueueMailbox::Answer::kQueued) return;
+      const bool was_waiting = waiting->at_mailbox.is_returning;
+      const actor::QueueMailbox::Answer answer = mailbox_->Enter(waiting->at_mailbox, firing);
+      if (answer == actor::QueueMailbox::Answer::kParked) return;
+      if (was_waiting && firing.job->stopped()) NoteInterrupted(firing, "while waiting for");
       if (answer == actor::QueueMailbox::Answer::kStopped) return Complete(firing, worker);
     }
-    if (function_.asynchronous && Suspend(firing, worker)) return;
-    Perform(firing, [&] {
-      FiringContext context(firing, nullptr);
-      TROUPE_RETURN_IF_ERROR(function_.Invoke(context));
-      TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
-      return SecureResults(
-          firing.context.inputs(firing.step), context.results(),
-          [&](const Tensor& tensor) { return firing.context.allocator().Copy(tensor); });
-    });
-    if (mailbox_) mailbox_->EndTurn();
+    if (!function_.asynchronous) {
+      Perform(firing, [&] { return InvokeNow(firing); });
+    } else if (BeginAsynchronous(firing, *waiting)) {
+      return AwaitPromise(firing, *waiting, worker);
+    }
+    if (mailbox_) mailbox_->Leave();
     Leave(firing, worker);
   }
 
  private:
-  static std::shared_ptr<PendingStage>& PendingOf(Firing& firing) {
-    return static_cast<Suspended&>(*firing.state).pending;
+  absl::Status Invoke(Firing& firing, FiringContext& context) const {
+    NoteStateConsumed(firing);
+    const UserCodeFrame frame(firing.context.request(), UserCodeFrame::Kind::kStage,
+                              mailbox_.get());
+    return function_.Invoke(context);
   }
 
-  // False if the run has stopped, and the firing is to be skipped like any other.
-  bool Suspend(Firing& firing, actor::Worker& worker) const {
-    RequestCore& request = firing.context.request();
-    std::shared_ptr<PendingStage> pending;
+  absl::Status InvokeNow(Firing& firing) const {
+    FiringContext context(firing, nullptr);
+    TROUPE_RETURN_IF_ERROR(Invoke(firing, context));
+    TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
+    return SecureResults(
+        firing.context.inputs(firing.step), context.results(),
+        [&](const Tensor& tensor) { return firing.context.allocator().Copy(tensor); });
+  }
+
+  // False if the request has stopped, and the firing is to be skipped like any other.
+  bool BeginAsynchronous(Firing& firing, WaitingStage& waiting) const {
+    RequestScope& request = firing.context.request();
+    if (request.stopped()) return false;
     request.Attempt([&] {
-      if (!firing.state) firing.state = std::make_unique<Suspended>();
-      pending = std::make_shared<PendingStage>(firing, firing.step.num_outputs, mailbox_,
-                                               request.engine().allocator);
+      waiting.pending = std::make_shared<PendingStage>(request, firing.step.num_outputs, mailbox_,
+                                                       request.resources().allocator);
       return absl::OkStatus();
     });
-    if (!pending || !request.Track(*pending)) return false;
-    PendingOf(firing) = pending;
-
+    if (!waiting.pending) return false;
     bool promise_was_made = false;
-    Perform(firing, [&] { return InvokeOnOwnedInputs(firing, pending, promise_was_made); });
-    if (pending->Returned(promise_was_made)) Resume(firing, worker);
+    Perform(firing, [&] { return InvokeOnOwnedInputs(firing, waiting.pending, promise_was_made); });
+    waiting.pending->Returned(promise_was_made);
     return true;
   }
 
@@ -111,22 +135,26 @@ class StageActor final : public OpActor {
       }
     }
     SuspendingContext context(firing, inputs, pending, promise_was_made);
-    return function_.Invoke(context);
+    return Invoke(firing, context);
   }
 
-  void Resume(Firing& firing, actor::Worker& worker) const {
-    const std::shared_ptr<PendingStage> pending = std::move(PendingOf(firing));
-    firing.context.request().Untrack(*pending);
-    const absl::Status status = Guarded([&] {
-      TROUPE_RETURN_IF_ERROR(pending->TakeResults(firing.context.outputs(firing.step)));
-      return CheckGiven(firing);
-    });
-    if (!status.ok()) Fail(firing, status);
+  void AwaitPromise(Firing& firing, WaitingStage& waiting, actor::Worker& worker) const {
+    if (!waiting.pending->Await(firing)) return;
+    if (const std::shared_ptr<PendingStage> pending = std::move(waiting.pending);
+        firing.job->stopped()) {
+      NoteInterrupted(firing);
+    } else if (const absl::Status status = Guarded([&] {
+                 TROUPE_RETURN_IF_ERROR(pending->TakeResults(firing.context.outputs(firing.step)));
+                 return CheckGiven(firing);
+               });
+               !status.ok()) {
+      Fail(firing, status);
+    }
     Leave(firing, worker);
   }
 
   void Leave(Firing& firing, actor::Worker& worker) const {
-    if (station_) firing.context.request().Pass(*station_);
+    PassStation(station_, firing);
     Complete(firing, worker);
   }
 

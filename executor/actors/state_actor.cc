@@ -1,9 +1,12 @@
 // The actors that read and update a state. Outside a stream, each run starts from the initial
 // value.
+#include <memory>
 #include <utility>
 
 #include "executor/actors/actors.h"
+#include "executor/run/firing.h"
 #include "executor/run/firing_context.h"
+#include "graph/base/status.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {
@@ -14,16 +17,16 @@ class StateActor final : public OpActor {
   StateActor(const Node& node, size_t station) : OpActor(node), station_(station) {}
 
   bool gives_outputs() const override { return true; }
-  absl::Status FillIn(const NodeView&, Step&) const override { return absl::OkStatus(); }
+  absl::Status BindStep(const NodeView&, Step&) const override { return absl::OkStatus(); }
 
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
-    RequestCore& request = firing.context.request();
+    StreamMember* const stream = firing.context.request().stream();
     if (node().stage->role == StageDef::Role::kReadsState) {
-      if (!request.ArriveAt(station_, firing)) return;
-      Perform(firing, [&] { return Read(firing); });
-    } else if (request.in_stream()) {
-      Perform(firing, [&] { return Update(firing); });
+      if (!ArriveAtStation(station_, firing)) return;
+      Perform(firing, [&] { return Read(firing, stream); });
+    } else if (stream != nullptr) {
+      Perform(firing, [&] { return Update(firing, *stream); });
     }
     Complete(firing, worker);
   }
@@ -34,11 +37,11 @@ class StateActor final : public OpActor {
     return node().stage->function->Invoke(context);
   }
 
-  absl::Status Read(Firing& firing) const {
+  absl::Status Read(Firing& firing, StreamMember* stream) const {
     OpData& state = firing.context.outputs(firing.step)[0];
-    state = firing.context.request().TakeState(station_);
+    if (stream != nullptr) stream->TakeState(station_, state);
     if (const StageDef& stage = *node().stage; state.empty() && stage.is_tensor_state()) {
-      // Lent, so that it is copied if it becomes an output, which is the caller's to change.
+      // It is borrowed, so that it is copied if it becomes an output, which the caller may change.
       state = Tensor::Wrap(stage.initial.dtype(), stage.initial.shape(), stage.initial.data());
     } else if (state.empty()) {
       TROUPE_RETURN_IF_ERROR(Invoke(firing));
@@ -46,10 +49,11 @@ class StateActor final : public OpActor {
     return CheckGiven(firing);
   }
 
-  absl::Status Update(Firing& firing) const {
+  absl::Status Update(Firing& firing, StreamMember& stream) const {
+    stream.NoteStateConsumed();
     TROUPE_RETURN_IF_ERROR(Invoke(firing));
     TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
-    firing.context.request().PutState(station_, std::move(firing.context.outputs(firing.step)[0]));
+    stream.PutState(station_, std::move(firing.context.outputs(firing.step)[0]));
     return absl::OkStatus();
   }
 

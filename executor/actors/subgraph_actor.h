@@ -1,54 +1,80 @@
 #ifndef TROUPE_EXECUTOR_ACTORS_SUBGRAPH_ACTOR_H_
 #define TROUPE_EXECUTOR_ACTORS_SUBGRAPH_ACTOR_H_
 
+#include <string>
 #include <utility>
 
 #include "executor/actors/actors.h"
 #include "executor/io/port_checks.h"
-#include "executor/prepare/program.h"
+#include "executor/run/firing.h"
+#include "executor/run/program.h"
 #include "graph/base/guarded.h"
+#include "graph/base/random_seed.h"
+#include "graph/base/status.h"
 
 namespace troupe {
 
-// An actor whose firing suspends while child runs take subgraphs through their own actors.
+// An actor whose firing suspends while child runs, which belong to the same request, take subgraphs
+// through their own actors.
 class SubgraphActor : public OpActor {
  public:
-  SubgraphActor(const Node& node, Station station) : OpActor(node), station_(station) {}
+  SubgraphActor(const Node& node, Station station, bool may_wait)
+      : OpActor(node), station_(station), may_wait_(may_wait), has_stages_(node.HasEffects()) {}
 
   bool gives_outputs() const final { return true; }
-  absl::Status FillIn(const NodeView&, Step&) const final { return absl::OkStatus(); }
+  bool may_wait() const final { return may_wait_; }
+  absl::Status BindStep(const NodeView&, Step&) const final { return absl::OkStatus(); }
 
   void Fire(actor::Activation& activation, actor::Worker& worker) const final {
     auto& firing = static_cast<Firing&>(activation);
-    if (!station_ || firing.context.request().ArriveAt(*station_, firing))
-      FireInTurn(firing, worker);
+    if (!ArriveAtStation(station_, firing)) return;
+    if (has_stages_ && !firing.job->stopped()) NoteStateConsumed(firing);
+    FireInTurn(firing, worker);
   }
 
  protected:
+  // A child run, from the side of the firing that starts it.
+  struct ChildRun : RunIo {
+    explicit ChildRun(Firing& parent) : parent(parent) {}
+    std::string Locate(std::string place) const override {
+      return parent.context.Locate(std::move(place));
+    }
+    uint64_t Seed(uint64_t) const final { return RandomBits(parent.context.SeedOf(parent), index); }
+
+    Firing& parent;
+    size_t index = 0;  // The iteration of a Loop, or the item of a Map.
+
+   protected:
+    ~ChildRun() = default;
+  };
+
+  static bool MayWait(const Subprogram& program) { return program.ok() && (*program)->may_wait; }
+
   virtual void FireInTurn(Firing& firing, actor::Worker& worker) const = 0;
 
   // In place of Complete.
   void Conclude(Firing& firing, actor::Worker& worker) const {
-    if (station_) firing.context.request().Pass(*station_);
+    PassStation(station_, firing);
     Complete(firing, worker);
   }
 
-  // For the steps after the first, which Perform takes. False if the run has stopped, before or
+  // For the steps after the first, which Perform takes. False if the request has stopped, before or
   // through `work`.
   template <class Work>
-  bool Try(Firing& firing, Work work) const {
+  static bool Try(Firing& firing, Work work) {
     if (firing.job->stopped()) return false;
     const absl::Status status = Guarded(work);
     if (!status.ok()) Fail(firing, status);
     return status.ok();
   }
 
-  // A run that belongs to the firing's request. Unless this fails, io.OnRunEnd follows.
-  static absl::Status StartRun(const Subprogram& program, RunIo& io, Firing& firing,
-                               actor::Worker& worker) {
+  // Unless this fails, child.OnRunEnd follows. A loop may start any number, so this is where it
+  // lets other requests have the thread.
+  static absl::Status StartRun(const Subprogram& program, ChildRun& child, actor::Worker& worker) {
     TROUPE_RETURN_IF_ERROR(program.status());
-    TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), io.inputs));
-    return (*program)->contexts().Start(io, firing.context.request(), worker);
+    TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), child.inputs));
+    worker.YieldIfSliceIsOver();
+    return (*program)->contexts.Start(child, child.parent.context.request(), worker);
   }
 
   // Has `source` End into the firing's outputs.
@@ -58,11 +84,17 @@ class SubgraphActor : public OpActor {
     TROUPE_RETURN_IF_ERROR(source.End(context.outputs(firing.step), [&](DType dtype, Shape shape) {
       return context.AllocateTensor(dtype, std::move(shape));
     }));
+    for (const OpData& output : context.outputs(firing.step)) {
+      if (const Tensor* const tensor = output.Get<Tensor>())
+        TROUPE_RETURN_IF_ERROR(context.allocator().ChargeForStrings(*tensor));
+    }
     return CheckGiven(firing);
   }
 
  private:
   const Station station_;
+  const bool may_wait_;
+  const bool has_stages_;
 };
 
 }  // namespace troupe

@@ -51,7 +51,7 @@ class BatchLayout {
   const absl::Span<const int64_t> buckets_;
   const absl::Span<const float> pad_values_;
 
-  mutable actor::BriefMutex mutex_;
+  mutable actor::SpinThenBlockMutex mutex_;
   mutable absl::flat_hash_map<std::vector<Shape>, Types> own_results_;
 };
 

@@ -3,145 +3,173 @@
 #include <algorithm>
 #include <bit>
 #include <mutex>
+#include <utility>
+#include <vector>
 
-#include "executor/engine/engine_core.h"
+#include "absl/time/clock.h"
+#include "actor/base/clock.h"
 #include "executor/io/port_checks.h"
-#include "executor/prepare/program.h"
-#include "executor/request/request.h"
+#include "executor/trace/tracer.h"
+#include "graph/base/status.h"
 #include "graph/ir/attribute_keys.h"
 
 namespace troupe {
-
-class Batcher::Batch final : public OwnedOptions, public RequestCore {
+class Batcher::Batch final : private OwnedOptions,
+                             public RequestScope,
+                             public std::enable_shared_from_this<Batch>,
+                             private RunIo,
+                             private actor::Actor,
+                             private actor::Timer::Alarm {
  public:
-  enum class Phase { kOpen, kRunning, kCancelled, kDone };
-
-  Batch(Batcher& batcher, BatchLayout::Key key, const RequestCore& oldest)
-      : OwnedOptions{{.priority = oldest.priority()}},
-        RequestCore(oldest, owned_options),
+  Batch(Batcher& batcher, BatchLayout::Key key, const RequestScope& oldest)
+      : RequestScope(oldest.resources(), owned_options, {oldest.priority(), oldest.arrival_ns()}),
         key(std::move(key)),
         batcher_(batcher) {}
 
-  using RequestCore::first_activation;
-  using RequestCore::status;
+  using RequestScope::status;
+  const BatchLayout& layout() const { return batcher_.layout_; }
 
-  int64_t rows() const { return BatchLayout::TotalRows(calls); }
+  void Schedule(int64_t delay_ns) {
+    pool().PublishWhenIdle(first_);
+    if (!pool().timer().Arm(*this, actor::NowNs() + delay_ns)) pool().Expedite(*this);
+  }
 
   const BatchLayout::Key key;
-  // Under the batcher's mutex. A member that leaves once the batch is running is null.
-  Phase phase = Phase::kOpen;
+  // The batcher's mutex guards these. A member that leaves a sealed batch is null.
+  bool is_sealed = false;
+  bool is_done = false;
   std::vector<Member*> members;
-  // Fixed when it is sealed, and when it is done.
+  Member* last_member = nullptr;  // Once it has stopped the batch.
+  // These are fixed when it is sealed, and when it is done.
   std::vector<BatchLayout::Call> calls;
   std::vector<OpData> results;
 
  private:
-  absl::Status StartRun(actor::Worker& worker) override {
-    TROUPE_ASSIGN_OR_RETURN(arguments_, batcher_.layout_.Join(calls, [&](DType dtype, Shape shape) {
-      return engine().allocator->AllocateTensor(dtype, std::move(shape));
+  void OnExpiry() override { pool().Expedite(*this); }
+
+  void Fire(actor::Activation& activation, actor::Worker& worker) const override {
+    static_cast<Batch*>(activation.job)->Start(worker);
+  }
+
+  // A call that has found no company runs alone, in its own request and without padding.
+  void Start(actor::Worker& worker) {
+    {
+      const std::lock_guard lock(batcher_.mutex_);
+      batcher_.Seal(*this);
+      for (const Member* member : members) {
+        if (member != nullptr && !owned_options.trace)
+          owned_options.trace = member->firing_.context.request().options().trace;
+      }
+    }
+    pool().timer().Disarm(*this);
+    if (calls.size() > 1 && !stopped()) {
+      const absl::Status status = Guarded([&] { return StartRun(worker); });
+      if (status.ok()) return;
+      Stop(status);
+    }
+    OnRunEnd(worker);
+  }
+
+  absl::Status StartRun(actor::Worker& worker) {
+    if (owned_options.trace) trace_id_ = Tracer(*owned_options.trace).NewRequestId();
+    TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, [&](DType dtype, Shape shape) {
+      return resources().allocator->AllocateTensor(dtype, std::move(shape));
     }));
     const Program& body = batcher_.body_;
     results.resize(body.graph().outputs().size());
     inputs = absl::MakeSpan(arguments_);
     outputs = absl::MakeSpan(results);
     TROUPE_RETURN_IF_ERROR(CheckInputs(body.graph().inputs(), inputs));
-    return body.contexts().Start(*this, *this, worker);
+    return body.contexts.Start(*this, *this, worker);
   }
 
   // A member that is woken cannot free the batch before it has had the mutex.
-  void OnEnd() override {
-    std::lock_guard lock(batcher_.mutex_);
-    Settle(*this);
+  void OnRunEnd(actor::Worker&) override {
+    MarkEnded();
+    const std::lock_guard lock(batcher_.mutex_);
+    is_done = true;
+    for (Member* member : members) {
+      if (member != nullptr && std::exchange(member->is_parked_, false)) member->waiter_.Wake();
+    }
+    if (last_member != nullptr) pool().Publish(actor::ActivationList(last_member->firing_));
   }
 
   Batcher& batcher_;
+  actor::Activation first_{.actor = this, .job = this};
   std::vector<OpData> arguments_;
 };
 
 absl::Status Batcher::Member::End(absl::Span<OpData> outputs, AllocateTensor allocate) const {
   TROUPE_RETURN_IF_ERROR(batch_->status());
   if (batch_->results.empty()) return absl::NotFoundError("no other call came");
-  return batcher_.layout_.Split(batch_->results, batch_->calls, index_, outputs, allocate);
-}
-
-void Batcher::Member::Reset() {
-  batch_.reset();
-  is_due_ = false;
-}
-
-void Batcher::Member::Abandon() {
-  std::lock_guard lock(batcher_.mutex_);
-  Wake(*this);
-}
-
-void Batcher::Member::Ring() {
-  std::lock_guard lock(batcher_.mutex_);
-  is_due_ = true;
-  if (is_parked_ && batch_->phase == Batch::Phase::kOpen) Wake(*this);
+  return batch_->layout().Split(batch_->results, batch_->calls, index_, outputs, allocate);
 }
 
 Batcher::Batcher(const Node& node, const Program& body)
-    : body_(body), layout_(node), max_rows_(attr::kMaxRows.Of(node)) {}
+    : body_(body),
+      layout_(node),
+      max_rows_(attr::kMaxRows.Of(node)),
+      max_delay_ns_(attr::kMaxDelayUs.Of(node) * actor::kMicrosecond) {}
 
-void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call, bool hurry) {
-  const RequestCore& request = member.firing.context.request();
+bool Batcher::has_open_batch() {
+  const std::lock_guard lock(mutex_);
+  return !open_.empty();
+}
+
+void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call) {
+  const RequestScope& request = member.firing_.context.request();
+  const bool is_urgent = request.deadline() < absl::Now() + 2 * absl::Nanoseconds(max_delay_ns_);
   const int64_t rows = BatchLayout::RowsOf(call);
   key.push_back(request.priority());
-
-  std::lock_guard lock(mutex_);
-  std::shared_ptr<Batch> batch;
-  if (const auto found = open_.find(key); found != open_.end()) batch = found->second;
-  if (batch && batch->rows() + rows > max_rows_) Seal(*std::exchange(batch, nullptr));
-  if (!batch) batch = std::make_shared<Batch>(*this, key, request);
+  const std::lock_guard lock(mutex_);
+  const auto found = open_.find(key);
+  std::shared_ptr<Batch> batch = found != open_.end() ? found->second->shared_from_this() : nullptr;
+  if (batch && BatchLayout::TotalRows(batch->calls) + rows > max_rows_)
+    Seal(*std::exchange(batch, nullptr));
+  const bool is_new = !batch;
+  if (is_new) batch = std::make_shared<Batch>(*this, key, request);
   // All that can fail comes before any change.
   batch->members.reserve(std::bit_ceil(batch->members.size() + 1));
   batch->calls.reserve(batch->members.capacity());
-  open_.try_emplace(std::move(key), batch);
-
+  open_.try_emplace(std::move(key), batch.get());
   member.index_ = batch->members.size();
   member.batch_ = batch;
   batch->members.push_back(&member);
   batch->calls.push_back(std::move(call));
-  if (hurry || batch->rows() == max_rows_) Seal(*batch);
+  if (is_new) batch->Schedule(max_delay_ns_);
+  if (BatchLayout::TotalRows(batch->calls) == max_rows_) {
+    Seal(*batch);
+  } else if (is_urgent) {
+    batch->pool().Expedite(*batch);
+  }
 }
 
-Batcher::Outcome Batcher::Poll(Member& member) {
+Batcher::Outcome Batcher::Await(Member& member) {
   Batch& batch = *member.batch_;
-  std::unique_lock lock(mutex_);
-  const bool is_stopped = member.firing.job->stopped();
-  if (batch.phase == Batch::Phase::kOpen && !is_stopped && member.is_due_) Seal(batch);
-  if (is_stopped && batch.phase != Batch::Phase::kDone) {
-    const bool is_last =
-        std::ranges::count(batch.members, nullptr) + 1 == std::ssize(batch.members);
-    if (batch.phase == Batch::Phase::kOpen || !is_last) {
-      Withdraw(member);
-      return Outcome::kLeft;
-    }
-    if (std::exchange(batch.phase, Batch::Phase::kCancelled) == Batch::Phase::kRunning) {
-      lock.unlock();
-      batch.Cancel(absl::CancelledError());
-      lock.lock();
-    }
+  const std::lock_guard lock(mutex_);
+  member.is_parked_ = !batch.is_done && member.waiter_.Park(member.firing_);
+  if (batch.is_done) return Outcome::kDone;
+  if (member.is_parked_) return Outcome::kSuspended;
+  if (std::ranges::count(batch.members, nullptr) + 1 < std::ssize(batch.members)) {
+    Withdraw(member);
+    return Outcome::kLeft;
   }
-  member.is_parked_ = batch.phase != Batch::Phase::kDone;
-  return member.is_parked_ ? Outcome::kParked : Outcome::kDone;
+  batch.last_member = &member;
+  batch.Stop(absl::CancelledError());
+  Seal(batch);
+  return Outcome::kSuspended;
 }
 
 void Batcher::Seal(Batch& batch) {
+  if (std::exchange(batch.is_sealed, true)) return;
   open_.erase(batch.key);
-  if (batch.members.size() == 1) return Settle(batch);
-  for (const Member* member : batch.members) {
-    const std::optional<Trace>& trace = member->firing.context.request().options().trace;
-    if (!batch.owned_options.trace) batch.owned_options.trace = trace;
-  }
-  batch.phase = Batch::Phase::kRunning;
-  batch.pool().Publish(actor::ActivationList(batch.first_activation()));
+  batch.pool().Expedite(batch);
 }
 
 void Batcher::Withdraw(Member& member) {
   Batch& batch = *member.batch_;
   const size_t index = member.index_;
-  if (batch.phase != Batch::Phase::kOpen) {
+  if (batch.is_sealed) {
     batch.members[index] = nullptr;
     return;
   }
@@ -149,19 +177,6 @@ void Batcher::Withdraw(Member& member) {
   batch.calls.pop_back();
   (batch.members[index] = batch.members.back())->index_ = index;
   batch.members.pop_back();
-  if (batch.members.empty()) open_.erase(batch.key);
-}
-
-void Batcher::Settle(Batch& batch) {
-  batch.phase = Batch::Phase::kDone;
-  for (Member* member : batch.members) {
-    if (member != nullptr) Wake(*member);
-  }
-}
-
-void Batcher::Wake(Member& member) {
-  if (std::exchange(member.is_parked_, false))
-    member.firing.job->pool().Publish(actor::ActivationList(member.firing));
 }
 
 }  // namespace troupe

@@ -1,62 +1,55 @@
 #ifndef TROUPE_EXECUTOR_BATCHING_BATCHER_H_
 #define TROUPE_EXECUTOR_BATCHING_BATCHER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "actor/threads/timer.h"
+#include "actor/base/spin.h"
+#include "actor/job.h"
 #include "executor/batching/batch_layout.h"
 #include "executor/run/op_context.h"
-#include "executor/run/suspended_firing.h"
+#include "executor/run/program.h"
 
 namespace troupe {
 
-// The queue mailbox of a Batch node: it gathers firings of different runs, and runs them as one.
+// Gathers the firings of a Batch node from different runs, and runs them as one. Any thread may use
+// it.
 //
-// It is a monitor. A member polls, and is parked if it must wait; whatever happens then (its delay
-// ends, its request stops, its batch is done) only wakes it to poll again. A batch is a request of
-// its own, so no member's end stops it, except the last one's. That member waits for it, so a batch
-// never outlives the executor that its members keep alive.
+// A batch is a job of its own. It waits in the pool's idle queue until it is full, its delay is
+// over or the engine has nothing else to do, and it takes new members until a thread starts it. A
+// member whose request stops just leaves, except the last, which stops the batch and waits for its
+// end. So a batch never outlives the executor that its members keep alive.
 class Batcher {
  private:
   class Batch;
 
  public:
-  // A firing. Its request must track it, and the engine's timer must ring it when it has waited
-  // long enough.
-  class Member : public SuspendedFiring, public actor::Timer::Alarm {
+  // A firing's place in a batch.
+  class Member {
    public:
-    Member(Batcher& batcher, Firing& firing) : firing(firing), batcher_(batcher) {}
+    explicit Member(Firing& firing) : firing_(firing) {}
 
     bool has_joined() const { return batch_ != nullptr; }
     // After kDone: its part of the results. An error means only that it must run alone.
     absl::Status End(absl::Span<OpData> outputs, AllocateTensor allocate) const;
-    // Once it is neither tracked nor armed.
-    void Reset();
-
-    Firing& firing;
-
-   protected:
-    ~Member() = default;
+    // After kDone or kLeft.
+    void Reset() { batch_.reset(); }
 
    private:
     friend class Batcher;
 
-    void Abandon() final;
-    void Ring() final;
-
-    Batcher& batcher_;
+    Firing& firing_;
     std::shared_ptr<Batch> batch_;
-    // Under the batcher's mutex.
+    // The batcher's mutex guards these.
     size_t index_ = 0;
+    actor::Waiter waiter_;
     bool is_parked_ = false;
-    bool is_due_ = false;
   };
 
   enum class Outcome {
-    kParked,  // It will fire again; the caller must not touch it.
+    kSuspended,  // It will fire again, and must then call Await. The caller must not touch it.
     kDone,
     kLeft,  // Its request has stopped, and the batch no longer knows it.
   };
@@ -65,24 +58,24 @@ class Batcher {
 
   const BatchLayout& layout() const { return layout_; }
   int64_t max_rows() const { return max_rows_; }
+  bool has_open_batch();
 
-  // `call` owns its tensors, and has fewer rows than the most. If `hurry`, the batch starts now.
-  void Join(Member& member, BatchLayout::Key key, BatchLayout::Call call, bool hurry);
-  Outcome Poll(Member& member);
+  // `call` owns its tensors, and has fewer rows than the most.
+  void Join(Member& member, BatchLayout::Key key, BatchLayout::Call call);
+  Outcome Await(Member& member);
 
  private:
   // These need the mutex.
   void Seal(Batch& batch);
   void Withdraw(Member& member);
-  static void Settle(Batch& batch);
-  static void Wake(Member& member);
 
   const Program& body_;
   const BatchLayout layout_;
   const int64_t max_rows_;
+  const int64_t max_delay_ns_;
 
-  actor::BriefMutex mutex_;
-  absl::flat_hash_map<BatchLayout::Key, std::shared_ptr<Batch>> open_;
+  actor::SpinThenBlockMutex mutex_;
+  absl::flat_hash_map<BatchLayout::Key, Batch*> open_;
 };
 
 }  // namespace troupe

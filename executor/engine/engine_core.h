@@ -1,56 +1,76 @@
 #ifndef TROUPE_EXECUTOR_ENGINE_ENGINE_CORE_H_
 #define TROUPE_EXECUTOR_ENGINE_ENGINE_CORE_H_
 
+#include <list>
 #include <memory>
 #include <mutex>
-#include <vector>
 
-#include "actor/pool.h"
-#include "actor/threads/timer.h"
-#include "executor/memory/allocator.h"
-#include "executor/memory/thread_scratch.h"
+#include "actor/base/fork.h"
+#include "executor/admission/admission.h"
+#include "executor/admission/memory_gate.h"
 #include "executor/memory/weight_cache.h"
-#include "executor/request/admission.h"
+#include "executor/run/program.h"
+#include "executor/scope/resources.h"
 #include "troupe/engine.h"
 
 namespace troupe {
 
-struct ExecutorCore;
-
 // What an engine's executors share. It lasts as long as any of them, but has no threads once the
 // Engine is gone.
-class EngineCore {
+class EngineCore : public std::enable_shared_from_this<EngineCore> {
  public:
-  EngineCore(const EngineOptions& options, int threads,
-             std::unique_ptr<actor::Scheduler> scheduler);
+  // Keeps a program among those that Trim visits, for as long as it lives.
+  class Registration {
+   public:
+    Registration(EngineCore& engine, const std::shared_ptr<const Program>& program);
+    Registration(const Registration&) = delete;
+    ~Registration();
 
-  // Whether this thread is in one of the engine's firings or callbacks, and so must not wait for
-  // it.
-  bool IsCurrent() const;
+   private:
+    EngineCore& engine_;
+    std::list<std::weak_ptr<const Program>>::iterator entry_;
+  };
 
-  void Register(const std::shared_ptr<ExecutorCore>& executor);
+  // With a null `scheduler`, the options choose one. A test's scheduler has a core for each thread.
+  explicit EngineCore(const EngineOptions& options,
+                      std::unique_ptr<actor::Scheduler> scheduler = nullptr);
+
+  actor::Pool& pool() { return resources.pool; }
+
+  // In a child of fork, nothing of the engine may be touched. Every public call checks this first.
+  bool is_inherited() const { return fork_marker_.is_inherited(); }
+  static absl::Status InheritedError();
+
+  // Whether Shutdown would wait for this very thread.
+  bool WaitsForThisThread() const;
+
   void Trim();
-
-  void CancelAll();
-  // After CancelAll.
+  // Cancels the requests in flight, and refuses more.
+  void Close();
+  // After Close: waits for those requests and their callbacks, and then for the threads.
   void Shutdown();
 
-  actor::Pool pool;
-  actor::Timer timer;
+  Resources resources;
   AdmissionControl admission;
-  const std::shared_ptr<Allocator> allocator;
-  PermitScratch scratch;
+  MemoryGate memory_gate;
   WeightCache weights;
 
  private:
+  struct Settings;
+  EngineCore(const EngineOptions& options, Settings settings);
+
+  const actor::ForkMarker fork_marker_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<ExecutorCore>> executors_;
+  std::list<std::weak_ptr<const Program>> programs_;
 };
 
 // For tests.
 struct EngineAccess {
   static std::unique_ptr<Engine> Make(const EngineOptions& options,
-                                      std::unique_ptr<actor::Scheduler> scheduler);
+                                      std::unique_ptr<actor::Scheduler> scheduler) {
+    return std::unique_ptr<Engine>(
+        new Engine(std::make_shared<EngineCore>(options, std::move(scheduler))));
+  }
   static EngineCore& Core(const Engine& engine) { return *engine.core_; }
 };
 

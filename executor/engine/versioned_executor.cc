@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "executor/prepare/prepare.h"
 #include "graph/base/status.h"
 #include "graph/builder/port_types.h"
 
@@ -38,57 +39,45 @@ absl::Status CheckSuccessors(std::string_view kind, absl::Span<const Port> old_p
 
 }  // namespace
 
-ExecutorSlot::ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions options)
-    : engine_(std::move(engine)),
-      options_(std::move(options)),
-      account_(new AdmissionControl::Account{{options_.max_requests, options_.max_input_bytes}}) {}
+VersionedExecutor::VersionedExecutor(std::shared_ptr<EngineCore> engine, PrepareOptions options)
+    : options_(std::move(options)),
+      identity_(std::make_shared<ExecutorIdentity>(
+          std::move(engine), Usage{options_.max_requests, options_.max_input_bytes})),
+      current_(identity_->engine->pool().permits()) {}
 
-absl::Status ExecutorSlot::Install(Graph graph) {
+absl::Status VersionedExecutor::Install(Graph graph) {
+  EngineCore& engine = *identity_->engine;
+  if (engine.is_inherited()) return EngineCore::InheritedError();
   absl::StatusOr<Graph> typed =
       WithPortTypes(std::move(graph), options_.input_types, options_.output_types);
   TROUPE_RETURN_IF_ERROR(typed.status());
-  if (current() != nullptr) {
+  if (current_ports_.load() != nullptr) {
     TROUPE_RETURN_IF_ERROR(CheckSuccessors("input", inputs(), typed->inputs()));
     TROUPE_RETURN_IF_ERROR(CheckSuccessors("output", outputs(), typed->outputs()));
   }
-  auto version = std::make_shared<ExecutorCore>();
-  version->engine = engine_;
-  version->account = account_;
-  // The graph goes here, so that the weights' last references are those that packing drops.
+  // The Graph is dropped here, so that the weights' last references are those that packing drops.
   GraphIr ir = GraphAccess::Ir(Graph(*std::move(typed)));
-  TROUPE_ASSIGN_OR_RETURN(version->program, Program::Prepare(*engine_, std::move(ir)));
-  const absl::Span<const Port> outputs = version->program->graph().outputs();
-  version->output_ports = std::make_shared<std::vector<Port>>(outputs.begin(), outputs.end());
-  engine_->Register(version);
-  SwitchTo(std::move(version));
+  const Workshop workshop = {
+      engine.resources, engine.weights, {engine.resources, engine.admission}};
+  TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<Program> program,
+                          PrepareProgram(workshop, std::move(ir)));
+  SwitchTo(std::make_shared<ExecutorVersion>(identity_, std::move(program)));
   return absl::OkStatus();
 }
 
-// The old version is dropped with the parameter, after the mutex.
-void ExecutorSlot::SwitchTo(std::shared_ptr<ExecutorCore> version) {
-  const absl::Span<const Port> inputs = version->program->graph().inputs();
-  std::list<Ports> fresh = {{{inputs.begin(), inputs.end()}, *version->output_ports}};
-  std::lock_guard lock(mutex_);
-  const auto known = std::ranges::find_if(ports_, [&](const Ports& ports) {
-    return std::ranges::equal(ports.inputs, fresh.front().inputs, IsSamePort) &&
-           std::ranges::equal(ports.outputs, fresh.front().outputs, IsSamePort);
+void VersionedExecutor::SwitchTo(const std::shared_ptr<ExecutorVersion>& version) {
+  const Graph& graph = version->program->graph();
+  Ports fresh = {{graph.inputs().begin(), graph.inputs().end()},
+                 {graph.outputs().begin(), graph.outputs().end()}};
+  std::vector<std::shared_ptr<ExecutorVersion>> old;  // Dropped after the mutex.
+  const std::lock_guard lock(mutex_);
+  auto known = std::ranges::find_if(ports_, [&](const Ports& ports) {
+    return std::ranges::equal(ports.inputs, fresh.inputs, IsSamePort) &&
+           std::ranges::equal(ports.outputs, fresh.outputs, IsSamePort);
   });
-  if (known != ports_.end()) {
-    ports_.splice(ports_.begin(), ports_, known);
-  } else {
-    ports_.splice(ports_.begin(), fresh);
-  }
-  current_.swap(version);
-}
-
-std::shared_ptr<ExecutorCore> ExecutorSlot::current() const {
-  std::lock_guard lock(mutex_);
-  return current_;
-}
-
-const ExecutorSlot::Ports& ExecutorSlot::ports() const {
-  std::lock_guard lock(mutex_);
-  return ports_.front();
+  if (known == ports_.end()) known = ports_.insert(known, std::move(fresh));
+  old = current_.Exchange(version);
+  current_ports_.store(&*known);
 }
 
 }  // namespace troupe

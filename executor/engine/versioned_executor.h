@@ -1,26 +1,31 @@
 #ifndef TROUPE_EXECUTOR_ENGINE_VERSIONED_EXECUTOR_H_
 #define TROUPE_EXECUTOR_ENGINE_VERSIONED_EXECUTOR_H_
 
+#include <atomic>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <vector>
 
-#include "actor/base/spin.h"
+#include "actor/base/sharded_ptr.h"
 #include "executor/engine/executor_version.h"
 
 namespace troupe {
 
 // What an Executor's copies share: its current version. Any thread may use it.
-class ExecutorSlot {
+class VersionedExecutor {
  public:
-  ExecutorSlot(std::shared_ptr<EngineCore> engine, PrepareOptions options);
+  VersionedExecutor(std::shared_ptr<EngineCore> engine, PrepareOptions options);
 
   // Prepares the first version, or the next.
   absl::Status Install(Graph graph);
 
-  std::shared_ptr<ExecutorCore> current() const;
-  absl::Span<const Port> inputs() const { return ports().inputs; }
-  absl::Span<const Port> outputs() const { return ports().outputs; }
+  // Null in a child of fork.
+  std::shared_ptr<ExecutorVersion> current() const {
+    return identity_->engine->is_inherited() ? nullptr : current_.Load();
+  }
+  absl::Span<const Port> inputs() const { return current_ports_.load()->inputs; }
+  absl::Span<const Port> outputs() const { return current_ports_.load()->outputs; }
 
  private:
   struct Ports {
@@ -28,16 +33,15 @@ class ExecutorSlot {
     std::vector<Port> outputs;
   };
 
-  const Ports& ports() const;
-  void SwitchTo(std::shared_ptr<ExecutorCore> version);
+  void SwitchTo(const std::shared_ptr<ExecutorVersion>& version);
 
-  const std::shared_ptr<EngineCore> engine_;
   const PrepareOptions options_;
-  const std::shared_ptr<AdmissionControl::Account> account_;
+  const std::shared_ptr<ExecutorIdentity> identity_;
+  actor::ShardedPtr<ExecutorVersion> current_;
+  std::atomic<const Ports*> current_ports_ = nullptr;
 
-  mutable actor::BriefMutex mutex_;
-  std::shared_ptr<ExecutorCore> current_;
-  // Each different set there has been, since callers may still look at it. The first is current.
+  std::mutex mutex_;  // Lets one switch happen at a time.
+  // Each different set that there has been, since callers may still look at it.
   std::list<Ports> ports_;
 };
 

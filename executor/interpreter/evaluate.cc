@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "actor/worker.h"
 #include "executor/interpreter/late_node.h"
 #include "executor/io/port_checks.h"
 #include "executor/io/stage_results.h"
@@ -13,6 +14,7 @@
 #include "graph/base/tensor_access.h"
 #include "graph/ir/user_code.h"
 #include "kernels/common/kernel.h"
+#include "kernels/common/string_allowance.h"
 #include "kernels/selection.h"
 
 namespace troupe {
@@ -77,7 +79,9 @@ absl::Status EvaluateOp(const LateNode& late, const Kernel* fast, absl::Span<OpD
                           fast != nullptr ? BindKernel(*fast, node) : BindReferenceKernel(node));
   std::vector<CacheLine> scratch = MakeScratch(kernel->scratch_bytes);
   SerialContext context(node.node(), inputs, outputs, scratch[0].bytes, limits, seed);
-  return kernel->Run(context);
+  const StringAllowance strings(limits);
+  TROUPE_RETURN_IF_ERROR(kernel->Run(context));
+  return strings.status();
 }
 
 }  // namespace
@@ -140,7 +144,9 @@ std::shared_ptr<internal::Suspension> SerialContext::Suspend() {
 }
 
 absl::Status SerialContext::AwaitResults() {
-  return awaited_ ? awaited_->Await(outputs_) : absl::OkStatus();
+  if (!awaited_) return absl::OkStatus();
+  const actor::BlockingScope blocking;  // The interpreter may be running within a stage.
+  return awaited_->Await(outputs_);
 }
 
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,

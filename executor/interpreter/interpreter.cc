@@ -107,15 +107,19 @@ class Environment {
 
   absl::Status RunMap(const Node& node, absl::Span<OpData* const> inputs,
                       absl::Span<OpData> outputs) {
-    Mapping mapping(node, limits_);
-    TROUPE_RETURN_IF_ERROR(mapping.Begin(inputs));
+    const auto allocate = std::bind_front(ZerosWithin, limits_);
+    MapItems items(node, limits_);
+    TROUPE_RETURN_IF_ERROR(items.Begin(inputs));
     std::vector<OpData> arguments;
-    for (size_t item = 0; item < mapping.size(); ++item) {
-      mapping.TakeArguments(item, arguments);
-      TROUPE_RETURN_IF_ERROR(
-          RunSubgraph(node, attr::kBody, absl::MakeSpan(arguments), mapping.results(item)));
+    for (size_t item = 0; item < items.size(); ++item) {
+      items.TakeArguments(item, arguments);
+      std::vector<OpData> results(outputs.size());
+      const absl::Status status =
+          RunSubgraph(node, attr::kBody, absl::MakeSpan(arguments), absl::MakeSpan(results));
+      if (!status.ok()) return Annotate(status, Cat("item ", item));
+      TROUPE_RETURN_IF_ERROR(items.Accept(item, absl::MakeSpan(results), allocate));
     }
-    return mapping.End(outputs, std::bind_front(ZerosWithin, limits_));
+    return items.End(outputs, allocate);
   }
 
   absl::Status RunAlone(const Node& batch, absl::Span<OpData* const> inputs,
@@ -150,7 +154,7 @@ class Environment {
 absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect) const {
   return Guarded([&]() -> absl::StatusOr<Outputs> {
     TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> arranged,
-                            IoAccess::Arrange(graph_.inputs(), std::move(inputs)));
+                            IoAccess::Arrange(PortNames(graph_.inputs()), std::move(inputs)));
     TROUPE_RETURN_IF_ERROR(CheckInputs(graph_.inputs(), arranged));
     TROUPE_ASSIGN_OR_RETURN(const Graph resident, WithResidentConstants(graph_));
     const GraphIr& ir = GraphAccess::Ir(resident);
@@ -163,9 +167,7 @@ absl::StatusOr<Outputs> Interpreter::Run(Inputs inputs, const Inspector& inspect
         TROUPE_ASSIGN_OR_RETURN(output, tensor->Clone());
       }
     }
-    const absl::Span<const Port> ports = graph_.outputs();
-    return IoAccess::MakeOutputs(std::make_shared<std::vector<Port>>(ports.begin(), ports.end()),
-                                 std::move(outputs));
+    return IoAccess::MakeOutputs(std::make_shared<PortNames>(graph_.outputs()), std::move(outputs));
   });
 }
 

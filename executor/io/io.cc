@@ -8,9 +8,9 @@
 namespace troupe {
 namespace {
 
-std::string NamesOf(absl::Span<const Port> ports) {
+std::string ListOf(const PortNames& ports) {
   std::string names;
-  for (const Port& port : ports) names += Cat(names.empty() ? "'" : ", '", port.name, "'");
+  for (size_t i = 0; i < ports.size(); ++i) names += Cat(i == 0 ? "'" : ", '", ports[i], "'");
   return names.empty() ? "none" : names;
 }
 
@@ -23,21 +23,17 @@ Inputs::Inputs(std::initializer_list<Item> items) {
 
 Inputs::Inputs(absl::Span<const Tensor> tensors) : items_(tensors.begin(), tensors.end()) {}
 
-absl::StatusOr<std::vector<OpData>> IoAccess::Arrange(absl::Span<const Port> ports,
-                                                      Inputs&& inputs) {
+absl::StatusOr<std::vector<OpData>> IoAccess::Arrange(const PortNames& ports, Inputs&& inputs) {
   std::vector<OpData> arranged(ports.size());
   size_t next_position = 0;
   for (const Inputs::Item& item : inputs.items_) {
-    const size_t position = item.name_
-                                ? std::ranges::find(ports, *item.name_, &Port::name) - ports.begin()
-                                : next_position++;
+    const size_t position = item.name_ ? ports.PositionOf(*item.name_) : next_position++;
     if (position >= ports.size()) {
       return Invalid(item.name_ ? Cat("there is no input '", *item.name_, "'")
                                 : Cat("too many inputs: got ", inputs.items_.size()),
-                     "; the graph takes ", NamesOf(ports));
+                     "; the graph takes ", ListOf(ports));
     }
-    if (!arranged[position].empty())
-      return Invalid("input '", ports[position].name, "' is given twice");
+    if (!arranged[position].empty()) return Invalid("input '", ports[position], "' is given twice");
     arranged[position] = std::move(item.data_);
   }
   return arranged;
@@ -49,7 +45,7 @@ Tensor Outputs::operator[](size_t position) const {
 }
 
 size_t Outputs::PositionOf(std::string_view name) const {
-  return ports_ ? std::ranges::find(*ports_, name, &Port::name) - ports_->begin() : size();
+  return ports_ ? ports_->PositionOf(name) : size();
 }
 
 }  // namespace troupe

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "executor/io/port_names.h"
 #include "troupe/io.h"
 
 namespace troupe {
@@ -13,10 +14,9 @@ namespace troupe {
 // The library's side of Inputs and Outputs.
 struct IoAccess {
   // The inputs in the order of `ports`, with an empty OpData for each that was left out.
-  static absl::StatusOr<std::vector<OpData>> Arrange(absl::Span<const Port> ports, Inputs&& inputs);
+  static absl::StatusOr<std::vector<OpData>> Arrange(const PortNames& ports, Inputs&& inputs);
 
-  static Outputs MakeOutputs(std::shared_ptr<const std::vector<Port>> ports,
-                             std::vector<OpData> values) {
+  static Outputs MakeOutputs(std::shared_ptr<const PortNames> ports, std::vector<OpData> values) {
     return {std::move(ports), std::move(values)};
   }
 };

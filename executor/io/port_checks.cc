@@ -30,7 +30,12 @@ absl::Status DimSizes::Admit(const Tensor& tensor, const TensorType& type, std::
     const std::string& name = (*type.dims)[axis].name();
     if (name.empty()) continue;
     if (const Size* known = Find(name); known == nullptr) {
-      sizes_.push_back({name, tensor.dim(axis), owner});
+      const Size size = {name, tensor.dim(axis), owner};
+      if (first_sizes_.size() < kFew) {
+        first_sizes_.push_back(size);
+      } else {
+        other_sizes_.emplace(name, size);
+      }
     } else if (known->size != tensor.dim(axis)) {
       return Invalid("the dimension '", name, "' is ", tensor.dim(axis), " here but ", known->size,
                      " in '", known->owner, "'");
@@ -48,8 +53,11 @@ TensorType DimSizes::Resolve(TensorType type) const {
 }
 
 const DimSizes::Size* DimSizes::Find(std::string_view name) const {
-  const auto* found = std::ranges::find(sizes_, name, &Size::name);
-  return found != sizes_.end() ? found : nullptr;
+  const auto* found = std::ranges::find(first_sizes_, name, &Size::name);
+  if (found != first_sizes_.end()) return found;
+  if (other_sizes_.empty()) return nullptr;
+  const auto other = other_sizes_.find(name);
+  return other != other_sizes_.end() ? &other->second : nullptr;
 }
 
 absl::Status CheckInput(const Port& port, const std::type_info& type, const Tensor* tensor,

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "graph/ir/ir.h"
@@ -32,7 +33,10 @@ class DimSizes {
 
   const Size* Find(std::string_view name) const;
 
-  absl::InlinedVector<Size, 8> sizes_;
+  // Most graphs have a few names, and checking their inputs must not allocate.
+  static constexpr size_t kFew = 8;
+  absl::InlinedVector<Size, kFew> first_sizes_;
+  absl::flat_hash_map<std::string_view, Size> other_sizes_;
 };
 
 // Checks one input. `tensor` is null unless `type` is that of a Tensor; typeid(void) is left out.

@@ -2,6 +2,8 @@
 #define TROUPE_EXECUTOR_IO_RUN_IO_H_
 
 #include <cstddef>
+#include <string>
+#include <typeinfo>
 
 #include "absl/types/span.h"
 #include "troupe/op_data.h"
@@ -41,11 +43,19 @@ class RunIo {
   // Every actor of the run has fired or been skipped, and its context is back in the pool.
   virtual void OnRunEnd(actor::Worker& worker) = 0;
 
-  // One of these two. The run moves the first out, and copies the second.
+  // For errors: `place`, which is in this run, as it is seen from the request. The run of a Map's
+  // item puts the Map and the item's number before it.
+  virtual std::string Locate(std::string place) const { return place; }
+
+  // The seed of this run, within a request that has one.
+  virtual uint64_t Seed(uint64_t of_request) const { return of_request; }
+
+  // The inputs are in one of these two. The run moves from the first, and copies the second.
   absl::Span<OpData> inputs;
   absl::Span<const Tensor> lent_inputs;
 
-  // Each may be empty. An output goes to its buffer, if it has one, and to the last two.
+  // Each of these may be empty. An output is written to its buffer, if it has one. Its shape and
+  // the output itself are stored in the last two.
   absl::Span<const char> unwanted;
   absl::Span<const Tensor> buffers;
   absl::Span<Shape> shapes;

@@ -51,14 +51,6 @@ void ToSystem(void* block, size_t bytes) {
   }
 }
 
-// `buffer` with empty strings in it, which are destroyed before it is given back.
-Allocator::Buffer WithStrings(Allocator::Buffer buffer, int64_t count) {
-  std::byte* const bytes = buffer.get();
-  auto* const strings = reinterpret_cast<std::string*>(bytes);
-  std::uninitialized_default_construct_n(strings, count);
-  return {bytes, [=, kept = std::move(buffer)](std::byte*) { std::destroy_n(strings, count); }};
-}
-
 absl::Status OutOfMemory(size_t bytes) {
   return absl::ResourceExhaustedError(Cat("out of memory for ", bytes, " bytes"));
 }
@@ -72,17 +64,17 @@ class Allocator::InHeader {
  public:
   using value_type = T;
 
-  InHeader(Allocator* owner, size_t block_bytes, bool pooled, void* block)
-      : owner_(owner), block_(block), block_bytes_(block_bytes), pooled_(pooled) {}
+  InHeader(Allocator* owner, void* block, size_t block_bytes, int shard)
+      : owner_(owner), block_(block), block_bytes_(block_bytes), shard_(shard) {}
   template <class U>
   InHeader(const InHeader<U>& other)
-      : InHeader(other.owner_, other.block_bytes_, other.pooled_, other.block_) {}
+      : InHeader(other.owner_, other.block_, other.block_bytes_, other.shard_) {}
 
   T* allocate(size_t) {
     static_assert(sizeof(T) <= kHeaderBytes);
     return static_cast<T*>(block_);
   }
-  void deallocate(T*, size_t) { owner_->Recycle(block_, block_bytes_, pooled_); }
+  void deallocate(T*, size_t) { owner_->Recycle(block_, block_bytes_, shard_); }
 
  private:
   template <class>
@@ -90,18 +82,39 @@ class Allocator::InHeader {
 
   Allocator* owner_;
   void* block_;
-  size_t block_bytes_ : 63;
-  bool pooled_ : 1;
+  size_t block_bytes_ : 48;
+  int shard_ : 16;
 };
 
+// Destroys a tensor's strings before their buffer is given back.
+struct Allocator::StringsDeleter {
+  void operator()(std::byte* bytes) {
+    std::destroy_n(reinterpret_cast<std::string*>(bytes), count);
+    owner->Refund(charged_bytes);
+    buffer.reset();
+  }
+
+  Allocator* owner;
+  Buffer buffer;
+  int64_t count;
+  bool is_claimed = false;
+  int64_t charged_bytes = 0;
+};
+
+Allocator::Allocator(int permits, Bounds bounds)
+    : max_request_bytes_(bounds.max_request_bytes),
+      shards_(permits),
+      max_pooled_bytes_(bounds.max_pooled_bytes),
+      unclaimed_allowance_(bounds.max_pooled_bytes) {}
+
 absl::StatusOr<Allocator::Buffer> Allocator::Allocate(size_t bytes) {
-  return bytes > kMaxBlockBytes ? OutOfMemory(bytes)
-                                : Obtain(PooledSize(kHeaderBytes + bytes), true);
+  if (bytes > kMaxBlockBytes) return OutOfMemory(bytes);
+  return Obtain(PooledSize(kHeaderBytes + bytes), static_cast<int>(shards_.home()));
 }
 
 absl::StatusOr<Allocator::Buffer> Allocator::AllocateLasting(size_t bytes) {
-  return bytes > kMaxBlockBytes ? OutOfMemory(bytes)
-                                : Obtain(RoundUpTo(kHeaderBytes + bytes, 64), false);
+  if (bytes > kMaxBlockBytes) return OutOfMemory(bytes);
+  return Obtain(RoundUpTo(kHeaderBytes + bytes, 64), kLasting);
 }
 
 absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape) {
@@ -114,7 +127,11 @@ absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape) {
 
 absl::Status Allocator::Fill(Tensor& blank) {
   TROUPE_ASSIGN_OR_RETURN(Buffer buffer, Allocate(blank.size_bytes()));
-  if (blank.dtype() == DType::kString) buffer = WithStrings(std::move(buffer), blank.size());
+  if (blank.dtype() == DType::kString) {
+    std::byte* const bytes = buffer.get();
+    std::uninitialized_default_construct_n(reinterpret_cast<std::string*>(bytes), blank.size());
+    buffer = Buffer(bytes, StringsDeleter{this, std::move(buffer), blank.size()});
+  }
   TensorAccess::Own(blank, std::move(buffer));
   return absl::OkStatus();
 }
@@ -122,83 +139,171 @@ absl::Status Allocator::Fill(Tensor& blank) {
 absl::StatusOr<Tensor> Allocator::Copy(const Tensor& tensor) {
   TROUPE_ASSIGN_OR_RETURN(Tensor copy, AllocateTensor(tensor.dtype(), tensor.shape()));
   CopyElements(tensor, copy);
+  TROUPE_RETURN_IF_ERROR(ChargeForStrings(copy));
   return copy;
 }
 
+absl::Status Allocator::ChargeForStrings(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kString) return absl::OkStatus();
+  auto* const deleter = std::get_deleter<StringsDeleter>(TensorAccess::Owner(tensor));
+  // A tensor that a subgraph passes on may have been charged for, or be charged for by another.
+  if (deleter == nullptr || std::atomic_ref(deleter->is_claimed).exchange(true))
+    return absl::OkStatus();
+  const int64_t bytes = CharactersIn(tensor);
+  TROUPE_RETURN_IF_ERROR(Charge(bytes));
+  deleter->charged_bytes = bytes;
+  return absl::OkStatus();
+}
+
 void Allocator::Trim() {
-  Lock lock(mutex_);
-  ShrinkPool(0, lock);
+  for (Shard& shard : shards_) {
+    std::unique_lock lock(shard.mutex);
+    const auto blocks = std::exchange(shard.by_age, {});
+    shard.by_size = {};
+    shard.pooled_bytes = 0;
+    unclaimed_allowance_ += shard.allowance.exchange(0);
+    lock.unlock();
+    blocks.ForEach([&](Pooled& block) { Free(&block, block.bytes, /*is_lasting=*/false); });
+  }
 }
 
+// A block that is being pooled either sees the new bound, or is there when Trim takes the lock.
 void Allocator::Close() {
-  Lock lock(mutex_);
-  max_pooled_bytes_ = 0;
-  ShrinkPool(0, lock);
+  max_pooled_bytes_.store(0);
+  Trim();
 }
 
-absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, bool pooled) {
+bool Allocator::IsUnderPressure() {
+  int64_t bytes = request_bytes_.load(std::memory_order_relaxed);
+  for (size_t index = 0; index < shards_.size() && bytes > max_request_bytes_ / 2; ++index) {
+    const std::lock_guard lock(shards_[index].mutex);
+    bytes -= shards_[index].pooled_bytes;
+  }
+  return bytes > max_request_bytes_ / 2;
+}
+
+absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, int shard) {
   if (failure_is_pending() && failure_countdown_.fetch_sub(1) == 0) return OutOfMemory(block_bytes);
-  void* block = pooled ? TakeFromPool(block_bytes) : nullptr;
+  void* block = shard != kLasting ? TakeFromPool(block_bytes, shard) : nullptr;
   if (block == nullptr) {
-    if ((block = FromSystem(block_bytes)) == nullptr) return OutOfMemory(block_bytes);
-    bytes_held_.fetch_add(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
-    const Lock lock(mutex_);
-    CountBuffer();
+    TROUPE_ASSIGN_OR_RETURN(block, TakeFromSystem(block_bytes, shard == kLasting));
   }
   return Buffer(
       static_cast<std::byte*>(block) + kHeaderBytes, [](std::byte*) {},
-      InHeader<std::byte>(this, block_bytes, pooled, block));
+      InHeader<std::byte>(this, block, block_bytes, shard));
 }
 
-// The block that came back last is the likeliest to be in cache.
-void* Allocator::TakeFromPool(size_t block_bytes) {
-  const Lock lock(mutex_);
-  Pooled* const block = by_size_[SizeClass(block_bytes)].back();
-  if (block == nullptr) return nullptr;
-  Unlink(*block);
-  CountBuffer();
+// A large block is worth fetching from another shard: a new one would cost a fault for each page.
+void* Allocator::TakeFromPool(size_t block_bytes, int shard) {
+  const size_t shards = block_bytes < kMappedBytes ? 1 : shards_.size();
+  for (size_t step = 0; step < shards; ++step) {
+    Shard& source = shards_[shard ^ step];
+    const std::lock_guard lock(source.mutex);
+    // The block that came back last is the likeliest to be in cache.
+    Pooled* const block = source.by_size[SizeClass(block_bytes)].back();
+    if (block == nullptr) continue;
+    source.Unlink(*block);
+    if (step > 0) {  // It will come back to another shard.
+      source.allowance -= static_cast<int64_t>(block_bytes);
+      unclaimed_allowance_ += static_cast<int64_t>(block_bytes);
+    }
+    return block;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<void*> Allocator::TakeFromSystem(size_t block_bytes, bool is_lasting) {
+  const auto bytes = static_cast<int64_t>(block_bytes);
+  if (!is_lasting) TROUPE_RETURN_IF_ERROR(Charge(bytes));
+  void* const block = FromSystem(block_bytes);
+  if (block == nullptr) {
+    if (!is_lasting) Refund(bytes);
+    return OutOfMemory(block_bytes);
+  }
+  if (is_lasting) bytes_held_.fetch_add(bytes, std::memory_order_relaxed);
+  const std::lock_guard lock(mutex_);
+  if (blocks_++ == 0) self_ = shared_from_this();
   return block;
 }
 
-void Allocator::Recycle(void* block, size_t block_bytes, bool pooled) {
+// In a child of fork the locks may never come free, so the block is left where it is.
+void Allocator::Recycle(void* block, size_t block_bytes, int shard) {
+  if (fork_marker_.is_inherited()) return;
+  while (shard != kLasting && std::cmp_less_equal(block_bytes, max_pooled_bytes_.load())) {
+    if (TryToPool(block, block_bytes, shards_[shard])) return;
+    if (!ShrinkPool()) break;
+  }
+  Free(block, block_bytes, shard == kLasting);
+}
+
+bool Allocator::TryToPool(void* block, size_t block_bytes, Shard& shard) {
   const auto bytes = static_cast<int64_t>(block_bytes);
-  std::shared_ptr<Allocator> last_reference;  // Dropped after the mutex.
-  Lock lock(mutex_);
-  if (pooled && bytes <= max_pooled_bytes_) {
-    Pooled& entry = *new (block) Pooled{block_bytes};
-    by_size_[SizeClass(block_bytes)].PushBack(entry);
-    by_age_.PushBack(entry);
-    pooled_bytes_ += bytes;
-    ShrinkPool(max_pooled_bytes_, lock);
-  } else {
-    Free(block, block_bytes, lock);
+  const std::lock_guard lock(shard.mutex);
+  if (bytes > max_pooled_bytes_.load(std::memory_order_relaxed)) return false;
+  if (const int64_t lacking = shard.pooled_bytes + bytes - shard.allowance.load(); lacking > 0) {
+    int64_t unclaimed = unclaimed_allowance_.load();
+    do {
+      if (unclaimed < lacking) return false;
+    } while (!unclaimed_allowance_.compare_exchange_weak(unclaimed, unclaimed - lacking));
+    shard.allowance += lacking;
   }
-  if (--buffers_ == 0) last_reference = std::move(self_);
+  Pooled& entry = *new (block) Pooled{block_bytes};
+  shard.by_size[SizeClass(block_bytes)].PushBack(entry);
+  shard.by_age.PushBack(entry);
+  shard.pooled_bytes += bytes;
+  return true;
 }
 
-void Allocator::ShrinkPool(int64_t limit, Lock& lock) {
-  while (pooled_bytes_ > limit) {
-    Pooled& oldest = *by_age_.front();
-    Unlink(oldest);
-    Free(&oldest, oldest.bytes, lock);
-  }
-}
-
-void Allocator::Free(void* block, size_t block_bytes, Lock& lock) {
+// First what the shard is not using, and then its oldest block.
+bool Allocator::ShrinkPool() {
+  Shard& shard = *std::ranges::max_element(shards_, {},
+                                           [](const Shard& each) { return each.allowance.load(); });
+  if (shard.allowance == 0) return false;
+  std::unique_lock lock(shard.mutex);
+  Pooled* const oldest = shard.allowance == shard.pooled_bytes ? shard.by_age.front() : nullptr;
+  if (oldest != nullptr) shard.Unlink(*oldest);
+  unclaimed_allowance_ += shard.allowance.exchange(shard.pooled_bytes) - shard.pooled_bytes;
   lock.unlock();
+  if (oldest != nullptr) Free(oldest, oldest->bytes, /*is_lasting=*/false);
+  return true;
+}
+
+void Allocator::Free(void* block, size_t block_bytes, bool is_lasting) {
   ToSystem(block, block_bytes);
-  bytes_held_.fetch_sub(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
-  lock.lock();
+  if (is_lasting) {
+    bytes_held_.fetch_sub(static_cast<int64_t>(block_bytes), std::memory_order_relaxed);
+  } else {
+    Refund(static_cast<int64_t>(block_bytes));
+  }
+  std::shared_ptr<Allocator> last_reference;  // Dropped after the mutex.
+  const std::lock_guard lock(mutex_);
+  if (--blocks_ == 0) last_reference = std::move(self_);
 }
 
-void Allocator::CountBuffer() {
-  if (buffers_++ == 0) self_ = shared_from_this();
+// Pooled blocks count too, and are given up first.
+absl::Status Allocator::Charge(int64_t bytes) {
+  for (int64_t held = request_bytes_.load(); true; held = request_bytes_.load()) {
+    if (bytes <= max_request_bytes_ - held) {
+      if (request_bytes_.compare_exchange_weak(held, held + bytes)) break;
+    } else if (bytes > max_request_bytes_ || !ShrinkPool()) {
+      return absl::ResourceExhaustedError(
+          Cat("out of memory for ", bytes, " bytes: requests and their outputs hold ", held,
+              " of the engine's ", max_request_bytes_, " (max_request_bytes)"));
+    }
+  }
+  bytes_held_.fetch_add(bytes, std::memory_order_relaxed);
+  return absl::OkStatus();
 }
 
-void Allocator::Unlink(Pooled& block) {
-  by_size_[SizeClass(block.bytes)].Remove(block);
-  by_age_.Remove(block);
-  pooled_bytes_ -= static_cast<int64_t>(block.bytes);
+void Allocator::Refund(int64_t bytes) {
+  request_bytes_.fetch_sub(bytes);
+  bytes_held_.fetch_sub(bytes, std::memory_order_relaxed);
+}
+
+void Allocator::Shard::Unlink(Pooled& block) {
+  by_size[SizeClass(block.bytes)].Remove(block);
+  by_age.Remove(block);
+  pooled_bytes -= static_cast<int64_t>(block.bytes);
 }
 
 }  // namespace troupe

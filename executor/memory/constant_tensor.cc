@@ -8,7 +8,7 @@ namespace troupe {
 namespace {
 
 // The mark is the type of the owner's deleter.
-struct KeepLasting {
+struct KeepConstant {
   void operator()(const void*) { owner.reset(); }
 
   std::shared_ptr<const void> owner;
@@ -16,14 +16,14 @@ struct KeepLasting {
 
 }  // namespace
 
-Tensor MarkLasting(const Tensor& owned) {
+Tensor MarkConstant(const Tensor& owned) {
   return Tensor::Wrap(
       owned.dtype(), owned.shape(), owned.data(),
-      std::shared_ptr<const void>(owned.data(), KeepLasting{TensorAccess::Owner(owned)}));
+      std::shared_ptr<const void>(owned.data(), KeepConstant{TensorAccess::Owner(owned)}));
 }
 
-bool IsLasting(const Tensor& tensor) {
-  return std::get_deleter<KeepLasting>(TensorAccess::Owner(tensor)) != nullptr;
+bool IsConstant(const Tensor& tensor) {
+  return std::get_deleter<KeepConstant>(TensorAccess::Owner(tensor)) != nullptr;
 }
 
 }  // namespace troupe

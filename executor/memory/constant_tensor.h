@@ -7,10 +7,10 @@
 
 namespace troupe {
 
-Tensor MarkLasting(const Tensor& owned);
+Tensor MarkConstant(const Tensor& owned);
 
 // If so, a caller must get a copy.
-bool IsLasting(const Tensor& tensor);
+bool IsConstant(const Tensor& tensor);
 
 }  // namespace troupe
 

@@ -7,7 +7,7 @@
 
 namespace troupe {
 
-absl::Status PermitScratch::With(int permit, size_t bytes,
+absl::Status ThreadScratch::With(int permit, size_t bytes,
                                  absl::FunctionRef<void(std::byte*)> use) {
   // Pages that are never touched cost nothing, so start large enough to seldom grow.
   constexpr size_t kLeastBytes = size_t{512} << 10;
@@ -18,24 +18,25 @@ absl::Status PermitScratch::With(int permit, size_t bytes,
     use(pooled.get());
     return absl::OkStatus();
   }
-  Slot temporary;
-  // The permit's own is in use by a trim, or by a loop around this one.
-  Slot& slot =
-      slots_[permit].in_use.exchange(true, std::memory_order_acquire) ? temporary : slots_[permit];
-  const absl::Cleanup release = [&] { slot.in_use.store(false, std::memory_order_release); };
-  if (!slot.buffer || slot.bytes < bytes) {
-    TROUPE_ASSIGN_OR_RETURN(slot.buffer, allocator_.AllocateLasting(std::max(bytes, kLeastBytes)));
-    slot.bytes = std::max(bytes, kLeastBytes);
+  Share temporary;
+  // The permit's own memory may be in use by Trim, by a loop around this one, or by a thread that
+  // has blocked and given the permit up.
+  Share& share = shares_[permit].in_use.exchange(true, std::memory_order_acquire) ? temporary
+                                                                                  : shares_[permit];
+  const absl::Cleanup release = [&] { share.in_use.store(false, std::memory_order_release); };
+  if (!share.buffer || share.bytes < bytes) {
+    TROUPE_ASSIGN_OR_RETURN(share.buffer, allocator_.AllocateLasting(std::max(bytes, kLeastBytes)));
+    share.bytes = std::max(bytes, kLeastBytes);
   }
-  use(slot.buffer.get());
+  use(share.buffer.get());
   return absl::OkStatus();
 }
 
-void PermitScratch::Trim() {
-  for (Slot& slot : slots_) {
-    if (slot.in_use.exchange(true, std::memory_order_acquire)) continue;
-    slot.buffer.reset();
-    slot.in_use.store(false, std::memory_order_release);
+void ThreadScratch::Trim() {
+  for (Share& share : shares_) {
+    if (share.in_use.exchange(true, std::memory_order_acquire)) continue;
+    share.buffer.reset();
+    share.in_use.store(false, std::memory_order_release);
   }
 }
 

@@ -13,22 +13,22 @@ namespace troupe {
 
 // Working memory for the chunks of kernels' loops. Each permit keeps its own, so that it stays in
 // one core's cache from kernel to kernel.
-class PermitScratch {
+class ThreadScratch {
  public:
-  PermitScratch(Allocator& allocator, int permits) : allocator_(allocator), slots_(permits) {}
+  ThreadScratch(Allocator& allocator, int permits) : allocator_(allocator), shares_(permits) {}
 
   absl::Status With(int permit, size_t bytes, absl::FunctionRef<void(std::byte*)> use);
   void Trim();
 
  private:
-  struct alignas(actor::kCacheLine) Slot {
+  struct alignas(actor::kCacheLine) Share {
     std::atomic<bool> in_use = false;
     size_t bytes = 0;
     Allocator::Buffer buffer;
   };
 
   Allocator& allocator_;
-  std::vector<Slot> slots_;
+  std::vector<Share> shares_;
 };
 
 }  // namespace troupe

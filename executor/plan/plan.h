@@ -12,12 +12,10 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "executor/io/run_io.h"
+#include "executor/plan/actor_graph.h"
 #include "kernels/common/kernel.h"
 
 namespace troupe {
-
-class OpActor;
-class Program;
 
 // Carries the OpData in `cell` to `slot` of step `to`. Slots past a step's inputs only order.
 struct DataArrow {
@@ -38,8 +36,8 @@ struct Cell {
   uint32_t readers = 0;
   size_t offset = 0;
   int32_t output = -1;  // The graph's output whose buffer it may use.
-  Tensor blank;         // Its dtype and shape, if they are known.
-  TensorType type;      // Unless they are, or if it is given: what is known, to check it against.
+  Tensor blank;         // Its dtype and shape, if they are known and it is not given.
+  TensorType type;      // Otherwise what is known of it, to check the value against.
 };
 
 // An actor's part in a plan.
@@ -48,16 +46,19 @@ struct Step {
   // Null if there is nothing to compute, or if the step is late.
   std::unique_ptr<const BoundKernel> kernel;
   absl::Span<const DataArrow> arrows;
-  absl::Span<const uint32_t>
-      releases;  // Cells outside the arena that it reads, or that nobody does.
+  // The cells outside the arena that it is done with when it ends: those that it reads, and its own
+  // outputs if nobody reads them.
+  absl::Span<const uint32_t> releases;
   uint32_t first_slot = 0;
   uint32_t num_inputs = 0;
   uint32_t first_cell = 0;
   uint32_t num_outputs = 0;
   size_t scratch_offset = 0;
-  bool late = false;       // Its shapes are known only when it fires.
-  bool allocates = false;  // It has counted outputs.
-  bool sampled = false;    // Its cost is measured, not estimated.
+  bool late = false;               // Its shapes are known only when it fires.
+  bool allocates = false;          // It has counted outputs.
+  bool sampled = false;            // Its cost is measured, not estimated.
+  bool allocates_scratch = false;  // Its kernel needs some, and the plan has no arena.
+  bool depends_on_state = false;
   uint32_t senders = 0;
   uint32_t cost_ns = 0;
   double operations = 0;
@@ -73,6 +74,7 @@ struct Plan {
   // Some step is not a kernel or a view, and so may resume on any thread.
   bool may_suspend = false;
   bool takes_objects = false;  // Some input is not a tensor.
+  bool reads_state = false;
   size_t arena_bytes = 0;
   Limits limits;
 
@@ -84,7 +86,7 @@ struct Plan {
 
 // Infers all that the shapes of the inputs in `io` decide, does shape arithmetic, drops the nodes
 // that are then not needed, binds kernels and plans memory.
-absl::StatusOr<std::unique_ptr<const Plan>> MakePlan(const Program& program, const RunIo& io);
+absl::StatusOr<std::unique_ptr<const Plan>> MakePlan(const ActorGraph& graph, const RunIo& io);
 
 }  // namespace troupe
 

@@ -4,54 +4,55 @@
 #include <climits>
 #include <thread>
 
-#include "executor/engine/engine_core.h"
-#include "executor/request/engine_job.h"
+#include "actor/base/clock.h"
+#include "executor/scope/request_scope.h"
 #include "graph/base/guarded.h"
-#include "graph/base/status.h"
 
 namespace troupe {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::milliseconds kTurnLength(2);
-// So a chore takes at most a fifth of one thread from requests that want it.
+constexpr int64_t kSliceLength = 2 * actor::kMillisecond;
+// So background work takes at most a fifth of one thread from requests that want it.
 constexpr int kRestPerWork = 4;
 
-class Turn final : public EngineJob, public actor::Activation, private actor::Actor {
+class Slice final : public RequestScope, public actor::Activation, private actor::Actor {
  public:
-  Turn(actor::Pool& pool, ChoreStep step)
-      : EngineJob(pool, /*priority=*/INT_MAX, /*age=*/0),
+  Slice(Resources& resources, const RunOptions& options, BackgroundWork::Step step)
+      : RequestScope(resources, options, {.priority = INT_MAX, .arrival_ns = actor::NowNs()}),
         Activation{.actor = this, .job = this},
         step_(step) {}
 
   absl::StatusOr<bool> more;
-  Clock::duration length{};
+  int64_t length_ns = 0;
 
  private:
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
-    auto& turn = static_cast<Turn&>(activation);
-    const Clock::time_point start = Clock::now();
+    auto& slice = static_cast<Slice&>(activation);
+    const int64_t start_ns = actor::NowNs();
     do {
-      turn.more = Guarded([&] { return step_(worker); });
-      turn.length = Clock::now() - start;
-    } while (turn.more.value_or(false) && turn.length < kTurnLength);
-    pool().Finish(turn);
+      slice.more = Guarded([&] { return step_(worker); });
+      slice.length_ns = actor::NowNs() - start_ns;
+    } while (slice.more.value_or(false) && slice.length_ns < kSliceLength);
+    actor::Pool::Finish(slice);
   }
 
-  const ChoreStep step_;
+  const BackgroundWork::Step step_;
 };
 
 }  // namespace
 
-absl::Status DoChore(EngineCore& engine, ChoreStep step) {
-  while (engine.admission.ExpectCallback()) {
-    Turn turn(engine.pool, step);
-    engine.pool.Run(turn);
-    const bool rests = engine.pool.has_queued_work() && !engine.IsCurrent();
-    engine.admission.CallbackReturned();
-    if (rests) std::this_thread::sleep_for(kRestPerWork * turn.length);
-    if (!turn.more.value_or(false)) return turn.more.status();
+absl::Status BackgroundWork::Do(Step step) const {
+  const RunOptions options;
+  while (AdmissionControl::Hold hold = admission_.TryHold()) {
+    Slice slice(resources_, options, step);
+    resources_.pool.Run(slice);
+    const bool rests = resources_.pool.has_waiting_work();
+    hold = {};
+    if (rests) {
+      const actor::BlockingScope blocking;
+      std::this_thread::sleep_for(std::chrono::nanoseconds(kRestPerWork * slice.length_ns));
+    }
+    if (!slice.more.value_or(false)) return slice.more.status();
   }
   return absl::UnavailableError("the engine has been destroyed");
 }

@@ -3,35 +3,35 @@
 
 #include <utility>
 
-#include "actor/pool.h"
-#include "executor/request/request.h"
+#include "executor/request/request_core.h"
 
 namespace troupe {
 
-// A request whose caller waits for it.
+// A request whose caller waits for it in Run.
 class AwaitedRequest final : public RequestCore {
  public:
-  AwaitedRequest(ExecutorCore& executor, const RunOptions& options)
-      : RequestCore(executor, options, Kind::kAwaited) {}
+  AwaitedRequest(ExecutorVersion& version, const RunOptions& options)
+      : RequestCore(version, options, Reply::kByReturning) {}
 
   using RequestCore::SetInputs;
-  using RequestCore::SetSequence;
+  using RequestCore::SetStream;
 
   // `so_far` is the outcome of setting it up.
   absl::Status Run(absl::Status so_far) {
-    TROUPE_RETURN_IF_ERROR(Open(std::move(so_far)));
+    Open(std::move(so_far));
     Await();
     return status();
   }
+
   absl::StatusOr<Outputs> RunForOutputs(absl::Status so_far) {
-    TROUPE_RETURN_IF_ERROR(Run(std::move(so_far)));
+    Run(std::move(so_far)).IgnoreError();
     return TakeOutputs();
   }
 
  private:
-  void OnEnd() override {
-    LeaveSequence();
-    pool().Finish(*this);
+  void OnEnd(actor::Worker*, AdmissionControl::Hold) override {
+    LeaveStream();
+    actor::Pool::Finish(*this);
   }
 };
 

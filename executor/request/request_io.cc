@@ -7,17 +7,11 @@
 #include "executor/io/io_access.h"
 #include "executor/io/port_checks.h"
 #include "graph/base/status.h"
+#include "graph/base/tensor_access.h"
 #include "graph/ir/infer.h"
 
 namespace troupe {
 namespace {
-
-int64_t BytesOf(const Tensor& tensor) {
-  auto bytes = static_cast<int64_t>(tensor.size_bytes());
-  if (tensor.dtype() != DType::kString) return bytes;
-  for (const std::string& text : tensor.values<std::string>()) bytes += std::ssize(text);
-  return bytes;
-}
 
 absl::Status CheckBuffer(const Port& port, const Tensor& buffer) {
   if (!port.is_tensor()) return Invalid("it is ", *port.cpp_type, ", which takes no buffer");
@@ -29,28 +23,26 @@ absl::Status CheckBuffer(const Port& port, const Tensor& buffer) {
 
 }  // namespace
 
-absl::Status RequestIo::Arrange(const Graph& graph, Inputs given,
-                                absl::Span<const WantedOutput> wanted) {
-  TROUPE_ASSIGN_OR_RETURN(input_data_, IoAccess::Arrange(graph.inputs(), std::move(given)));
+absl::Status RequestIo::ArrangeInputs(const PortNames& ports, Inputs given) {
+  TROUPE_ASSIGN_OR_RETURN(input_data_, IoAccess::Arrange(ports, std::move(given)));
   inputs = absl::MakeSpan(input_data_);
-  output_data_.resize(graph.outputs().size());
-  outputs = absl::MakeSpan(output_data_);
-  return wanted.empty() ? absl::OkStatus() : ArrangeWanted(graph.outputs(), wanted);
+  return absl::OkStatus();
 }
 
-absl::Status RequestIo::ArrangeWanted(absl::Span<const Port> ports,
-                                      absl::Span<const WantedOutput> wanted) {
+absl::Status RequestIo::ArrangeOutputs(const PortNames& ports,
+                                       absl::Span<const WantedOutput> wanted) {
+  output_data_.resize(ports.size());
+  outputs = absl::MakeSpan(output_data_);
+  if (wanted.empty()) return absl::OkStatus();
   unwanted_outputs_.assign(ports.size(), 1);
   output_buffers_.resize(ports.size());
   for (const auto& [output, buffer] : wanted) {
     const auto* name = std::get_if<std::string>(&output);
-    const size_t position = name != nullptr
-                                ? std::ranges::find(ports, *name, &Port::name) - ports.begin()
-                                : std::get<size_t>(output);
+    const size_t position = name != nullptr ? ports.PositionOf(*name) : std::get<size_t>(output);
     if (position >= ports.size())
       return Invalid("there is no output ", name != nullptr ? Cat("'", *name, "'") : Cat(position));
     if (std::exchange(unwanted_outputs_[position], 0) == 0)
-      return Invalid("output '", ports[position].name, "' is asked for twice");
+      return Invalid("output '", ports[position], "' is asked for twice");
     output_buffers_[position] = buffer;
   }
   if (wanted.size() < ports.size()) unwanted = unwanted_outputs_;
@@ -77,7 +69,8 @@ absl::Status RequestIo::CheckPorts(const Graph& graph) const {
 int64_t RequestIo::InputBytes() const {
   int64_t bytes = 0;
   for (size_t i = 0; i < std::max(inputs.size(), lent_inputs.size()); ++i) {
-    if (const Tensor* const input = tensor(i)) bytes += BytesOf(*input);
+    if (const Tensor* const input = tensor(i))
+      bytes += static_cast<int64_t>(input->size_bytes()) + CharactersIn(*input);
   }
   return bytes;
 }

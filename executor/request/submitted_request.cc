@@ -3,140 +3,132 @@
 #include <list>
 #include <utility>
 
-#include "executor/engine/executor_version.h"
+#include "actor/base/clock.h"
+#include "executor/scope/blocked_wait.h"
 #include "graph/base/guarded.h"
 
 namespace troupe {
 namespace {
 
-// Marks the thread while a request that was admitted calls back.
-class CallbackScope {
- public:
-  explicit CallbackScope(const EngineCore& engine) : engine_(engine) { innermost = this; }
-  ~CallbackScope() { innermost = outer_; }
+constexpr int64_t kDeadlockCheckPeriod = 50 * actor::kMillisecond;
 
-  // Null if there is none.
-  static const CallbackScope* Innermost(const EngineCore& engine) {
-    const CallbackScope* scope = innermost;
-    while (scope != nullptr && &scope->engine_ != &engine) scope = scope->outer_;
-    return scope;
-  }
-
-  // False within the firings of a Run that the callback makes.
-  bool is_running() const { return actor::Worker::Current(engine_.pool) == worker_; }
-
- private:
-  static inline thread_local const CallbackScope* innermost = nullptr;
-
-  const EngineCore& engine_;
-  const actor::Worker* const worker_ = actor::Worker::Current(engine_.pool);
-  const CallbackScope* const outer_ = innermost;
-};
-
-void CallBack(Executor::Callback callback, absl::StatusOr<Outputs> result) {
+void Invoke(Executor::Callback callback, absl::StatusOr<Outputs> result) {
   try {
     if (callback) std::exchange(callback, nullptr)(std::move(result));
   } catch (...) {  // There is nobody to tell.
   }
 }
 
-// Refusals that this thread has yet to report; null unless it is reporting one.
-using Refusals = std::list<std::pair<Executor::Callback, absl::Status>>;
-thread_local Refusals* later_refusals = nullptr;
-
-// One that a refusal's callback brings about waits for that to return, so that retries cannot
-// overflow the stack.
-void CallBackRefused(Executor::Callback callback, const absl::Status& status) {
-  if (later_refusals != nullptr) {
-    const auto defer = [&] {
-      later_refusals->emplace_back(nullptr, status).first = std::move(callback);
-    };
-    if (!Guarded(defer).ok()) CallBack(std::move(callback), status);
+// For when there is no engine to put a callback off with. One that submits again is answered once
+// it has returned, so that retries cannot overflow the stack.
+void InvokeWithoutEngine(Executor::Callback callback, const absl::Status& status) {
+  using Refusals = std::list<std::pair<Executor::Callback, absl::Status>>;
+  static thread_local Refusals* pending = nullptr;
+  if (pending != nullptr) {
+    const auto defer = [&] { pending->emplace_back(nullptr, status).first = std::move(callback); };
+    if (!Guarded(defer).ok()) Invoke(std::move(callback), status);
     return;
   }
   Refusals later;
-  later_refusals = &later;
-  CallBack(std::move(callback), status);
+  pending = &later;
+  Invoke(std::move(callback), status);
   for (; !later.empty(); later.pop_front())
-    CallBack(std::move(later.front().first), later.front().second);
-  later_refusals = nullptr;
+    Invoke(std::move(later.front().first), later.front().second);
+  pending = nullptr;
 }
 
 }  // namespace
 
-std::shared_ptr<SubmittedRequest> SubmittedRequest::Submit(
-    const std::shared_ptr<ExecutorCore>& executor, Inputs inputs, RunOptions options,
-    Executor::Callback done, absl::FunctionRef<std::shared_ptr<Sequence>()> find_sequence) {
+Request SubmittedRequest::Submit(std::shared_ptr<ExecutorVersion> version, Inputs inputs,
+                                 RunOptions options, Executor::Callback done,
+                                 absl::FunctionRef<std::shared_ptr<StreamOrder>()> find_stream) {
   std::shared_ptr<SubmittedRequest> request;
-  absl::Status status = Guarded([&] {
-    request = std::make_shared<SubmittedRequest>(executor, std::move(options));
-    request->SetSequence(find_sequence(), request);
+  const absl::Status status = Guarded([&] {
+    if (!version) return EngineCore::InheritedError();
+    request = std::make_shared<SubmittedRequest>(version, std::move(options),
+                                                 done ? Reply::kByCallback : Reply::kNever);
+    if (std::shared_ptr<StreamOrder> order = find_stream()) request->SetStream(std::move(order));
     return request->SetInputs(std::move(inputs));
   });
   if (!request) {
-    executor->engine->admission.CountUnadmitted(*executor->account, status);
-  } else {
-    status = request->Open(std::move(status));
-    request->callback_ = std::move(done);
-    request->self_ = request;
-    if (status.ok()) {
-      request->Publish();
-      return request;
-    }
-    // A callback that retries would otherwise recurse, and keep a thread from the requests that it
-    // waits for.
-    if (later_refusals != nullptr && request->RefuseLater(status)) return request;
-    done = std::move(request->callback_);
-    std::exchange(request, nullptr)->self_.reset();
+    if (version) version->engine.admission.Count(version->executor->account, Outcome::kFailed);
+    InvokeWithoutEngine(std::move(done), status);
+    return Request(status);
   }
-  CallBackRefused(std::move(done), status);
-  return nullptr;
+  request->callback_ = std::move(done);
+  request->self_ = request;
+  if (request->Open(status)) {
+    request->Publish();
+  } else {
+    request->EndEarly();
+  }
+  return Request(std::move(request));
 }
 
-SubmittedRequest::SubmittedRequest(std::shared_ptr<ExecutorCore> executor, RunOptions options)
+SubmittedRequest::SubmittedRequest(std::shared_ptr<ExecutorVersion> version, RunOptions options,
+                                   Reply reply)
     : OwnedOptions{std::move(options)},
-      RequestCore(*executor, owned_options, Kind::kSubmitted),
-      executor_(std::move(executor)) {}
+      RequestCore(*version, owned_options, reply),
+      owned_version_(std::move(version)) {}
+
+void SubmittedRequest::Cancel() {
+  if (done()) return;
+  RequestCore::Cancel(Guarded([] { return absl::CancelledError("the request was cancelled"); }));
+}
 
 void SubmittedRequest::Wait() {
-  std::unique_lock lock(done_mutex_);
-  became_done_.wait(lock, [&] { return done_; });
+  if (done() ||
+      UserCodeFrame::Any([&](const UserCodeFrame& frame) { return &frame.request == this; }))
+    return;
+  Sleeper sleeper;
+  std::unique_lock lock(waiting_mutex_);
+  if (done()) return;
+  // Until the request is done, its hold keeps the engine alive.
+  const std::shared_ptr<EngineCore> kept = engine().shared_from_this();
+  sleepers_.PushBack(sleeper);
+  lock.unlock();
+
+  if (stream() != nullptr) BlockedWait::LetStreamGoOn(stream()->order());
+  BlockedWait wait(*this);
+  const actor::BlockingScope blocking;
+  while (!kept->pool().Sleep(sleeper.event, actor::NowNs() + kDeadlockCheckPeriod)) {
+    if (wait.Check()) continue;
+    const std::lock_guard again(waiting_mutex_);
+    if (!done()) sleepers_.Remove(sleeper);
+    return;
+  }
 }
 
-bool SubmittedRequest::done() {
-  std::lock_guard lock(done_mutex_);
-  return done_;
+absl::Status SubmittedRequest::outcome() const {
+  if (done_.load(std::memory_order_acquire)) return status();
+  return fork_marker_.is_inherited() ? EngineCore::InheritedError() : absl::OkStatus();
 }
 
-void SubmittedRequest::OnEnd() {
+void SubmittedRequest::OnEnd(actor::Worker* worker, AdmissionControl::Hold hold) {
+  using Kind = UserCodeFrame::Kind;
   const std::shared_ptr<SubmittedRequest> self = std::move(self_);
-  const std::shared_ptr<EngineCore> engine = executor_->engine;
-  {
-    // A handle may last for long, and must not keep any of the user's things with it.
-    const CallbackScope scope(*engine);
-    DropInputs();
-    if (was_refused()) {
-      CallBackRefused(std::move(callback_), status());
-    } else {
-      CallBack(std::move(callback_), TakeOutputs());
-    }
-    LeaveSequence();
-    owned_options = {};
-    executor_.reset();
+  if (worker != nullptr) {
+    worker->RunCallback([&] { CallBack(Kind::kCallback); });
+  } else {
+    CallBack(hold ? Kind::kInlineCallback : Kind::kRefusal);
   }
-  {
-    std::lock_guard lock(done_mutex_);
-    done_ = true;
-  }
-  became_done_.notify_all();
-  engine->admission.CallbackReturned();
+  const std::lock_guard lock(waiting_mutex_);
+  done_.store(true, std::memory_order_release);
+  sleepers_.ForEach([](Sleeper& sleeper) { sleeper.event.Signal(); });
 }
 
-bool IsInCallback(const EngineCore& engine) { return CallbackScope::Innermost(engine) != nullptr; }
-
-bool IsDirectlyInCallback(const EngineCore& engine) {
-  const CallbackScope* const scope = CallbackScope::Innermost(engine);
-  return scope != nullptr && scope->is_running();
+// Users' destructors run here too, and may call the engine or destroy it.
+void SubmittedRequest::CallBack(UserCodeFrame::Kind kind) {
+  const UserCodeFrame frame(*this, kind);
+  DropInputs();
+  if (kind == UserCodeFrame::Kind::kRefusal && engine().admission.is_closed()) {
+    InvokeWithoutEngine(std::move(callback_), status());
+  } else {
+    Invoke(std::move(callback_), TakeOutputs());
+  }
+  LeaveStream();
+  owned_options = {};
+  owned_version_.reset();
 }
 
 }  // namespace troupe

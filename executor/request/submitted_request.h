@@ -1,43 +1,54 @@
 #ifndef TROUPE_EXECUTOR_REQUEST_SUBMITTED_REQUEST_H_
 #define TROUPE_EXECUTOR_REQUEST_SUBMITTED_REQUEST_H_
 
-#include <condition_variable>
+#include <atomic>
 #include <memory>
 #include <mutex>
 
-#include "executor/request/request.h"
+#include "absl/functional/function_ref.h"
+#include "actor/base/event.h"
+#include "actor/base/fork.h"
+#include "actor/base/intrusive_list.h"
+#include "executor/request/request_core.h"
+#include "executor/scope/user_code_frame.h"
 
 namespace troupe {
 
-// A request that ends in a callback. It keeps itself and its executor alive until then.
+// A request that ends in a callback. It keeps itself and its executor alive until then. Afterwards
+// it keeps only its status, since a handle may last for long.
 class SubmittedRequest final : private OwnedOptions, public RequestCore {
  public:
-  // Null if it ended at once. `find_sequence` gives null outside a stream, and may throw.
-  static std::shared_ptr<SubmittedRequest> Submit(
-      const std::shared_ptr<ExecutorCore>& executor, Inputs inputs, RunOptions options,
-      Executor::Callback done, absl::FunctionRef<std::shared_ptr<Sequence>()> find_sequence);
+  // `version` is null in a child of fork. `find_stream` gives null outside a stream, and may throw.
+  static Request Submit(std::shared_ptr<ExecutorVersion> version, Inputs inputs, RunOptions options,
+                        Executor::Callback done,
+                        absl::FunctionRef<std::shared_ptr<StreamOrder>()> find_stream);
 
-  SubmittedRequest(std::shared_ptr<ExecutorCore> executor, RunOptions options);
+  SubmittedRequest(std::shared_ptr<ExecutorVersion> version, RunOptions options, Reply reply);
 
+  // As in Request.
+  void Cancel();
   void Wait();
-  bool done();
+  bool done() const { return done_.load(std::memory_order_acquire) || fork_marker_.is_inherited(); }
+  absl::Status outcome() const;
 
  private:
-  void OnEnd() override;
+  struct Sleeper {
+    actor::Event event;
+    actor::ListLinks<Sleeper> links;
+  };
 
-  std::shared_ptr<ExecutorCore> executor_;
+  void OnEnd(actor::Worker* worker, AdmissionControl::Hold hold) override;
+  void CallBack(UserCodeFrame::Kind kind);
+
+  const actor::ForkMarker fork_marker_;
   std::shared_ptr<SubmittedRequest> self_;
+  std::shared_ptr<ExecutorVersion> owned_version_;
   Executor::Callback callback_;
+  std::atomic<bool> done_ = false;
 
-  std::mutex done_mutex_;
-  std::condition_variable became_done_;
-  bool done_ = false;
+  std::mutex waiting_mutex_;  // Guards the list, and setting `done_`.
+  actor::IntrusiveList<Sleeper, &Sleeper::links> sleepers_;
 };
-
-// Whether this thread is in a callback of the engine's.
-bool IsInCallback(const EngineCore& engine);
-// The same, unless it is in a firing of a Run that the callback has made.
-bool IsDirectlyInCallback(const EngineCore& engine);
 
 }  // namespace troupe
 

@@ -1,135 +1,130 @@
 #include "executor/run/context_pool.h"
 
-#include <algorithm>
+#include <memory>
 #include <mutex>
 #include <utility>
 
-#include "executor/plan/specialize.h"
-#include "executor/prepare/program.h"
+#include "absl/hash/hash.h"
 #include "graph/base/guarded.h"
+#include "graph/base/status.h"
 
 namespace troupe {
 namespace {
 
-constexpr size_t kMaxPlans = 128;
+// For each shard. A few are kept however large they are.
+constexpr size_t kMaxIdleContexts = 256;
+constexpr size_t kMaxIdleBytes = size_t{4} << 20;
+constexpr size_t kLeastIdleContexts = 16;
 
 }  // namespace
 
-// A context that is in use keeps its entry alive, so an entry can be evicted at any time.
-struct ContextPool::Entry {
-  ~Entry() {
-    idle.ForEach([](OpContext& context) { delete &context; });
-  }
+// A context keeps its plan, so the cache may evict that at any time.
+struct ContextPool::Entry final : Links, OpContext {
+  Entry(ContextPool& pool, std::shared_ptr<const Plan> plan, Allocator::Buffer memory,
+        PlanCache::Key key, size_t hash, uint32_t shard)
+      : OpContext(pool.graph_.ir(), std::move(plan), pool, pool.allocator_, std::move(memory)),
+        key(std::move(key)),
+        hash(hash),
+        shard(shard) {}
 
-  std::unique_ptr<const Plan> plan;
-  actor::IntrusiveList<OpContext, &OpContext::links> idle;  // Owned.
-  size_t num_idle = 0;
-  uint64_t last_use = 0;
+  const PlanCache::Key key;
+  const size_t hash;
+  const uint32_t shard;  // It goes back to where it came from, whichever thread ends its run.
 };
 
-ContextPool::ContextPool(const Program& program, Allocator& allocator, int threads)
-    : program_(program), allocator_(allocator), max_idle_contexts_(2 * threads + 14) {}
+void ContextPool::Shard::Insert(Entry& entry) {
+  buckets[entry.hash % kBuckets].PushBack(entry);
+  by_age.PushBack(entry);
+  ++num_idle;
+  idle_bytes += OpContext::BytesFor(entry.plan());
+}
 
-ContextPool::~ContextPool() = default;
+void ContextPool::Shard::Remove(Entry& entry) {
+  buckets[entry.hash % kBuckets].Remove(entry);
+  by_age.Remove(entry);
+  --num_idle;
+  idle_bytes -= OpContext::BytesFor(entry.plan());
+}
 
-const GraphIr& ContextPool::graph() const { return program_.ir(); }
+// It takes no lock, so that a child of fork can destroy it.
+ContextPool::~ContextPool() {
+  for (const Shard& shard : shards_) Delete(shard.by_age);
+}
 
-absl::Status ContextPool::Start(RunIo& io, RequestCore& request, actor::Worker& worker) {
-  TROUPE_ASSIGN_OR_RETURN(OpContext* const context, Take(io));
-  absl::Status status = Guarded([&] { return context->Start(graph(), io, request, worker); });
-  if (!status.ok()) Return(*context);
+absl::Status ContextPool::Start(RunIo& io, RequestScope& request, actor::Worker& worker) {
+  TROUPE_ASSIGN_OR_RETURN(Entry* const entry, Take(io));
+  absl::Status status = Guarded([&] { return entry->Start(io, request, worker); });
+  if (!status.ok()) Return(*entry);
   return status;
 }
 
-void ContextPool::Return(OpContext& context) {
-  // Freed in the opposite order, after the mutex.
-  const std::shared_ptr<void> lease = std::move(context.lease);
-  std::unique_ptr<OpContext> surplus;
-  auto& entry = *static_cast<Entry*>(lease.get());
-  std::lock_guard lock(mutex_);
-  arena_bytes_ -= static_cast<int64_t>(entry.plan->arena_bytes);
-  if (entry.num_idle == max_idle_contexts_) return surplus.reset(&context);
-  entry.idle.PushBack(context);
-  ++entry.num_idle;
-}
-
 absl::Status ContextPool::Warm(const RunIo& io) {
-  TROUPE_ASSIGN_OR_RETURN(OpContext* const context, Take(io));
-  Return(*context);
+  TROUPE_ASSIGN_OR_RETURN(Entry* const entry, Take(io));
+  Return(*entry);
   return absl::OkStatus();
 }
 
 void ContextPool::Trim() {
-  decltype(entries_) dropped;
-  std::lock_guard lock(mutex_);
-  dropped.swap(entries_);
+  for (Shard& shard : shards_) {
+    AgeList dropped;
+    std::unique_lock lock(shard.mutex);
+    shard.by_age.ForEach([&](Links& links) {
+      shard.Remove(static_cast<Entry&>(links));
+      dropped.PushBack(links);
+    });
+    lock.unlock();
+    Delete(dropped);
+  }
+  plans_.Clear();
 }
 
 int64_t ContextPool::arena_bytes() {
-  std::lock_guard lock(mutex_);
-  return arena_bytes_;
+  int64_t bytes = 0;
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.mutex);
+    bytes += shard.arena_bytes;
+  }
+  return bytes;
 }
 
-ContextPool::Key ContextPool::KeyOf(const RunIo& io) const {
-  const absl::Span<const Port> ports = program_.graph().inputs();
-  Key key;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const std::optional<Dims>& dims = ports[i].type.dims;
-    const Tensor* const tensor = ports[i].optional ? TensorOf(graph(), io, i) : io.tensor(i);
-    if (ports[i].optional) key.push_back(tensor != nullptr || io.type(i) != typeid(void) ? 1 : 0);
-    if (tensor == nullptr) continue;
-    if (!dims) key.push_back(tensor->rank());
-    for (int axis = 0; axis < tensor->rank(); ++axis) {
-      if (!dims || !(*dims)[axis].is_constant()) key.push_back(tensor->dim(axis));
-    }
-  }
-  key.insert(key.end(), io.unwanted.begin(), io.unwanted.end());
-  return key;
-}
-
-absl::StatusOr<OpContext*> ContextPool::Take(const RunIo& io) {
-  Key key = KeyOf(io);
-  std::shared_ptr<Entry> entry;
-  OpContext* context = nullptr;
-  std::unique_lock lock(mutex_);
-  if (const auto found = entries_.find(key); found != entries_.end()) {
-    entry = found->second;
-    if ((context = entry->idle.back()) != nullptr) {
-      entry->idle.Remove(*context);
-      --entry->num_idle;
-    }
-  }
-  if (context == nullptr) {
+absl::StatusOr<ContextPool::Entry*> ContextPool::Take(const RunIo& io) {
+  PlanCache::Key key = plans_.KeyOf(io);
+  const size_t hash = key.empty() ? 0 : absl::Hash<PlanCache::Key>()(key);
+  const uint32_t home = shards_.home();
+  Shard& shard = shards_[home];
+  std::unique_lock lock(shard.mutex);
+  auto* entry = static_cast<Entry*>(shard.buckets[hash % Shard::kBuckets].back());
+  while (entry != nullptr && (entry->hash != hash || entry->key != key))
+    entry = static_cast<Entry*>(entry->in_bucket.previous);
+  if (entry != nullptr) {
+    shard.Remove(*entry);
+  } else {
     lock.unlock();
-    if (!entry) {
-      entry = std::make_shared<Entry>();
-      TROUPE_ASSIGN_OR_RETURN(entry->plan, MakePlan(program_, io));
-      entry = Insert(std::move(key), entry);
-    }
-    TROUPE_ASSIGN_OR_RETURN(std::unique_ptr<OpContext> made,
-                            OpContext::Make(*entry->plan, *this, allocator_));
-    context = made.release();
+    TROUPE_ASSIGN_OR_RETURN(std::shared_ptr<const Plan> plan, plans_.FindOrMake(key, io));
+    TROUPE_ASSIGN_OR_RETURN(Allocator::Buffer memory,
+                            allocator_.AllocateLasting(OpContext::BytesFor(*plan)));
+    entry = new Entry(*this, std::move(plan), std::move(memory), std::move(key), hash, home);
     lock.lock();
   }
-  entry->last_use = ++uses_;
-  arena_bytes_ += static_cast<int64_t>(entry->plan->arena_bytes);
-  context->lease = std::move(entry);
-  return context;
+  shard.arena_bytes += static_cast<int64_t>(entry->plan().arena_bytes);
+  return entry;
 }
 
-// Returns the entry of whichever thread came first.
-std::shared_ptr<ContextPool::Entry> ContextPool::Insert(Key key,
-                                                        const std::shared_ptr<Entry>& entry) {
-  std::shared_ptr<Entry> evicted;
-  std::lock_guard lock(mutex_);
-  if (entries_.size() >= kMaxPlans) {
-    const auto oldest = std::min_element(
-        entries_.begin(), entries_.end(),
-        [](const auto& a, const auto& b) { return a.second->last_use < b.second->last_use; });
-    evicted = std::move(oldest->second);
-    entries_.erase(oldest);
+void ContextPool::Return(OpContext& context) {
+  auto& entry = static_cast<Entry&>(context);
+  Shard& shard = shards_[entry.shard];
+  std::unique_ptr<Entry> surplus;  // Freed after the mutex.
+  const std::lock_guard lock(shard.mutex);
+  shard.arena_bytes -= static_cast<int64_t>(entry.plan().arena_bytes);
+  shard.Insert(entry);
+  if (shard.num_idle > (shard.idle_bytes > kMaxIdleBytes ? kLeastIdleContexts : kMaxIdleContexts)) {
+    surplus.reset(static_cast<Entry*>(shard.by_age.front()));
+    shard.Remove(*surplus);
   }
-  return entries_.try_emplace(std::move(key), entry).first->second;
+}
+
+void ContextPool::Delete(const AgeList& entries) {
+  entries.ForEach([](Links& links) { delete static_cast<Entry*>(&links); });
 }
 
 }  // namespace troupe

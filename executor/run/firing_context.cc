@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "executor/engine/engine_core.h"
+#include "actor/base/clock.h"
+#include "executor/run/firing.h"
+#include "executor/trace/tracer.h"
 #include "graph/base/dims.h"
 #include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 
 namespace troupe {
 
@@ -14,8 +17,27 @@ absl::StatusOr<Tensor> FiringContext::Allocate(DType dtype, Shape shape) {
   return firing_.context.AllocateTensor(dtype, std::move(shape));
 }
 
+// A trace learns the items and the work of each loop, from which it models more cores. A loop
+// within a loop counts as part of its range.
 void FiringContext::ParallelFor(int64_t count, double item_ns,
                                 absl::FunctionRef<void(int64_t, int64_t)> body) {
+  if (!firing_.context.traced() || is_timing_loop_ || count <= 0)
+    return Share(count, item_ns, body);
+  std::atomic<int64_t> work_ns = 0;
+  const int64_t start_ns = actor::NowNs();
+  is_timing_loop_ = true;
+  Share(count, item_ns, [&](int64_t begin, int64_t end) {
+    const int64_t range_start_ns = actor::NowNs();
+    body(begin, end);
+    work_ns += actor::NowNs() - range_start_ns;
+  });
+  is_timing_loop_ = false;
+  Tracer(*firing_.context.request().options().trace)
+      .AddLoop(firing_.step.actor->serial(), count, actor::NowNs() - start_ns, work_ns);
+}
+
+void FiringContext::Share(int64_t count, double item_ns,
+                          absl::FunctionRef<void(int64_t, int64_t)> body) {
   const auto guarded = [this, body](int64_t begin, int64_t end) {
     try {
       internal::ElementTypeCheck check;
@@ -23,12 +45,13 @@ void FiringContext::ParallelFor(int64_t count, double item_ns,
       if (const absl::Status status = check.MistakeOr(absl::OkStatus()); !status.ok())
         firing_.step.actor->Fail(firing_, status);
     } catch (...) {
-      firing_.step.actor->Fail(firing_, CurrentExceptionAsStatus());
+      Fail(firing_, CurrentExceptionAsStatus());
     }
   };
-  // This may be a helper, in a chunk of an outer loop; or, against the rules, a thread of the
-  // user's.
-  if (actor::Worker* const worker = actor::Worker::Current(firing_.job->pool())) {
+  // The thread is usually the firing's own. It may also be a helper, within a range of an outer
+  // loop; or, against the rules, a thread of the user's, which has no worker.
+  if (actor::Worker* const worker = actor::Worker::Current(firing_.job->pool());
+      worker != nullptr && shares_loops_) {
     worker->ParallelFor(count, item_ns, guarded);
   } else if (count > 0) {
     guarded(0, count);
@@ -43,18 +66,17 @@ void FiringContext::ParallelForWithScratch(
   const int64_t limit =
       std::max(firing_.context.plan().limits.max_tensor_bytes, kScratchAlwaysAllowed);
   if (std::cmp_greater(bytes, limit)) {
-    return firing_.step.actor->Fail(
-        firing_,
-        absl::ResourceExhaustedError(Cat("its ", bytes, " bytes of scratch are past the limit of ",
-                                         limit, " (max_tensor_bytes)")));
+    return Fail(firing_, absl::ResourceExhaustedError(
+                             Cat("its ", bytes, " bytes of scratch are past the limit of ", limit,
+                                 " (max_tensor_bytes)")));
   }
-  EngineCore& engine = firing_.context.request().engine();
+  Resources& engine = firing_.context.request().resources();
   ParallelFor(count, item_ns, [this, &engine, bytes, body](int64_t begin, int64_t end) {
     const actor::Worker* const worker = actor::Worker::Current(engine.pool);
     const absl::Status status =
         engine.scratch.With(worker != nullptr ? worker->permit() : 0, bytes,
                             [&](std::byte* scratch) { body(begin, end, scratch); });
-    if (!status.ok()) firing_.step.actor->Fail(firing_, status);
+    if (!status.ok()) Fail(firing_, status);
   });
 }
 

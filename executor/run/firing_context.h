@@ -3,8 +3,7 @@
 
 #include <memory>
 
-#include "executor/run/op_actor.h"
-#include "graph/base/random_seed.h"
+#include "executor/run/op_context.h"
 #include "troupe/stage.h"
 
 namespace troupe {
@@ -12,13 +11,14 @@ namespace troupe {
 // What a kernel or a stage sees of the run that fires it.
 class FiringContext : public internal::Call {
  public:
-  FiringContext(Firing& firing, std::byte* scratch)
+  FiringContext(Firing& firing, std::byte* scratch, bool shares_loops = true)
       : Call(firing.context.inputs(firing.step), firing.context.outputs(firing.step), scratch),
-        firing_(firing) {}
+        firing_(firing),
+        shares_loops_(shares_loops) {}
 
   bool stopped() const final { return firing_.job->stopped(); }
   absl::Time deadline() const final { return firing_.context.request().deadline(); }
-  uint64_t random_seed() const final { return FreshSeed(); }
+  uint64_t random_seed() const final { return firing_.context.SeedOf(firing_); }
   const Attributes& attributes() const final { return firing_.step.actor->node().attributes; }
   absl::StatusOr<Tensor> Allocate(DType dtype, Shape shape) final;
   void ParallelFor(int64_t count, double item_ns,
@@ -32,6 +32,12 @@ class FiringContext : public internal::Call {
 
  protected:
   Firing& firing_;
+
+ private:
+  void Share(int64_t count, double item_ns, absl::FunctionRef<void(int64_t, int64_t)> body);
+
+  const bool shares_loops_;
+  bool is_timing_loop_ = false;
 };
 
 }  // namespace troupe

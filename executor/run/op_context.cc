@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "actor/base/clock.h"
 #include "executor/memory/constant_tensor.h"
+#include "executor/plan/op_actor.h"
 #include "executor/plan/specialize.h"
-#include "executor/request/request.h"
-#include "executor/run/context_pool.h"
-#include "executor/run/op_actor.h"
-#include "executor/trace/tracer.h"
+#include "executor/scope/stream_order.h"
+#include "graph/base/random_seed.h"
 #include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 
 namespace troupe {
 namespace {
@@ -18,14 +19,15 @@ namespace {
 constexpr int kRunsPerSample = 128;
 
 template <class T>
-size_t BytesFor(size_t count) {
+size_t PaddedBytes(size_t count) {
   return (count * sizeof(T) + actor::kCacheLine - 1) / actor::kCacheLine * actor::kCacheLine;
 }
 
 // Room for `count` objects, which the caller constructs.
 template <class T>
 absl::Span<T> Carve(std::byte*& next, size_t count) {
-  return absl::Span<T>(reinterpret_cast<T*>(std::exchange(next, next + BytesFor<T>(count))), count);
+  return absl::Span<T>(reinterpret_cast<T*>(std::exchange(next, next + PaddedBytes<T>(count))),
+                       count);
 }
 
 }  // namespace
@@ -42,19 +44,22 @@ class OpContext::Collector final : public actor::Actor {
 
 constinit const OpContext::Collector OpContext::Collector::kInstance;
 
-absl::StatusOr<std::unique_ptr<OpContext>> OpContext::Make(const Plan& plan, ContextPool& pool,
-                                                           Allocator& allocator) {
-  const size_t bytes = BytesFor<Firing>(plan.steps.size()) + BytesFor<OpData>(plan.cells.size()) +
-                       BytesFor<OpData*>(plan.slots.size()) +
-                       BytesFor<actor::Countdown>(plan.cells.size()) +
-                       BytesFor<std::atomic<int64_t>>(plan.steps.size());
-  TROUPE_ASSIGN_OR_RETURN(Allocator::Buffer memory, allocator.AllocateLasting(bytes));
-  return std::unique_ptr<OpContext>(new OpContext(plan, pool, allocator, std::move(memory)));
+size_t OpContext::BytesFor(const Plan& plan) {
+  return PaddedBytes<Firing>(plan.steps.size()) + PaddedBytes<OpData>(plan.cells.size()) +
+         PaddedBytes<OpData*>(plan.slots.size()) +
+         PaddedBytes<actor::Countdown>(plan.cells.size()) +
+         PaddedBytes<std::atomic<int64_t>>(plan.steps.size());
 }
 
-OpContext::OpContext(const Plan& plan, ContextPool& pool, Allocator& allocator,
-                     Allocator::Buffer memory)
-    : plan_(plan), pool_(pool), allocator_(allocator), memory_(std::move(memory)) {
+OpContext::OpContext(const GraphIr& graph, std::shared_ptr<const Plan> shared_plan,
+                     ContextOwner& owner, Allocator& allocator, Allocator::Buffer memory)
+    : graph_(graph),
+      plan_(std::move(shared_plan)),
+      may_suspend_(plan_->may_suspend),
+      owner_(owner),
+      allocator_(allocator),
+      memory_(std::move(memory)) {
+  const Plan& plan = *plan_;
   std::byte* next = memory_.get();
   firings_ = Carve<Firing>(next, plan.steps.size());
   cells_ = Carve<OpData>(next, plan.cells.size());
@@ -68,6 +73,8 @@ OpContext::OpContext(const Plan& plan, ContextPool& pool, Allocator& allocator,
     firing.actor = step.actor != nullptr ? static_cast<const actor::Actor*>(step.actor)
                                          : &Collector::kInstance;
     firing.cost_ns = step.sampled ? actor::kUnknownCost : step.cost_ns;
+    firing.may_block =
+        step.actor != nullptr && (step.actor->gives_outputs() || step.actor->node().custom);
     std::construct_at(&ready_ns_[i], 0);
   }
   for (size_t i = 0; i < plan.cells.size(); ++i) {
@@ -84,22 +91,20 @@ OpContext::~OpContext() {
   std::destroy(cells_.begin(), cells_.end());
 }
 
-absl::Status OpContext::Start(const GraphIr& graph, RunIo& io, RequestCore& request,
-                              actor::Worker& worker) {
-  if (plan_.arena_bytes > 0) {
-    TROUPE_ASSIGN_OR_RETURN(arena_, allocator_.Allocate(plan_.arena_bytes));
+absl::Status OpContext::Start(RunIo& io, RequestScope& request, actor::Worker& worker) {
+  if (plan_->arena_bytes > 0) {
+    TROUPE_ASSIGN_OR_RETURN(arena_, allocator_.Allocate(plan_->arena_bytes));
     if (arena_.get() != pointed_into_) PointInto(arena_.get());
   }
-  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+  for (size_t i = 0; i < graph_.inputs.size(); ++i) {
     if (!io.inputs.empty() && !io.inputs[i].empty()) {
       cells_[i] = std::move(io.inputs[i]);
-    } else if (const Tensor* tensor = TensorOf(graph, io, i)) {
+    } else if (const Tensor* tensor = TensorOf(graph_, io, i)) {
       cells_[i].Emplace<Tensor>(*tensor);
     }
   }
   io_ = &io;
   request_ = &request;
-  job_ = &request;
   const int runs_left = runs_until_sample_.load(std::memory_order_relaxed);
   runs_until_sample_.store(runs_left == 0 ? kRunsPerSample : runs_left - 1,
                            std::memory_order_relaxed);
@@ -108,25 +113,32 @@ absl::Status OpContext::Start(const GraphIr& graph, RunIo& io, RequestCore& requ
   traced_ = options.trace.has_value();
   watched_ = sampling_ || traced_ || options.before_kernel || options.after_kernel;
   Forward(firings_.front(), worker);
-  if (plan_.takes_objects) FollowLoans();
+  if (plan_->takes_objects) FollowLoans();
   return absl::OkStatus();
 }
 
-// Nothing has fired yet: all that the injector made ready is still with this worker.
+// Points the slots of lent C++ values at the values themselves. That is safe after the injector has
+// sent its messages, because all that it made ready is still with this worker, and has not fired.
 void OpContext::FollowLoans() {
-  for (const DataArrow& arrow : plan_.steps.front().arrows) {
+  for (const DataArrow& arrow : plan_->steps.front().arrows) {
     if (const Lent* lent = cells_[arrow.cell].Get<Lent>()) slots_[arrow.slot] = lent->value;
   }
 }
 
 absl::StatusOr<Tensor> OpContext::AllocateTensor(DType dtype, Shape shape) {
-  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, plan_.limits).status());
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, plan_->limits).status());
   return allocator_.AllocateTensor(dtype, std::move(shape));
+}
+
+uint64_t OpContext::SeedOf(const Firing& firing) const {
+  const std::optional<uint64_t>& given = request_->options().seed;
+  if (!given) return FreshSeed();
+  return RandomBits(io_->Seed(*given), &firing.step.actor->node() - graph_.nodes.data());
 }
 
 absl::Status OpContext::Fill(uint32_t cell) {
   Tensor& tensor = cells_[cell].tensor();
-  const int32_t output = plan_.cells[cell].output;
+  const int32_t output = plan_->cells[cell].output;
   // A buffer that is too small is reported by the collector, which knows the output's own shape.
   const Tensor* const buffer = output >= 0 ? io_->buffer(output) : nullptr;
   if (buffer == nullptr || buffer->dtype() != tensor.dtype() || buffer->size() < tensor.size())
@@ -137,7 +149,7 @@ absl::Status OpContext::Fill(uint32_t cell) {
 
 void OpContext::PointInto(const std::byte* arena) {
   for (size_t i = 0; i < cells_.size(); ++i) {
-    const Cell& cell = plan_.cells[i];
+    const Cell& cell = plan_->cells[i];
     if (cell.storage == Cell::Storage::kArena)
       TensorAccess::Point(cells_[i].tensor(), arena + cell.offset);
   }
@@ -146,7 +158,7 @@ void OpContext::PointInto(const std::byte* arena) {
 
 void OpContext::Release(uint32_t cell) {
   if (!readers_left_[cell].Arrive()) return;
-  if (plan_.cells[cell].storage == Cell::Storage::kGiven) {
+  if (plan_->cells[cell].storage == Cell::Storage::kGiven) {
     cells_[cell].Reset();
   } else {
     TensorAccess::Drop(cells_[cell].tensor());
@@ -154,17 +166,18 @@ void OpContext::Release(uint32_t cell) {
 }
 
 void OpContext::StampSuccessors(const Step& step) {
-  const int64_t now = Tracer::NowNs();
+  const int64_t now = actor::NowNs();
   for (const DataArrow& arrow : step.arrows)
     ready_ns_[arrow.to].store(now, std::memory_order_relaxed);
 }
 
-// Not if it is lent, or other runs use it too, or it shares bytes with a buffer.
+// Whether the caller may have this tensor without a copy. Not if it is borrowed, is one of the
+// model's constants, or is an alias of one of the caller's output buffers.
 bool OpContext::MayHandOver(const Tensor& tensor) const {
   const auto shares = [&](const Tensor& other) {
     return other.size() > 0 && other.data() == tensor.data();
   };
-  return tensor.is_owned() && !IsLasting(tensor) && std::ranges::none_of(io_->buffers, shares);
+  return tensor.is_owned() && !IsConstant(tensor) && std::ranges::none_of(io_->buffers, shares);
 }
 
 absl::Status OpContext::Deliver(size_t output, OpData& value) {
@@ -195,19 +208,20 @@ absl::Status OpContext::Deliver(size_t output, OpData& value) {
 }
 
 void OpContext::Collect(actor::Worker& worker) {
-  const Step& step = plan_.steps.back();
+  const Step& step = plan_->steps.back();
   RunIo& io = *io_;
-  for (size_t i = 0; i < step.num_inputs && !job_->stopped(); ++i) {
+  for (size_t i = 0; i < step.num_inputs && !request_->stopped(); ++i) {
     if (!io.wants(i)) continue;
     request_->Attempt([&] {
       const absl::Status status = Deliver(i, *inputs(step)[i]);
-      return status.ok() ? status
-                         : Annotate(status, Cat("output '", pool_.graph().outputs[i].name, "'"));
+      return status.ok() ? status : Annotate(status, Cat("output '", graph_.outputs[i].name, "'"));
     });
   }
+  if (StreamMember* const stream = request_->stream(); stream != nullptr && plan_->reads_state)
+    stream->RestoreUnconsumedState();
   for (const uint32_t cell : step.releases) Release(cell);
   arena_.reset();
-  pool_.Return(*this);
+  owner_.Return(*this);
   io.OnRunEnd(worker);
 }
 

@@ -4,25 +4,41 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <string>
 
-#include "actor/base/intrusive_list.h"
 #include "actor/job.h"
 #include "actor/join_mailbox.h"
 #include "actor/worker.h"
 #include "executor/memory/allocator.h"
 #include "executor/plan/plan.h"
+#include "executor/scope/request_scope.h"
 #include "graph/base/tensor_access.h"
 
 namespace troupe {
 
-class ContextPool;
 class OpContext;
-class RequestCore;
+
+// The kernel of a firing, and the arithmetic that it does.
+struct KernelWork {
+  const BoundKernel* kernel = nullptr;
+  double operations = 0;
+};
 
 // What an actor remembers from one firing in a context to the next, or while it is suspended.
 class FiringState {
  public:
   virtual ~FiringState() = default;
+  // For a trace of a late step, whose plan does not know this.
+  virtual KernelWork late_work() const { return {}; }
+};
+
+// Where a context goes when its run has ended.
+class ContextOwner {
+ public:
+  virtual void Return(OpContext& context) = 0;
+
+ protected:
+  ~ContextOwner() = default;
 };
 
 // One step in one context: its mailbox, and the activation that the last message makes ready.
@@ -40,21 +56,25 @@ struct alignas(actor::kCacheLine) Firing : actor::Activation {
 // All that one run of a plan writes. Each run leaves it as it was, so it can be pooled.
 class OpContext {
  public:
-  static absl::StatusOr<std::unique_ptr<OpContext>> Make(const Plan& plan, ContextPool& pool,
-                                                         Allocator& allocator);
+  static size_t BytesFor(const Plan& plan);
+
+  // `memory` has BytesFor(*plan) bytes.
+  OpContext(const GraphIr& graph, std::shared_ptr<const Plan> plan, ContextOwner& owner,
+            Allocator& allocator, Allocator::Buffer memory);
   OpContext(const OpContext&) = delete;
   ~OpContext();
 
   // Takes an arena and injects the inputs. From then on the run ends through io.OnRunEnd, whatever
   // happens.
-  absl::Status Start(const GraphIr& graph, RunIo& io, RequestCore& request, actor::Worker& worker);
+  absl::Status Start(RunIo& io, RequestScope& request, actor::Worker& worker);
 
   // Ends a firing: releases what it has read and sends its outputs. The context may be gone
   // afterwards.
   void Forward(Firing& firing, actor::Worker& worker);
 
-  const Plan& plan() const { return plan_; }
-  RequestCore& request() const { return *request_; }
+  const GraphIr& graph() const { return graph_; }
+  const Plan& plan() const { return *plan_; }
+  RequestScope& request() const { return *request_; }
   Allocator& allocator() const { return allocator_; }
   absl::Span<OpData* const> inputs(const Step& step) const {
     return {&slots_.data()[step.first_slot], step.num_inputs};
@@ -69,6 +89,7 @@ class OpContext {
   // Within the graph's limits.
   absl::StatusOr<Tensor> AllocateTensor(DType dtype, Shape shape);
 
+  bool traced() const { return traced_; }
   // Whether this run's firings are observed, traced or sampled.
   bool watched() const { return watched_; }
   bool sampling() const { return sampling_; }
@@ -79,14 +100,13 @@ class OpContext {
     return ready_ns_[&firing - firings_.data()].load(std::memory_order_relaxed);
   }
 
-  // For the pool.
-  actor::ListLinks<OpContext> links;
-  std::shared_ptr<void> lease;
+  // For a firing's random numbers. It depends on the run's seed and the node, and on nothing else.
+  uint64_t SeedOf(const Firing& firing) const;
+  // See RunIo::Locate.
+  std::string Locate(std::string place) const { return io_->Locate(std::move(place)); }
 
  private:
   class Collector;
-
-  OpContext(const Plan& plan, ContextPool& pool, Allocator& allocator, Allocator::Buffer memory);
 
   void FollowLoans();
   void PointInto(const std::byte* arena);
@@ -96,11 +116,13 @@ class OpContext {
   absl::Status Deliver(size_t output, OpData& value);
   void Collect(actor::Worker& worker);
 
-  const Plan& plan_;
-  ContextPool& pool_;
+  const GraphIr& graph_;
+  const std::shared_ptr<const Plan> plan_;
+  const bool may_suspend_;  // Copied from the plan, since every firing reads it.
+  ContextOwner& owner_;
   Allocator& allocator_;
 
-  Allocator::Buffer memory_;  // Of these five.
+  Allocator::Buffer memory_;  // One allocation that backs the five arrays below.
   absl::Span<Firing> firings_;
   absl::Span<OpData> cells_;
   absl::Span<OpData*> slots_;
@@ -109,8 +131,7 @@ class OpContext {
 
   // During a run.
   RunIo* io_ = nullptr;
-  RequestCore* request_ = nullptr;
-  actor::Job* job_ = nullptr;
+  RequestScope* request_ = nullptr;
   Allocator::Buffer arena_;
   bool watched_ = false;
   bool sampling_ = false;
@@ -130,8 +151,8 @@ inline void OpContext::Forward(Firing& firing, actor::Worker& worker) {
   Firing* const firings = firings_.data();
   OpData* const cells = cells_.data();
   OpData** const slots = slots_.data();
-  actor::Job* const job = job_;
-  const bool alone = !plan_.may_suspend && !job->has_spread();
+  actor::Job* const job = request_;
+  const bool alone = !may_suspend_ && !job->has_spread();
   for (const DataArrow arrow : absl::Span<const DataArrow>(step.arrows)) {
     Firing& receiver = firings[arrow.to];
     if (receiver.mailbox.Post(slots[arrow.slot], &cells[arrow.cell], alone)) {

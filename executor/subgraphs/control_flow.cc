@@ -5,6 +5,7 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/size_limits.h"
+#include "graph/base/tensor_access.h"
 
 namespace troupe {
 namespace {
@@ -79,6 +80,7 @@ absl::Status ControlFlow::Accept() {
       return Invalid("scanned output ", scan, " changed from ", scanned_[scan].front().type(),
                      " to ", item.type());
     }
+    TROUPE_RETURN_IF_ERROR(CheckCharacters(scanned_characters_ += CharactersIn(item), limits_));
     TROUPE_RETURN_IF_ERROR(CheckCollectable(iteration_, sizeof(Tensor), limits_));
     TROUPE_RETURN_IF_ERROR(CheckedSize(item.dtype(), {iteration_ * item.size()}, limits_).status());
   }
@@ -130,6 +132,7 @@ void ControlFlow::Clear() {
   results_.clear();
   scanned_.clear();
   if (calls_) calls_->Clear();
+  scanned_characters_ = 0;
 }
 
 }  // namespace troupe

@@ -52,6 +52,7 @@ class ControlFlow {
   int64_t max_trips_ = 0;
   std::vector<std::vector<Tensor>> scanned_;
   std::optional<CallLoop> calls_;  // Set only for a ForEachCall.
+  int64_t scanned_characters_ = 0;
 };
 
 }  // namespace troupe

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/base/size_limits.h"
+#include "graph/base/status.h"
 #include "graph/base/tensor_access.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/control/subgraphs.h"
@@ -12,26 +14,26 @@ namespace troupe {
 
 using internal::List;
 
-Mapping::Mapping(const Node& node, const Limits& limits)
-    : body_(attr::kBody.Of(node)),
-      limits_(limits),
-      listed_(attr::kListed.Of(node)),
-      num_results_(node.outputs.size()) {}
+MapItems::MapItems(const Node& node, const Limits& limits)
+    : body_(attr::kBody.Of(node)), limits_(limits), collections_(node.outputs.size()) {
+  for (const int64_t result : attr::kListed.Of(node)) collections_[result].is_listed = true;
+}
 
-absl::Status Mapping::Begin(absl::Span<OpData* const> operands) {
+absl::Status MapItems::Begin(absl::Span<OpData* const> operands) {
   operands_ = operands;
   size_ = 0;
   const Tensor* const rows = operands[0]->Get<Tensor>();
   if (rows != nullptr && rows->rank() == 0)
     return Invalid("the tensor of items has no rows: it is ", rows->type());
   const int64_t size = rows != nullptr ? rows->dim(0) : std::ssize(*operands[0]->Get<List>());
-  TROUPE_RETURN_IF_ERROR(CheckCollectable(size, num_results_ * sizeof(OpData), limits_));
-  results_.resize(size * num_results_);
+  if (const size_t lists = std::ranges::count(collections_, true, &Collection::is_listed);
+      lists > 0)
+    TROUPE_RETURN_IF_ERROR(CheckCollectable(size, lists * sizeof(OpData), limits_));
   size_ = size;
   return absl::OkStatus();
 }
 
-void Mapping::TakeArguments(size_t item, std::vector<OpData>& arguments) {
+void MapItems::TakeArguments(size_t item, std::vector<OpData>& arguments) {
   arguments.clear();
   if (const Tensor* const rows = operands_[0]->Get<Tensor>()) {
     arguments.emplace_back(Tensor::Wrap(
@@ -43,34 +45,69 @@ void Mapping::TakeArguments(size_t item, std::vector<OpData>& arguments) {
   for (OpData* const captured : operands_.subspan(1)) arguments.push_back(Lend(*captured));
 }
 
-absl::Status Mapping::End(absl::Span<OpData> outputs, AllocateTensor allocate) {
-  for (size_t result = 0; result < num_results_; ++result) {
-    if (std::ranges::count(listed_, static_cast<int64_t>(result)) > 0) {
-      List list(size_);
-      for (size_t item = 0; item < size_; ++item) list[item] = std::move(results(item)[result]);
-      outputs[result] = std::move(list);
+absl::Status MapItems::Accept(size_t item, absl::Span<OpData> results, AllocateTensor allocate) {
+  for (size_t result = 0; result < results.size(); ++result) {
+    if (Collection& collection = collections_[result]; collection.is_listed) {
+      const std::lock_guard lock(mutex_);
+      if (collection.list.size() <= item) collection.list.resize(item + 1);
+      collection.list[item] = std::move(results[result]);
     } else if (body_.outputs()[result].is_tensor()) {
-      TROUPE_ASSIGN_OR_RETURN(outputs[result], Stack(result, allocate));
+      TROUPE_RETURN_IF_ERROR(Stack(item, result, results[result].tensor(), allocate));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status MapItems::Stack(size_t item, size_t result, const Tensor& row,
+                             AllocateTensor allocate) {
+  Collection& collection = collections_[result];
+  const Tensor& stacked = collection.stacked;
+  const int64_t characters = CharactersIn(row);
+  std::unique_lock lock(mutex_);
+  TROUPE_RETURN_IF_ERROR(CheckCharacters(collection.characters += characters, limits_));
+  if (stacked.dtype() == DType::kUnknown) {
+    Shape shape = row.shape();
+    shape.insert(shape.begin(), static_cast<int64_t>(size_));
+    TROUPE_ASSIGN_OR_RETURN(collection.stacked, allocate(row.dtype(), std::move(shape)));
+    collection.first_item = item;
+  }
+  lock.unlock();
+  Tensor place =
+      Tensor::Wrap(stacked.dtype(), Shape(stacked.shape().begin() + 1, stacked.shape().end()),
+                   stacked.data<std::byte>() + item * (stacked.size_bytes() / size_));
+  if (row.shape() == place.shape() && row.dtype() == place.dtype()) {
+    CopyElements(row, place);
+    return absl::OkStatus();
+  }
+  // The message does not depend on which item ended first.
+  std::pair earlier(collection.first_item, place.type());
+  std::pair later(item, row.type());
+  if (later.first < earlier.first) std::swap(earlier, later);
+  return Invalid("result ", result, " is ", earlier.second, " for item ", earlier.first, " but ",
+                 later.second, " for item ", later.first, "; collect it in a std::vector");
+}
+
+absl::Status MapItems::End(absl::Span<OpData> outputs, AllocateTensor allocate) {
+  for (size_t result = 0; result < outputs.size(); ++result) {
+    Collection& collection = collections_[result];
+    if (collection.is_listed) {
+      outputs[result] = std::move(collection.list);
+    } else if (body_.outputs()[result].is_tensor() && size_ > 0) {
+      outputs[result] = std::move(collection.stacked);
+    } else if (body_.outputs()[result].is_tensor()) {
+      TROUPE_ASSIGN_OR_RETURN(outputs[result], StackRows({}, TypeWithoutItems(result), allocate));
     }
   }
   Clear();
   return absl::OkStatus();
 }
 
-absl::StatusOr<Tensor> Mapping::Stack(size_t result, AllocateTensor allocate) {
-  if (size_ == 0) return StackRows({}, TypeWithoutItems(result), allocate);
-  std::vector<Tensor> rows;
-  for (size_t item = 0; item < size_; ++item) {
-    rows.push_back(std::move(results(item)[result].tensor()));
-    if (rows[item].shape() == rows[0].shape()) continue;
-    return Invalid("result ", result, " is ", rows[0].type(), " for item 0 but ", rows[item].type(),
-                   " for item ", item, "; collect it in a std::vector");
-  }
-  return StackRows(rows, {}, allocate);
+void MapItems::Clear() {
+  for (Collection& collection : collections_) collection = {.is_listed = collection.is_listed};
 }
 
 // So that the nodes after an empty Map see the same row shape as after any other.
-TensorType Mapping::TypeWithoutItems(size_t result) const {
+TensorType MapItems::TypeWithoutItems(size_t result) const {
   std::vector<ValueInfo> arguments(operands_.size());
   for (size_t i = 0; i < operands_.size(); ++i) {
     const Tensor* const tensor = operands_[i]->Get<Tensor>();

@@ -1,14 +1,14 @@
 #include "troupe/trace.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <chrono>
+#include <atomic>
 #include <deque>
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
-#include "executor/run/op_actor.h"
+#include "actor/base/clock.h"
+#include "actor/threads/os_thread.h"
+#include "executor/trace/speedup_model.h"
 #include "executor/trace/tracer.h"
 #include "nlohmann/json.hpp"
 
@@ -37,34 +37,21 @@ class Trace::Log {
   bool has_room() const { return firings.size() + requests.size() < max_slices; }
 
   const size_t max_slices;
-  const int64_t origin_ns = Tracer::NowNs();
+  const int64_t origin_ns = actor::NowNs();
+  std::atomic<uint64_t> requests_begun = 0;
+
   std::mutex mutex;
   std::vector<NodeTotal> totals;
   absl::flat_hash_map<uint64_t, size_t> nodes_by_actor;
+  SpeedupModel model;
   std::deque<FiringSlice> firings;
   std::deque<RequestSlice> requests;
 };
 
-namespace {
-
-std::string ShapesOf(const Firing& firing) {
-  std::string text;
-  const auto add = [&](const OpData& data) {
-    if (const Tensor* tensor = data.Get<Tensor>())
-      text += Cat(text.empty() ? "" : " ", tensor->shape());
-  };
-  for (const OpData* input : firing.context.inputs(firing.step)) add(*input);
-  text += text.empty() ? "->" : " ->";
-  for (const OpData& output : firing.context.outputs(firing.step)) add(output);
-  return text;
-}
-
-}  // namespace
-
 Trace::Trace(size_t max_slices) : log_(std::make_shared<Log>(max_slices)) {}
 
 std::string Trace::ToJson() const {
-  // Firings and the timer wait for the mutex, and writing takes far longer than copying.
+  // Firings wait for the mutex, so it is held only for copying, which is far quicker than writing.
   std::unique_lock lock(log_->mutex);
   const std::vector<NodeTotal> totals = log_->totals;
   const std::deque<Log::FiringSlice> firings = log_->firings;
@@ -114,37 +101,42 @@ std::vector<Trace::NodeTotal> Trace::Totals() const {
   return log_->totals;
 }
 
-int64_t Tracer::NowNs() {
-  return std::chrono::duration_cast<std::chrono::nanoseconds>(
-             std::chrono::steady_clock::now().time_since_epoch())
-      .count();
+double Trace::SpeedupBound(int cores) const {
+  const std::lock_guard lock(log_->mutex);
+  return log_->model.Bound(std::max(cores, 1));
 }
 
-void Tracer::AddFiring(const Firing& firing, int64_t start_ns, int64_t end_ns) {
-  static thread_local const pid_t thread = gettid();
-  const OpActor& actor = *firing.step.actor;
-  const int64_t ready_ns = std::min(firing.context.ready_ns(firing), start_ns);
-  const double operations = actor.OperationsOf(firing);
+uint64_t Tracer::NewRequestId() { return ++log_.requests_begun; }
 
-  std::lock_guard lock(log_.mutex);
-  if (!log_.nodes_by_actor.contains(actor.serial())) {
-    log_.totals.push_back(
-        {actor.node().name, std::string(actor.node().op_name()), ShapesOf(firing)});
-    log_.nodes_by_actor[actor.serial()] = log_.totals.size() - 1;
+void Tracer::AddFiring(const FiringRecord& firing, absl::FunctionRef<NodeFacts()> describe) {
+  const std::lock_guard lock(log_.mutex);
+  if (!log_.nodes_by_actor.contains(firing.actor)) {
+    NodeFacts facts = describe();
+    log_.model.AddNode(firing.actor, facts.graph, std::move(facts.successors));
+    log_.totals.push_back(std::move(facts.total));
+    log_.nodes_by_actor[firing.actor] = log_.totals.size() - 1;
   }
-  const size_t node = log_.nodes_by_actor[actor.serial()];
+  log_.model.AddFiring(firing.actor, firing.end_ns - firing.start_ns);
+  const size_t node = log_.nodes_by_actor[firing.actor];
   Trace::NodeTotal& total = log_.totals[node];
   ++total.firings;
-  total.running += absl::Nanoseconds(end_ns - start_ns);
-  total.waiting += absl::Nanoseconds(start_ns - ready_ns);
-  total.operations += operations;
-  if (log_.has_room())
-    log_.firings.push_back({node, firing.job->age(), thread, ready_ns, start_ns, end_ns});
+  total.running += absl::Nanoseconds(firing.end_ns - firing.start_ns);
+  total.waiting += absl::Nanoseconds(firing.start_ns - firing.ready_ns);
+  total.operations += firing.operations;
+  if (log_.has_room()) {
+    log_.firings.push_back({node, firing.request, actor::CurrentThreadId(), firing.ready_ns,
+                            firing.start_ns, firing.end_ns});
+  }
+}
+
+void Tracer::AddLoop(uint64_t actor, int64_t items, int64_t elapsed_ns, int64_t work_ns) {
+  const std::lock_guard lock(log_.mutex);
+  log_.model.AddLoop(actor, items, elapsed_ns, work_ns);
 }
 
 void Tracer::AddRequest(uint64_t request, int64_t opened_ns, int64_t started_ns,
                         const absl::Status& outcome) {
-  const int64_t end_ns = NowNs();
+  const int64_t end_ns = actor::NowNs();
   std::lock_guard lock(log_.mutex);
   if (log_.has_room())
     log_.requests.push_back({request, opened_ns, started_ns, end_ns, outcome.code()});

@@ -2,22 +2,38 @@
 #define TROUPE_EXECUTOR_TRACE_TRACER_H_
 
 #include <cstdint>
+#include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "troupe/trace.h"
 
 namespace troupe {
 
-struct Firing;
-
-// Writes into a Trace.
+// Writes into a Trace. Actors are known by their serial numbers, and times are actor::NowNs.
 class Tracer {
  public:
-  static int64_t NowNs();
+  struct FiringRecord {
+    uint64_t actor;
+    uint64_t request;
+    int64_t ready_ns;
+    int64_t start_ns;
+    int64_t end_ns;
+    double operations;
+  };
+  // What is asked for at a node's first firing.
+  struct NodeFacts {
+    const void* graph;  // Equal for the nodes of one graph or subgraph.
+    Trace::NodeTotal total = {};
+    std::vector<uint64_t> successors = {};
+  };
 
   explicit Tracer(const Trace& trace) : log_(*trace.log_) {}
 
-  void AddFiring(const Firing& firing, int64_t start_ns, int64_t end_ns);
+  uint64_t NewRequestId();
+  void AddFiring(const FiringRecord& firing, absl::FunctionRef<NodeFacts()> describe);
+  // A loop within a firing of `actor`. `work_ns` is the sum of its ranges' times, on all threads.
+  void AddLoop(uint64_t actor, int64_t items, int64_t elapsed_ns, int64_t work_ns);
   // It ends now. `started_ns` is 0 if it never started.
   void AddRequest(uint64_t request, int64_t opened_ns, int64_t started_ns,
                   const absl::Status& outcome);

@@ -52,4 +52,11 @@ absl::Status CheckNesting(int64_t depth, const Limits& limits) {
   return Invalid("subgraphs are nested past the limit of ", limits.max_nesting, " (max_nesting)");
 }
 
+absl::Status CheckCharacters(int64_t characters, const Limits& limits) {
+  if (characters <= limits.max_tensor_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(Cat("strings of ", characters,
+                                          " bytes are past the limit of ", limits.max_tensor_bytes,
+                                          " (max_tensor_bytes)"));
+}
+
 }  // namespace troupe

@@ -37,6 +37,9 @@ absl::StatusOr<int64_t> CheckedSize(DType dtype, absl::Span<const int64_t> shape
 absl::Status CheckNodeCount(int64_t nodes, const Limits& limits);
 absl::Status CheckNesting(int64_t depth, const Limits& limits);
 
+// For the total length of a tensor's strings, which its shape does not show.
+absl::Status CheckCharacters(int64_t characters, const Limits& limits);
+
 }  // namespace troupe
 
 #endif  // TROUPE_GRAPH_BASE_SIZE_LIMITS_H_

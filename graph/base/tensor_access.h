@@ -28,7 +28,15 @@ struct TensorAccess {
   }
 };
 
-// Copies all elements of `from`. `to` must have the same dtype, and at least as many elements.
+// The total length of a tensor's strings, which size_bytes leaves out; 0 for any other dtype.
+inline int64_t CharactersIn(const Tensor& tensor) {
+  int64_t characters = 0;
+  if (tensor.dtype() != DType::kString) return characters;
+  for (const std::string& text : tensor.values<std::string>()) characters += std::ssize(text);
+  return characters;
+}
+
+// Requires equal dtypes, and room in `to`.
 void CopyElements(const Tensor& from, Tensor& to);
 
 }  // namespace troupe

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <string>
 
+#include "kernels/common/string_allowance.h"
+
 namespace troupe {
 namespace {
 
@@ -19,8 +21,8 @@ void CopyElements(const Tensor& from, int64_t from_index, Tensor& to, int64_t to
   if (count == 0) return;
   if (from.dtype() == DType::kString) {
     for (int64_t i = 0; i < count; ++i) {
-      to.mutable_data<std::string>()[to_index + i] =
-          from.data<std::string>()[from_index + i * step];
+      StringAllowance::Copy(from.data<std::string>()[from_index + i * step],
+                            to.mutable_data<std::string>()[to_index + i]);
     }
     return;
   }

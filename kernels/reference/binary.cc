@@ -8,6 +8,7 @@
 #include "absl/functional/function_ref.h"
 #include "graph/ir/attribute_keys.h"
 #include "kernels/common/broadcast.h"
+#include "kernels/common/string_allowance.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
@@ -184,8 +185,12 @@ absl::Status SelectAs(KernelContext& context) {
   return ForEachPiece(context, [&](const Piece& piece) {
     for (int64_t i = 0; i < piece.columns; ++i) {
       const int chosen = OperandAt<uint8_t>(context, piece, 0, i) != 0 ? 1 : 2;
-      context.output(0).mutable_data<T>()[piece.offset + i] =
-          OperandAt<T>(context, piece, chosen, i);
+      T& result = context.output(0).mutable_data<T>()[piece.offset + i];
+      if constexpr (std::is_same_v<T, std::string>) {
+        StringAllowance::Copy(OperandAt<T>(context, piece, chosen, i), result);
+      } else {
+        result = OperandAt<T>(context, piece, chosen, i);
+      }
     }
   });
 }

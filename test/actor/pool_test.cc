@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "actor/join_mailbox.h"
-#include "actor/queue_mailbox.h"
+#include "test/actor/tasks.h"
 #include "test/support/seeded_scheduler.h"
 #include "test/support/tensors.h"
 #include "test/support/threads.h"
@@ -20,24 +20,6 @@ namespace troupe::actor {
 namespace {
 
 using test::Eventually;
-
-// An actor with its one activation.
-struct Task final : Actor, Activation {
-  Task(Job& job, std::function<void(Worker&)> work, uint32_t cost = kUnknownCost)
-      : Activation{this, &job, nullptr, cost}, work(std::move(work)) {}
-
-  void Fire(Activation&, Worker& worker) const override { work(worker); }
-  void Publish() { job->pool().Publish(ActivationList(*this)); }
-
-  std::function<void(Worker&)> work;
-};
-
-std::unique_ptr<Scheduler> RealScheduler(int threads) {
-#ifndef __SANITIZE_THREAD__
-  if (GENERATE(true, false)) return MakeTbbScheduler(threads);
-#endif
-  return MakeThreadScheduler(threads);
-}
 
 // Runs a random graph of joins, and returns the order of its firings; -1 marks one that came too
 // early.
@@ -68,7 +50,7 @@ std::vector<int> RunRandomJoins(Pool& pool, uint64_t seed) {
     mailboxes.emplace_back(slots[node].size());
     const auto fire = [&, node](Worker& worker) {
       order[fired++] = std::ranges::count(slots[node], 0) == 0 ? node : -1;
-      if (node == kNodes - 1) return pool.Finish(job);
+      if (node == kNodes - 1) return Pool::Finish(job);
       for (size_t i = 0, count = successors[node].size(); i < count; ++i) {
         const int to = successors[node][i];
         if (mailboxes[to].Post(slots[to][ports[node][i]], 1)) worker.Ready(tasks[to]);
@@ -86,8 +68,8 @@ bool EachFiredOnceInTime(const std::vector<int>& order) {
 }
 
 TEST_CASE("a join fires once, after all its messages, from many callers at once") {
-  const int permits = GENERATE(1, 2, 5);
-  Pool pool(permits, RealScheduler(permits));
+  const int permits = GENERATE(1, 2, 5, 64);
+  Pool pool(permits, Topology::Flat(permits), RealScheduler(permits));
   std::atomic<int> wrong = 0;
   test::OnThreads(4, [&](int thread) {
     for (int run = 0; run < 40; ++run)
@@ -96,9 +78,9 @@ TEST_CASE("a join fires once, after all its messages, from many callers at once"
   CHECK(wrong == 0);
 }
 
-TEST_CASE("a seed replays its interleaving, and other seeds give others") {
+TEST_CASE("a seed replays its schedule, and other seeds give others") {
   const auto run = [](uint64_t seed) {
-    Pool pool(2, std::make_unique<SeededScheduler>(seed));
+    Pool pool(2, Topology::Flat(2), std::make_unique<SeededScheduler>(seed));
     return RunRandomJoins(pool, 1);
   };
   std::set<std::vector<int>> orders;
@@ -112,7 +94,7 @@ TEST_CASE("a seed replays its interleaving, and other seeds give others") {
 
 TEST_CASE("no more threads compute than there are permits, and all permits are used") {
   constexpr int kPermits = 3;
-  Pool pool(kPermits, RealScheduler(kPermits));
+  Pool pool(kPermits, Topology::Flat(kPermits), RealScheduler(kPermits));
   test::Occupancy occupancy;
   std::atomic<int> done = 0;
   std::deque<Job> jobs;
@@ -133,7 +115,7 @@ TEST_CASE("no more threads compute than there are permits, and all permits are u
 }
 
 TEST_CASE("work goes by priority and then age, and an urgent job cuts in between firings") {
-  Pool pool(1, RealScheduler(1));
+  Pool pool(1, Topology::Flat(1), RealScheduler(1));
   Job running(pool, 0, 1);
   Job older(pool, 0, 2);
   Job newer(pool, 0, 3);
@@ -158,17 +140,30 @@ TEST_CASE("work goes by priority and then age, and an urgent job cuts in between
   pool.Shutdown();
 }
 
-TEST_CASE("a job that was stopped before its Run does not queue") {
-  Pool pool(1, std::make_unique<SeededScheduler>(1));
-  Job job(pool, 0, 0);
-  Task task(job, [&](Worker&) { pool.Finish(job); });
-  CHECK_FALSE(pool.Stop(task));
-  CHECK_FALSE(pool.Run(task));
-  CHECK_FALSE(pool.has_queued_work());
+TEST_CASE("a job that has stopped is drained while every permit is busy") {
+  Pool pool(1, Topology::Flat(1), RealScheduler(1));
+  Job busy(pool, 0, 0);
+  Job job(pool, 0, 1);
+  std::atomic<bool> is_busy = false;
+  std::atomic<bool> was_drained = false;
+  Task hog(busy, [&](Worker&) {
+    is_busy = true;
+    Eventually([&] { return was_drained.load(); });
+  });
+  hog.Publish();
+  REQUIRE(Eventually([&] { return is_busy.load(); }));
+  Task task(job, [&](Worker& worker) { was_drained = worker.permit() == kNoPermit; });
+  task.Publish();
+  ActivationList withdrawn = Pool::Stop(job);
+  CHECK_FALSE(pool.has_waiting_work());
+  REQUIRE(withdrawn.size() == 1);
+  pool.Publish(std::move(withdrawn));
+  CHECK(Eventually([&] { return was_drained.load(); }));
+  pool.Shutdown();
 }
 
 TEST_CASE("ready work is not stranded behind a long firing") {
-  Pool pool(2, RealScheduler(2));
+  Pool pool(2, Topology::Flat(2), RealScheduler(2));
   Job job(pool, 0, 0);
   std::atomic<bool> cheap_fired = false;
   bool overlapped = false;
@@ -176,7 +171,7 @@ TEST_CASE("ready work is not stranded behind a long firing") {
       job, [&](Worker&) { cheap_fired = true; }, 0);
   Task slow(job, [&](Worker&) {
     overlapped = Eventually([&] { return cheap_fired.load(); });
-    pool.Finish(job);
+    Pool::Finish(job);
   });
   Task first(job, [&](Worker& worker) {
     worker.Ready(slow);
@@ -188,7 +183,7 @@ TEST_CASE("ready work is not stranded behind a long firing") {
 }
 
 TEST_CASE("a suspended firing is resumed from another thread, also in a nested job on one permit") {
-  Pool pool(1, RealScheduler(1));
+  Pool pool(1, Topology::Flat(1), RealScheduler(1));
   Job outer(pool, 0, 0);
   std::thread device;
   bool resumed = false;
@@ -196,7 +191,7 @@ TEST_CASE("a suspended firing is resumed from another thread, also in a nested j
     Job inner(pool, 0, 0);
     Task resume(inner, [&](Worker&) {
       resumed = true;
-      pool.Finish(inner);
+      Pool::Finish(inner);
     });
     Task suspend(inner, [&](Worker&) {
       device = std::thread([&] {
@@ -205,128 +200,94 @@ TEST_CASE("a suspended firing is resumed from another thread, also in a nested j
       });
     });
     pool.Run(suspend);
-    pool.Finish(outer);
+    Pool::Finish(outer);
   });
   pool.Run(first);
   device.join();
   CHECK(resumed);
 }
 
-TEST_CASE("a loop covers each item once, whoever helps") {
-  const int permits = GENERATE(1, 2, 7);
-  Pool pool(permits, RealScheduler(permits));
-  test::Random random(permits);
-  Job job(pool, 0, 0);
-  int wrong = 0;
-  Task loops(job, [&](Worker& worker) {
-    for (int round = 0; round < 400; ++round) {
-      std::vector<int> visits(random.Int(0, 300));
-      worker.ParallelFor(std::ssize(visits), random.Pick({0.0, 50.0, 3e3, 1e6, std::nan("")}),
-                         [&](int64_t begin, int64_t end) {
-                           Worker::Current(pool)->ParallelFor(
-                               end - begin, 1e4, [&](int64_t from, int64_t to) {
-                                 for (int64_t i = begin + from; i < begin + to; ++i) ++visits[i];
-                               });
-                         });
-      wrong += std::ranges::count(visits, 1) == std::ssize(visits) ? 0 : 1;
-    }
-    pool.Finish(job);
-  });
-  pool.Run(loops);
-  CHECK(wrong == 0);
-}
-
-TEST_CASE("an idle thread joins a loop, and a stop ends one") {
-  Pool pool(2, RealScheduler(2));
-  Job job(pool, 0, 0);
-  test::Occupancy occupancy;
-  std::atomic<int64_t> items_after_stop = 0;
-  Task loops(job, [&](Worker& worker) {
-    worker.ParallelFor(2, 1e6, [&](int64_t, int64_t) {
-      occupancy.Enter();
-      Eventually([&] { return occupancy.peak() == 2; });
-      occupancy.Leave();
-    });
-    worker.ParallelFor(1000, 1e6, [&](int64_t begin, int64_t end) {
-      pool.Stop(loops);
-      items_after_stop += end - begin;
-    });
-    pool.Finish(job);
-  });
-  pool.Run(loops);
-  CHECK(occupancy.peak() == 2);
-  CHECK(items_after_stop <= 2);
-}
-
-TEST_CASE("a helper finds the loop even if it starts before its caller goes on") {
-  // As when the woken thread takes the caller's core.
-  struct Preempting final : Scheduler {
-    void Launch(Task task) override { std::thread(task).join(); }
-    void Stop() override {}
-  };
-  Pool pool(2, std::make_unique<Preempting>());
-  Job job(pool, 0, 0);
-  const std::thread::id caller = std::this_thread::get_id();
-  int64_t helped = 0;
-  Task loop(job, [&](Worker& worker) {
-    worker.ParallelFor(8, 1e6, [&](int64_t begin, int64_t end) {
-      if (std::this_thread::get_id() != caller) helped += end - begin;
-    });
-    pool.Finish(job);
-  });
-  pool.Run(loop);
-  CHECK(helped == 8);
-}
-
-TEST_CASE("a queue mailbox lets only so many in, and loses nobody") {
-  const int turns = GENERATE(1, 2);
-  Pool pool(4, RealScheduler(4));
-  QueueMailbox mailbox(turns);
-  test::Occupancy occupancy;
-  std::atomic<int> served = 0;
-  std::deque<Job> jobs;
-  std::deque<Task> tasks;
-  for (int i = 0; i < 300; ++i) {
-    tasks.emplace_back(jobs.emplace_back(pool, i % 3, i), [&, i](Worker&) {
-      if (mailbox.Post(tasks[i]) != QueueMailbox::Answer::kTurn) return;
-      occupancy.Enter();
-      std::this_thread::yield();
-      occupancy.Leave();
-      mailbox.EndTurn();
-      ++served;
-    });
-  }
-  for (Task& task : tasks) task.Publish();
-  CHECK(Eventually([&] { return served == 300; }));
-  CHECK(occupancy.peak() <= turns);
-  pool.Shutdown();
-}
-
-TEST_CASE("a queue mailbox wakes by priority and age, and lets a stopped job out") {
-  auto* const scheduler = new SeededScheduler(0);
-  Pool pool(1, std::unique_ptr<Scheduler>(scheduler));
-  QueueMailbox mailbox(1);
+TEST_CASE("groups share a thread by the cost of their jobs, however many each has queued") {
+  auto* const scheduler = new SeededScheduler(1);
+  Pool pool(1, Topology::Flat(1), std::unique_ptr<Scheduler>(scheduler));
+  JobGroup dear(pool);
+  JobGroup cheap(pool);
   std::string order;
   std::deque<Job> jobs;
   std::deque<Task> tasks;
-  const auto post = [&](char name, int priority, uint64_t age) {
-    return mailbox.Post(tasks.emplace_back(jobs.emplace_back(pool, priority, age),
-                                           [&, name](Worker&) { order += name; }));
-  };
-  CHECK(post('-', 0, 0) == QueueMailbox::Answer::kTurn);
-  CHECK(post('d', 0, 5) == QueueMailbox::Answer::kQueued);
-  post('c', 0, 4);
-  post('b', 1, 6);
-  post('a', 0, 7);
-  pool.Stop(tasks.back());
-  mailbox.Release(jobs.back());
-  scheduler->RunUntilIdle();
-  CHECK(mailbox.Post(tasks.back()) == QueueMailbox::Answer::kStopped);
-  for (int turn = 0; turn < 3; ++turn) {
-    mailbox.EndTurn();
-    scheduler->RunUntilIdle();
+  for (int i = 0; i < 12; ++i) {
+    const bool is_dear = i < 6;
+    jobs.emplace_back(pool, 0, i, is_dear ? &dear : &cheap)
+        .set_expected_ns(is_dear ? 30'000 : 10'000);
+    tasks.emplace_back(jobs.back(), [&, is_dear](Worker&) { order += is_dear ? 'D' : 'c'; })
+        .Publish();
   }
-  CHECK(order == "abcd");
+  scheduler->RunUntilIdle();
+  CHECK(order == "DcccDcccDDDD");
+}
+
+TEST_CASE("work that a firing has queued goes to another thread if that firing takes long") {
+  Pool pool(2, Topology::Flat(2), RealScheduler(2));
+  Job busy(pool, 0, 0);
+  Job slow(pool, 0, 1);
+  Job behind(pool, 0, 2);
+  std::atomic<bool> is_spinning = false;
+  std::atomic<bool> has_fired = false;
+  std::atomic<int> ended = 0;
+  bool overlapped = false;
+  // It always has work in its own queue, so its thread never steals.
+  Task spin(busy, [&](Worker&) {
+    is_spinning = true;
+    has_fired ? void(++ended) : spin.Publish();
+  });
+  Task queued(behind, [&](Worker&) { has_fired = true; });
+  Task wait(slow, [&](Worker&) {
+    Eventually([&] { return is_spinning.load(); });
+    queued.Publish();
+    overlapped = Eventually([&] { return has_fired.load(); });
+    ++ended;
+  });
+  wait.Publish();
+  spin.Publish();
+  REQUIRE(Eventually([&] { return ended == 2; }));
+  CHECK(overlapped);
+  pool.Shutdown();
+}
+
+TEST_CASE("on seeded schedules, firings that block give up their permits and get them back") {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    const int permits = 1 + static_cast<int>(seed % 3);
+    auto* const scheduler = new SeededScheduler(seed);
+    Pool pool(permits, Topology::Flat(permits), std::unique_ptr<Scheduler>(scheduler));
+    constexpr int kTasks = 6;
+    std::deque<Job> jobs;
+    std::deque<Task> tasks;
+    std::deque<Event> events(kTasks);
+    test::Occupancy computing;
+    int ended = 0;
+    // Each waits for the next, which has yet to start.
+    for (int i = 0; i < kTasks; ++i) {
+      tasks
+          .emplace_back(jobs.emplace_back(pool, 0, i),
+                        [&, i](Worker& worker) {
+                          if (i + 1 < kTasks) {
+                            const BlockingScope blocking;
+                            pool.Sleep(events[i + 1], kNever);
+                          }
+                          events[i].Signal();
+                          worker.ParallelFor(4, 1e4, [&](int64_t, int64_t) {
+                            computing.Enter();
+                            scheduler->Checkpoint();
+                            computing.Leave();
+                          });
+                          ++ended;
+                        })
+          .Publish();
+    }
+    scheduler->RunUntilIdle();
+    CHECK(ended == kTasks);
+    CHECK(computing.peak() <= permits);
+  }
 }
 
 }  // namespace

@@ -81,7 +81,8 @@ bool Entry::HasCause(const absl::Status& error) const {
     case StatusCode::kDeadlineExceeded:
       return has_deadline_;
     case StatusCode::kResourceExhausted:
-      return !waits_for_room_ && absl::StrContains(error.message(), "is full");
+      return !waits_for_room_ && (absl::StrContains(error.message(), "is full") ||
+                                  absl::StrContains(error.message(), "made way"));
     case StatusCode::kAborted:
       return sequence_ && sequence_->drops_oldest;
     case StatusCode::kFailedPrecondition:

@@ -23,8 +23,8 @@ struct EngineOptions {
   int threads = 0;
 
   // Runs a task later, on a thread of the host; it must not block, run it at once or drop it. With
-  // it the engine starts no workers of its own, and the host's tasks may delay the engine's.
-  // InArena gives one.
+  // it the engine computes on the host's threads, and the host's tasks may delay the engine's. Only
+  // if those fail to come while a thread waits in the engine does it start one. InArena gives one.
   std::function<void(std::function<void()>)> enqueue = {};
 
   // Admission: bounds on the requests that are queued or running, over all executors. A request
@@ -34,6 +34,15 @@ struct EngineOptions {
 
   // The most memory that waits in the pool for reuse.
   int64_t max_pooled_bytes = int64_t{256} << 20;
+
+  // The most memory that requests hold, in tensors and arenas, with the outputs that callers keep.
+  // Above half of it new requests wait to start, and past it an allocation fails its request. 0 is
+  // half of the machine's memory, or of the cgroup's limit.
+  int64_t max_request_bytes = 0;
+
+  // Keeps each of the engine's threads on one CPU while it works: one on each core first, and then
+  // on their siblings. Callers of Run are never pinned.
+  bool pin_threads = false;
 };
 
 // For EngineOptions::enqueue: borrows the host's tbb::task_arena, which must outlive the engine.
@@ -58,6 +67,7 @@ struct PrepareOptions {
 
 // One pool of threads and memory for any number of graphs; a process usually wants one. All methods
 // may be called from many threads at once. Threads start when first needed, and sleep between runs.
+// In a child of fork, all calls of an inherited engine fail at once, and destroying it is harmless.
 class Engine {
  public:
   explicit Engine(const EngineOptions& options = {});
@@ -70,7 +80,7 @@ class Engine {
 
   // Optimises the graph, packs its weights and wires its actors. The executor does not need the
   // graph, its file or its borrowed constants afterwards. The work counts against the engine's
-  // budget, and takes turns with requests. If the graph's last copy is moved in, its weights are
+  // budget, and alternates with requests. If the graph's last copy is moved in, its weights are
   // freed one by one as they are packed.
   absl::StatusOr<Executor> Prepare(Graph graph, const PrepareOptions& options = {});
 

@@ -1,17 +1,6 @@
-// Running a prepared graph. Every request ends exactly once, with its outputs or one of:
-//
-//   kInvalidArgument     an input, or what a kernel found in the data, is wrong
-//   kOutOfRange          an output buffer does not fit; the message gives the needed shape
-//   kResourceExhausted   admission or a stream is full, a tensor is too large, or memory ran out
-//   kDeadlineExceeded    the deadline passed
-//   kCancelled           Request::Cancel, Stream::Close, or the engine was destroyed meanwhile
-//   kUnavailable         the engine was destroyed before; no retry will succeed
-//   kFailedPrecondition  its stream is closed, or needs a Reset
-//   kUnknown             users' code threw
-//   kAborted             an asynchronous stage dropped its promise, or a stream this request
-//   any other            what a stage, custom operator or observer returned
-//
-// No outcome harms the executor or another request. The structs here are plain values.
+// Running a prepared graph. Every request ends exactly once, with its outputs or with an error, and
+// no outcome harms the executor or another request. docs/serving.md lists the errors, and says on
+// which threads callbacks run. The structs here are plain values.
 #ifndef TROUPE_EXECUTOR_H_
 #define TROUPE_EXECUTOR_H_
 
@@ -36,7 +25,7 @@
 namespace troupe {
 
 class SubmittedRequest;
-class ExecutorSlot;
+class VersionedExecutor;
 
 // A kernel or stage around its firing. Everything is borrowed for the call.
 //
@@ -59,20 +48,25 @@ struct WantedOutput {
   Tensor buffer = {};
 };
 
+// What a call does if its executor, the engine or its stream has no room for it.
 enum class WhenFull {
   kRefuse,
-  // Blocks the caller until there is room or the deadline passes. An engine's own threads (in a
-  // stage or callback) must not block, so there it refuses.
+  // Blocks the caller until there is room or the deadline passes. In a stage or callback it
+  // refuses, since that thread may be what the requests inside are waiting for.
   kWait,
+  // Refuses, unless nobody would hear of it: a Submit with a null callback waits, also in a stage
+  // or callback. A stream that drops its oldest requests never waits by default.
+  kDefault,
 };
 
 struct RunOptions {
   // Covers waiting for admission, queueing and the whole graph. A running request stops at its next
   // firing or chunk of a long kernel, or when the stage that is running returns.
   absl::Time deadline = absl::InfiniteFuture();
-  // Higher goes first, from the next firing on. Within a priority, older requests go first.
+  // Higher goes first, from the next firing on. Within a priority, executors share the cores, and
+  // an executor's requests start roughly in order of arrival.
   int priority = 0;
-  WhenFull when_full = WhenFull::kRefuse;
+  WhenFull when_full = WhenFull::kDefault;
 
   // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
   std::vector<WantedOutput> outputs = {};
@@ -84,6 +78,10 @@ struct RunOptions {
   std::function<absl::Status(const KernelEvent&)> after_kernel = {};
 
   std::optional<Trace> trace = {};
+
+  // Makes the noise of random operators repeatable, at any number of threads. Without it, each run
+  // draws fresh noise. A request with a seed shares no batch.
+  std::optional<uint64_t> seed = {};
 };
 
 struct Counters {
@@ -112,17 +110,21 @@ class Request {
   // Does nothing if the request has ended, or is about to. One that is still queued ends here and
   // now, with its callback on this thread.
   void Cancel() const;
-  // Returns once the callback has. In a stage, prefer Executor::Run: this holds the stage's thread.
+  // Returns once the callback has. Any thread may wait, in a stage or callback too. If the request
+  // could never end because it needs the waiting thread, it fails with kFailedPrecondition; or, if
+  // it is the very request that this thread works for, this returns at once and done() stays false.
   void Wait() const;
   bool done() const;
+  // How it ended, once it is done; OK until then.
+  absl::Status status() const;
 
  private:
-  friend class Executor;
-  friend class Stream;
-
+  friend class SubmittedRequest;
+  explicit Request(absl::Status refusal) : refusal_(std::move(refusal)) {}
   explicit Request(std::shared_ptr<SubmittedRequest> request) : request_(std::move(request)) {}
 
   std::shared_ptr<SubmittedRequest> request_;
+  absl::Status refusal_;  // If no request could be made.
 };
 
 // A graph, prepared by an Engine. All methods may be called from any number of threads at once.
@@ -139,10 +141,9 @@ class Executor {
   absl::Span<const Port> inputs() const;
   absl::Span<const Port> outputs() const;
 
-  // Works on the caller's thread if the engine's budget has room, and otherwise queues and sleeps.
-  // If the engine's other threads fail to come, it works on earlier requests meanwhile, callbacks
-  // included. Inside a stage it is part of that stage's request: it bypasses admission, inherits
-  // the deadline, priority and cancellation, and needs no further thread.
+  // Works on the caller's thread, once the engine's budget has room for it. Inside a stage it is
+  // part of that stage's request: it bypasses admission, and inherits the deadline, priority and
+  // cancellation.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
 
   // Run with all tensors by position, and the caller's buffers for all outputs (see WantedOutput;
@@ -152,16 +153,9 @@ class Executor {
                        const RunOptions& options = {}, absl::Span<Shape> shapes = {}) const;
 
   // Starts a request and returns. `done`, unless null, is called exactly once, and from then on
-  // borrowed inputs and buffers are not touched. It is called
-  //   - on this thread, before Submit returns, if the request is refused, late or has wrong inputs;
-  //   - on the engine's timer thread if it expires while queued;
-  //   - on the cancelling thread if it is cancelled, or dropped by its stream, while queued;
-  //   - otherwise on the thread of its last firing, which counts against the engine's budget.
-  // So keep it short: while one blocks the timer thread, no deadline is noticed. It may submit
-  // again: its request has left admission by then. If the callback of a refusal submits and is
-  // refused too, that is reported a moment later, on the timer thread; or, once the engine is
-  // gone, when that callback returns, which the handle does not wait for. An exception from a
-  // callback is dropped.
+  // borrowed inputs and buffers are not touched. If the request is refused, that is usually before
+  // Submit returns. The callback may submit again, block, and destroy the executor or the engine;
+  // an exception from it is dropped.
   Request Submit(Inputs inputs, RunOptions options, Callback done) const;
   Request Submit(Inputs inputs, Callback done) const {
     return Submit(std::move(inputs), {}, std::move(done));
@@ -185,9 +179,9 @@ class Executor {
   friend class Engine;
   friend class Stream;
 
-  explicit Executor(std::shared_ptr<ExecutorSlot> slot) : slot_(std::move(slot)) {}
+  explicit Executor(std::shared_ptr<VersionedExecutor> versions) : versions_(std::move(versions)) {}
 
-  std::shared_ptr<ExecutorSlot> slot_;
+  std::shared_ptr<VersionedExecutor> versions_;
 };
 
 }  // namespace troupe

@@ -18,6 +18,8 @@
 
 namespace troupe {
 
+class PortNames;
+
 // A run's inputs, which it takes over: `{image, mask}` by position, or `{{"mask", mask}}` by name.
 // Those without a name take the first positions, in order; OpData() leaves one out.
 //
@@ -87,12 +89,12 @@ class Outputs {
  private:
   friend struct IoAccess;
 
-  Outputs(std::shared_ptr<const std::vector<Port>> ports, std::vector<OpData> values)
+  Outputs(std::shared_ptr<const PortNames> ports, std::vector<OpData> values)
       : ports_(std::move(ports)), values_(std::move(values)) {}
 
   size_t PositionOf(std::string_view name) const;
 
-  std::shared_ptr<const std::vector<Port>> ports_;
+  std::shared_ptr<const PortNames> ports_;
   std::vector<OpData> values_;
 };
 

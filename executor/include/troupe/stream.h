@@ -15,7 +15,8 @@ struct StreamOptions {
   // How many may overlap, each in other parts of the graph. The rest wait, and hold no arena.
   int max_running = 2;
   // For live sources: a request that finds the stream full takes the place of the oldest that is
-  // waiting, which ends with kAborted. Otherwise RunOptions::when_full decides.
+  // waiting, which ends with kAborted. If the executor is full, it takes the place of the oldest in
+  // any such stream that has a newer one behind it. Otherwise RunOptions::when_full decides.
   bool drop_oldest = false;
 };
 
@@ -23,9 +24,9 @@ struct StreamOptions {
 // variables) from each to the next. Streams of one executor run in parallel and share its weights.
 //
 // Requests pass through each state and each serial stage in the order in which they were made, and
-// those that succeed end in that order too. One that ends before it has read any state leaves the
-// state intact. If one fails, is cancelled or expires later than that, all after it fail with
-// kFailedPrecondition until Reset.
+// those that succeed end in that order too. One that ends before a stage has been given a value
+// from a state, and before a state has been updated, leaves the stream intact. If one fails, is
+// cancelled or expires later than that, all after it fail with kFailedPrecondition until Reset.
 //
 // Any thread may call any method. Copies share one stream, which keeps its executor alive. Dropping
 // the last lets its requests finish, and then frees the state.
@@ -35,8 +36,8 @@ class Stream {
   Stream(const Stream&) = default;  // There is no move, and so no empty state.
   Stream& operator=(const Stream&) = default;
 
-  // As in Executor. Inside a stage or callback, Run is refused unless the stream is idle, which in
-  // its own callbacks it never is, since it might wait for the very thread that calls it.
+  // As in Executor. A callback that waits for a later request of its stream lets that end before
+  // it.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
   Request Submit(Inputs inputs, RunOptions options, Executor::Callback done) const;
   Request Submit(Inputs inputs, Executor::Callback done) const {

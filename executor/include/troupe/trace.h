@@ -24,6 +24,8 @@ class Trace {
     absl::Duration running;
     absl::Duration waiting;  // From when its last input arrived.
     double operations = 0;   // Arithmetic, as the operator's definition counts it.
+    std::string
+        kernel;  // Which algorithm did it, such as "reference"; empty if there is no kernel.
   };
 
   // Slices past `max_slices` are left out of the JSON; the totals count them all.
@@ -37,6 +39,11 @@ class Trace {
 
   // In the order of their first firings.
   std::vector<NodeTotal> Totals() const;
+
+  // A model of the most that one of the traced requests could gain from `cores` cores, given the
+  // measured time and the items of each loop, and the graph's branches. It takes sharing to cost
+  // nothing and memory to keep up.
+  double SpeedupBound(int cores) const;
 
  private:
   friend class Tracer;

@@ -42,24 +42,24 @@ TEST_CASE("the heap agrees with a multiset under random pushes and removals") {
 }
 
 struct Bell final : Timer::Alarm {
-  void Ring() override {
-    early = Timer::Clock::now() < due;
+  void OnExpiry() override {
+    early = NowNs() < due;
     ++rings;
   }
 
-  Timer::Clock::time_point due;
+  int64_t due = 0;
   bool early = false;
   std::atomic<int> rings = 0;
 };
 
-TEST_CASE("alarms ring once and never early, unless disarmed") {
-  using std::chrono::milliseconds;
-  Timer timer;
+TEST_CASE("alarms on any shard expire once and never early, unless disarmed") {
+  Timer timer(4);
   Bell distant;
-  timer.Arm(distant, Timer::Clock::now() + std::chrono::hours(1));
+  REQUIRE(timer.Arm(distant, NowNs() + 3'600'000 * kMillisecond));
   std::deque<Bell> bells(6);
   for (int i = 0; i < 6; ++i) {
-    timer.Arm(bells[i], bells[i].due = Timer::Clock::now() + milliseconds(6 - i));
+    ThreadHome::Set(i);
+    REQUIRE(timer.Arm(bells[i], bells[i].due = NowNs() + (6 - i) * kMillisecond));
     if (i == 2) REQUIRE(test::Eventually([&] { return bells[i].rings > 0; }));
   }
   for (Bell& bell : bells) {

@@ -184,33 +184,6 @@ TEST_CASE("a mutable stage is serial, and a per-firing one has an instance to it
   CHECK((made >= 1 && made <= 4));
 }
 
-// An asynchronous stage whose promises the test keeps.
-class Device {
- public:
-  Graph MakeGraph(int limit = 0) {
-    return OneStage({.name = "device", .max_concurrency = limit},
-                    [this](int, Promise<int> promise) {
-                      std::lock_guard lock(mutex_);
-                      promises_.push_back(std::move(promise));
-                    });
-  }
-  size_t pending() {
-    std::lock_guard lock(mutex_);
-    return promises_.size();
-  }
-  Promise<int> Take() {
-    Eventually([&] { return pending() > 0; });
-    std::lock_guard lock(mutex_);
-    Promise<int> promise = std::move(promises_.at(0));
-    promises_.pop_front();
-    return promise;
-  }
-
- private:
-  std::mutex mutex_;
-  std::deque<Promise<int>> promises_;
-};
-
 TEST_CASE("an asynchronous stage holds no thread, and ends as its promise does") {
   Device device;
   Ending endings[4];

@@ -148,7 +148,7 @@ class Career {
         x_(std::move(x)),
         answers_(std::move(answers)) {}
 
-  Allocator& allocator() { return *engine_.core().allocator; }
+  Allocator& allocator() { return *engine_.core().resources.allocator; }
   const std::vector<absl::Status>& errors() const { return errors_; }
 
   void Run() {

@@ -93,7 +93,8 @@ TEST_CASE("calls are joined by shape or bucket, and each gets its own results") 
 
 TEST_CASE("a lone call runs, unpadded, once its delay is over or if it must not wait") {
   Encoder encoder;
-  Engine engine({.threads = 1});
+  Engine engine({.threads = 2});
+  const Blocker blocker(engine);  // An idle engine would not wait at all.
   const std::vector<Tensor> call = Encoder::Call({1, 3}, 1);
   encoder.Check(Must(engine.Prepare(encoder.Batched({.buckets = {8}}))).Run(InputsOf(call)), call);
 
@@ -103,9 +104,7 @@ TEST_CASE("a lone call runs, unpadded, once its delay is over or if it must not 
   encoder.Check(patient.Run(InputsOf(call),
                             {.after_kernel = [](const KernelEvent&) { return absl::OkStatus(); }}),
                 call);
-  const Graph nesting = OneStage({}, [&](int) { return patient.Run(InputsOf(call)).ok() ? 1 : 0; });
-  CHECK(IntOf(Must(engine.Prepare(nesting)).Run({0})) == 1);
-  CHECK(encoder.TakeShapes() == "[1,3][1,3][1,3][1,3]");
+  CHECK(encoder.TakeShapes() == "[1,3][1,3][1,3]");
 }
 
 TEST_CASE("a bad call fails alone, and one that is cancelled at any moment harms no other") {
@@ -128,11 +127,6 @@ TEST_CASE("a bad call fails alone, and one that is cancelled at any moment harms
     const int64_t kept = random.Int(0, 3);
     for (int64_t i = kept; i < 3; ++i) requests[i].Cancel();
     engine.RunUntilIdle();
-    // Those whose company left before the batch was full are still waiting for more.
-    for (int extra = 0; extra < 3 && executor.counters().running > 0; ++extra) {
-      executor.Submit(InputsOf(Encoder::Call({1, 4}, 9)), [](const auto&) {});
-      engine.RunUntilIdle();
-    }
     for (int64_t i = 0; i < 3; ++i) {
       REQUIRE(endings[i].calls == 1);
       if (i >= kept && absl::IsCancelled(endings[i].result.status())) continue;
@@ -159,7 +153,6 @@ TEST_CASE("a call that expires leaves its batch at once, and the last one stops 
   const Executor executor = Must(engine->Prepare(Must(b.Finish())));
   std::array<Ending, 2> endings;
   const Request patient = executor.Submit({Make({1}, {1})}, endings[0].callback());
-  engine.RunUntilIdle();
   executor.Submit({Make({1}, {2})}, {.deadline = absl::Now() + absl::Milliseconds(200)},
                   endings[1].callback());
   REQUIRE(Eventually([&] { return engine.RunUntilIdle(), endings[1].calls == 1; }));
@@ -266,7 +259,7 @@ TEST_CASE("calls whose results cannot be split off run alone, once") {
   CHECK(firings == 2);
 }
 
-TEST_CASE("a call from a callback on the timer thread does not wait for that thread") {
+TEST_CASE("a batched call may be made from the callback of a request that has expired") {
   Encoder encoder;
   std::optional<Promise<>> held;
   Engine engine({.threads = 1});

@@ -85,7 +85,7 @@ TEST_CASE("Resize plans ahead, and says what is wrong with a shape") {
 }
 
 TEST_CASE("the pool reuses blocks, keeps to its bound, and may be outlived by them") {
-  auto allocator = std::make_shared<Allocator>(10'000);
+  auto allocator = std::make_shared<Allocator>(1, Allocator::Bounds{.max_pooled_bytes = 10'000});
   const std::byte* const first = Must(allocator->Allocate(1000)).get();
   Allocator::Buffer again = Must(allocator->Allocate(990));
   CHECK(again.get() == first);
@@ -93,6 +93,7 @@ TEST_CASE("the pool reuses blocks, keeps to its bound, and may be outlived by th
   for (size_t bytes = 0; bytes < 50'000; bytes += 500) Must(allocator->Allocate(bytes));
   CHECK(allocator->bytes_held() <= 10'000 + 1280);
   CHECK_ERROR(allocator->Allocate(SIZE_MAX), "RESOURCE_EXHAUSTED");
+  allocator->Close();
   const std::weak_ptr<Allocator> watched = std::exchange(allocator, nullptr);
   again.get()[989] = std::byte{1};
   CHECK(!watched.expired());
@@ -101,8 +102,8 @@ TEST_CASE("the pool reuses blocks, keeps to its bound, and may be outlived by th
 }
 
 TEST_CASE("a permit does not keep large scratch") {
-  const auto allocator = std::make_shared<Allocator>(/*max_pooled_bytes=*/0);
-  PermitScratch scratch(*allocator, 1);
+  const auto allocator = std::make_shared<Allocator>(1, Allocator::Bounds{.max_pooled_bytes = 0});
+  ThreadScratch scratch(*allocator, 1);
   CHECK_OK(
       scratch.With(0, 64 << 20, [&](std::byte*) { CHECK(allocator->bytes_held() > 64 << 20); }));
   CHECK(allocator->bytes_held() == 0);

@@ -5,7 +5,8 @@
 #include <bitset>
 
 #include "executor/plan/memory_plan.h"
-#include "executor/prepare/program.h"
+#include "executor/prepare/prepare.h"
+#include "executor/run/program.h"
 #include "test/executor/engines.h"
 #include "test/support/ops.h"
 
@@ -85,9 +86,11 @@ std::string FindCollision(const Plan& plan) {
 class PlanProbe final : public RunIo {
  public:
   PlanProbe(EngineCore& engine, const Graph& graph, const std::vector<Tensor>& tensors)
-      : program_(Must(Program::Prepare(engine, GraphAccess::Ir(graph)))) {
+      : program_(Must(
+            PrepareProgram({engine.resources, engine.weights, {engine.resources, engine.admission}},
+                           GraphAccess::Ir(graph)))) {
     lent_inputs = tensors;
-    plan = Must(MakePlan(*program_, *this));
+    plan = Must(MakePlan(program_->actor_graph, *this));
   }
   void OnRunEnd(actor::Worker&) override {}
 

@@ -11,32 +11,6 @@
 namespace troupe::test {
 namespace {
 
-Graph Increment() {
-  return OneStage({}, [](int x) { return x + 1; });
-}
-
-// Keeps one of an engine's threads busy for as long as it lives.
-class Blocker {
- public:
-  explicit Blocker(Engine& engine) {
-    const auto block = [this](int) {
-      entered_ = true;
-      return Eventually([&] { return released_.load(); });
-    };
-    request_ = Must(engine.Prepare(OneStage({}, block))).Submit({0}, nullptr);
-    REQUIRE(Eventually([&] { return entered_.load(); }));
-  }
-  ~Blocker() {
-    released_ = true;
-    request_.Wait();
-  }
-
- private:
-  std::atomic<bool> entered_ = false;
-  std::atomic<bool> released_ = false;
-  Request request_;
-};
-
 TEST_CASE("a one-thread engine whose submitter never waits serves every request") {
   std::atomic<int> sum = 0;
   Engine engine({.threads = 1});
@@ -156,12 +130,12 @@ TEST_CASE("a caller may wait for admission, until its deadline; an engine's thre
     executor.Submit({0}, {.when_full = WhenFull::kWait}, from_stage.callback());
   })));
   std::optional<Blocker> blocker(engine);
-  executor.Submit({0}, {.priority = -1}, nullptr);
+  executor.Submit({0}, nullptr);
   CHECK_ERROR(executor.Run({0}, {.deadline = absl::Now() + absl::Milliseconds(2),
                                  .when_full = WhenFull::kWait}),
               "DEADLINE_EXCEEDED");
 
-  const Request inner = submitter.Submit({0}, nullptr);
+  const Request inner = submitter.Submit({0}, {.priority = 1}, nullptr);
   std::atomic<int> sum = 0;
   OnThreads(5, [&](int thread) {
     if (thread == 0) return blocker.reset();
@@ -221,7 +195,8 @@ TEST_CASE("small requests do not pass a large one that waits for admission") {
   const Tensor empty = Make({0}, {});
   bool served = false;
   std::thread waiter([&] { served = executor.Run({large}, {.when_full = WhenFull::kWait}).ok(); });
-  CHECK(Eventually([&] { return executor.Submit({empty}, nullptr).done(); }));
+  CHECK(Eventually(
+      [&] { return executor.Submit({empty}, {.when_full = WhenFull::kRefuse}, nullptr).done(); }));
   CHECK_FALSE(executor.Submit({empty}, {.priority = 1}, nullptr).done());
   blocker.reset();
   waiter.join();
@@ -297,7 +272,7 @@ TEST_CASE("destroying an engine cancels what is in flight, and its executors the
 TEST_CASE("a callback may destroy the executor and the engine") {
   auto engine = std::make_unique<Engine>();
   std::optional<Executor> executor = Must(engine->Prepare(Increment()));
-  const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).allocator;
+  const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).resources.allocator;
   executor->Submit({0}, [&](const auto&) {
     executor.reset();
     engine.reset();
@@ -341,22 +316,25 @@ TEST_CASE("a limited stage wakes a run that is nested in another that waits for 
     held = std::move(promise);
     ++steps;
   });
-  Engine engine({.threads = 1});
-  const Executor inner = Must(engine.Prepare(limited));
+  SeededEngine engine(GENERATE(1, 2, 3), {.threads = 1});
+  const Executor inner = Must(engine->Prepare(limited));
   GraphBuilder b;
   const Value x = b.Input<int>("x");
   b.Call(limited, {x});
   b.Stage(
       "nest", [&](int y) { return ++steps, inner.Run({y}).status(); }, x);
-  const Executor middle = Must(engine.Prepare(Must(b.Finish())));
+  const Executor middle = Must(engine->Prepare(Must(b.Finish())));
   const Executor outer =
-      Must(engine.Prepare(OneStage({}, [&](int y) { return middle.Run({y}).status(); })));
+      Must(engine->Prepare(OneStage({}, [&](int y) { return middle.Run({y}).status(); })));
   inner.Submit({0}, nullptr);
+  engine.RunUntilIdle();
   const Request request = outer.Submit({1}, nullptr);
-  REQUIRE(Eventually([&] { return steps == 2; }));
-  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // For the inner run to queue.
+  engine.RunUntilIdle();
+  REQUIRE(steps == 2);
+  REQUIRE_FALSE(request.done());
   held->Set(0);
-  CHECK(Eventually([&] { return request.done(); }));
+  engine.RunUntilIdle();
+  CHECK(request.done());
 }
 
 TEST_CASE("a Run in the callback of a request that a stage cancels is no part of that stage") {

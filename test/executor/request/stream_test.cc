@@ -135,16 +135,13 @@ TEST_CASE("a stream's callback may submit to it, and a producer may wait for roo
   Engine engine({.threads = 1});
   const Stream stream(Must(engine.Prepare(RunningSum())), {.max_requests = 1});
   std::atomic<int> sum = 0;
-  absl::Status run_inside;
   Executor::Callback again = [&](absl::StatusOr<Outputs> result) {
-    run_inside = stream.Run({1}).status();
     const int now = IntOf(std::move(result));
     if (now > 0 && now < 10) stream.Submit({1}, again);
     sum = now;
   };
   stream.Submit({1}, again);
   REQUIRE(Eventually([&] { return sum == 10; }));
-  CHECK_ERROR(run_inside, "cannot wait");
   for (int i = 0; i < 50; ++i) stream.Submit({1}, {.when_full = WhenFull::kWait}, nullptr);
   CHECK(IntOf(stream.Run({0}, {.when_full = WhenFull::kWait})) == 60);
 }

@@ -145,7 +145,7 @@ TEST_CASE("on seeded schedules, every request ends once whatever happens to it")
       for (int64_t steps = random.Int(0, 30); steps > 0; --steps) engine.Step();
       if (random.OneIn(10)) engine->Trim();
     });
-    if (seed % 2 == 0) engine.core().CancelAll();  // As the engine's destructor does.
+    if (seed % 2 == 0) engine.core().Close();  // As the engine's destructor does.
     engine.RunUntilIdle();
     havoc.Check();
     CheckBooks(engine->counters(), 30);
@@ -324,7 +324,7 @@ TEST_CASE("an engine can be destroyed although the host never gets to its tasks"
 TEST_CASE("an engine that a callback has destroyed asks nothing more of the host") {
   IdleHost host;
   auto engine = std::make_unique<Engine>(host.Options());
-  const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).allocator;
+  const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).resources.allocator;
   GraphBuilder b;
   const Value first = b.Stage(
       "destroy", [&](int x) { return engine.reset(), host.RunTasks(), x; }, b.Input<int>("x"));

@@ -1,0 +1,180 @@
+// Threads that come to the pool from outside, or come back from blocking, and need a permit.
+#include <utility>
+
+#include "actor/base/clock.h"
+#include "actor/pool.h"
+
+namespace troupe::actor {
+namespace {
+
+// What Job::caller_ points at once the job has finished.
+Event* FinishedMark() {
+  static constinit char mark = 0;
+  return reinterpret_cast<Event*>(&mark);
+}
+
+constexpr int64_t kLongWait = 50 * kMillisecond;
+
+// With more callers than permits, passing the permit on after each request would make every request
+// pay for a sleep and a wake-up. So a thread that calls Run in a tight loop keeps its place for a
+// time slice: it frees the permit without waking the caller that is next in line, and takes it
+// again. If it does not come back after all, the watchdog passes the permit on.
+struct CallerHabit {
+  static constexpr int64_t kQuickReturn = 10 * kMicrosecond;
+  static constexpr int kQuickReturnsToTrust = 2;
+  static constexpr int64_t kSliceAmongOwnGroup = 2 * kMillisecond;
+  static constexpr int64_t kSliceAmongOthers = 200 * kMicrosecond;
+
+  int64_t left_ns = 0;  // When its last Run ended, if others were waiting then.
+  int quick_returns = 0;
+  int64_t slice_start_ns = 0;
+  bool keeps_place = false;
+};
+constinit thread_local CallerHabit habit;
+
+}  // namespace
+
+// Stands in the shared queue for a sleeping thread. Whoever takes it hands over their own permit.
+class Pool::PermitRequest final : public Activation, private Actor {
+ public:
+  explicit PermitRequest(Job& job)
+      : Activation{.actor = this, .job = &job, .cost_ns = 0, .is_permit_request = true} {}
+
+  // The request is gone afterwards.
+  void Grant(int permit) {
+    permit_ = permit;
+    granted_.Signal();
+  }
+
+  int Await(Pool& pool) {
+    pool.Sleep(granted_, kNever);
+    return permit_;
+  }
+
+ private:
+  // A cleaner has no permit to give, and its stopped job needs none.
+  void Fire(Activation& request, Worker& worker) const override {
+    static_cast<PermitRequest&>(request).Grant(std::exchange(worker.permit_, kNoPermit));
+  }
+
+  Event granted_;
+  int permit_ = kNoPermit;
+};
+
+void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
+  Job& job = *first.job;
+  const JobGroup* const group = job.group();
+  const int priority = job.priority();
+  queues_.NotePriority(priority);
+  BlockingScope outer(/*keeper=*/this);
+  const bool is_nested = outer.permit_ != kNoPermit;
+  int permit = is_nested ? std::exchange(outer.permit_, kNoPermit) : Acquire(job);
+  {
+    Worker worker(*this, permit, &job);
+    WorkAsCaller(worker, first);
+    permit = worker.permit();
+  }
+  if (IsFinished(job)) {
+    if (is_nested) {
+      outer.permit_ = permit;
+    } else if (permit != kNoPermit) {
+      ReleaseAsCaller(permit, group, priority);
+    }
+    return;
+  }
+  if (permit != kNoPermit) Release(permit);
+  Event finished;
+  if (Event* none = nullptr; !job.caller_.compare_exchange_strong(none, &finished)) return;
+  while (!Sleep(finished, NowNs() + kLongWait)) on_long_wait();
+}
+
+void Pool::Finish(Job& job) {
+  if (Event* const sleeper = job.caller_.exchange(FinishedMark())) sleeper->Signal();
+}
+
+bool Pool::IsFinished(const Job& job) {
+  return job.caller_.load(std::memory_order_acquire) == FinishedMark();
+}
+
+void Pool::WorkAsCaller(Worker& worker, Activation& first) {
+  Job& job = *first.job;
+  job.started_ = true;  // Nothing of the job is in a queue.
+  worker.Work(ActivationList(first));
+  while (!IsFinished(job) && worker.permit() != kNoPermit) {
+    Checkpoint();
+    // It makes way for a more urgent job, and for all if its own has yielded.
+    if (queues_.shared().top_rank() > RunQueue::RankOf(job.priority(), /*started=*/true)) return;
+    if (ActivationList work = ReadyQueues::TakeStartedOf(job); !work.empty()) {
+      if (permits_.MayHaveSpare() && queues_.HasWaiting()) Dispatch();
+      worker.Work(std::move(work));
+    } else if (HasWorkFor(worker) || Idle(worker) == Waited::kInVain) {
+      // A caller fires only its own job. If others are queued, it gives up the permit so that a
+      // worker can take them.
+      return;
+    }
+  }
+}
+
+// Work in the permits' own queues does not hold a caller back. Mostly it is branches that their
+// publisher will come back for, and the watchdog moves the rest to the shared queue.
+int Pool::Acquire(Job& job) {
+  if (const int64_t left_ns = std::exchange(habit.left_ns, 0); left_ns != 0) {
+    const bool is_quick = Now() - left_ns < CallerHabit::kQuickReturn;
+    habit.quick_returns = is_quick ? std::min(habit.quick_returns + 1, 100) : 0;
+  }
+  const bool keeps_place = std::exchange(habit.keeps_place, false) && habit.quick_returns > 0;
+  const int64_t rank = RunQueue::RankOf(job.priority(), job.started_);
+  if (queues_.shared().top_rank() < rank + (keeps_place ? 1 : 0)) {
+    if (const int permit = permits_.TakeFree(); permit != kNoPermit) return permit;
+    if (const int permit = permits_.TakeFromWatcher(); permit != kNoPermit) {
+      if (queues_.HasWaiting()) Dispatch();
+      return permit;
+    }
+  }
+  habit.slice_start_ns = 0;
+  return AwaitPermit(job);
+}
+
+// The request for a permit has a job of its own, since stopping the blocked job must not wake it
+// without one: the firing that blocked goes on computing.
+int Pool::Reacquire(const Job& job) {
+  Job resumption(*this, job.priority(), job.arrival_ns());
+  return Acquire(resumption);
+}
+
+int Pool::AwaitPermit(Job& job) {
+  PermitRequest request(job);
+  Push(ActivationList(request), kNoPermit, /*wakes=*/true);
+  return request.Await(*this);
+}
+
+bool Pool::HandPermitToCaller() {
+  if (!queues_.shared().next_is_permit_request()) return false;
+  const int permit = permits_.TakeFree();
+  if (permit == kNoPermit) return true;  // Whoever was quicker will dispatch when done with it.
+  if (ActivationList taken = queues_.shared().TakePermitRequest(); !taken.empty()) {
+    static_cast<PermitRequest&>(taken.front()).Grant(permit);
+  } else {
+    permits_.Release(permit);
+  }
+  return true;
+}
+
+void Pool::ReleaseAsCaller(int permit, const JobGroup* group, int priority) {
+  const RunQueue& shared = queues_.shared();
+  const JobGroup* const next = shared.waiting_caller();
+  if (next == nullptr) return Release(permit);
+  habit.left_ns = Now();
+  if (habit.slice_start_ns == 0) habit.slice_start_ns = habit.left_ns;
+  const int64_t slice =
+      next == group ? CallerHabit::kSliceAmongOwnGroup : CallerHabit::kSliceAmongOthers;
+  habit.keeps_place = habit.quick_returns >= CallerHabit::kQuickReturnsToTrust &&
+                      habit.left_ns - habit.slice_start_ns < slice && !is_simulated_ &&
+                      shared.top_rank() <= RunQueue::RankOf(priority, /*started=*/false) &&
+                      StartWatchdog();
+  if (habit.keeps_place) return permits_.Release(permit);
+  habit.slice_start_ns = 0;
+  Release(permit);
+}
+
+}  // namespace troupe::actor

@@ -1,0 +1,99 @@
+#include "actor/ready_queues.h"
+
+#include <utility>
+
+namespace troupe::actor {
+
+ReadyQueues::ReadyQueues(const Placement& placement)
+    : placement_(placement),
+      shared_(RunQueue::Kind::kFair, placement.size()),
+      listed_(placement.size()),
+      takes_seen_(placement.size(), -1) {
+  for (int permit = 0; permit < placement.size(); ++permit) local_.emplace_back(permit);
+}
+
+void ReadyQueues::NotePriority(int priority) {
+  int lowest = lowest_priority_.load(std::memory_order_relaxed);
+  while (priority < lowest && !lowest_priority_.compare_exchange_weak(lowest, priority)) {
+  }
+}
+
+const RunQueue& ReadyQueues::Push(ActivationList activations, int permit,
+                                  const RunQueue::Yield* yield) {
+  const Job& job = *activations.front().job;
+  NotePriority(job.priority());
+  const bool is_local =
+      permit != kNoPermit && job.priority() <= lowest_priority_.load(std::memory_order_relaxed);
+  RunQueue* const preferred = is_local ? &local_[permit].queue : &shared_;
+  RunQueue* queue = nullptr;
+  do {
+    queue = job.queue_.load();
+    if (queue == nullptr) queue = job.stopped() ? &stopped_ : preferred;
+  } while (!queue->TryPush(activations, yield));
+  if (queue->kind() == RunQueue::Kind::kFair && queue != &shared_) listed_.Insert(queue->index());
+  return *queue;
+}
+
+ActivationList ReadyQueues::Take(int permit) {
+  Local& local = local_[permit];
+  const int64_t shared_rank = shared_.top_rank();
+  const int64_t local_rank = local.queue.top_rank();
+  // Between equals the two queues alternate, so that neither can starve the other.
+  const bool shared_first = shared_rank != local_rank
+                                ? shared_rank > local_rank
+                                : (local.prefers_shared = !local.prefers_shared);
+  RunQueue* queues[] = {&local.queue, &shared_};
+  if (shared_first) std::swap(queues[0], queues[1]);
+  for (RunQueue* queue : queues) {
+    if (ActivationList work = queue->TakeNext(); !work.empty()) return work;
+  }
+  return Steal(permit);
+}
+
+// Work stays on its cache if any thread there comes free, and otherwise on its node.
+ActivationList ReadyQueues::Steal(int thief) {
+  ActivationList work;
+  const Placement::Place& place = placement_[thief];
+  for (const Placement::Range range : {place.cache, place.node, {0, placement_.size()}}) {
+    listed_.Find(thief, [&](int victim) {
+      if (range.Contains(victim)) work.Append(local_[victim].queue.TakeNext());
+      return !work.empty();
+    });
+    if (!work.empty() || placement_.is_flat()) break;
+  }
+  return work;
+}
+
+ActivationList ReadyQueues::TakeStartedOf(Job& job) {
+  RunQueue* const queue = job.queue_.load();
+  return queue != nullptr ? queue->TakeStartedOf(job) : ActivationList();
+}
+
+ActivationList ReadyQueues::Remove(Job& job) {
+  RunQueue* const queue = job.queue_.load();
+  return queue != nullptr ? queue->Remove(job) : ActivationList();
+}
+
+size_t ReadyQueues::CountWaiting(size_t limit) const {
+  size_t count = shared_.size();
+  if (count < limit)
+    listed_.Find(0, [&](int permit) { return (count += local_[permit].queue.size()) >= limit; });
+  return count;
+}
+
+void ReadyQueues::Unlist(int permit) {
+  if (local_[permit].queue.size() > 0 || !listed_.Erase(permit)) return;
+  if (local_[permit].queue.size() > 0) listed_.Insert(permit);
+}
+
+void ReadyQueues::ShareNeglected() {
+  for (size_t permit = 0; permit < local_.size(); ++permit) {
+    RunQueue& queue = local_[permit].queue;
+    if (queue.size() > 0 && queue.takes() == takes_seen_[permit]) {
+      if (ActivationList work = queue.RemoveNext(); !work.empty()) Push(std::move(work), kNoPermit);
+    }
+    takes_seen_[permit] = queue.size() > 0 ? int64_t{queue.takes()} : -1;
+  }
+}
+
+}  // namespace troupe::actor

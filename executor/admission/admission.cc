@@ -1,0 +1,312 @@
+#include "executor/admission/admission.h"
+
+#include <mutex>
+#include <tuple>
+#include <utility>
+
+#include "executor/scope/stream_order.h"
+#include "graph/base/status.h"
+
+namespace troupe {
+namespace {
+
+using Ticket = AdmissionControl::Ticket;
+
+Usage UsageOf(const Ticket& ticket) { return {1, ticket.bytes}; }
+
+absl::Status EngineIsGone() { return absl::UnavailableError("the engine has been destroyed"); }
+
+// Whether taking it out would free room, and waste no work.
+bool IsQueued(const Ticket& ticket) {
+  return ticket.charge == Ticket::Charge::kAccounts && !ticket.request.has_started() &&
+         !ticket.request.stopped();
+}
+
+}  // namespace
+
+absl::Status DroppedForNewer() {
+  return absl::AbortedError("the stream dropped this request for a newer one");
+}
+
+absl::Status AdmissionControl::Enter(Ticket& ticket, const Patience& patience, Hold& hold) {
+  ticket.shard = shards_.home();
+  {
+    const std::lock_guard lock(shards_[ticket.shard].mutex);
+    Account::Ledger& engine = engine_.ledgers_[ticket.shard];
+    Account::Ledger& executor = ticket.account.ledgers_[ticket.shard];
+    if (engine.Covers(ticket.bytes) && executor.Covers(ticket.bytes) && !is_closed()) {
+      engine.credit -= UsageOf(ticket);
+      executor.credit -= UsageOf(ticket);
+      ticket.charge = Ticket::Charge::kAccounts;
+      Link(ticket, hold);
+      return absl::OkStatus();
+    }
+  }
+  return EnterSlowly(ticket, patience, hold);
+}
+
+absl::Status AdmissionControl::EnterSlowly(Ticket& ticket, const Patience& patience, Hold& hold) {
+  Lock lock(mutex_);
+  if (is_closed()) return EngineIsGone();
+  const int priority = ticket.request.priority();
+  if (!callers_.HoldsBack(priority, &ticket.account) &&
+      (TryAdmit(ticket, hold) || MakeRoomAndAdmit(ticket, hold)))
+    return absl::OkStatus();
+  const bool room_may_come = engine_.limits_.requests > 0 && ticket.account.limits_.requests > 0;
+  if (!patience.waits || !room_may_come) return RefusalOf(ticket);
+
+  const auto try_enter = [&] { return is_closed() || TryAdmit(ticket, hold); };
+  actor::WaitingRoom::Caller caller{priority, &ticket.account, try_enter};
+  if (!callers_.Wait(caller, lock, pool_, patience.until_ns)) {
+    if (!patience.then_overfills)
+      return absl::DeadlineExceededError("the deadline passed while waiting for admission");
+    lock.lock();
+    if (!is_closed()) Admit(ticket, Ticket::Charge::kAccounts, hold);
+  }
+  return hold ? absl::OkStatus() : EngineIsGone();
+}
+
+void AdmissionControl::Leave(Ticket& ticket, Outcome outcome) {
+  Shard& shard = shards_[ticket.shard];
+  {
+    const std::lock_guard lock(shard.mutex);
+    Account::Ledger& engine = engine_.ledgers_[ticket.shard];
+    Account::Ledger& executor = ticket.account.ledgers_[ticket.shard];
+    if (!engine.is_scarce && !executor.is_scarce && ticket.charge == Ticket::Charge::kAccounts) {
+      engine.credit += UsageOf(ticket);
+      executor.credit += UsageOf(ticket);
+      ticket.charge = Ticket::Charge::kNone;
+      return Unlink(ticket, outcome);
+    }
+  }
+  const Lock main_lock(mutex_);
+  Refund(ticket);
+  {
+    const std::lock_guard lock(shard.mutex);
+    Unlink(ticket, outcome);
+  }
+  OfferRoom(ticket.account);
+}
+
+void AdmissionControl::Revoke(Ticket& ticket) {
+  const Lock lock(mutex_);
+  Refund(ticket);
+}
+
+void AdmissionControl::Count(Account& account, Outcome outcome) {
+  const uint32_t shard = shards_.home();
+  const std::lock_guard lock(shards_[shard].mutex);
+  for (Account* each : {&engine_, &account})
+    ++each->ledgers_[shard].outcomes[static_cast<size_t>(outcome)];
+}
+
+AdmissionControl::Hold AdmissionControl::TryHold() {
+  Shard& shard = shards_.local();
+  const std::lock_guard lock(shard.mutex);
+  return is_closed() ? Hold() : Hold(shard.holds);
+}
+
+// Whoever enters under a shard's lock either sees the flag, or is in the list when this comes.
+void AdmissionControl::Close() {
+  const absl::Status cancelled = absl::CancelledError("the engine was destroyed");
+  const Lock main_lock(mutex_);
+  closed_.store(true);
+  callers_.OfferToAll();
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.mutex);
+    shard.tickets.ForEach([&](Ticket& ticket) { ticket.request.Stop(cancelled); });
+  }
+}
+
+bool AdmissionControl::HasHolds() {
+  for (const Shard& shard : shards_) {
+    if (shard.holds.load(std::memory_order_acquire) > 0) return true;
+  }
+  return false;
+}
+
+Counters AdmissionControl::counters(Account* account) {
+  Counters counters;
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    const std::lock_guard lock(shards_[index].mutex);
+    const auto ended = [&](Outcome outcome) {
+      return (account != nullptr ? *account : engine_)
+          .ledgers_[index]
+          .outcomes[static_cast<size_t>(outcome)];
+    };
+    counters.succeeded += ended(Outcome::kSucceeded);
+    counters.failed += ended(Outcome::kFailed);
+    counters.cancelled += ended(Outcome::kCancelled);
+    counters.expired += ended(Outcome::kExpired);
+    counters.refused += ended(Outcome::kRefused);
+    shards_[index].tickets.ForEach([&](const Ticket& ticket) {
+      if (account != nullptr && &ticket.account != account) return;
+      ++(ticket.request.has_started() ? counters.running : counters.queued);
+      counters.input_bytes += ticket.bytes;
+    });
+  }
+  return counters;
+}
+
+bool AdmissionControl::HasRoom(Account& account, const Ticket& ticket) {
+  const auto fits = [&] { return account.limits_.Fits(account.granted_, ticket.bytes); };
+  if (!fits() && !account.is_scarce_) CollectCredits(account, /*is_scarce=*/false);
+  if (!fits() && !account.is_scarce_) CollectCredits(account, /*is_scarce=*/true);
+  return fits();
+}
+
+bool AdmissionControl::TryAdmit(Ticket& ticket, Hold& hold) {
+  if (!HasRoom(ticket.account, ticket) || !HasRoom(engine_, ticket)) return false;
+  Admit(ticket, Ticket::Charge::kAccounts, hold);
+  return true;
+}
+
+void AdmissionControl::Admit(Ticket& ticket, Ticket::Charge charge, Hold& hold) {
+  const std::lock_guard lock(shards_[ticket.shard].mutex);
+  for (Account* account : {&engine_, &ticket.account}) {
+    if (charge == Ticket::Charge::kOverdraft) {
+      account->overdraft_ += UsageOf(ticket);
+    } else {
+      // Credit that fell short goes back, or it would pile up with each request that comes here.
+      account->granted_ -= std::exchange(account->ledgers_[ticket.shard].credit, {});
+      account->granted_ += UsageOf(ticket);
+    }
+  }
+  ticket.charge = charge;
+  Link(ticket, hold);
+}
+
+// The full account is scarce, so its requests need the main lock to leave, and a victim stays
+// alive.
+bool AdmissionControl::MakeRoomAndAdmit(Ticket& ticket, Hold& hold) {
+  while (!TryAdmit(ticket, hold)) {
+    Account& full = HasRoom(ticket.account, ticket) ? engine_ : ticket.account;
+    if (Ticket* const stale = FindSuperseded(ticket, full)) {
+      if (stale->request.StopUnlessStarted(DroppedForNewer())) Refund(*stale);
+      continue;
+    }
+    Ticket* const victim = FindLessUrgent(ticket, full);
+    if (victim == nullptr) return false;
+    if (!victim->may_be_evicted) {
+      const auto fits = [&](Account& each) {
+        return each.limits_.Fits(each.overdraft_, ticket.bytes);
+      };
+      if (!fits(engine_) || !fits(ticket.account)) return false;
+      Admit(ticket, Ticket::Charge::kOverdraft, hold);
+      return true;
+    }
+    if (victim->request.StopUnlessStarted(
+            absl::ResourceExhaustedError("the request made way for one of a higher priority"))) {
+      Refund(*victim);
+      victim->was_evicted = true;
+    }
+  }
+  return true;
+}
+
+// For a frame of a live source: the oldest frame that has a newer one behind it, in any such
+// stream.
+Ticket* AdmissionControl::FindSuperseded(const Ticket& newcomer, const Account& full) {
+  const StreamMember* const stream = newcomer.request.stream();
+  if (stream == nullptr || !stream->order()->options().drop_oldest) return nullptr;
+  const auto qualifies = [&](const Ticket& ticket) {
+    const RequestScope& request = ticket.request;
+    return (&full == &engine_ || &ticket.account == &full) && IsQueued(ticket) &&
+           request.priority() <= newcomer.request.priority() && request.stream() != nullptr &&
+           request.stream()->is_superseded();
+  };
+  Ticket* oldest = nullptr;
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.mutex);
+    Ticket* ticket = shard.tickets.front();
+    while (ticket != nullptr && !qualifies(*ticket)) ticket = ticket->links.next;
+    if (ticket != nullptr &&
+        (oldest == nullptr || ticket->request.arrival_ns() < oldest->request.arrival_ns()))
+      oldest = ticket;
+  }
+  return oldest;
+}
+
+// The newest queued request of the lowest priority, preferring one that may be evicted.
+Ticket* AdmissionControl::FindLessUrgent(const Ticket& newcomer, Account& full) {
+  const int priority = newcomer.request.priority();
+  const int lowest = full.lowest_priority_.load(std::memory_order_relaxed);
+  if (priority <= lowest) return nullptr;
+  const auto key = [](const Ticket& ticket) {
+    return std::tuple(!ticket.may_be_evicted, ticket.request.priority(),
+                      -ticket.request.arrival_ns());
+  };
+  Ticket* best = nullptr;
+  for (Shard& shard : shards_) {
+    const std::lock_guard lock(shard.mutex);
+    for (Ticket* ticket = shard.tickets.back(); ticket != nullptr;
+         ticket = ticket->links.previous) {
+      if ((&full != &engine_ && &ticket->account != &full) || !IsQueued(*ticket) ||
+          ticket->request.priority() >= priority)
+        continue;
+      if (best == nullptr || key(*ticket) < key(*best)) best = ticket;
+      if (ticket->may_be_evicted && ticket->request.priority() == lowest) break;
+    }
+  }
+  if (best == nullptr) full.lowest_priority_.store(priority, std::memory_order_relaxed);
+  return best;
+}
+
+void AdmissionControl::Refund(Ticket& ticket) {
+  const std::lock_guard lock(shards_[ticket.shard].mutex);
+  const Ticket::Charge charge = std::exchange(ticket.charge, Ticket::Charge::kNone);
+  if (charge == Ticket::Charge::kNone) return;
+  for (Account* account : {&engine_, &ticket.account})
+    (charge == Ticket::Charge::kOverdraft ? account->overdraft_ : account->granted_) -=
+        UsageOf(ticket);
+}
+
+void AdmissionControl::OfferRoom(Account& account) {
+  if (!callers_.empty()) {
+    const Account& full = account.is_scarce_ ? account : engine_;
+    callers_.Offer(/*is_running_low=*/full.IsHalfEmpty() || !pool_.has_waiting_work());
+  }
+  for (Account* each : {&engine_, &account}) {
+    if (each->is_scarce_ && each->IsHalfEmpty() && callers_.empty())
+      CollectCredits(*each, /*is_scarce=*/false);
+  }
+}
+
+void AdmissionControl::CollectCredits(Account& account, bool is_scarce) {
+  account.is_scarce_ = is_scarce;
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    const std::lock_guard lock(shards_[index].mutex);
+    account.granted_ -= std::exchange(account.ledgers_[index].credit, {});
+    account.ledgers_[index].is_scarce = is_scarce;
+  }
+}
+
+absl::Status AdmissionControl::RefusalOf(const Ticket& ticket) {
+  const bool is_engine = HasRoom(ticket.account, ticket) && !HasRoom(engine_, ticket);
+  const Usage used = (is_engine ? engine_ : ticket.account).granted_;
+  return absl::ResourceExhaustedError(Cat("the ", is_engine ? "engine" : "executor",
+                                          " is full, with ", used.requests, " requests and ",
+                                          used.bytes, " bytes of input"));
+}
+
+void AdmissionControl::Link(Ticket& ticket, Hold& hold) {
+  Shard& shard = shards_[ticket.shard];
+  shard.tickets.PushBack(ticket);
+  hold = Hold(shard.holds);
+  const int priority = ticket.request.priority();
+  for (Account* account : {&engine_, &ticket.account}) {
+    int lowest = account->lowest_priority_.load(std::memory_order_relaxed);
+    while (priority < lowest &&
+           !account->lowest_priority_.compare_exchange_weak(lowest, priority)) {
+    }
+  }
+}
+
+void AdmissionControl::Unlink(Ticket& ticket, Outcome outcome) {
+  shards_[ticket.shard].tickets.Remove(ticket);
+  if (ticket.was_evicted) outcome = Outcome::kRefused;
+  for (Account* account : {&engine_, &ticket.account})
+    ++account->ledgers_[ticket.shard].outcomes[static_cast<size_t>(outcome)];
+}
+
+}  // namespace troupe

@@ -1,0 +1,317 @@
+#include <algorithm>
+#include <utility>
+
+#include "executor/memory/constant_tensor.h"
+#include "executor/plan/memory_plan.h"
+#include "executor/plan/op_actor.h"
+#include "executor/plan/plan.h"
+#include "executor/plan/specialize.h"
+#include "graph/ir/user_code.h"
+
+namespace troupe {
+namespace {
+
+class Planner {
+ public:
+  Planner(const ActorGraph& actors, const RunIo& io, Specialization known)
+      : actors_(actors),
+        graph_(actors.ir()),
+        io_(io),
+        known_(std::move(known)),
+        places_(graph_.values.size()) {}
+
+  absl::StatusOr<std::unique_ptr<const Plan>> Make() && {
+    plan_->limits = graph_.limits;
+    plan_->steps.reserve(known_.nodes.size() + 2);
+    plan_->cells.reserve(graph_.values.size() + 1);
+    AddInjector();
+    for (const size_t index : known_.nodes) TROUPE_RETURN_IF_ERROR(AddNode(index));
+    AddCollector();
+    ChooseStorage();
+    PlaceInArena();
+    ListArrows();
+    ListReleases();
+    return std::move(plan_);
+  }
+
+ private:
+  static constexpr uint32_t kNone = UINT32_MAX;
+
+  // Where a value is found: in a cell, or as a constant.
+  struct Place {
+    uint32_t cell = kNone;
+    OpData* constant = nullptr;
+  };
+  // What the planner knows of a cell. A view belongs to the cell that has its bytes, its root.
+  struct CellFacts {
+    uint32_t writer;
+    uint32_t root;
+    bool needs_owner = false;  // Of a root: somebody may keep the bytes past their firing.
+    uint32_t block = kNone;    // Of a root in the arena.
+  };
+
+  uint32_t current_step() const { return plan_->steps.size() - 1; }
+
+  Step& AddStep(size_t num_inputs, size_t num_outputs) {
+    Step& step = plan_->steps.emplace_back();
+    step.first_slot = plan_->slots.size();
+    step.num_inputs = num_inputs;
+    step.first_cell = plan_->cells.size();
+    step.num_outputs = num_outputs;
+    predecessors_.emplace_back();
+    reads_.emplace_back();
+    has_successor_.push_back(false);
+    return step;
+  }
+
+  uint32_t AddCell(Cell::Storage storage, const TensorType& type = {}) {
+    const auto id = static_cast<uint32_t>(plan_->cells.size());
+    Cell& cell = plan_->cells.emplace_back();
+    cell.storage = storage;
+    const std::optional<Shape> shape = type.shape();
+    if (shape && storage != Cell::Storage::kGiven) {
+      cell.blank = Tensor::Wrap(type.dtype, *shape, nullptr);
+    } else {
+      cell.type = type;
+    }
+    facts_.push_back({current_step(), id});
+    return id;
+  }
+
+  void AddArrow(uint32_t cell) {
+    const uint32_t from = facts_[cell].writer;
+    arrows_.push_back({cell, current_step(), static_cast<uint32_t>(plan_->slots.size())});
+    plan_->slots.push_back(nullptr);
+    ++plan_->steps.back().senders;
+    predecessors_.back().push_back(from);
+    has_successor_[from] = true;
+  }
+
+  // Adds the current step's next input, and returns its cell if it has one.
+  uint32_t AddInput(ValueId id) {
+    const uint32_t cell = id == kNoValue ? kNone : places_[id].cell;
+    reads_.back().push_back(cell);
+    if (cell == kNone) {
+      plan_->slots.push_back(ConstantOf(id));
+    } else {
+      AddArrow(cell);
+      ++plan_->cells[cell].readers;
+    }
+    return cell;
+  }
+
+  OpData* ConstantOf(ValueId id) {
+    if (id == kNoValue || known_.missing[id]) return actors_.nothing();
+    if (OpData* const prepared = actors_.constant(id)) return prepared;
+    OpData*& folded = places_[id].constant;
+    if (folded == nullptr)
+      folded = &plan_->constants.emplace_back(MarkConstant(known_.values[id].constant));
+    return folded;
+  }
+
+  // Its last cell carries nothing, and starts the steps that wait for no input.
+  void AddInjector() {
+    AddStep(0, graph_.inputs.size() + 1);
+    for (const GraphInput& input : graph_.inputs) {
+      const uint32_t cell = AddCell(Cell::Storage::kGiven);
+      plan_->takes_objects |= !graph_.values[input.value].is_tensor();
+      if (!known_.missing[input.value]) places_[input.value].cell = cell;
+    }
+    start_signal_ = AddCell(Cell::Storage::kGiven);
+  }
+
+  absl::Status AddNode(size_t index) {
+    const Node& node = graph_.nodes[index];
+    Step& step = AddStep(node.inputs.size(), node.outputs.size());
+    step.actor = actors_.actors[index].get();
+    may_wait_ |= step.actor->may_wait();
+    plan_->may_suspend |= node.stage || node.HasSubgraphs();
+    const bool keeps_inputs = node.HasEffects() && !(node.stage && node.stage->is_tensor_state());
+    for (const ValueId id : node.inputs) {
+      const uint32_t cell = AddInput(id);
+      if (cell == kNone) continue;
+      if (keeps_inputs) facts_[facts_[cell].root].needs_owner = true;
+      step.depends_on_state |= plan_->steps[facts_[cell].writer].depends_on_state;
+    }
+    for (const ValueId id : node.after) {
+      if (places_[id].cell != kNone) AddArrow(places_[id].cell);
+    }
+    if (step.senders == 0) AddArrow(start_signal_);
+
+    for (const ValueId id : node.outputs) {
+      const Cell::Storage storage =
+          step.actor->gives_outputs() ? Cell::Storage::kGiven : Cell::Storage::kCounted;
+      places_[id].cell = AddCell(storage, known_.values[id].type);
+    }
+    if (node.stage && node.stage->role == StageDef::Role::kReadsState) {
+      step.depends_on_state = plan_->reads_state = true;
+      state_cells_.push_back(step.first_cell);
+    }
+    if (IsView(step)) {
+      const uint32_t viewed = reads_.back()[0];
+      if (viewed != kNone) facts_.back().root = facts_[viewed].root;
+    }
+    const absl::Status status = step.actor->BindStep(known_.View(node), step);
+    return status.ok() ? status : Annotate(status, node.Describe());
+  }
+
+  void AddCollector() {
+    AddStep(graph_.outputs.size(), 0);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      const uint32_t cell = AddInput(io_.wants(i) ? graph_.outputs[i].value : kNoValue);
+      if (cell == kNone) continue;
+      const uint32_t root = facts_[cell].root;
+      // Only the first output gets to lend its buffer, and none if a stage might keep it.
+      if (!std::exchange(facts_[root].needs_owner, true))
+        plan_->cells[root].output = static_cast<int32_t>(i);
+    }
+    // A state lasts until the end, so that a request that fails early can put it back.
+    for (const uint32_t cell : state_cells_) {
+      reads_.back().push_back(cell);
+      ++plan_->cells[cell].readers;
+    }
+    for (uint32_t step = 0; step < current_step(); ++step) {
+      if (!has_successor_[step]) AddArrow(plan_->steps[step].first_cell);
+    }
+  }
+
+  static bool IsView(const Step& step) {
+    return step.actor->node().op != nullptr && step.actor->node().op->view;
+  }
+
+  // A run that may wait has no arena, since it would hold all of it for as long as the wait lasts.
+  // Its tensors are counted, and so it holds only those that are live.
+  void ChooseStorage() {
+    for (uint32_t id = 0; id < plan_->cells.size(); ++id) {
+      Cell& cell = plan_->cells[id];
+      if (cell.storage == Cell::Storage::kGiven) continue;
+      const CellFacts& facts = facts_[id];
+      Step& writer = plan_->steps[facts.writer];
+      if (IsView(writer)) {
+        if (plan_->cells[facts.root].storage == Cell::Storage::kArena)
+          cell.storage = Cell::Storage::kArena;
+      } else if (may_wait_ || facts.needs_owner || cell.blank.dtype() == DType::kUnknown ||
+                 cell.blank.dtype() == DType::kString) {
+        writer.allocates = true;
+      } else {
+        cell.storage = Cell::Storage::kArena;
+      }
+    }
+  }
+
+  uint32_t BlockOf(uint32_t cell) const {
+    return cell == kNone ? kNone : facts_[facts_[cell].root].block;
+  }
+
+  // The operands' blocks that the step's first output could overwrite: those that it reads only
+  // through ports where its kernel allows that.
+  void ListReplaceable(uint32_t index, const std::vector<Block>& blocks, Block& output) const {
+    const BoundKernel* const kernel = plan_->steps[index].kernel.get();
+    if (kernel == nullptr || kernel->in_place_operands == 0) return;
+    const auto& reads = reads_[index];
+    for (const uint32_t candidate : reads) {
+      const uint32_t block = BlockOf(candidate);
+      bool allowed = block != kNone && blocks[block].bytes == output.bytes;
+      for (size_t port = 0; allowed && port < reads.size(); ++port) {
+        allowed = BlockOf(reads[port]) != block || HasOperand(kernel->in_place_operands, port);
+      }
+      if (allowed) output.may_replace.push_back(block);
+    }
+  }
+
+  void PlaceInArena() {
+    std::vector<Block> blocks;
+    std::vector<uint32_t> scratch_blocks(plan_->steps.size(), kNone);
+    for (uint32_t index = 0; index < plan_->steps.size(); ++index) {
+      Step& step = plan_->steps[index];
+      for (const uint32_t cell : reads_[index]) {
+        const uint32_t block = BlockOf(cell);
+        if (block != kNone && blocks[block].users.back() != index)
+          blocks[block].users.push_back(index);
+      }
+      for (uint32_t id = step.first_cell; id < step.first_cell + step.num_outputs; ++id) {
+        if (plan_->cells[id].storage != Cell::Storage::kArena || facts_[id].root != id) continue;
+        Block block{plan_->cells[id].blank.size_bytes(), {index}};
+        if (id == step.first_cell) ListReplaceable(index, blocks, block);
+        facts_[id].block = blocks.size();
+        blocks.push_back(std::move(block));
+      }
+      if (!step.kernel || step.kernel->scratch_bytes == 0) continue;
+      if (may_wait_) {
+        step.allocates = step.allocates_scratch = true;
+      } else {
+        scratch_blocks[index] = blocks.size();
+        blocks.push_back({std::min(step.kernel->scratch_bytes, kAbsurdBytes), {index}});
+      }
+    }
+    plan_->arena_bytes = PlanMemory(predecessors_, absl::MakeSpan(blocks));
+    for (uint32_t id = 0; id < plan_->cells.size(); ++id) {
+      if (BlockOf(id) != kNone) plan_->cells[id].offset = blocks[BlockOf(id)].offset;
+    }
+    for (uint32_t index = 0; index < plan_->steps.size(); ++index) {
+      if (scratch_blocks[index] != kNone)
+        plan_->steps[index].scratch_offset = blocks[scratch_blocks[index]].offset;
+    }
+  }
+
+  // By sender, and for each sender in the order of the receivers.
+  void ListArrows() {
+    std::vector<uint32_t> next(plan_->steps.size() + 1);
+    for (const DataArrow& arrow : arrows_) ++next[facts_[arrow.cell].writer + 1];
+    plan_->arrows.resize(arrows_.size());
+    for (size_t index = 0; index < plan_->steps.size(); ++index) {
+      plan_->steps[index].arrows =
+          absl::MakeConstSpan(plan_->arrows).subspan(next[index], next[index + 1]);
+      next[index + 1] += next[index];
+    }
+    for (const DataArrow& arrow : arrows_) plan_->arrows[next[facts_[arrow.cell].writer]++] = arrow;
+  }
+
+  void ListReleases() {
+    std::vector<uint32_t>& releases = plan_->releases;
+    // So that the spans stay valid.
+    releases.reserve(plan_->slots.size() + plan_->cells.size() + state_cells_.size());
+    const auto is_outside = [&](uint32_t id) {
+      return id != kNone && plan_->cells[id].storage != Cell::Storage::kArena;
+    };
+    for (size_t index = 0; index < plan_->steps.size(); ++index) {
+      Step& step = plan_->steps[index];
+      const size_t first = releases.size();
+      std::ranges::copy_if(reads_[index], std::back_inserter(releases), is_outside);
+      for (uint32_t id = step.first_cell; id < step.first_cell + step.num_outputs; ++id) {
+        if (is_outside(id) && plan_->cells[id].readers == 0 && id != start_signal_)
+          releases.push_back(id);
+      }
+      step.releases = absl::MakeConstSpan(releases).subspan(first);
+    }
+  }
+
+  // No allocation of this size succeeds, and no sum of them overflows.
+  static constexpr size_t kAbsurdBytes = size_t{1} << 42;
+
+  const ActorGraph& actors_;
+  const GraphIr& graph_;
+  const RunIo& io_;
+  const Specialization known_;
+  std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
+
+  std::vector<Place> places_;     // By value.
+  std::vector<CellFacts> facts_;  // By cell.
+  std::vector<DataArrow> arrows_;
+  uint32_t start_signal_ = 0;
+  std::vector<uint32_t> state_cells_;
+  bool may_wait_ = false;
+  // By step.
+  std::vector<Predecessors> predecessors_;
+  std::vector<absl::InlinedVector<uint32_t, 4>> reads_;  // The cell of each input.
+  std::vector<bool> has_successor_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<const Plan>> MakePlan(const ActorGraph& graph, const RunIo& io) {
+  TROUPE_ASSIGN_OR_RETURN(Specialization known, Specialize(graph.ir(), io));
+  return Planner(graph, io, std::move(known)).Make();
+}
+
+}  // namespace troupe

@@ -1,0 +1,55 @@
+// What the Fire of every OpActor is made of: Perform its work, and then Complete.
+#ifndef TROUPE_EXECUTOR_RUN_FIRING_H_
+#define TROUPE_EXECUTOR_RUN_FIRING_H_
+
+#include <string>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "executor/plan/op_actor.h"
+#include "executor/run/op_context.h"
+#include "graph/base/guarded.h"
+
+namespace troupe {
+
+// Stops the request, and names the firing's node as the cause.
+void Fail(const Firing& firing, const absl::Status& status);
+
+// For a firing that was under way when its request stopped. If the deadline did that, the error
+// comes to say so: "the deadline passed `when` stage 'fetch'".
+void NoteInterrupted(const Firing& firing, const char* when = "in");
+
+// For a stage, or a node with stages in it, that is about to work: if an input came from a state, a
+// failure from now on breaks the stream.
+void NoteStateConsumed(const Firing& firing);
+
+// Checks the tensors that the actor has brought against their planned types.
+absl::Status CheckGiven(const Firing& firing);
+
+// The slow parts of the two functions below, for a run that is observed, traced or sampled.
+void PerformWatched(Firing& firing, absl::FunctionRef<absl::Status()> work);
+void NotifyObserver(const Firing& firing, bool after);
+
+// Calls `work`, which returns a Status and may throw, unless the request has stopped.
+template <class Work>
+void Perform(Firing& firing, Work work) {
+  if (firing.job->stopped()) return;
+  if (firing.context.watched()) [[unlikely]] {
+    PerformWatched(firing, work);
+  } else if (const absl::Status status = Guarded(work); !status.ok()) [[unlikely]] {
+    Fail(firing, status);
+  }
+  if (firing.job->stopped()) [[unlikely]]
+    NoteInterrupted(firing);
+}
+
+// The outputs are final. The firing may be gone afterwards.
+inline void Complete(Firing& firing, actor::Worker& worker) {
+  if (firing.context.watched()) [[unlikely]]
+    NotifyObserver(firing, /*after=*/true);
+  firing.context.Forward(firing, worker);
+}
+
+}  // namespace troupe
+
+#endif  // TROUPE_EXECUTOR_RUN_FIRING_H_

@@ -1,0 +1,69 @@
+#include "executor/scope/request_scope.h"
+
+#include <mutex>
+#include <utility>
+
+#include "graph/base/text.h"
+
+namespace troupe {
+
+absl::Status DeadlinePassed() {
+  return Guarded([] { return absl::DeadlineExceededError("the deadline passed"); });
+}
+
+void RequestScope::NoteInterrupted(absl::FunctionRef<std::string()> activity) {
+  const std::lock_guard lock(status_mutex_);
+  if (status_ != DeadlinePassed()) return;
+  Guarded([&] {
+    status_ = absl::DeadlineExceededError(Cat(status_, " ", activity()));
+  }).IgnoreError();
+}
+
+bool RequestScope::StopUnlessStarted(const absl::Status& reason, const actor::Activation* wanted,
+                                     bool* claimed) {
+  const std::lock_guard lock(status_mutex_);
+  Phase phase = Phase::kQueued;
+  if (!phase_.compare_exchange_strong(phase, Phase::kNeverToStart) && phase == Phase::kStarted)
+    return false;
+  const bool has_claimed = StopLocked(reason, wanted);
+  if (claimed != nullptr) *claimed = has_claimed;
+  return true;
+}
+
+bool RequestScope::StopAndClaim(const absl::Status& reason, const actor::Activation* wanted) {
+  const std::lock_guard lock(status_mutex_);
+  return StopLocked(reason, wanted);
+}
+
+bool RequestScope::StopLocked(const absl::Status& reason, const actor::Activation* wanted) {
+  if (has_ended_ || stopped()) return false;
+  status_ = reason;
+  actor::ActivationList waiting = actor::Pool::Stop(*this);
+  children_.ForEach([&](RequestScope& child) { child.Stop(reason); });
+  if (waiting.size() == 1 && &waiting.front() == wanted) return true;
+  if (!waiting.empty()) pool().Publish(std::move(waiting));
+  return false;
+}
+
+bool RequestScope::TryStart() {
+  Phase queued = Phase::kQueued;
+  return phase_.compare_exchange_strong(queued, Phase::kStarted);
+}
+
+void RequestScope::MarkEnded() {
+  const std::lock_guard lock(status_mutex_);
+  has_ended_ = true;
+}
+
+void RequestScope::JoinParent(RequestScope& parent) {
+  const std::lock_guard lock(parent.status_mutex_);
+  parent.children_.PushBack(*this);
+  if (parent.stopped()) Stop(parent.status_);
+}
+
+void RequestScope::LeaveParent(RequestScope& parent) {
+  const std::lock_guard lock(parent.status_mutex_);
+  parent.children_.Remove(*this);
+}
+
+}  // namespace troupe
