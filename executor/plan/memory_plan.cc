@@ -140,8 +140,14 @@ size_t PlanMemory(absl::Span<const Predecessors> steps, absl::Span<Block> blocks
   std::vector<size_t> offsets = {0};
   for (const size_t bytes : packer.bin_bytes())
     offsets.push_back(offsets.back() + (bytes + 63) / 64 * 64);
-  for (size_t block = 0; block < blocks.size(); ++block)
-    blocks[block].offset = offsets[packer.bin_of()[block]];
+  // Blocks are centred in their bins. Threads divide a tensor in order, so the lower half of a bin
+  // then always belongs to the same threads, whatever the size of the block in it. Otherwise a core
+  // would often write lines that another core's cache holds, which is slow if they share no cache.
+  for (size_t block = 0; block < blocks.size(); ++block) {
+    const uint32_t bin = packer.bin_of()[block];
+    const size_t spare = packer.bin_bytes()[bin] - blocks[block].bytes;
+    blocks[block].offset = offsets[bin] + spare / 2 / 64 * 64;
+  }
   return offsets.back();
 }
 

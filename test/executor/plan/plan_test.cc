@@ -168,6 +168,13 @@ Graph RandomGraph(Random& random) {
   return Must(b.Finish());
 }
 
+TEST_CASE("blocks that share bytes also share their middle") {
+  const std::vector<Predecessors> chain = {{}, {0}, {1}, {2}};
+  std::vector<Block> blocks = {{.bytes = 4096, .users = {0, 1}}, {.bytes = 1024, .users = {2, 3}}};
+  CHECK(PlanMemory(chain, absl::MakeSpan(blocks)) == 4096);
+  CHECK(blocks[1].offset + 512 == blocks[0].offset + 2048);
+}
+
 TEST_CASE(
     "the executor agrees with the interpreter on random graphs and schedules, and its plans are "
     "safe") {

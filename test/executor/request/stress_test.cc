@@ -235,7 +235,7 @@ TEST_CASE("requests complete while all of oneTBB's threads wait for them") {
   host.execute([&] {
     tbb::parallel_for(0, 40, [&](int x) {
       const Request request = executor.Submit({Filled(x)}, nullptr);
-      if (!borrows) request.Wait();
+      request.Wait();
       right += EndedWell(x, executor.Run({Filled(x)}), false) ? 1 : 0;
     });
   });
@@ -265,15 +265,18 @@ TEST_CASE("tasks that oneTBB has yet to reach do not look like leaks") {
 #endif
 
 TEST_CASE("Run completes although the host never gets to the engine's tasks") {
+  std::mutex mutex;
   std::vector<std::function<void()>> neglected;
   {
     Engine engine({.threads = 2, .enqueue = [&](std::function<void()> task) {
+                     const std::lock_guard lock(mutex);
                      neglected.push_back(std::move(task));
                    }});
     const Executor executor = Must(engine.Prepare(Obstacles()));
     const Request ahead = executor.Submit({Filled(0)}, nullptr);
     CHECK(EndedWell(1, executor.Run({Filled(1)}), false));
-    CHECK(ahead.done());
+    ahead.Wait();
+    CHECK_OK(ahead.status());
   }
   REQUIRE_FALSE(neglected.empty());
   for (const auto& task : neglected) task();  // Too late, and harmless.
@@ -289,7 +292,10 @@ class IdleHost {
               tasks_.push_back(std::move(task));
             }};
   }
-  void RefuseNext() { is_full_ = true; }
+  void RefuseNext() {
+    const std::lock_guard lock(mutex_);
+    is_full_ = true;
+  }
   size_t RunTasks() {
     std::unique_lock lock(mutex_);
     const std::vector<std::function<void()>> tasks = std::exchange(tasks_, {});
@@ -340,7 +346,7 @@ TEST_CASE("an engine that a callback has destroyed asks nothing more of the host
   CHECK(host.RunTasks() == 0);
 }
 
-TEST_CASE("work for which the host had no room is taken up when its request is stopped") {
+TEST_CASE("work for which the host had no room is offered to it again") {
   IdleHost host;
   std::optional<Promise<int>> held;
   Engine engine(host.Options());
@@ -348,13 +354,11 @@ TEST_CASE("work for which the host had no room is taken up when its request is s
   host.RunTasks();
   host.RefuseNext();
   held->Set(1);
-  REQUIRE(host.RunTasks() == 0);
-  request.Cancel();
-  host.RunTasks();
-  CHECK(request.done());
+  CHECK(Eventually([&] { return host.RunTasks(), request.done(); }));
+  CHECK_OK(request.status());
 }
 
-TEST_CASE("a Run that stands in for the host's threads still returns at its deadline") {
+TEST_CASE("a Run for which the host's threads do not come still returns at its deadline") {
   IdleHost host;
   Engine engine(host.Options());
   GraphBuilder b;

@@ -40,10 +40,10 @@ TEST_CASE("a trace has a slice for each firing with its request, and tells waiti
   CHECK(seen == std::map<std::string, int>{{"1 firing", 2},
                                            {"1 queued", 1},
                                            {"1 running", 1},
-                                           {"3 firing", 2},
-                                           {"3 queued", 1},
-                                           {"3 running", 1},
-                                           {"4 queued", 1}});
+                                           {"2 firing", 2},
+                                           {"2 queued", 1},
+                                           {"2 running", 1},
+                                           {"3 queued", 1}});
 }
 
 TEST_CASE("a full trace drops slices and goes on counting") {
