@@ -43,7 +43,7 @@ void FiringContext::Share(int64_t count, double item_ns,
       internal::ElementTypeCheck check;
       body(begin, end);
       if (const absl::Status status = check.MistakeOr(absl::OkStatus()); !status.ok())
-        firing_.step.actor->Fail(firing_, status);
+        Fail(firing_, status);
     } catch (...) {
       Fail(firing_, CurrentExceptionAsStatus());
     }

@@ -83,7 +83,7 @@ TEST_CASE(
 
 TEST_CASE("a seed repeats a run's noise on any number of threads, and no two firings share noise") {
   GraphBuilder b;
-  const auto noise = [&] { return b.Op("RandomUniform", {b.Ints({2})})[0]; };
+  const auto noise = [&] { return b.Op("Random", {b.Ints({2})})[0]; };
   const Value items = b.Map(b.Input("x", DType::kFloat32, {"n"}), [&](Value) {
     const Values looped = b.While(
         {b.Constant(0.0f), noise(), noise()},
