@@ -51,19 +51,19 @@ class BatchAxisRules {
         return Reduction(node_.ints(1));
       case OpId::kArgMax:
       case OpId::kArgMin:
-        return Reduction({{AxisAttribute()}});
+        return Reduction(std::vector<int64_t>{AxisAttribute()});
       case OpId::kSoftmax:
       case OpId::kLogSoftmax:
       case OpId::kTopK:
       case OpId::kSplit:
-        return AlongOtherAxes({{AxisAttribute()}});
+        return AlongOtherAxes(std::vector<int64_t>{AxisAttribute()});
       case OpId::kCumSum:
         return AlongOtherAxes(node_.ints(1));
       case OpId::kLrn:
-        return AlongOtherAxes({{-1}});
+        return AlongOtherAxes(std::vector<int64_t>{-1});
       case OpId::kDet:
       case OpId::kTrilu:
-        return AlongOtherAxes({{-2, -1}});
+        return AlongOtherAxes(std::vector<int64_t>{-2, -1});
       case OpId::kLayerNorm:
       case OpId::kRmsNorm:
         return KeptIf(Broadcasting(node_.num_inputs()) == Of(0) && Of(0) < AxisAttribute());

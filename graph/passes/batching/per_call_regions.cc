@@ -1,6 +1,7 @@
 #include "graph/passes/batching/per_call_regions.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <utility>
