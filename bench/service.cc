@@ -1,5 +1,6 @@
-// The engine as a service sees it: open-loop load, overload, priorities, deadlines and idleness.
-// Latencies count from when a request was meant to arrive, so a late generator hides nothing.
+// The engine as a service sees it: open-loop load, overload, fairness, priorities, deadlines and
+// idleness. Latencies count from when a request was meant to arrive, so a late generator hides
+// nothing.
 #include <atomic>
 #include <cstdio>
 #include <mutex>
@@ -8,35 +9,14 @@
 
 #include "absl/time/clock.h"
 #include "bench/support/measure.h"
+#include "bench/support/model.h"
 #include "troupe/builder.h"
 #include "troupe/engine.h"
-#include "troupe/load.h"
 
 namespace troupe::bench {
 namespace {
 
 using std::chrono::milliseconds;
-
-class Model {
- public:
-  Model(Engine& engine, const std::string& path)
-      : executor_(Require(engine.Prepare(Require(Load(path))))) {
-    for (const Port& port : executor_.inputs()) inputs_.push_back(InputFor(port.type));
-  }
-
-  void Submit(RunOptions options, Executor::Callback done) const {
-    executor_.Submit(Inputs(absl::MakeConstSpan(inputs_)), std::move(options), std::move(done));
-  }
-  Counters counters() const { return executor_.counters(); }
-  void AwaitIdle() const {
-    while (counters().queued + counters().running > 0) std::this_thread::sleep_for(milliseconds(1));
-    std::this_thread::sleep_for(milliseconds(10));  // For the last callbacks.
-  }
-
- private:
-  Executor executor_;
-  std::vector<Tensor> inputs_;
-};
 
 class Samples {
  public:
@@ -52,28 +32,6 @@ class Samples {
  private:
   std::mutex mutex_;
   std::vector<double> samples_;
-};
-
-// Keeps `in_flight` requests going for as long as it lives; each callback submits the next.
-class Flood {
- public:
-  Flood(const Model& model, int in_flight) : model_(model) {
-    for (int i = 0; i < in_flight; ++i) Submit();
-  }
-  ~Flood() {
-    stopping_ = true;
-    model_.AwaitIdle();
-  }
-
- private:
-  void Submit() {
-    model_.Submit({}, [this](const absl::StatusOr<Outputs>& result) {
-      if (result.ok() && !stopping_) Submit();
-    });
-  }
-
-  const Model& model_;
-  std::atomic<bool> stopping_ = false;
 };
 
 struct Served {
@@ -118,13 +76,13 @@ struct Capacity {
   double cores_busy;
 };
 
-Capacity MeasureCapacity(const Model& model, int threads) {
+Capacity MeasureCapacity(const Model& model, int threads, double duration = 2) {
   const Flood flood(model, 2 * threads);
   std::this_thread::sleep_for(milliseconds(200));
   const int64_t before = model.counters().succeeded;
   const double cpu_before = CpuSeconds();
   const Clock::time_point start = Clock::now();
-  std::this_thread::sleep_for(milliseconds(2000));
+  std::this_thread::sleep_for(std::chrono::duration<double>(duration));
   const double seconds = SecondsSince(start);
   return {static_cast<double>(model.counters().succeeded - before) / seconds,
           (CpuSeconds() - cpu_before) / seconds};
@@ -142,6 +100,62 @@ void ShowLoad(const Model& model, int threads) {
               Fixed(served.refused_share, 2), Fixed(served.p50_ms, 2), Fixed(served.p99_ms, 2),
               Fixed(served.half_way_mb, 1), Fixed(served.end_mb, 1)});
   }
+}
+
+// Requests arrive at `rate`, each with a deadline of eight times a request's work.
+// Returns how many a second are answered in time. They come a millisecond's worth at once, so that
+// the generator takes little from the cores under test.
+double Goodput(const Model& model, double rate, absl::Duration work) {
+  constexpr double kSeconds = 1;
+  std::atomic<int64_t> in_time = 0;
+  const Clock::time_point start = Clock::now();
+  for (int64_t offered = 0; SecondsSince(start) < kSeconds;
+       std::this_thread::sleep_for(milliseconds(1))) {
+    for (; static_cast<double>(offered) < rate * SecondsSince(start); ++offered) {
+      const absl::Time deadline = absl::Now() + 8 * work;
+      model.Submit({.deadline = deadline},
+                   [&in_time, deadline](const absl::StatusOr<Outputs>& result) {
+                     if (result.ok() && absl::Now() <= deadline) ++in_time;
+                   });
+    }
+  }
+  const double per_second = static_cast<double>(in_time) / SecondsSince(start);
+  model.AwaitIdle();
+  return per_second;
+}
+
+// The machine's speed drifts, so each sample has its own measurement of the capacity.
+void ShowGoodput(const Model& model, int threads) {
+  PrintHeader({"Offered / capacity", "Answered in time / capacity"});
+  for (const double load : {2.0, 10.0}) {
+    std::vector<double> shares;
+    for (int round = 0; round < 3; ++round) {
+      const double capacity = MeasureCapacity(model, threads, 0.5).per_second;
+      shares.push_back(Goodput(model, load * capacity, absl::Seconds(threads / capacity)) /
+                       capacity);
+    }
+    PrintRow({Fixed(load, 0), Fixed(Median(shares), 2)});
+  }
+}
+
+void ShowFairness(const Model& quiet, const Model& flooded, int threads) {
+  const double quiet_capacity = MeasureCapacity(quiet, threads, 0.5).per_second;
+  const double flooded_capacity = MeasureCapacity(flooded, threads, 0.5).per_second;
+  PrintHeader({"A quiet model, 200/s", "p50 (ms)", "p99 (ms)"});
+  const auto show = [&](const std::string& name) {
+    const Served served = Offer(quiet, 200, 2);
+    PrintRow({name, Fixed(served.p50_ms, 2), Fixed(served.p99_ms, 2)});
+  };
+  show("alone");
+  const Flood flood(flooded, static_cast<int>(PrepareOptions().max_requests));
+  show("beside a flood of " + Fixed(1e3 * threads / flooded_capacity, 1) + " ms requests");
+
+  const Flood rival(quiet, static_cast<int>(PrepareOptions().max_requests));
+  const int64_t before[] = {quiet.counters().succeeded, flooded.counters().succeeded};
+  std::this_thread::sleep_for(milliseconds(1000));
+  std::printf("\nBoth flooded, they get %.2f and %.2f of the cores.\n",
+              static_cast<double>(quiet.counters().succeeded - before[0]) / quiet_capacity,
+              static_cast<double>(flooded.counters().succeeded - before[1]) / flooded_capacity);
 }
 
 void ShowPriorities(const Model& urgent, const Model& background) {
@@ -206,6 +220,8 @@ int main(int argc, char** argv) {
   const troupe::bench::Model small(engine, argv[1]);
   const troupe::bench::Model large(engine, argv[2]);
   troupe::bench::ShowLoad(large, engine.threads());
+  troupe::bench::ShowGoodput(large, engine.threads());
+  troupe::bench::ShowFairness(small, large, engine.threads());
   troupe::bench::ShowPriorities(small, large);
   troupe::bench::ShowDeadlines(engine);
   troupe::bench::ShowIdleness();

@@ -36,7 +36,7 @@ inline int64_t CharactersIn(const Tensor& tensor) {
   return characters;
 }
 
-// Requires equal dtypes, and room in `to`.
+// Copies all elements of `from`. `to` must have the same dtype, and at least as many elements.
 void CopyElements(const Tensor& from, Tensor& to);
 
 }  // namespace troupe
