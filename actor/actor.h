@@ -60,11 +60,6 @@ class ActivationList {
     ++size_;
   }
 
-  void PushFront(Activation& activation) {
-    activation.next = std::exchange(front_, &activation);
-    if (size_++ == 0) back_ = &activation;
-  }
-
   Activation& PopFront() {
     --size_;
     return *std::exchange(front_, front_->next);

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "actor/base/sharded.h"
@@ -61,6 +62,18 @@ int Permits::TakeFromWatcher() {
 void Permits::Release(int permit) {
   maybe_free_.Insert(permit);
   if (permits_[permit].state.exchange(State::kFree) == State::kIdle) idle_.fetch_sub(1);
+}
+
+void Permits::NoteHolder(int permit) {
+  ThreadHome::Set(permit);
+  permits_[permit].holder.store(CurrentThreadId(), std::memory_order_relaxed);
+}
+
+bool Permits::AllHoldersSleep() const {
+  return std::ranges::all_of(permits_, [](const Permit& permit) {
+    return permit.state.load() == State::kWorking &&
+           IsAsleep(permit.holder.load(std::memory_order_relaxed));
+  });
 }
 
 int Permits::CountFree(int limit) const {
@@ -130,8 +143,10 @@ void Permits::FreeFromBlockedCallbacks() {
   for (int index = 0; index < size(); ++index) {
     Permit& permit = permits_[index];
     uint64_t mark = permit.callback.load(std::memory_order_relaxed);
-    if (std::exchange(permit.callback_seen, mark) != mark || mark == 0) continue;
-    if (blocked_callbacks_.load(std::memory_order_relaxed) < kMaxBlockedCallbacks &&
+    const bool has_lasted = std::exchange(permit.callback_seen, mark) == mark;
+    // Where one callback has blocked, the next is likely to.
+    const int blocked = blocked_callbacks_.load(std::memory_order_relaxed);
+    if (mark != 0 && (has_lasted || blocked > 0) && blocked < kMaxBlockedCallbacks &&
         IsAsleep(static_cast<pid_t>(mark & UINT32_MAX)) &&
         permit.callback.compare_exchange_strong(mark, 0)) {
       blocked_callbacks_.fetch_add(1, std::memory_order_relaxed);

@@ -1,6 +1,8 @@
 #ifndef TROUPE_ACTOR_PERMITS_H_
 #define TROUPE_ACTOR_PERMITS_H_
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <cstdint>
 #include <vector>
@@ -33,6 +35,8 @@ class Permits {
   int TakeFreeCoreFirst();
   int TakeFromWatcher();
   void Release(int permit);
+  // By the thread that has come to hold `permit`.
+  void NoteHolder(int permit);
   // By a holder that means to stay: spares others' searches from looking at its permit.
   void Unlist(int permit) { maybe_free_.Erase(permit); }
 
@@ -46,6 +50,9 @@ class Permits {
   bool MayHaveSpare() const { return idle() > 0 || !maybe_free_.empty(); }
   // Whether a permit other than `except` is held by a thread that is not idle.
   bool AnyWorking(int except = kNoPermit) const;
+
+  // Whether no permit is free, and every holder sleeps in the kernel. It is slow.
+  bool AllHoldersSleep() const;
 
   // An idle holder has no work of its own. It watches the queues, or helps with another's loop.
   int idle() const { return idle_.load(std::memory_order_relaxed); }
@@ -70,6 +77,7 @@ class Permits {
   // Each field changes at a different rate, and has different readers.
   struct Permit {
     alignas(kCacheLine) std::atomic<State> state = State::kFree;
+    std::atomic<pid_t> holder = 0;
     // The holder while it watches. Whoever swaps this for null has the permit.
     alignas(kCacheLine) std::atomic<const void*> watcher = nullptr;
     // The holder's thread and a serial number, during a callback. Whoever swaps this for 0 has the

@@ -4,12 +4,8 @@
 #include <optional>
 #include <utility>
 
-#include "actor/base/clock.h"
-
 namespace troupe::actor {
 namespace {
-
-constexpr int64_t kWatchdogPeriod = kMillisecond;
 
 // Each thread that arrives wakes more, so the cost of waking many is spread over them all.
 constexpr int kLaunchesAtOnce = 2;
@@ -37,13 +33,15 @@ void Pool::Shutdown() {
 
 bool Pool::Publish(ActivationList activations) {
   const Worker* const worker = Worker::Current(*this);
-  return Push(std::move(activations), worker != nullptr ? worker->permit() : kNoPermit, true);
+  return Push(std::move(activations), worker != nullptr ? worker->permit() : kNoPermit);
 }
 
-bool Pool::Push(ActivationList activations, int permit, bool wakes, const RunQueue::Yield* yield) {
+bool Pool::Push(ActivationList activations, int permit, Need need, const RunQueue::Yield* yield) {
   if (&queues_.Push(std::move(activations), permit, yield) == &queues_.stopped())
     return CallCleaner() || StartWatchdog();
-  return wakes ? Dispatch() : StartWatchdog();
+  if (need == Need::kOptional) return !HasFreeCore() || Dispatch();
+  const bool has_thread = Dispatch();
+  return StartWatchdog() || has_thread;
 }
 
 void Pool::PublishWhenIdle(Activation& first) {
@@ -69,17 +67,17 @@ bool Pool::Dispatch() {
   while (true) {
     // In a busy pool this is all that happens, and it reads only lines that do not change.
     const int free = permits_.CountFree(most);
-    if (free == 0 && permits_.idle() == 0) return StartWatchdog();
+    if (free == 0 && permits_.idle() == 0) return true;
     const auto waiting = static_cast<int>(std::min<size_t>(queues_.CountWaiting(most), most));
     if (waiting == 0) return StartIdleJob(), true;
     const int watchers = permits_.CountWatchers(waiting);
     if (watchers == 0 && free > 0 && HandPermitToCaller()) continue;
-    bool has_thread = true;
     // A launch that is still pending will see the work: its thread has yet to look.
-    for (int missing = std::min(waiting - watchers, free) - launcher_.pending();
-         missing > 0 && has_thread; --missing)
-      has_thread = launcher_.Launch();
-    return StartWatchdog() || has_thread;
+    int missing = std::min(waiting - watchers, free) - launcher_.pending();
+    if (missing <= 0) return true;
+    while (missing > 0 && launcher_.Launch()) --missing;
+    StartWatchdog();
+    return missing == 0;
   }
 }
 
@@ -99,41 +97,12 @@ void Pool::RunWorker() {
   while (worker.permit() != kNoPermit) {
     Checkpoint();
     if (ActivationList work = queues_.Take(worker.permit()); !work.empty()) {
-      if (permits_.MayHaveSpare() && queues_.HasWaiting()) Dispatch();
+      DispatchIfSpare();
       worker.Work(std::move(work));
     } else if (Idle(worker) == Waited::kInVain && worker.permit() != kNoPermit) {
       return Release(worker.permit());
     }
   }
-}
-
-bool Pool::StartWatchdog() {
-  if (!watchdog_is_wanted_.load()) watchdog_is_wanted_.store(true);
-  if (watchdog_is_armed_.load() || watchdog_is_armed_.exchange(true)) return true;
-  if (timer_.Arm(*this, NowNs() + kWatchdogPeriod)) return true;
-  watchdog_is_armed_.store(false);
-  return false;
-}
-
-void Pool::OnExpiry() {
-  const bool was_wanted = watchdog_is_wanted_.exchange(false);
-  // A simulation's threads are all asleep but one, and its order must depend on its seed alone.
-  if (!is_simulated_) {
-    launcher_.RescueIfStalled();
-    if (queues_.HasWaiting()) {
-      permits_.FreeFromBlockedCallbacks();
-      queues_.ShareNeglected();
-      Dispatch();
-    } else if (!permits_.AnyWorking()) {
-      queues_.ForgetPriorities();
-    }
-    if (queues_.stopped().size() > 0) CallCleaner();
-  }
-  // It lingers for a period, so that a steady trickle of work need not arm it again and again.
-  const bool is_needed = was_wanted || launcher_.pending() > 0 || queues_.stopped().size() > 0;
-  if (is_needed && timer_.Arm(*this, NowNs() + kWatchdogPeriod)) return;
-  watchdog_is_armed_.store(false);
-  if (watchdog_is_wanted_.load()) StartWatchdog();
 }
 
 }  // namespace troupe::actor

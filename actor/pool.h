@@ -74,7 +74,11 @@ class Pool : private Timer::Alarm {
 
   // Sleeps until `event` is signalled, which something that the pool runs will do. False if the
   // time came first. It needs a BlockingScope around it.
-  bool Sleep(Event& event, int64_t until_ns) { return launcher_.Sleep(event, until_ns); }
+  bool Sleep(Event& event, int64_t until_ns);
+
+  // The same for any time. It calls `keep_waiting` after 50 ms and then ever more rarely, and
+  // returns false if that does.
+  bool SleepWhile(Event& event, absl::FunctionRef<bool()> keep_waiting);
 
   // Once this returns, the host is asked for no more threads.
   void StopBorrowing() { scheduler_->StopBorrowing(); }
@@ -87,14 +91,25 @@ class Pool : private Timer::Alarm {
   class PermitRequest;
 
   // pool.cc
-  bool Push(ActivationList activations, int permit, bool wakes,
+  // Optional work is what its publisher will soon come back for. It needs no watchdog, and is not
+  // worth more threads than there are cores.
+  enum class Need { kRequired, kOptional };
+  bool Push(ActivationList activations, int permit, Need need = Need::kRequired,
             const RunQueue::Yield* yield = nullptr);
-  // Finds a thread for the work that is waiting, if any is. False as for Publish.
+  // Finds a thread for the work that is waiting, if any is. False if a launch has failed.
   bool Dispatch();
+  void DispatchIfSpare() {
+    if (permits_.MayHaveSpare() && queues_.HasWaiting()) Dispatch();
+  }
   void Release(int permit);
   void RunWorker();
+
+  // pool_watchdog.cc
   bool StartWatchdog();
   void OnExpiry() override;
+  void Inspect();
+  void BreakInversion();
+  void RunRescuer();
 
   // pool_idle.cc
   enum class Waited { kForWork, kInVain };
@@ -115,7 +130,7 @@ class Pool : private Timer::Alarm {
 
   // pool_callers.cc
   static bool IsFinished(const Job& job);
-  // These sleep until they have a permit. The first returns kNoPermit if the job stops meanwhile.
+  // These sleep until they have a permit, or may go on without one.
   int Acquire(Job& job);
   int Reacquire(const Job& job);
   int AwaitPermit(Job& job);
@@ -141,6 +156,7 @@ class Pool : private Timer::Alarm {
   const int cores_;
   const int loop_width_;  // The most threads that share one loop.
   const std::function<void()> run_cleaner_ = [this] { RunCleaner(); };
+  const std::function<void()> run_rescuer_ = [this] { RunRescuer(); };
 
   Permits permits_;
   ReadyQueues queues_;
@@ -156,6 +172,12 @@ class Pool : private Timer::Alarm {
 
   alignas(kCacheLine) std::atomic<bool> watchdog_is_armed_ = false;
   std::atomic<bool> watchdog_is_wanted_ = false;  // Since it last ran.
+
+  // Only the watchdog uses these two.
+  alignas(kCacheLine) uint64_t watchdog_rounds_ = 0;
+  int64_t takes_at_review_ = -1;
+  // Threads that sleep in the engine from within a firing or a callback.
+  std::atomic<int> blocked_firings_ = 0;
 
   alignas(kCacheLine) std::atomic<int> cleaners_ = 0;
   std::atomic<bool> cleaner_is_coming_ = false;

@@ -1,4 +1,5 @@
 // Threads that come to the pool from outside, or come back from blocking, and need a permit.
+#include <algorithm>
 #include <utility>
 
 #include "actor/base/clock.h"
@@ -13,8 +14,6 @@ Event* FinishedMark() {
   return reinterpret_cast<Event*>(&mark);
 }
 
-constexpr int64_t kLongWait = 50 * kMillisecond;
-
 // With more callers than permits, passing the permit on after each request would make every request
 // pay for a sleep and a wake-up. So a thread that calls Run in a tight loop keeps its place for a
 // time slice: it frees the permit without waking the caller that is next in line, and takes it
@@ -22,7 +21,7 @@ constexpr int64_t kLongWait = 50 * kMillisecond;
 struct CallerHabit {
   static constexpr int64_t kQuickReturn = 10 * kMicrosecond;
   static constexpr int kQuickReturnsToTrust = 2;
-  static constexpr int64_t kSliceAmongOwnGroup = 2 * kMillisecond;
+  static constexpr int64_t kSliceAmongOwnGroup = 4 * kMillisecond;
   static constexpr int64_t kSliceAmongOthers = 200 * kMicrosecond;
 
   int64_t left_ns = 0;  // When its last Run ended, if others were waiting then.
@@ -52,7 +51,7 @@ class Pool::PermitRequest final : public Activation, private Actor {
   }
 
  private:
-  // A cleaner has no permit to give, and its stopped job needs none.
+  // A cleaner or a rescuer has no permit to give, and the sleeper then goes on without one.
   void Fire(Activation& request, Worker& worker) const override {
     static_cast<PermitRequest&>(request).Grant(std::exchange(worker.permit_, kNoPermit));
   }
@@ -77,6 +76,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
   if (IsFinished(job)) {
     if (is_nested) {
       outer.permit_ = permit;
+      DispatchIfSpare();  // A publisher may have counted on this thread while it watched.
     } else if (permit != kNoPermit) {
       ReleaseAsCaller(permit, group, priority);
     }
@@ -85,7 +85,23 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
   if (permit != kNoPermit) Release(permit);
   Event finished;
   if (Event* none = nullptr; !job.caller_.compare_exchange_strong(none, &finished)) return;
-  while (!Sleep(finished, NowNs() + kLongWait)) on_long_wait();
+  SleepWhile(finished, [&] { return on_long_wait(), true; });
+}
+
+bool Pool::Sleep(Event& event, int64_t until_ns) {
+  if (!Worker::IsInside(*this)) return launcher_.Sleep(event, until_ns);
+  blocked_firings_.fetch_add(1);
+  const bool signalled = launcher_.Sleep(event, until_ns);
+  blocked_firings_.fetch_sub(1);
+  return signalled;
+}
+
+bool Pool::SleepWhile(Event& event, absl::FunctionRef<bool()> keep_waiting) {
+  for (int64_t period = 50 * kMillisecond; !Sleep(event, NowNs() + period);
+       period = std::min(2 * period, 1000 * kMillisecond)) {
+    if (!keep_waiting()) return false;
+  }
+  return true;
 }
 
 void Pool::Finish(Job& job) {
@@ -105,7 +121,7 @@ void Pool::WorkAsCaller(Worker& worker, Activation& first) {
     // It makes way for a more urgent job, and for all if its own has yielded.
     if (queues_.shared().top_rank() > RunQueue::RankOf(job.priority(), /*started=*/true)) return;
     if (ActivationList work = ReadyQueues::TakeStartedOf(job); !work.empty()) {
-      if (permits_.MayHaveSpare() && queues_.HasWaiting()) Dispatch();
+      DispatchIfSpare();
       worker.Work(std::move(work));
     } else if (HasWorkFor(worker) || Idle(worker) == Waited::kInVain) {
       // A caller fires only its own job. If others are queued, it gives up the permit so that a
@@ -144,7 +160,7 @@ int Pool::Reacquire(const Job& job) {
 
 int Pool::AwaitPermit(Job& job) {
   PermitRequest request(job);
-  Push(ActivationList(request), kNoPermit, /*wakes=*/true);
+  Push(ActivationList(request), kNoPermit);
   return request.Await(*this);
 }
 
@@ -175,6 +191,7 @@ void Pool::ReleaseAsCaller(int permit, const JobGroup* group, int priority) {
   if (habit.keeps_place) return permits_.Release(permit);
   habit.slice_start_ns = 0;
   Release(permit);
+  habit.left_ns = Now();  // Waking the next caller takes time, and may cost this thread its core.
 }
 
 }  // namespace troupe::actor

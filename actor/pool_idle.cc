@@ -20,7 +20,6 @@ constexpr int kMaxPatientWatchers = 2;
 }  // namespace
 
 Pool::Waited Pool::Idle(Worker& worker) {
-  queues_.Unlist(worker.permit());
   permits_.BeginIdle(worker.permit());
   permits_.BeginWatching(worker.permit(), &worker);
   StartIdleJob();
@@ -40,7 +39,9 @@ Pool::Waited Pool::Idle(Worker& worker) {
       since = Now();
     } else if (Now() - since >= next_review || !permits_.IsWatching(worker.permit(), &worker)) {
       next_review += kSpinBetweenRuns;
+      queues_.Unlist(worker.permit());  // It spares other idle threads a look at this empty queue.
       const bool is_of_use = last_helped != kNoPermit || permits_.idle() <= kMaxPatientWatchers;
+      if (HasWorkFor(worker)) break;
       if (next_review <= kSpinDuringRuns && is_of_use && permits_.AnyWorking() &&
           permits_.IsWatching(worker.permit(), &worker) && !IsOversubscribed())
         continue;
@@ -81,7 +82,9 @@ bool Pool::HelpWithLoop(Worker& worker, uint32_t attempt, int& last_helped) {
     const auto keep_on = [&] { return Checkpoint(), !HasWorkFor(worker); };
     loop.Help(offer, worker.permit(), keep_on, worker.job_);
     last_helped = owner;
-    permits_.BeginIdle(worker.permit());  // A body that blocked has come back with another permit.
+    // A body that blocked has come back with another permit, or with none.
+    if (worker.permit() == kNoPermit) return true;
+    permits_.BeginIdle(worker.permit());
     permits_.BeginWatching(worker.permit(), &worker);
     return true;
   }
@@ -92,7 +95,7 @@ bool Pool::HelpWithLoop(Worker& worker, uint32_t attempt, int& last_helped) {
 void Pool::StartIdleJob() {
   if (queues_.idle().size() == 0 || permits_.AnyWorking() || queues_.HasWaiting()) return;
   if (ActivationList first = queues_.idle().RemoveNext(); !first.empty())
-    Push(std::move(first), kNoPermit, /*wakes=*/true);
+    Push(std::move(first), kNoPermit);
 }
 
 // A thread that comes free should start on that, which costs less than sharing.

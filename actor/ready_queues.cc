@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "actor/base/atomics.h"
+
 namespace troupe::actor {
 
 ReadyQueues::ReadyQueues(const Placement& placement)
@@ -13,9 +15,13 @@ ReadyQueues::ReadyQueues(const Placement& placement)
 }
 
 void ReadyQueues::NotePriority(int priority) {
-  int lowest = lowest_priority_.load(std::memory_order_relaxed);
-  while (priority < lowest && !lowest_priority_.compare_exchange_weak(lowest, priority)) {
-  }
+  LowerTo(lowest_recent_priority_, priority);
+  LowerTo(lowest_priority_, priority);
+}
+
+void ReadyQueues::ForgetOldPriorities() {
+  if (const int recent = lowest_recent_priority_.exchange(INT_MAX); recent != INT_MAX)
+    lowest_priority_.store(recent);
 }
 
 const RunQueue& ReadyQueues::Push(ActivationList activations, int permit,

@@ -41,8 +41,9 @@ class ReadyQueues {
   // Only jobs of the lowest priority that is in use may stay in local queues, so every job's
   // priority must be noted before it runs.
   void NotePriority(int priority);
-  // For when no job is running or queued.
-  void ForgetPriorities() { lowest_priority_.store(INT_MAX, std::memory_order_relaxed); }
+  // For the watchdog: forgets the priorities that have not been noted since the last call. Should a
+  // job of one still be running, ShareNeglected brings more urgent work to its notice.
+  void ForgetOldPriorities();
 
   // Queues `activations`, all of one job, for the holder of `permit` or, if that is kNoPermit, for
   // anybody. Returns the queue that they went to.
@@ -91,6 +92,7 @@ class ReadyQueues {
   // filling and emptying it writes nothing here.
   IndexSet listed_;
   alignas(kCacheLine) std::atomic<int> lowest_priority_ = INT_MAX;
+  std::atomic<int> lowest_recent_priority_ = INT_MAX;
   std::vector<int64_t> takes_seen_;  // By the watchdog; -1 if the queue was empty.
 };
 

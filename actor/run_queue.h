@@ -46,6 +46,7 @@ class RunQueue {
   // These are read without the mutex, and so may be out of date at once.
   size_t size() const { return size_.load(); }
   int64_t top_rank() const { return top_rank_.load(std::memory_order_relaxed); }
+  bool next_has_started() const { return top_rank() % 2 != 0; }
   // The group of the job that is next, if what it waits for is a permit for its caller.
   const JobGroup* waiting_caller() const { return waiting_caller_.load(std::memory_order_relaxed); }
   bool next_is_permit_request() const { return permit_request_.load(std::memory_order_relaxed); }

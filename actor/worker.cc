@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "actor/base/clock.h"
-#include "actor/base/sharded.h"
 #include "actor/job.h"
 #include "actor/pool.h"
 
@@ -13,6 +12,7 @@ namespace {
 
 // How long a job that loops keeps a thread that others wait for.
 constexpr int64_t kTimeSlice = kMillisecond;
+constexpr int64_t kLongestCharge = 4 * kTimeSlice;
 // Jobs of one group go in order of arrival, since taking turns would only make them all late and
 // hold more memory. So a job goes to the back of its group only when it has run for twice as long
 // as was expected, or for this long.
@@ -47,7 +47,7 @@ Worker::~Worker() { innermost_worker = outer_; }
 
 void Worker::set_permit(int permit) {
   permit_ = permit;
-  if (permit != kNoPermit) ThreadHome::Set(permit);
+  if (permit != kNoPermit) pool_.permits_.NoteHolder(permit);
 }
 
 void Worker::Work(ActivationList activations) {
@@ -84,9 +84,11 @@ void Worker::YieldIfSliceIsOver() {
   if (start != 0 && now - start < kTimeSlice) return;
   if (!job_->slice_start_ns_.compare_exchange_strong(start, now) || start == 0) return;
   if (!pool_.queues_.HasWaiting()) return;
-  const int64_t used = job_->sliced_ns_.fetch_add(now - start) + (now - start);
+  // The job may have been parked for most of that time, or have had nobody waiting behind it.
+  const int64_t slice = std::min(now - start, kLongestCharge);
+  const int64_t used = job_->sliced_ns_.fetch_add(slice) + slice;
   const bool loses_place = used >= std::min(2 * job_->expected_ns_, kLongestPrecedence);
-  yield_ = {.used_ns = now - start, .position = loses_place ? NowNs() : 0};
+  yield_ = {.used_ns = slice, .position = loses_place ? NowNs() : 0};
   yield_rank_ = RunQueue::kEmptyRank;
 }
 
@@ -96,7 +98,7 @@ bool Worker::IsAlone() const {
 }
 
 void Worker::ShareBefore(const Activation& next) {
-  if (job_->stopped()) return;
+  if (job_->stopped() || permit_ == kNoPermit) return;
   if (next.cost_ns >= kWakeNs) {
     // Behind a long firing the list would be stranded, should a core come free meanwhile.
     Publish(std::move(local_), /*is_optional=*/!next.may_block);
@@ -105,10 +107,10 @@ void Worker::ShareBefore(const Activation& next) {
   }
 }
 
-// Optional work is what this worker would soon come back for.
 void Worker::Publish(ActivationList activations, bool is_optional) {
   job_->has_spread_.store(true, std::memory_order_relaxed);
-  pool_.Push(std::move(activations), permit_, /*wakes=*/!is_optional || pool_.HasFreeCore());
+  pool_.Push(std::move(activations), permit_,
+             is_optional ? Pool::Need::kOptional : Pool::Need::kRequired);
 }
 
 void Worker::PublishAll() {
@@ -118,7 +120,7 @@ void Worker::PublishAll() {
   job_->has_spread_.store(true, std::memory_order_relaxed);
   job_->slice_start_ns_.store(0, std::memory_order_relaxed);
   const RunQueue::Yield yield = std::exchange(yield_, {});
-  pool_.Push(std::move(local_), kNoPermit, /*wakes=*/true, &yield);
+  pool_.Push(std::move(local_), kNoPermit, Pool::Need::kRequired, &yield);
 }
 
 bool Worker::CanBeHelped(double work_ns) {

@@ -11,10 +11,11 @@
 namespace troupe::actor {
 
 class Pool;
+class SharedLoop;
 
-// A thread while it fires activations, which it does under a permit unless their jobs have stopped.
-// It keeps the ready activations of its current job to itself, where they cost no atomic and stay
-// in cache, until another core would gain by them.
+// A thread while it fires activations, which it does under a permit unless it is a cleaner or a
+// rescuer (see Pool). It keeps the ready activations of its current job to itself, where they cost
+// no atomic and stay in cache, until another core would gain by them.
 class Worker {
  public:
   // This thread's worker. It is null outside firings, and while the thread blocks.
@@ -74,6 +75,9 @@ class Worker {
   // Shares a prefix of `count` items from `first` on, and returns its length.
   int64_t ShareLoop(int64_t first, int64_t count, double item_ns, int partitions,
                     const absl::FunctionRef<void(int64_t, int64_t)>& body);
+
+  // Returns how long it has waited, or 0 if that was negligible.
+  int64_t AwaitHelpers(const SharedLoop& loop);
 
   void set_permit(int permit);
   void BeginCallback();

@@ -17,6 +17,7 @@ constexpr double kSliceNs = 100'000;
 // The least work for a thread to join a loop for, or to claim at once.
 constexpr double kClaimNs = 1'500;
 
+constexpr int kSpinsWithoutClock = 256;
 // A helper's last claim is usually microseconds from done. If the owner has spun for this long, the
 // helper has lost its core or is in users' code.
 constexpr int64_t kLongestSpin = 50 * kMicrosecond;
@@ -41,8 +42,8 @@ void Worker::ParallelFor(int64_t count, double item_ns,
     const auto partitions = static_cast<int>(
         std::min<double>(std::min<int64_t>(pool_.loop_width_, left), left_ns / kClaimNs));
     // A loop within a loop of this thread's stays serial.
-    if (partitions > 1 && !pool_.loops_[permit_].in_use() && CanBeHelped(left_ns / 2) &&
-        pool_.sharing_record_.Pays()) {
+    if (partitions > 1 && permit_ != kNoPermit && !pool_.loops_[permit_].in_use() &&
+        CanBeHelped(left_ns / 2) && pool_.sharing_record_.Pays()) {
       first += ShareLoop(first, left, item_ns, partitions, body);
     } else {
       const int64_t items = left / 2 >= slice ? slice : left;
@@ -62,30 +63,41 @@ int64_t Worker::ShareLoop(int64_t first, int64_t count, double item_ns, int part
   const auto max_claim = static_cast<int>(std::clamp<int64_t>(slice * all_units / count, 1, units));
 
   SharedLoop& loop = pool_.loops_[permit_];
-  const int64_t opened = pool_.Now();
   loop.Open({job_, first, count, partitions, units, max_claim, &body});
   pool_.CallHelpers(permit_, partitions - 1);
+  const int64_t opened_ns = pool_.Now();
   const int own_units = loop.WorkAsOwner(permit_, [&] { return pool_.Checkpoint(), true; });
-  const int64_t ran_out = pool_.Now();
+  const int64_t waited_ns = AwaitHelpers(loop);
+  loop.Close();
 
-  int64_t waited = 0;
-  for (int spins = 1; !loop.IsDone() && waited < kLongestYielding; ++spins) {
+  // The estimate may be far out, so a long wait is weighed against the time that items really took.
+  if (own_units > 0 && !pool_.is_simulated_) {
+    const double unit_ns = waited_ns > 0
+                               ? static_cast<double>(NowNs() - waited_ns - opened_ns) / own_units
+                               : static_cast<double>(count) * item_ns / all_units;
+    pool_.sharing_record_.Add(
+        static_cast<int64_t>(std::min(unit_ns * (all_units - own_units), 1e12)) - waited_ns);
+  }
+  return count;
+}
+
+int64_t Worker::AwaitHelpers(const SharedLoop& loop) {
+  for (int spins = 0; spins < kSpinsWithoutClock; ++spins) {
+    if (loop.IsDone()) return 0;
+    pool_.Checkpoint();
+    Pause();
+  }
+  const int64_t start_ns = pool_.Now();
+  for (int64_t waited = 0; !loop.IsDone() && waited < kLongestYielding;
+       waited = pool_.Now() - start_ns) {
     pool_.Checkpoint();
     waited < kLongestSpin ? Pause() : std::this_thread::yield();
-    if (spins % 32 == 0 || waited >= kLongestSpin) waited = pool_.Now() - ran_out;
   }
   if (!loop.IsDone()) {
     const BlockingScope blocking;
     for (Event never; !loop.IsDone();) pool_.Sleep(never, NowNs() + 100 * kMicrosecond);
-    waited = pool_.Now() - ran_out;
   }
-  loop.Close();
-
-  if (own_units > 0 && !pool_.is_simulated_) {
-    const int64_t saved = (ran_out - opened) * (all_units - own_units) / own_units;
-    pool_.sharing_record_.Add(saved - waited);
-  }
-  return count;
+  return pool_.Now() - start_ns;
 }
 
 }  // namespace troupe::actor

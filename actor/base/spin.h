@@ -2,6 +2,8 @@
 #ifndef TROUPE_ACTOR_BASE_SPIN_H_
 #define TROUPE_ACTOR_BASE_SPIN_H_
 
+#include <pthread.h>
+
 #include <cstddef>
 #include <mutex>
 
@@ -19,22 +21,26 @@ inline void Pause() {
 #endif
 }
 
-// A mutex for critical sections that are far shorter than a sleep and a wake-up.
+// A mutex for critical sections that are far shorter than a sleep and a wake-up. Most are a
+// shard's, which no other thread wants, so it is made for that case: locking is one atomic
+// instruction, and unlocking is a plain store. In return nobody is woken, and a thread that has
+// spun in vain naps.
 class SpinThenBlockMutex {
  public:
+  SpinThenBlockMutex() { pthread_spin_init(&lock_, PTHREAD_PROCESS_PRIVATE); }
+  SpinThenBlockMutex(const SpinThenBlockMutex&) = delete;
+  ~SpinThenBlockMutex() { pthread_spin_destroy(&lock_); }
+
   void lock() {
-    // Each attempt takes the cache line from the holder, so the attempts get rarer.
-    for (int pauses = 1; pauses <= kMostPauses; pauses *= 2) {
-      if (mutex_.try_lock()) return;
-      for (int i = 0; i < pauses; ++i) Pause();
-    }
-    mutex_.lock();
+    if (pthread_spin_trylock(&lock_) != 0) [[unlikely]]
+      LockContended();
   }
-  void unlock() { mutex_.unlock(); }
+  void unlock() { pthread_spin_unlock(&lock_); }
 
  private:
-  static constexpr int kMostPauses = 128;
-  std::mutex mutex_;
+  void LockContended();
+
+  pthread_spinlock_t lock_;
 };
 
 }  // namespace troupe::actor

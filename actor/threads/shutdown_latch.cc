@@ -1,5 +1,7 @@
 #include "actor/threads/shutdown_latch.h"
 
+#include <pthread.h>
+
 #include <type_traits>
 
 namespace troupe::actor {
@@ -17,6 +19,10 @@ constinit AllLatches all_latches;
 }  // namespace
 
 ShutdownLatch::ShutdownLatch() {
+  // So that no other thread has the mutex when the process forks.
+  constexpr auto kUnlock = [] { all_latches.mutex.unlock(); };
+  [[maybe_unused]] static const int kRegistered =
+      pthread_atfork([] { all_latches.mutex.lock(); }, kUnlock, kUnlock);
   const std::lock_guard lock(all_latches.mutex);
   all_latches.list.PushBack(*this);
 }

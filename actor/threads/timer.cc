@@ -3,6 +3,7 @@
 #include <exception>
 #include <utility>
 
+#include "actor/base/atomics.h"
 #include "actor/threads/os_thread.h"
 
 namespace troupe::actor {
@@ -17,7 +18,7 @@ bool Timer::Arm(Alarm& alarm, int64_t time_ns) {
     alarm.armed_ = true;
     shard.alarms.Push(alarm);
   }
-  if (WakeBy(time_ns)) changed_.Signal();
+  if (LowerTo(wake_time_ns_, time_ns)) changed_.Signal();
   return true;
 }
 
@@ -61,7 +62,7 @@ void Timer::Serve() {
     // are later, so they need not signal.
     if (wake_time_ns_.load() <= NowNs()) {
       wake_time_ns_.store(kNever);
-      for (Shard& shard : shards_) WakeBy(ExpireDue(shard));
+      for (Shard& shard : shards_) LowerTo(wake_time_ns_, ExpireDue(shard));
     }
     changed_.WaitUntil(wake_time_ns_.load());
   }
@@ -83,13 +84,6 @@ int64_t Timer::ExpireDue(Shard& shard) {
     lock.lock();
     expiring_.store(nullptr, std::memory_order_release);
   }
-}
-
-bool Timer::WakeBy(int64_t time_ns) {
-  for (int64_t planned = wake_time_ns_.load(); time_ns < planned;) {
-    if (wake_time_ns_.compare_exchange_weak(planned, time_ns)) return true;
-  }
-  return false;
 }
 
 }  // namespace troupe::actor

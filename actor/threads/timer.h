@@ -60,8 +60,6 @@ class Timer {
   void Serve();
   // Returns the time of the shard's next alarm.
   int64_t ExpireDue(Shard& shard);
-  // Makes the thread wake no later than `time_ns`. True if it would have been later.
-  bool WakeBy(int64_t time_ns);
 
   Sharded<Shard> shards_;
   // Read by every Arm and Disarm, and written about once for each wake-up.

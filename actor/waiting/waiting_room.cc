@@ -15,7 +15,9 @@ constexpr int64_t kPatience = 2 * kMillisecond;
 bool WaitingRoom::HoldsBack(int priority, const void* key) const {
   for (const Caller* other = callers_.front(); other != nullptr && other->priority >= priority;
        other = other->links.next) {
-    if (other->key == key && (other->insists || other->priority > priority)) return true;
+    if ((other->key == key || other->key == nullptr) &&
+        (other->insists || other->priority > priority))
+      return true;
   }
   return false;
 }
@@ -60,7 +62,8 @@ void WaitingRoom::OfferToAll() {
 // With one key, as is usual, the caller just ahead decides, so an offer takes linear time.
 bool WaitingRoom::IsHeldBack(const Caller& caller) const {
   const Caller* ahead = caller.links.previous;
-  while (ahead != nullptr && ahead->key != caller.key) ahead = ahead->links.previous;
+  while (ahead != nullptr && ahead->key != caller.key && ahead->key != nullptr)
+    ahead = ahead->links.previous;
   return ahead != nullptr;
 }
 

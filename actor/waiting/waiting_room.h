@@ -25,8 +25,9 @@ class WaitingRoom {
 
   struct Caller {
     int priority;
-    // Callers with different keys wait for different queues, and never hold each other back.
-    const void* key;
+    // Callers with different keys wait for different queues, and never hold each other back. Null
+    // stands for all queues. `try_enter` may change it.
+    const void* const& key;
     // Takes a place for the caller if there is one, or finds that waiting is pointless. Any thread
     // may call it, under the mutex.
     absl::FunctionRef<bool()> try_enter;

@@ -77,6 +77,7 @@ class MapActor final : public SubgraphActor {
     }
 
     Frame& frame;
+    Program::BacklogProgress at_gate;
     std::vector<OpData> arguments;
     std::vector<OpData> results;
   };
@@ -95,6 +96,8 @@ class MapActor final : public SubgraphActor {
 
   void Advance(Runner& runner, actor::Worker& worker) const {
     Frame& frame = runner.frame;
+    if (body_.ok() && !(*body_)->AwaitBacklogs(runner.at_gate, runner)) return;
+    runner.at_gate.next_mailbox = 0;
     const size_t item = runner.index = frame.next_item.fetch_add(1, std::memory_order_relaxed);
     const auto start = [&] {
       frame.items.TakeArguments(item, runner.arguments);

@@ -4,7 +4,8 @@
 #include <tuple>
 #include <utility>
 
-#include "executor/scope/stream_order.h"
+#include "actor/base/atomics.h"
+#include "graph/base/guarded.h"
 #include "graph/base/status.h"
 
 namespace troupe {
@@ -16,17 +17,7 @@ Usage UsageOf(const Ticket& ticket) { return {1, ticket.bytes}; }
 
 absl::Status EngineIsGone() { return absl::UnavailableError("the engine has been destroyed"); }
 
-// Whether taking it out would free room, and waste no work.
-bool IsQueued(const Ticket& ticket) {
-  return ticket.charge == Ticket::Charge::kAccounts && !ticket.request.has_started() &&
-         !ticket.request.stopped();
-}
-
 }  // namespace
-
-absl::Status DroppedForNewer() {
-  return absl::AbortedError("the stream dropped this request for a newer one");
-}
 
 absl::Status AdmissionControl::Enter(Ticket& ticket, const Patience& patience, Hold& hold) {
   ticket.shard = shards_.home();
@@ -55,8 +46,14 @@ absl::Status AdmissionControl::EnterSlowly(Ticket& ticket, const Patience& patie
   const bool room_may_come = engine_.limits_.requests > 0 && ticket.account.limits_.requests > 0;
   if (!patience.waits || !room_may_come) return RefusalOf(ticket);
 
-  const auto try_enter = [&] { return is_closed() || TryAdmit(ticket, hold); };
-  actor::WaitingRoom::Caller caller{priority, &ticket.account, try_enter};
+  const void* key = &ticket.account;
+  const auto try_enter = [&] {
+    if (is_closed() || TryAdmit(ticket, hold)) return true;
+    // If it is the engine that lacks room, other executors' requests must not keep taking it.
+    key = HasRoom(ticket.account, ticket) ? nullptr : &ticket.account;
+    return false;
+  };
+  actor::WaitingRoom::Caller caller{priority, key, try_enter};
   if (!callers_.Wait(caller, lock, pool_, patience.until_ns)) {
     if (!patience.then_overfills)
       return absl::DeadlineExceededError("the deadline passed while waiting for admission");
@@ -108,7 +105,8 @@ AdmissionControl::Hold AdmissionControl::TryHold() {
 
 // Whoever enters under a shard's lock either sees the flag, or is in the list when this comes.
 void AdmissionControl::Close() {
-  const absl::Status cancelled = absl::CancelledError("the engine was destroyed");
+  const absl::Status cancelled =
+      Guarded([] { return absl::CancelledError("the engine was destroyed"); });
   const Lock main_lock(mutex_);
   closed_.store(true);
   callers_.OfferToAll();
@@ -176,82 +174,6 @@ void AdmissionControl::Admit(Ticket& ticket, Ticket::Charge charge, Hold& hold) 
   Link(ticket, hold);
 }
 
-// The full account is scarce, so its requests need the main lock to leave, and a victim stays
-// alive.
-bool AdmissionControl::MakeRoomAndAdmit(Ticket& ticket, Hold& hold) {
-  while (!TryAdmit(ticket, hold)) {
-    Account& full = HasRoom(ticket.account, ticket) ? engine_ : ticket.account;
-    if (Ticket* const stale = FindSuperseded(ticket, full)) {
-      if (stale->request.StopUnlessStarted(DroppedForNewer())) Refund(*stale);
-      continue;
-    }
-    Ticket* const victim = FindLessUrgent(ticket, full);
-    if (victim == nullptr) return false;
-    if (!victim->may_be_evicted) {
-      const auto fits = [&](Account& each) {
-        return each.limits_.Fits(each.overdraft_, ticket.bytes);
-      };
-      if (!fits(engine_) || !fits(ticket.account)) return false;
-      Admit(ticket, Ticket::Charge::kOverdraft, hold);
-      return true;
-    }
-    if (victim->request.StopUnlessStarted(
-            absl::ResourceExhaustedError("the request made way for one of a higher priority"))) {
-      Refund(*victim);
-      victim->was_evicted = true;
-    }
-  }
-  return true;
-}
-
-// For a frame of a live source: the oldest frame that has a newer one behind it, in any such
-// stream.
-Ticket* AdmissionControl::FindSuperseded(const Ticket& newcomer, const Account& full) {
-  const StreamMember* const stream = newcomer.request.stream();
-  if (stream == nullptr || !stream->order()->options().drop_oldest) return nullptr;
-  const auto qualifies = [&](const Ticket& ticket) {
-    const RequestScope& request = ticket.request;
-    return (&full == &engine_ || &ticket.account == &full) && IsQueued(ticket) &&
-           request.priority() <= newcomer.request.priority() && request.stream() != nullptr &&
-           request.stream()->is_superseded();
-  };
-  Ticket* oldest = nullptr;
-  for (Shard& shard : shards_) {
-    const std::lock_guard lock(shard.mutex);
-    Ticket* ticket = shard.tickets.front();
-    while (ticket != nullptr && !qualifies(*ticket)) ticket = ticket->links.next;
-    if (ticket != nullptr &&
-        (oldest == nullptr || ticket->request.arrival_ns() < oldest->request.arrival_ns()))
-      oldest = ticket;
-  }
-  return oldest;
-}
-
-// The newest queued request of the lowest priority, preferring one that may be evicted.
-Ticket* AdmissionControl::FindLessUrgent(const Ticket& newcomer, Account& full) {
-  const int priority = newcomer.request.priority();
-  const int lowest = full.lowest_priority_.load(std::memory_order_relaxed);
-  if (priority <= lowest) return nullptr;
-  const auto key = [](const Ticket& ticket) {
-    return std::tuple(!ticket.may_be_evicted, ticket.request.priority(),
-                      -ticket.request.arrival_ns());
-  };
-  Ticket* best = nullptr;
-  for (Shard& shard : shards_) {
-    const std::lock_guard lock(shard.mutex);
-    for (Ticket* ticket = shard.tickets.back(); ticket != nullptr;
-         ticket = ticket->links.previous) {
-      if ((&full != &engine_ && &ticket->account != &full) || !IsQueued(*ticket) ||
-          ticket->request.priority() >= priority)
-        continue;
-      if (best == nullptr || key(*ticket) < key(*best)) best = ticket;
-      if (ticket->may_be_evicted && ticket->request.priority() == lowest) break;
-    }
-  }
-  if (best == nullptr) full.lowest_priority_.store(priority, std::memory_order_relaxed);
-  return best;
-}
-
 void AdmissionControl::Refund(Ticket& ticket) {
   const std::lock_guard lock(shards_[ticket.shard].mutex);
   const Ticket::Charge charge = std::exchange(ticket.charge, Ticket::Charge::kNone);
@@ -293,13 +215,8 @@ void AdmissionControl::Link(Ticket& ticket, Hold& hold) {
   Shard& shard = shards_[ticket.shard];
   shard.tickets.PushBack(ticket);
   hold = Hold(shard.holds);
-  const int priority = ticket.request.priority();
-  for (Account* account : {&engine_, &ticket.account}) {
-    int lowest = account->lowest_priority_.load(std::memory_order_relaxed);
-    while (priority < lowest &&
-           !account->lowest_priority_.compare_exchange_weak(lowest, priority)) {
-    }
-  }
+  for (Account* account : {&engine_, &ticket.account})
+    actor::LowerTo(account->lowest_priority_, ticket.request.priority());
 }
 
 void AdmissionControl::Unlink(Ticket& ticket, Outcome outcome) {

@@ -102,6 +102,10 @@ class AdmissionControl {
   bool TryAdmit(Ticket& ticket, Hold& hold);
   void Admit(Ticket& ticket, Ticket::Charge charge, Hold& hold);
   bool MakeRoomAndAdmit(Ticket& ticket, Hold& hold);
+  bool IsChargedTo(const Ticket& ticket, const Account& account) const {
+    return &account == &engine_ || &account == &ticket.account;
+  }
+  bool CouldFreeEnoughBytes(const Ticket& newcomer, const Account& full);
   Ticket* FindSuperseded(const Ticket& newcomer, const Account& full);
   Ticket* FindLessUrgent(const Ticket& newcomer, Account& full);
   void Refund(Ticket& ticket);

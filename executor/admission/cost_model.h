@@ -28,11 +28,11 @@ class CostModel {
     }
     int64_t mean_duration_ns() const { return static_cast<int64_t>(mean_.load(kRelaxed)); }
 
-    // Reading the clock costs a few percent of a tiny request, so not all are timed.
+    // Reading the clock costs a few percent of a tiny request, so not all of those are timed.
     bool WantsSample() {
       const uint32_t count = count_.load(kRelaxed);
       count_.store(count + 1, kRelaxed);
-      return count < 4 || count % 16 == 0;
+      return count < 4 || count % 16 == 0 || mean_.load(kRelaxed) > 20'000;
     }
 
     void Record(int64_t duration_ns, int64_t parked_ns) {

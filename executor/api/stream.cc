@@ -62,7 +62,7 @@ void Stream::Reset() const {
 void Stream::Close() const {
   const std::shared_ptr<Shared> shared = shared_;  // A callback may destroy this stream.
   if (shared->version())
-    Guarded([&] { RequestCore::CloseStream(*shared->CurrentOrder()); }).IgnoreError();
+    Guarded([&] { SubmittedRequest::CloseStream(*shared->CurrentOrder()); }).IgnoreError();
 }
 
 }  // namespace troupe

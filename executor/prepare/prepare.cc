@@ -62,6 +62,7 @@ class Preparation {
         break;
     }
     std::shared_ptr<actor::QueueMailbox> mailbox = MailboxOf(*node.stage);
+    program_.has_promises |= node.stage->function->asynchronous;
     if (mailbox) program_.mailboxes.push_back(mailbox.get());
     return MakeStageActor(node, std::move(mailbox), StationIf(node.stage->max_concurrency == 1));
   }
@@ -103,6 +104,7 @@ class Preparation {
       program_.mailboxes.insert(program_.mailboxes.end(), subprogram.mailboxes.begin(),
                                 subprogram.mailboxes.end());
       subprograms.emplace(name, &subprogram);
+      program_.has_promises |= subprogram.has_promises;
       is_serial |= subprogram.has_serial_stage;
     }
     const Station station = StationIf(is_serial);

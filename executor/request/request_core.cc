@@ -22,10 +22,6 @@ constexpr int64_t kLongestWaitInEngine = 100 * actor::kMillisecond;
 // retries would spin, and take a core from the very requests that it waits for.
 constexpr int64_t kRetryPause = 200 * actor::kMicrosecond;
 
-// The requests that may wait at a limited stage, for each thread, before new ones are held back.
-constexpr size_t kBacklogPerThread = 2;
-constexpr size_t kLeastBacklog = 2;
-
 // The clock, made to differ between one thread's requests, so that it orders them.
 int64_t NextArrivalNs() {
   static thread_local int64_t last = 0;
@@ -56,12 +52,13 @@ RequestCore::RequestCore(ExecutorVersion& version, const RunOptions& options, Re
 // A Run within a stage is part of that stage's request. One that a stage submits stands by itself.
 RequestCore::RequestCore(ExecutorVersion& version, const RunOptions& options, Reply reply,
                          RequestScope* firing)
-    : RequestScope(version.engine.resources, options,
-                   firing != nullptr && reply == Reply::kByReturning
-                       ? Identity{firing->priority(), firing->arrival_ns(), nullptr,
-                                  std::min(options.deadline, firing->deadline())}
-                       : Identity{options.priority, NextArrivalNs(), &version.executor->group,
-                                  options.deadline}),
+    : RequestScope(
+          version.engine.resources, options,
+          firing != nullptr && reply == Reply::kByReturning
+              ? Identity{firing->priority(), firing->arrival_ns(), &version.executor->group,
+                         std::min(options.deadline, firing->deadline())}
+              : Identity{options.priority, NextArrivalNs(), &version.executor->group,
+                         options.deadline}),
       version_(version),
       engine_(version.engine),
       reply_(reply),
@@ -119,10 +116,12 @@ absl::Status RequestCore::Enter() {
   set_expected_ns(estimate_->busy_ns());
   const Patience patience = PatienceWhenFull();
   if (member_) {
-    if (patience.waits || reply_ == Reply::kByReturning)
-      BlockedWait::LetStreamGoOn(member_->order());
-    TROUPE_RETURN_IF_ERROR(member_->Reserve(patience, [&](RequestScope& older) {
-      return DropForNewer(static_cast<RequestCore&>(older));
+    if (patience.waits || !is_submitted()) BlockedWait::LetStreamGoOn(member_->order());
+    const int64_t busy_ns = estimate_->busy_ns();
+    const bool is_tiny = busy_ns > 0 && busy_ns < actor::kWakeNs && !version_.program->has_promises;
+    TROUPE_RETURN_IF_ERROR(member_->Reserve(patience, is_tiny, [&](RequestScope& older) {
+      return DropForNewer(static_cast<RequestCore&>(older),
+                          /*ends_it=*/is_submitted() && !patience.waits);
     }));
   }
   if (parent_ == nullptr) {
@@ -140,16 +139,18 @@ Patience RequestCore::PatienceWhenFull() const {
       reply_ == Reply::kNever && asked != WhenFull::kRefuse &&
       !(asked == WhenFull::kDefault && member_ && member_->order()->options().drop_oldest);
   if (!must_not_refuse && asked != WhenFull::kWait) return {};
-  if (!actor::Worker::IsInside(pool())) return {.waits = true, .until_ns = deadline_ns_};
+  if (!engine().WaitsForThisThread()) return {.waits = true, .until_ns = deadline_ns_};
   if (!must_not_refuse) return {};
   const int64_t until_ns = std::min(deadline_ns_, opened_ns_ + kLongestWaitInEngine);
   return {.waits = true, .until_ns = until_ns, .then_overfills = until_ns != deadline_ns_};
 }
 
-// The older request is in the stream, whose lock is held, so it cannot be gone.
-bool RequestCore::DropForNewer(RequestCore& older) {
+// The older request is in the stream, whose lock is held, so it cannot be gone. This thread ends it
+// only if it is not going to wait: the callback might need this request to go on.
+bool RequestCore::DropForNewer(RequestCore& older, bool ends_it) {
   bool claimed = false;
-  if (!older.StopUnlessStarted(DroppedForNewer(), &older.first_, &claimed)) return false;
+  if (!older.StopUnlessStarted(DroppedForNewer(), ends_it ? &older.first_ : nullptr, &claimed))
+    return false;
   if (older.has_ticket_) engine().admission.Revoke(older.ticket_);
   if (claimed) dropped_ = &older;
   return true;
@@ -164,7 +165,6 @@ void RequestCore::Publish() {
 }
 
 void RequestCore::Await() {
-  if (dropped_ != nullptr) std::exchange(dropped_, nullptr)->EndEarly();
   if (!is_open_) return Resume(nullptr);
   if (parent_ != nullptr) JoinParent(*parent_);
   {
@@ -178,18 +178,6 @@ void RequestCore::Cancel(const absl::Status& reason) {
   if (StopAndClaim(reason, &first_)) EndEarly();
 }
 
-void RequestCore::CloseStream(StreamOrder& order) {
-  const absl::Status cancelled = absl::CancelledError("the stream was closed");
-  actor::ActivationList newest_first;
-  order.Close([&](RequestScope& member) {
-    auto& request = static_cast<RequestCore&>(member);
-    if (request.StopAndClaim(cancelled, &request.first_)) newest_first.PushBack(request.first_);
-  });
-  actor::ActivationList claimed;
-  while (!newest_first.empty()) claimed.PushFront(newest_first.PopFront());
-  while (!claimed.empty()) static_cast<RequestCore*>(claimed.PopFront().job)->EndEarly();
-}
-
 // The callback normally runs here. If this thread is in such a callback already, which may submit
 // or cancel without end, the stack would overflow; so a cleaner ends the request a moment later.
 void RequestCore::EndEarly() {
@@ -199,6 +187,8 @@ void RequestCore::EndEarly() {
            frame.kind == UserCodeFrame::Kind::kRefusal;
   };
   if (reply_ == Reply::kByCallback && UserCodeFrame::Any(is_inline)) {
+    // Once the alarm is armed, the request may end and the engine go at any moment.
+    const std::shared_ptr<EngineCore> kept = engine().shared_from_this();
     if (!hold_) hold_ = engine().admission.TryHold();
     pool().timer().Disarm(*this);
     is_deferred_ = true;
@@ -227,14 +217,10 @@ void RequestCore::Resume(actor::Worker* worker) {
 // New work waits for its stream to have room to run it, for the limited stages ahead of it to catch
 // up, and for memory. A parked request comes back to the gate that it was parked at.
 bool RequestCore::PassGates() {
-  if (member_ && reply_ == Reply::kByReturning && !member_->ArriveAtStart(first_)) return false;
+  if (member_ && !is_submitted() && !member_->ArriveAtStart(first_)) return false;
   if (comes_from_stage_) return true;
-  const absl::Span<actor::QueueMailbox* const> mailboxes = version_.program->mailboxes;
-  const size_t max_backlog = kLeastBacklog + kBacklogPerThread * pool().permits();
-  for (; next_gate_ < mailboxes.size(); ++next_gate_) {
-    if (!mailboxes[next_gate_]->AdmitUpstream(at_gate_, first_, max_backlog)) return false;
-  }
-  return engine().memory_gate.Pass(at_gate_, first_);
+  return version_.program->AwaitBacklogs(at_gate_, first_) &&
+         engine().memory_gate.Pass(at_gate_.waiter, first_);
 }
 
 // Under overload the oldest request has waited until it can no longer finish, and starting it makes

@@ -29,8 +29,7 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
  public:
   // From any thread that keeps the object alive. A request that has not started ends here.
   void Cancel(const absl::Status& reason);
-  // Cancels all the requests of a stream. No callback runs before they have all stopped.
-  static void CloseStream(StreamOrder& order);
+  bool is_submitted() const { return reply_ != Reply::kByReturning; }
 
  protected:
   // How the caller will hear of the end.
@@ -73,7 +72,7 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
 
   absl::Status Enter();
   Patience PatienceWhenFull() const;
-  bool DropForNewer(RequestCore& older);
+  bool DropForNewer(RequestCore& older, bool ends_it);
 
   void Resume(actor::Worker* worker);
   bool PassGates();
@@ -106,8 +105,7 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
   std::optional<StreamMember> member_;
   RequestCore* dropped_ = nullptr;  // An older request of its stream, which this one must end.
 
-  size_t next_gate_ = 0;
-  actor::QueuedWaiter at_gate_;
+  Program::BacklogProgress at_gate_;
 
   int64_t deadline_ns_ = actor::kNever;
   bool is_deferred_ = false;  // The alarm is for EndEarly, and not for the deadline.

@@ -1,7 +1,9 @@
 #include "executor/request/submitted_request.h"
 
+#include <algorithm>
 #include <list>
 #include <utility>
+#include <vector>
 
 #include "actor/base/clock.h"
 #include "executor/scope/blocked_wait.h"
@@ -9,8 +11,6 @@
 
 namespace troupe {
 namespace {
-
-constexpr int64_t kDeadlockCheckPeriod = 50 * actor::kMillisecond;
 
 void Invoke(Executor::Callback callback, absl::StatusOr<Outputs> result) {
   try {
@@ -45,7 +45,7 @@ Request SubmittedRequest::Submit(std::shared_ptr<ExecutorVersion> version, Input
   std::shared_ptr<SubmittedRequest> request;
   const absl::Status status = Guarded([&] {
     if (!version) return EngineCore::InheritedError();
-    request = std::make_shared<SubmittedRequest>(version, std::move(options),
+    request = std::make_shared<SubmittedRequest>(std::move(version), std::move(options),
                                                  done ? Reply::kByCallback : Reply::kNever);
     if (std::shared_ptr<StreamOrder> order = find_stream()) request->SetStream(std::move(order));
     return request->SetInputs(std::move(inputs));
@@ -65,7 +65,23 @@ Request SubmittedRequest::Submit(std::shared_ptr<ExecutorVersion> version, Input
   return Request(std::move(request));
 }
 
-SubmittedRequest::SubmittedRequest(std::shared_ptr<ExecutorVersion> version, RunOptions options,
+// Cleaners end them. If this thread did, one callback could not wait for another.
+void SubmittedRequest::CloseStream(StreamOrder& order) {
+  const absl::Status cancelled = absl::CancelledError("the stream was closed");
+  std::vector<std::shared_ptr<SubmittedRequest>> unstarted;
+  order.Close([&](RequestScope& member) {
+    auto& request = static_cast<RequestCore&>(member);
+    const bool was_live = !request.stopped();
+    if (!request.StopUnlessStarted(cancelled)) return request.Stop(cancelled);
+    if (!request.is_submitted() || !was_live) return;
+    Guarded([&] {
+      unstarted.push_back(static_cast<SubmittedRequest&>(request).shared_from_this());
+    }).IgnoreError();
+  });
+  for (const std::shared_ptr<SubmittedRequest>& request : unstarted) request->Wait();
+}
+
+SubmittedRequest::SubmittedRequest(std::shared_ptr<ExecutorVersion>&& version, RunOptions options,
                                    Reply reply)
     : OwnedOptions{std::move(options)},
       RequestCore(*version, owned_options, reply),
@@ -91,12 +107,9 @@ void SubmittedRequest::Wait() {
   if (stream() != nullptr) BlockedWait::LetStreamGoOn(stream()->order());
   BlockedWait wait(*this);
   const actor::BlockingScope blocking;
-  while (!kept->pool().Sleep(sleeper.event, actor::NowNs() + kDeadlockCheckPeriod)) {
-    if (wait.Check()) continue;
-    const std::lock_guard again(waiting_mutex_);
-    if (!done()) sleepers_.Remove(sleeper);
-    return;
-  }
+  if (kept->pool().SleepWhile(sleeper.event, [&] { return wait.Check(); })) return;
+  const std::lock_guard again(waiting_mutex_);
+  if (!done()) sleepers_.Remove(sleeper);
 }
 
 absl::Status SubmittedRequest::outcome() const {

@@ -16,14 +16,20 @@ namespace troupe {
 
 // A request that ends in a callback. It keeps itself and its executor alive until then. Afterwards
 // it keeps only its status, since a handle may last for long.
-class SubmittedRequest final : private OwnedOptions, public RequestCore {
+class SubmittedRequest final : private OwnedOptions,
+                               public RequestCore,
+                               public std::enable_shared_from_this<SubmittedRequest> {
  public:
   // `version` is null in a child of fork. `find_stream` gives null outside a stream, and may throw.
   static Request Submit(std::shared_ptr<ExecutorVersion> version, Inputs inputs, RunOptions options,
                         Executor::Callback done,
                         absl::FunctionRef<std::shared_ptr<StreamOrder>()> find_stream);
 
-  SubmittedRequest(std::shared_ptr<ExecutorVersion> version, RunOptions options, Reply reply);
+  // Cancels all the requests of a stream, and waits for the callbacks of those that had not
+  // started.
+  static void CloseStream(StreamOrder& order);
+
+  SubmittedRequest(std::shared_ptr<ExecutorVersion>&& version, RunOptions options, Reply reply);
 
   // As in Request.
   void Cancel();

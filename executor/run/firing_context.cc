@@ -74,7 +74,7 @@ void FiringContext::ParallelForWithScratch(
   ParallelFor(count, item_ns, [this, &engine, bytes, body](int64_t begin, int64_t end) {
     const actor::Worker* const worker = actor::Worker::Current(engine.pool);
     const absl::Status status =
-        engine.scratch.With(worker != nullptr ? worker->permit() : 0, bytes,
+        engine.scratch.With(worker != nullptr ? std::max(worker->permit(), 0) : 0, bytes,
                             [&](std::byte* scratch) { body(begin, end, scratch); });
     if (!status.ok()) Fail(firing_, status);
   });

@@ -20,6 +20,21 @@ struct Program {
 
   const Graph& graph() const { return *actor_graph.graph; }
 
+  // Holds work that is about to start a run back while results pile up before its limited stages.
+  // False if the activation was parked; it must then come back with the same `progress`.
+  struct BacklogProgress {
+    size_t next_mailbox = 0;
+    actor::QueuedWaiter waiter;
+  };
+  bool AwaitBacklogs(BacklogProgress& progress, actor::Activation& activation) const {
+    // Enough to keep every thread fed.
+    const size_t max_backlog = 2 * activation.job->pool().permits() + 2;
+    for (size_t& next = progress.next_mailbox; next < mailboxes.size(); ++next) {
+      if (!mailboxes[next]->AdmitUpstream(progress.waiter, activation, max_backlog)) return false;
+    }
+    return true;
+  }
+
   // These two cover subgraphs too.
   int64_t bytes_held() const {
     int64_t bytes = weight_bytes + contexts.arena_bytes();
@@ -38,6 +53,7 @@ struct Program {
   // Its states and serial stages, which a stream's requests pass in order.
   size_t num_stations = 0;
   bool has_serial_stage = false;
+  bool has_promises = false;
   bool may_wait = false;  // Some actor may.
   int64_t weight_bytes = 0;
   mutable ContextPool contexts;  // Last, since plans point into the rest.

@@ -1,7 +1,10 @@
 #include "executor/scope/blocked_wait.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "executor/scope/stream_order.h"
@@ -32,6 +35,9 @@ BlockedWait::~BlockedWait() {
 
 bool BlockedWait::Check() {
   if (frames_ == nullptr && firing_request_ == nullptr) return true;  // Nothing waits for us.
+  // The threads that were waiting do not exist in a child of fork.
+  [[maybe_unused]] static const int kRegistered =
+      pthread_atfork(nullptr, nullptr, [] { std::construct_at(&declared_waits); });
   bool may_end = true;
   Guarded([&] {
     const std::lock_guard lock(declared_waits.mutex);

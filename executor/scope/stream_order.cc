@@ -7,6 +7,21 @@
 #include "graph/base/status.h"
 
 namespace troupe {
+namespace {
+
+// The bounds that StreamOptions leaves automatic.
+struct Window {
+  int requests;
+  int running;
+};
+constexpr Window kUsualWindow = {16, 2};
+constexpr Window kWindowForTinyRequests = {128, 32};
+
+int BoundOf(int asked, int automatic) {
+  return asked == StreamOptions::kAutomatic ? automatic : asked;
+}
+
+}  // namespace
 
 StreamMember::StreamMember(RequestScope& request, std::shared_ptr<StreamOrder> order)
     : request_(request),
@@ -14,13 +29,19 @@ StreamMember::StreamMember(RequestScope& request, std::shared_ptr<StreamOrder> o
       owned_order_(std::move(order)),
       visits_(std::make_unique<Visit[]>(order_->end_station() + 1)) {}
 
-absl::Status StreamMember::Reserve(const Patience& patience,
+absl::Status StreamMember::Reserve(const Patience& patience, bool is_tiny,
                                    absl::FunctionRef<bool(RequestScope&)> drop) {
   StreamOrder& order = *order_;
   const StreamOptions& options = order.options_;
-  if (options.max_requests < 1 || options.max_running < 1)
+  const Window window = is_tiny && !options.drop_oldest ? kWindowForTinyRequests : kUsualWindow;
+  const int max_requests =
+      BoundOf(options.max_requests, (patience.waits ? window : kUsualWindow).requests);
+  const int max_running = BoundOf(options.max_running, window.running);
+  if (max_requests < 1 || max_running < 1)
     return Invalid("a stream's max_requests and max_running must be at least 1");
   actor::WaitingRoom::Lock lock(order.mutex_);
+  order.max_requests_ = max_requests;
+  order.max_running_ = max_running;
   TROUPE_RETURN_IF_ERROR(order.broken_);
   if (options.drop_oldest && !order.members_.empty())
     order.members_.back()->is_superseded_.store(true, std::memory_order_relaxed);
@@ -35,7 +56,8 @@ absl::Status StreamMember::Reserve(const Patience& patience,
   }
   // If the stream breaks meanwhile, Join says so.
   const auto try_enter = [&] { return order.TryReserve(*this) || !order.broken_.ok(); };
-  actor::WaitingRoom::Caller caller{.priority = 0, .key = nullptr, .try_enter = try_enter};
+  const void* const key = nullptr;
+  actor::WaitingRoom::Caller caller{.priority = 0, .key = key, .try_enter = try_enter};
   if (order.producers_.Wait(caller, lock, request_.pool(), patience.until_ns))
     return absl::OkStatus();
   if (!patience.then_overfills)
@@ -47,22 +69,34 @@ absl::Status StreamMember::Reserve(const Patience& patience,
 }
 
 absl::Status StreamMember::Join() {
-  const std::lock_guard lock(order_->mutex_);
-  TROUPE_RETURN_IF_ERROR(order_->broken_);
-  turn_ = order_->next_turn_++;
-  order_->members_.PushBack(*this);
+  StreamOrder& order = *order_;
+  const std::lock_guard lock(order.mutex_);
+  TROUPE_RETURN_IF_ERROR(order.broken_);
+  turn_ = order.next_turn_++;
+  order.members_.PushBack(*this);
   has_joined_.store(true, std::memory_order_release);
+  for (std::atomic<StreamMember*>& next : order.next_at_) {
+    if (next.load(std::memory_order_relaxed) == nullptr)
+      next.store(this, std::memory_order_release);
+  }
+  if (order.first_held_ == nullptr) order.first_held_ = this;
+  order.StartHeldRequests();
   return absl::OkStatus();
 }
 
 bool StreamMember::ArriveAtStart(actor::Activation& activation) {
+  if (may_start_.load()) return true;
   const std::lock_guard lock(order_->mutex_);
-  return request_.stopped() || order_->MayStart(*this) || !start_.Park(activation);
+  return may_start_.load() || !start_.Park(activation);
 }
 
 bool StreamMember::Arrive(size_t station, actor::Activation& activation) {
+  const auto has_turn = [&] {
+    return order_->next_at_[station].load(std::memory_order_acquire) == this;
+  };
+  if (has_turn()) return true;
   const std::lock_guard lock(order_->mutex_);
-  return order_->NextAt(station) == this || !visits_[station].Park(activation);
+  return has_turn() || !visits_[station].Park(activation);
 }
 
 bool StreamMember::ArriveAtEnd(actor::Activation& activation) {
@@ -70,11 +104,12 @@ bool StreamMember::ArriveAtEnd(actor::Activation& activation) {
 }
 
 void StreamMember::Pass(size_t station) {
+  if (request_.stopped()) return;
   const std::lock_guard lock(order_->mutex_);
-  order_->PassLocked(*this, station);
+  order_->PassTurnOn(station);
 }
 
-// Having the turn, and the mutex that gave it, is what guards a state.
+// Having the turn is what guards a state.
 void StreamMember::TakeState(size_t station, OpData& cell) {
   cell = std::move(order_->states_[station]);
   visits_[station].taken_state = &cell;
@@ -129,7 +164,7 @@ void StreamOrder::Close(absl::FunctionRef<void(RequestScope&)> cancel) {
 }
 
 bool StreamOrder::TryReserve(StreamMember& member) {
-  if (places_taken_ >= options_.max_requests) return false;
+  if (places_taken_ >= max_requests_) return false;
   ++places_taken_;
   member.has_place_ = true;
   return true;
@@ -146,43 +181,35 @@ bool StreamOrder::DropOldest(absl::FunctionRef<bool(RequestScope&)> drop) {
   return false;
 }
 
-bool StreamOrder::MayStart(const StreamMember& member) const {
-  const StreamMember* ahead = members_.front();
-  for (int place = 1; ahead != &member && place < options_.max_running; ++place)
-    ahead = ahead->links_.next;
-  return ahead == &member;
+void StreamOrder::StartHeldRequests() {
+  for (; first_held_ != nullptr && running_ < max_running_; ++running_) {
+    StreamMember& member = *std::exchange(first_held_, first_held_->links_.next);
+    member.may_start_.store(true, std::memory_order_release);
+    member.start_.Wake();
+  }
 }
 
-StreamMember* StreamOrder::NextAt(size_t station) const {
-  StreamMember* member = members_.front();
-  while (member != nullptr && member->visits_[station].has_passed) member = member->links_.next;
-  return member;
-}
-
-void StreamOrder::PassLocked(StreamMember& member, size_t station) {
-  if (member.request_.stopped()) return;
-  member.visits_[station].has_passed = true;
-  if (StreamMember* const next = NextAt(station)) next->visits_[station].Wake();
+void StreamOrder::PassTurnOn(size_t station) {
+  StreamMember* const next = next_at_[station].load(std::memory_order_relaxed)->links_.next;
+  next_at_[station].store(next, std::memory_order_release);
+  if (next != nullptr) next->visits_[station].Wake();
 }
 
 void StreamOrder::FreePlace(StreamMember& member) {
   if (!std::exchange(member.has_place_, false)) return;
   --places_taken_;
-  producers_.Offer(/*is_running_low=*/places_taken_ <=
-                   std::max(options_.max_running, options_.max_requests / 4));
+  producers_.Offer(/*is_running_low=*/places_taken_ <= std::max(max_running_, max_requests_ / 4));
 }
 
 void StreamOrder::Remove(StreamMember& member) {
+  for (size_t station = 0; station <= end_station(); ++station) {
+    if (next_at_[station].load(std::memory_order_relaxed) == &member) PassTurnOn(station);
+  }
+  if (first_held_ == &member) first_held_ = member.links_.next;
+  if (member.may_start_.load(std::memory_order_relaxed)) --running_;
   members_.Remove(member);
   member.has_joined_.store(false, std::memory_order_relaxed);
-  for (size_t station = 0; station <= end_station(); ++station) {
-    if (StreamMember* const next = NextAt(station)) next->visits_[station].Wake();
-  }
-  StreamMember* next = members_.front();
-  for (int place = 0; next != nullptr && place < options_.max_running; ++place) {
-    next->start_.Wake();
-    next = next->links_.next;
-  }
+  StartHeldRequests();
 }
 
 }  // namespace troupe

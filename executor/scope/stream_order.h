@@ -34,7 +34,9 @@ class StreamMember {
 
   // Takes one of the stream's places. If it is full and drops old requests, `drop` is offered each
   // request from the oldest on, under the stream's lock, until it stops one and returns true.
-  absl::Status Reserve(const Patience& patience, absl::FunctionRef<bool(RequestScope&)> drop);
+  // `is_tiny` widens the bounds that the stream's options leave automatic.
+  absl::Status Reserve(const Patience& patience, bool is_tiny,
+                       absl::FunctionRef<bool(RequestScope&)> drop);
   // After Reserve: gives the request its turn, behind all that have joined so far.
   absl::Status Join();
 
@@ -85,7 +87,6 @@ class StreamMember {
 
     actor::Waiter waiter;
     bool is_waiting = false;
-    bool has_passed = false;
     OpData* taken_state = nullptr;
   };
 
@@ -100,6 +101,7 @@ class StreamMember {
   uint64_t turn_ = 0;
   std::atomic<bool> has_joined_ = false;
   bool has_place_ = false;
+  std::atomic<bool> may_start_ = false;
   Visit start_;
   const std::unique_ptr<Visit[]> visits_;  // By station.
 };
@@ -109,7 +111,7 @@ class StreamOrder {
  public:
   // `stations` does not count the request's end.
   StreamOrder(const StreamOptions& options, size_t stations)
-      : options_(options), states_(stations) {}
+      : options_(options), states_(stations), next_at_(stations + 1) {}
 
   const StreamOptions& options() const { return options_; }
 
@@ -124,9 +126,8 @@ class StreamOrder {
   // These need the mutex.
   bool TryReserve(StreamMember& member);
   bool DropOldest(absl::FunctionRef<bool(RequestScope&)> drop);
-  bool MayStart(const StreamMember& member) const;
-  StreamMember* NextAt(size_t station) const;
-  void PassLocked(StreamMember& member, size_t station);
+  void StartHeldRequests();
+  void PassTurnOn(size_t station);
   void FreePlace(StreamMember& member);
   void Remove(StreamMember& member);
 
@@ -134,10 +135,17 @@ class StreamOrder {
   actor::SpinThenBlockMutex mutex_;
   actor::IntrusiveList<StreamMember, &StreamMember::links_> members_;
   uint64_t next_turn_ = 0;
-  int64_t places_taken_ = 0;
+  int max_requests_ = 0;
+  int max_running_ = 0;
+  int places_taken_ = 0;
+  int running_ = 0;
+  StreamMember* first_held_ = nullptr;  // The first that `max_running_` keeps from starting.
   actor::WaitingRoom producers_;
   std::vector<OpData> states_;  // By station; empty at those of stages.
-  absl::Status broken_;         // Why it refuses requests, if it does.
+  // By station: whose turn it is, or null if all have passed. That member may read it without the
+  // mutex.
+  std::vector<std::atomic<StreamMember*>> next_at_;
+  absl::Status broken_;  // Why it refuses requests, if it does.
 };
 
 }  // namespace troupe

@@ -10,10 +10,16 @@ namespace troupe {
 
 // A plain value.
 struct StreamOptions {
+  static constexpr int kAutomatic = -1;
+
   // Bounds the requests that are waiting or running, on top of the executor's admission.
-  int max_requests = 16;
+  int max_requests = kAutomatic;
   // How many may overlap, each in other parts of the graph. The rest wait, and hold no arena.
-  int max_running = 2;
+  int max_running = kAutomatic;
+  // Those two are 16 and 2 by default. Requests of a few microseconds cost less than handing one to
+  // another thread does. So unless they wait for promises or are dropped when old, 32 of those may
+  // overlap, and a producer that waits for room may get 128 ahead.
+
   // For live sources: a request that finds the stream full takes the place of the oldest that is
   // waiting, which ends with kAborted. If the executor is full, it takes the place of the oldest in
   // any such stream that has a newer one behind it. Otherwise RunOptions::when_full decides.
@@ -48,7 +54,7 @@ class Stream {
   // the old one.
   void Reset() const;
   // Cancels the requests of the current sequence, and refuses more (kFailedPrecondition) until
-  // Reset.
+  // Reset. It returns after the callbacks of those that had not started.
   void Close() const;
 
  private:

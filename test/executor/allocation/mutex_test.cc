@@ -30,11 +30,11 @@ struct MutexLog {
 
 constinit thread_local MutexLog* mutex_log = nullptr;
 
-int Forward(const char* name, std::atomic<int (*)(pthread_mutex_t*)>& real,
-            pthread_mutex_t* mutex) {
-  if (real == nullptr) real = reinterpret_cast<int (*)(pthread_mutex_t*)>(dlsym(RTLD_NEXT, name));
-  if (mutex_log != nullptr) mutex_log->Note(mutex);
-  return real.load()(mutex);
+template <class Lock>
+int Forward(const char* name, std::atomic<int (*)(Lock*)>& real, Lock* lock) {
+  if (real == nullptr) real = reinterpret_cast<int (*)(Lock*)>(dlsym(RTLD_NEXT, name));
+  if (mutex_log != nullptr) mutex_log->Note(const_cast<const std::remove_volatile_t<Lock>*>(lock));
+  return real.load()(lock);
 }
 
 // Two chains of requests on two permits. They meet in a stage of each request, so neither thread is
@@ -59,7 +59,8 @@ class TwoChains {
 
   int SharedMutexes() const {
     const MutexLog& mine = logs_[0];
-    if (mine.count == 0 || logs_[1].count == 0) return -1;
+    if (std::min(mine.count, logs_[1].count) < 4)
+      return -1;  // The log is not seeing the shards' locks.
     return std::count_if(mine.mutexes.begin(), mine.mutexes.begin() + mine.count,
                          [&](const void* mutex) { return logs_[1].Has(mutex); });
   }
@@ -124,9 +125,9 @@ extern "C" int pthread_mutex_lock(pthread_mutex_t* mutex) noexcept {
   return troupe::test::Forward("pthread_mutex_lock", real, mutex);
 }
 
-extern "C" int pthread_mutex_trylock(pthread_mutex_t* mutex) noexcept {
-  static constinit std::atomic<int (*)(pthread_mutex_t*)> real = nullptr;
-  return troupe::test::Forward("pthread_mutex_trylock", real, mutex);
+extern "C" int pthread_spin_trylock(pthread_spinlock_t* lock) noexcept {
+  static constinit std::atomic<int (*)(pthread_spinlock_t*)> real = nullptr;
+  return troupe::test::Forward("pthread_spin_trylock", real, lock);
 }
 
 #endif

@@ -47,20 +47,26 @@ TEST_CASE("a request that waits for a promise holds only what is live") {
 
 TEST_CASE("new work does not start while results pile up before a slow stage") {
   Occupancy waiting;
+  const bool is_mapped = GENERATE(false, true);
   GraphBuilder b;
-  const Value expanded = b.Stage(
-      "expand", [&](int x) { return waiting.Enter(), x; }, b.Input<int>("x"));
-  b.Stage(
-      {.max_concurrency = 1},
-      [&](int) {
-        absl::SleepFor(absl::Microseconds(300));
-        waiting.Leave();
-      },
-      expanded);
+  const auto pipeline = [&](Value x) {
+    const Value expanded = b.Stage(
+        "expand", [&](const Tensor& t) { return waiting.Enter(), t; }, x);
+    return b.Stage(
+        {.max_concurrency = 1, .output_types = {b.TypeOf(x)}},
+        [&](const Tensor& t) {
+          absl::SleepFor(absl::Microseconds(300));
+          return waiting.Leave(), t;
+        },
+        expanded)[0];
+  };
+  const Value x = b.Input("x", DType::kFloat32, {200});
+  b.Output("y", is_mapped ? b.Map(x, pipeline, {.max_concurrency = 0})[0] : pipeline(x));
   Engine engine({.threads = 2});
   const Executor executor = Must(engine.Prepare(Must(b.Finish())));
-  for (int i = 0; i < 200; ++i) executor.Submit({i}, nullptr);
-  REQUIRE(Eventually([&] { return executor.counters().succeeded == 200; }));
+  const int requests = is_mapped ? 1 : 200;
+  for (int i = 0; i < requests; ++i) executor.Submit({Random(i).Floats({200})}, nullptr);
+  REQUIRE(Eventually([&] { return executor.counters().succeeded == requests; }));
   CHECK(waiting.peak() <= 12);
 }
 

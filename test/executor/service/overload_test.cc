@@ -82,9 +82,13 @@ TEST_CASE("endless loops on every thread let newer requests by, of their own exe
                [&](const Values& x) { return std::vector{b.Add(x[0], b.Constant(1.0f))}; })[0]);
   Engine engine({.threads = GENERATE(1, 2)});
   const Executor loop = Must(engine.Prepare(Must(b.Finish())));
+  const Executor nesting = Must(engine.Prepare(
+      OneStage({}, [loop](int) { return loop.Run({Tensor::Scalar(1e30f)}).status(); })));
+  const bool is_nested = GENERATE(false, true);
   const Executor other = Must(engine.Prepare(Increment()));
-  for (int i = 0; i < engine.threads(); ++i) loop.Submit({Tensor::Scalar(1e30f)}, nullptr);
-  REQUIRE(Eventually([&] { return loop.counters().running == engine.threads(); }));
+  for (int i = 0; i < engine.threads(); ++i)
+    is_nested ? nesting.Submit({0}, nullptr) : loop.Submit({Tensor::Scalar(1e30f)}, nullptr);
+  REQUIRE(Eventually([&] { return engine.counters().running == engine.threads(); }));
   const RunOptions options = {.deadline = absl::Now() + absl::Seconds(10)};
   CHECK_OK(other.Run({0}, options));
   CHECK_OK(loop.Run({Tensor::Scalar(3.0f)}, options));
@@ -112,6 +116,24 @@ TEST_CASE("the newest queued request of the lowest priority makes way for an urg
   CHECK_ERROR(endings[1].result, "RESOURCE_EXHAUSTED", "higher priority");
   for (const int kept : {0, 2, 3}) CHECK_OK(endings[kept].result);
   CHECK(engine.counters().refused == 2);
+}
+
+TEST_CASE("nobody is evicted for a request that running ones leave no room for") {
+  std::optional<Promise<>> held;
+  GraphBuilder b;
+  b.Stage(
+      "hold", [&](const Tensor&, Promise<> promise) { held = std::move(promise); },
+      b.Input("x", DType::kFloat32, {"n"}));
+  Ending bulk;
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Must(b.Finish()), {.max_input_bytes = 400}));
+  executor.Submit({Random(1).Floats({60})}, nullptr);
+  REQUIRE(Eventually([&] { return executor.counters().running == 1; }));
+  const Blocker blocker(engine);
+  executor.Submit({Random(1).Floats({10})}, bulk.callback());
+  CHECK_ERROR(executor.Run({Random(1).Floats({60})}, {.priority = 1}), "is full");
+  CHECK(executor.counters().refused == 1);
+  CHECK(bulk.calls == 0);
 }
 
 TEST_CASE("an urgent request gets in beside queued ones whose callers must not lose them") {

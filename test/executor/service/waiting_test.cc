@@ -142,6 +142,42 @@ TEST_CASE("a request that needs the stage which waits for it fails, rather than 
   CHECK_OK(executor->Run({0}));
 }
 
+TEST_CASE("stages may hold a mutex of their own while they wait in the engine") {
+  const bool runs = GENERATE(true, false);
+  std::mutex mutex;
+  std::atomic<int> sum = 0;
+  Engine engine({.threads = 1});
+  const Executor inner = Must(engine.Prepare(Delegating(Must(engine.Prepare(Increment())))));
+  const Executor outer = Must(engine.Prepare(OneStage({}, [&](int x) {
+    const std::lock_guard lock(mutex);
+    return sum += runs ? IntOf(inner.Run({x})) : SubmitAndWait(inner, x).value_or(-1);
+  })));
+  Request requests[2];
+  {
+    const Blocker blocker(engine);
+    for (Request& request : requests) request = outer.Submit({1}, nullptr);
+  }
+  for (const Request& request : requests) request.Wait();
+  CHECK(sum == 4);
+}
+
+TEST_CASE("the callback of a request that its stream ends early may wait for the stream's others") {
+  const bool closes = GENERATE(true, false);
+  Engine engine({.threads = 1});
+  const Stream stream(Must(engine.Prepare(Increment())), {.max_requests = 2, .drop_oldest = true});
+  std::optional<Blocker> blocker(engine);
+  Request second;
+  const Request first = stream.Submit({0}, [&](const auto&) {
+    if (closes) return second.Wait();
+    blocker.reset();
+    stream.Run({0}).IgnoreError();
+  });
+  second = stream.Submit({0}, nullptr);
+  closes ? stream.Close() : stream.Run({0}).IgnoreError();
+  if (closes) CHECK((first.done() && second.done()));
+  CHECK(Eventually([&] { return first.done() && second.done(); }));
+}
+
 TEST_CASE("a long wait that can end is not taken for a deadlock") {
   Device device;
   Engine engine({.threads = 1});
