@@ -85,6 +85,12 @@ if(NOT CMAKE_CROSSCOMPILING)
   set_tests_properties(soak PROPERTIES TIMEOUT 900)
 endif()
 
+# The models do not depend on how the library is built, so one build checks them.
+if(NOT TROUPE_SANITIZERS AND NOT CMAKE_CROSSCOMPILING)
+  add_test(NAME models COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/models/check)
+  set_tests_properties(models PROPERTIES TIMEOUT 900 SKIP_REGULAR_EXPRESSION "^SKIPPED")
+endif()
+
 if(TROUPE_BUILD_NNAPI)
   troupe_test(nnapi executor/nnapi/*.cc)
   target_link_libraries(nnapi_test PRIVATE neuralnetworks)
