@@ -139,6 +139,9 @@ Value ResizedSizes(Operator& op, Value x) {
 }
 
 Values LowerResize(Operator& op) {
+  if (op.Flag(4) && op.Flag(5)) {
+    return op.Fail(Invalid("align_corners and half_pixel_centers exclude each other"));
+  }
   const absl::StatusOr<Attributes> attributes =
       tensorflow::ResizeAttributes(op.target(), op.Flag(4), op.Flag(5));
   if (!attributes.ok()) return op.Fail(attributes.status());

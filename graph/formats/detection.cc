@@ -1,5 +1,6 @@
 #include "graph/formats/detection.h"
 
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
@@ -30,10 +31,10 @@ absl::StatusOr<int64_t> CountOption(const Attributes& options, std::string_view 
 
 class Detector {
  public:
-  // The detections. `count` is their number, and the others are vectors with an element for each,
+  // The detections. `count` is their number, and the others have a row or an element for each,
   // best first.
   struct Results {
-    Value boxes;  // Indices of anchors.
+    Value boxes;
     Value classes;
     Value scores;
     Value count;
@@ -64,13 +65,18 @@ class Detector {
   }
 
   // Fast suppression: boxes are suppressed once, by their best score in any class. Each survivor is
-  // then listed with its `classes` best classes.
-  absl::StatusOr<Results> AcrossClasses(Value boxes, Value scores, int64_t most, int64_t classes) {
+  // then listed with its `classes` best classes, and with zeros in the rest of its `places`.
+  absl::StatusOr<Results> AcrossClasses(Value boxes, Value scores, int64_t most, int64_t classes,
+                                        int64_t places) {
     const Value best = b_.Op("ReduceMax", {Real(scores), b_.Ints({1})});
     TROUPE_ASSIGN_OR_RETURN(const Value rows, Suppress(boxes, b_.Reshape(best, {1, -1}), most));
     const Value kept = Columns(rows, 2, 3);
     const Values top = b_.Op("TopK", {Real(b_.Op("GatherND", {scores, kept})), b_.Ints({classes})});
-    return Results{Flat(b_.Op("Expand", {kept, b_.Ints({1, classes})})), Flat(top[1]), Flat(top[0]),
+    const auto spread = [&](Value x) -> Value {
+      return b_.Op("Pad", {x, b_.Ints({0, places - classes}), Value(), b_.Ints({1})});
+    };
+    const Value corners = b_.Op("Gather", {boxes, b_.Op("Expand", {kept, b_.Ints({1, classes})})});
+    return Results{b_.Reshape(spread(corners), {-1, 4}), Flat(spread(top[1])), Flat(spread(top[0])),
                    b_.Op("Shape", {kept}, {{"end", 1}})};
   }
 
@@ -85,7 +91,8 @@ class Detector {
     const Value count = b_.Op("Min", {b_.Op("Shape", {pairs}, {{"end", 1}}), b_.Ints({most})});
     const Values top = b_.Op("TopK", {b_.Op("GatherND", {by_class, pairs}), count});
     const Value kept = b_.Op("Gather", {pairs, top[1]});
-    return Results{Flat(Columns(kept, 1, 2)), Flat(Columns(kept, 0, 1)), top[0], count};
+    return Results{b_.Op("Gather", {boxes, Flat(Columns(kept, 1, 2))}), Flat(Columns(kept, 0, 1)),
+                   top[0], count};
   }
 
   // `x` as float32 of `shape`, with rows of zeros appended to fill it.
@@ -129,15 +136,15 @@ absl::StatusOr<std::vector<Value>> ExpandDetectionPostProcess(GraphBuilder& buil
   TROUPE_ASSIGN_OR_RETURN(const Value boxes, detector.Decode(inputs[0], detector.Real(inputs[2])));
   const Value one_image = builder.Op("Squeeze", {inputs[1], builder.Ints({0})});
   const Value scores = detector.Columns(one_image, -classes, INT64_MAX);
-  TROUPE_ASSIGN_OR_RETURN(const Detector::Results results,
-                          attributes.Bool("use_regular_nms")
-                              ? detector.WithinClasses(boxes, scores, most)
-                              : detector.AcrossClasses(boxes, scores, most, per_box));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Detector::Results results,
+      attributes.Bool("use_regular_nms")
+          ? detector.WithinClasses(boxes, scores, most)
+          : detector.AcrossClasses(boxes, scores, most, std::min(per_box, classes), per_box));
   const int64_t rows = most * per_box;
   return std::vector<Value>{
-      detector.Padded(builder.Op("Gather", {boxes, results.boxes}), {1, rows, 4}),
-      detector.Padded(results.classes, {1, rows}), detector.Padded(results.scores, {1, rows}),
-      builder.Cast(results.count, DType::kFloat32)};
+      detector.Padded(results.boxes, {1, rows, 4}), detector.Padded(results.classes, {1, rows}),
+      detector.Padded(results.scores, {1, rows}), builder.Cast(results.count, DType::kFloat32)};
 }
 
 }  // namespace troupe

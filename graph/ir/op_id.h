@@ -23,7 +23,7 @@
   X(ShiftRight) X(ScaledAdd) X(Select)                                                             \
   /* Reductions and normalisation */                                                               \
   X(ReduceSum) X(ReduceMean) X(ReduceProd) X(ReduceMax) X(ReduceMin) X(ArgMax) X(ArgMin)           \
-  X(CumSum) X(Det) X(Softmax) X(LogSoftmax) X(LayerNorm) X(RmsNorm) X(Lrn)                         \
+  X(CumSum) X(Det) X(Fft) X(Softmax) X(LogSoftmax) X(LayerNorm) X(RmsNorm) X(Lrn)                  \
   /* Layers */                                                                                     \
   X(Conv) X(ConvTranspose) X(MatMul) X(MaxPool) X(AveragePool) X(MaxPoolIndices) X(Rnn) X(Gru)     \
   X(Lstm) X(GridSample) X(RoiAlign)                                                                \

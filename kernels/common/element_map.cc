@@ -113,6 +113,7 @@ PaddedAxes ResolvePads(const Shape& x, absl::Span<const int64_t> pads,
     axis.before = std::max<int64_t>(pads[i], 0);
     axis.first = std::max<int64_t>(-pads[i], 0);
     axis.kept -= axis.first + std::max<int64_t>(-pads[count + i], 0);
+    if (axis.kept < 0) axis = {.kept = 0};  // Only padding is left.
   }
   return padded;
 }

@@ -28,7 +28,8 @@ struct PoolGeometry {
       : window(ResolveWindow(attributes, Spatial(x), attr::kWindow.Of(attributes))),
         batch(x.front()),
         channels(x.back()),
-        count_pads(attr::kCountPads.Find(attributes).value_or(false)) {}
+        count_pads(attr::kCountPads.Find(attributes).value_or(false)),
+        ceil_mode(attr::kCeilMode.Of(attributes)) {}
 
   int64_t output_rows() const { return batch * window[0].output * window[1].output; }
   int64_t output_width() const { return window[2].output; }
@@ -75,11 +76,13 @@ struct PoolGeometry {
   int64_t batch;
   int64_t channels;
   bool count_pads;
+  bool ceil_mode;
 
  private:
   // Counts the taps that lie on the input or on its padding. With ceil_mode, the last window may
-  // reach beyond both.
-  static int64_t PaddedTaps(const WindowAxis& axis, int64_t position) {
+  // reach beyond both. A window that was only truncated counts in full, as in ONNX Runtime.
+  int64_t PaddedTaps(const WindowAxis& axis, int64_t position) const {
+    if (!ceil_mode) return axis.size;
     const int64_t room = axis.input + axis.pad_end - axis.Source(position, 0);
     return std::min(axis.size, (room + axis.dilation - 1) / axis.dilation);
   }

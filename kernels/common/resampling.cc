@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/movement/resize.h"
@@ -12,6 +13,19 @@ namespace {
 
 bool CropsToRoi(const Attributes& attributes) {
   return attr::kCoordinates.Of(attributes) == "tf_crop_and_resize";
+}
+
+// TensorFlow's coordinate for a nearest neighbour, computed in `Real`. Nothing for other modes.
+template <class Real>
+std::optional<double> ScaledByRatio(std::string_view mode, int64_t index, int64_t from,
+                                    int64_t to) {
+  const bool both = mode == "tf_half_pixel_align_corners";
+  const bool aligned = both || mode == "align_corners";
+  const bool centred = both || mode == "tf_half_pixel_for_nn";
+  if (!aligned && !centred && mode != "asymmetric") return std::nullopt;
+  const int64_t ends = aligned && to > 1 ? 1 : 0;
+  const Real ratio = static_cast<Real>(from - ends) / static_cast<Real>(to - ends);
+  return (static_cast<Real>(index) + (centred ? Real{0.5} : Real{0})) * ratio;
 }
 
 }  // namespace
@@ -35,6 +49,12 @@ double ResampledAxis::Coordinate(int64_t index) const {
     return exact < 0x1p22 ? static_cast<float>(exact) : exact;
   };
   const std::string_view mode = attr::kCoordinates.Of(*attributes);
+  if (attr::kSinglePrecision.Of(*attributes)) {
+    if (const auto position = ScaledByRatio<float>(mode, index, from, to)) return *position;
+  }
+  if (mode == "tf_half_pixel_align_corners") {
+    return ScaledByRatio<double>(mode, index, from, to).value_or(0);
+  }
   if (mode == "asymmetric") return unscaled(x);
   if (mode == "tf_half_pixel_for_nn") return unscaled(x + 0.5);
   if (mode == "align_corners") return to == 1 ? 0 : x * (in - 1) / (out - 1);
@@ -111,7 +131,8 @@ ResampledAxes FindResampledAxes(const Attributes& attributes, const Shape& x, co
       axis.roi_end = roi[count + i];
     }
     const bool unscaled = axis.from == axis.to && (axis.scale == 0 || axis.scale == 1);
-    if (!unscaled || axis.roi_start != 0 || axis.roi_end != 1) changed.push_back(axis);
+    const bool shifted = attr::kCoordinates.Of(attributes) == "tf_half_pixel_align_corners";
+    if (!unscaled || shifted || axis.roi_start != 0 || axis.roi_end != 1) changed.push_back(axis);
   }
   std::sort(changed.begin(), changed.end(),
             [](const ResampledAxis& a, const ResampledAxis& b) { return a.axis < b.axis; });

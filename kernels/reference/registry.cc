@@ -4,22 +4,22 @@ namespace troupe::reference {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    UnaryKernels,           //
-    BinaryKernels,          //
-    ReductionKernels,       //
-    NormalizationKernels,   //
-    PoolingKernels,         //
-    RecurrentKernels,       //
-    LinearKernels,          //
-    AttentionKernels,       //
-    RearrangeKernels,       //
-    IndexingKernels,        //
-    SelectionKernels,       //
-    ResizeKernels,          //
-    SamplingKernels,        //
-    QuantizationKernels,    //
-    FusedQuantizedKernels,  //
-    RandomKernels,          //
+    UnaryKernels,                           //
+    BinaryKernels,                          //
+    ReductionKernels,      FourierKernels,  //
+    NormalizationKernels,                   //
+    PoolingKernels,                         //
+    RecurrentKernels,                       //
+    LinearKernels,                          //
+    AttentionKernels,                       //
+    RearrangeKernels,                       //
+    IndexingKernels,                        //
+    SelectionKernels,                       //
+    ResizeKernels,                          //
+    SamplingKernels,                        //
+    QuantizationKernels,                    //
+    FusedQuantizedKernels,                  //
+    RandomKernels,                          //
 };
 
 }  // namespace

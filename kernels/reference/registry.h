@@ -22,6 +22,7 @@ inline constexpr bool kTakesHalves = true;
 absl::Span<const Entry> UnaryKernels();
 absl::Span<const Entry> BinaryKernels();
 absl::Span<const Entry> ReductionKernels();
+absl::Span<const Entry> FourierKernels();
 absl::Span<const Entry> NormalizationKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();

@@ -229,33 +229,81 @@ float IntersectionOverUnion(const CornerBox& a, const CornerBox& b) {
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-// Leaves the chosen boxes of one class at the front of `order`, and returns them. `kept` has room
-// for as many as may be chosen.
-absl::Span<const int64_t> ChooseBoxes(const KernelContext& context, const float* boxes,
-                                      const float* scores, absl::Span<CornerBox> kept,
-                                      absl::Span<int64_t> order) {
-  const float max_overlap = context.has_input(3) ? *context.input(3).data<float>() : 0;
-  const float min_score = context.has_input(4) ? *context.input(4).data<float>() : -INFINITY;
-  const bool centred = attr::kCenterPointBox.Of(context);
-  size_t candidates = 0;
-  for (int64_t i = 0; i < std::ssize(order); ++i) {
-    if (scores[i] > min_score) order[candidates++] = i;
-  }
-  order = order.first(candidates);
-  SortByKey(order, std::ssize(order), [&](int64_t i) { return -scores[i]; });
+// Chooses among the boxes of one class.
+class BoxChooser {
+ public:
+  BoxChooser(const KernelContext& context, const float* boxes)
+      : context_(context),
+        boxes_(boxes),
+        max_overlap_(Setting(3, 0)),
+        min_score_(Setting(4, -INFINITY)),
+        sigma_(Setting(5, 0)),
+        centred_(attr::kCenterPointBox.Of(context)),
+        inclusive_(attr::kInclusive.Of(context)) {}
 
-  size_t chosen = 0;
-  for (size_t i = 0; i < candidates && chosen < kept.size() && !context.stopped(); ++i) {
-    const CornerBox box = CornerBox::Of(boxes + 4 * order[i], centred);
-    const auto hides_it = [&](const CornerBox& better) {
-      return IntersectionOverUnion(better, box) > max_overlap;
-    };
-    if (std::ranges::any_of(kept.first(chosen), hides_it)) continue;
-    kept[chosen] = box;
-    order[chosen++] = order[i];
+  // Leaves the chosen boxes at the front of `order`, and returns them. `kept` has room for as many
+  // as may be chosen. Soft suppression lowers `scores`.
+  absl::Span<const int64_t> Choose(float* scores, absl::Span<CornerBox> kept,
+                                   absl::Span<int64_t> order) const {
+    size_t candidates = 0;
+    for (int64_t i = 0; i < std::ssize(order); ++i) {
+      if (scores[i] > min_score_) order[candidates++] = i;
+    }
+    order = order.first(candidates);
+    return order.first(sigma_ > 0 ? ChooseSoftly(scores, kept.size(), order)
+                                  : ChooseInOrder(scores, kept, order));
   }
-  return order.first(chosen);
-}
+
+ private:
+  float Setting(int operand, float fallback) const {
+    return context_.has_input(operand) ? *context_.input(operand).data<float>() : fallback;
+  }
+  CornerBox Box(int64_t index) const { return CornerBox::Of(boxes_ + 4 * index, centred_); }
+  bool Suppresses(float overlap) const {
+    return inclusive_ ? overlap >= max_overlap_ : overlap > max_overlap_;
+  }
+
+  size_t ChooseInOrder(const float* scores, absl::Span<CornerBox> kept,
+                       absl::Span<int64_t> order) const {
+    SortByKey(order, std::ssize(order), [&](int64_t i) { return -scores[i]; });
+    size_t chosen = 0;
+    for (size_t i = 0; i < order.size() && chosen < kept.size() && !context_.stopped(); ++i) {
+      const CornerBox box = Box(order[i]);
+      const auto hides_it = [&](const CornerBox& better) {
+        return Suppresses(IntersectionOverUnion(better, box));
+      };
+      if (std::ranges::any_of(kept.first(chosen), hides_it)) continue;
+      kept[chosen] = box;
+      order[chosen++] = order[i];
+    }
+    return chosen;
+  }
+
+  // Each choice changes the others' scores, so they cannot be sorted beforehand.
+  size_t ChooseSoftly(float* scores, size_t most, absl::Span<int64_t> order) const {
+    size_t chosen = 0;
+    while (chosen < std::min(most, order.size()) && !context_.stopped()) {
+      SortByKey(order.subspan(chosen), 1, [&](int64_t i) { return -scores[i]; });
+      const CornerBox best = Box(order[chosen++]);
+      size_t remaining = chosen;
+      for (const int64_t other : order.subspan(chosen)) {
+        const float overlap = IntersectionOverUnion(best, Box(other));
+        scores[other] *= std::exp(-0.5f / sigma_ * overlap * overlap);
+        if (!Suppresses(overlap) && scores[other] > min_score_) order[remaining++] = other;
+      }
+      order = order.first(remaining);
+    }
+    return chosen;
+  }
+
+  const KernelContext& context_;
+  const float* boxes_;
+  float max_overlap_;
+  float min_score_;
+  float sigma_;
+  bool centred_;
+  bool inclusive_;
+};
 
 absl::Status RunNonMaxSuppression(KernelContext& context) {
   const Tensor& scores = context.input(1);
@@ -267,19 +315,27 @@ absl::Status RunNonMaxSuppression(KernelContext& context) {
   TROUPE_ASSIGN_OR_RETURN(Tensor order, context.Allocate(DType::kInt64, {boxes}));
   TROUPE_ASSIGN_OR_RETURN(Tensor rows, context.Allocate(DType::kInt64, {lists * limit, 3}));
   TROUPE_ASSIGN_OR_RETURN(Tensor corners, context.Allocate(DType::kFloat32, {limit, 4}));
+  TROUPE_ASSIGN_OR_RETURN(Tensor current, context.Allocate(DType::kFloat32, {boxes}));
+  TROUPE_ASSIGN_OR_RETURN(Tensor kept_scores, context.Allocate(DType::kFloat32, {lists * limit}));
   const absl::Span<CornerBox> kept(corners.mutable_data<CornerBox>(), limit);
   int64_t count = 0;
   for (int64_t list = 0; list < lists && limit > 0; ++list) {
     const int64_t image = list / classes;
+    const BoxChooser chooser(context, context.input(0).data<float>() + image * boxes * 4);
+    CopyElements(scores, list * boxes, current, 0, boxes);
     for (const int64_t box :
-         ChooseBoxes(context, context.input(0).data<float>() + image * boxes * 4,
-                     scores.data<float>() + list * boxes, kept, order.mutable_values<int64_t>())) {
+         chooser.Choose(current.mutable_data<float>(), kept, order.mutable_values<int64_t>())) {
       const int64_t row[] = {image, list % classes, box};
-      std::copy_n(row, 3, rows.mutable_data<int64_t>() + 3 * count++);
+      std::copy_n(row, 3, rows.mutable_data<int64_t>() + 3 * count);
+      kept_scores.mutable_data<float>()[count++] = current.data<float>()[box];
     }
   }
   TROUPE_RETURN_IF_ERROR(context.AllocateOutput(0, {count, 3}));
   CopyElements(rows, 0, context.output(0), 0, 3 * count);
+  if (context.has_input(5)) {
+    TROUPE_RETURN_IF_ERROR(context.AllocateOutput(1, {count}));
+    CopyElements(kept_scores, 0, context.output(1), 0, count);
+  }
   return absl::OkStatus();
 }
 

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <filesystem>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "graph/base/dtype.h"
 #include "graph/base/status.h"
 #include "test/tools/program.h"
 #include "tools/npy.h"
@@ -91,15 +93,20 @@ double LargestError(const Tensor& actual, const Tensor& expected) {
   return largest;
 }
 
+// Runs the model file at `path` on the inputs in `folder`.
+ProgramResult RunOnInputs(const std::string& path, const std::string& folder,
+                          const std::string& mode, const TemporaryFolder& results) {
+  std::vector<std::string> arguments = {"run", path, mode, "-o", results / ""};
+  for (const std::string& input : NumberedFiles(folder + "/input"))
+    arguments.insert(arguments.end(), {"-i", input});
+  return Troupe(arguments);
+}
+
 std::vector<Tensor> RunCase(const std::string& cases, const std::string& model,
                             const std::string& mode) {
   const TemporaryFolder results;
-  const std::string folder = Cat(cases, "/", model);
-  std::vector<std::string> arguments = {"run", SharedPathOrSkip("models/" + model), mode, "-o",
-                                        results / ""};
-  for (const std::string& input : NumberedFiles(folder + "/input"))
-    arguments.insert(arguments.end(), {"-i", input});
-  CHECK_EXIT(Troupe(arguments), 0);
+  CHECK_EXIT(
+      RunOnInputs(SharedPathOrSkip("models/" + model), Cat(cases, "/", model), mode, results), 0);
   return ReadOutputs(results / "");
 }
 
@@ -166,6 +173,55 @@ TEST_CASE("Published models with state match their stream cases") {
       REQUIRE(ToString(output.type()) == ToString(StepOf(expected, step).type()));
       CHECK(LargestError(output, StepOf(expected, step)) <= tolerance);
     }
+  }
+}
+
+// These must be refused by name until their operators exist.
+constexpr std::string_view kFaultsNotMet[] = {"onnx_dynamic_quantize_lstm",
+                                              "onnx_fused_transformer_ops", "onnx_ml_class_lookup",
+                                              "onnx_ml_tree", "onnx_sequence_in_loop"};
+
+// Floats may stray by a thousandth of the largest expected value, and bytes by a step.
+double FaultTolerance(const Tensor& expected) {
+  if (!IsFloat(expected.dtype())) return Is8Bit(expected.dtype()) ? 1 : 0;
+  double largest = 0;
+  for (const double value : ToDoubles(expected)) largest = std::fmax(largest, std::abs(value));
+  return largest / 1000;
+}
+
+void CheckFault(const std::filesystem::path& folder, const std::string& mode) {
+  const std::string name = folder.filename();
+  INFO(name << " " << mode);
+  const bool is_onnx = std::filesystem::exists(folder / "model.onnx");
+#ifndef TROUPE_WITH_ONNX
+  if (is_onnx) return;
+#endif
+  const TemporaryFolder results;
+  const ProgramResult result =
+      RunOnInputs(folder / (is_onnx ? "model.onnx" : "model.tflite"), folder, mode, results);
+  if (std::ranges::count(kFaultsNotMet, name) != 0) {
+    CHECK_EXIT(result, 1, "unsupported");
+    return;
+  }
+  CHECK_EXIT(result, 0);
+  const std::vector<Tensor> outputs = ReadOutputs(results / "");
+  const std::vector<Tensor> expected = ReadOutputs(folder);
+  REQUIRE(!expected.empty());
+  REQUIRE(outputs.size() == expected.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    INFO("output " << i);
+    REQUIRE(ToString(outputs[i].type()) == ToString(expected[i].type()));
+    CHECK(LargestError(outputs[i], expected[i]) <= FaultTolerance(expected[i]));
+  }
+}
+
+TEST_CASE("Small models of unusual kinds give what their own runtimes give") {
+  const std::string faults = SharedPathOrSkip("faults");
+  if (faults.empty()) return;
+  for (const auto& entry : std::filesystem::directory_iterator(faults)) {
+    // The slow_ ones are large, and are there to be timed.
+    if (!entry.is_directory() || entry.path().filename().string().starts_with("slow_")) continue;
+    for (const char* mode : {"--threads=2", "--reference"}) CheckFault(entry.path(), mode);
   }
 }
 

@@ -105,8 +105,23 @@ Value AsMatrices(Emitter& e, const Term& term, const Labels& batch, const Labels
   return e.Reshape(ordered, e.Concat(sizes));
 }
 
+// An axis of size 1 broadcasts even where it is summed over. Such a label is shared in name only,
+// so each term can be summed over it separately.
+Labels BroadcastSums(Emitter& e, const Term& a, const Term& b, const Labels& kept) {
+  Labels labels = Filter(Filter(a.labels, b.labels, true), kept, false);
+  std::erase_if(labels, [&](char label) {
+    const auto is_single = [&](const Term& term) {
+      return e.KnownDim(term.value, AxesOf({label}, term)[0]) == 1;
+    };
+    return is_single(a) == is_single(b);
+  });
+  return labels;
+}
+
 // The product of two terms, summed over the labels that they share and that are not `kept`.
-Term Contract(Emitter& e, const Term& a, const Term& b, const Labels& kept) {
+Term Contract(Emitter& e, Term a, Term b, const Labels& kept) {
+  const Labels separate = BroadcastSums(e, a, b, kept);
+  for (Term* term : {&a, &b}) *term = SumAllBut(e, *term, Filter(term->labels, separate, false));
   const Labels shared = Filter(a.labels, b.labels, true);
   const Labels batch = Filter(shared, kept, true);
   const Labels depth = Filter(shared, kept, false);

@@ -137,6 +137,10 @@ Value Emitter::Slice(Value x, int64_t axis, Value begin, Value end) {
   return Op("Slice", {x, begin, end, Ints({axis})});
 }
 
+Value Emitter::WithLength(Value x, int64_t axis, Value length) {
+  return Op("Pad", {x, Concat({Ints({0}), Sub(length, SizeOf(x, axis))}), Value(), Ints({axis})});
+}
+
 Value Emitter::Reverse(Value x, int64_t axis) {
   return Op("Slice", {x, Ints({-1}), Ints({INT64_MIN}), Ints({axis}), Ints({-1})});
 }
@@ -161,6 +165,17 @@ Value Emitter::SizeOf(Value x, int64_t axis) {
 Value Emitter::AsSize(Value x) { return Reshape(Cast(x, DType::kInt64), Ints({1})); }
 
 Value Emitter::Iota(Value count) { return Op("Range", {Index(0), AsScalar(count), Index(1)}); }
+
+Value Emitter::DistinctAxes(Value x, Value axes) {
+  const Tensor* known = builder_.ConstantOf(axes);
+  if (known == nullptr || !IsInteger(known->dtype()) || known->rank() != 1) return axes;
+  IntList list = ToInt64s(*known);
+  const int rank = RankOf(x).value_or(0);
+  for (int64_t& axis : list) axis += axis < 0 && axis >= -rank ? rank : 0;
+  std::ranges::sort(list);
+  list.erase(std::unique(list.begin(), list.end()), list.end());
+  return std::ssize(list) == known->size() ? axes : Ints(std::move(list));
+}
 
 Value Emitter::AxesFrom(Value x, int64_t first) {
   const std::optional<int> rank = RankOf(x);

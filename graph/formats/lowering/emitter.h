@@ -15,6 +15,9 @@ namespace troupe {
 
 using IntList = std::vector<int64_t>;
 
+// Up to this length a Fourier transform is faster as a matrix product than by the operator Fft.
+inline constexpr int64_t kMaxFourierMatrixLength = 1024;
+
 // These return no errors: the builder keeps the first, and the caller checks it later. Below, a
 // *size* is an int64 vector of one element, so that sizes can be concatenated into a shape.
 // Computing with sizes costs nothing in a run, because the executor does it once for each set of
@@ -73,6 +76,8 @@ class Emitter {
   Value Concat(absl::Span<const Value> parts, int64_t axis = 0);
   Value Gather(Value x, Value indices, int64_t axis);
   Value Slice(Value x, int64_t axis, Value begin, Value end);
+  // Cuts `axis` down to the size `length`, or pads its end with zeros up to it.
+  Value WithLength(Value x, int64_t axis, Value length);
   Value Reverse(Value x, int64_t axis);
   // Both axes are in [0, rank).
   Value MoveAxis(Value x, int rank, int from, int to);
@@ -87,6 +92,9 @@ class Emitter {
   Value AsSize(Value x);
   // The vector 0, 1, ..., count - 1, where `count` is a size or an int64 scalar.
   Value Iota(Value count);
+  // A constant list of axes of `x` without its repeats, which runtimes allow in a reduction. Any
+  // other list is returned as it is.
+  Value DistinctAxes(Value x, Value axes);
   // The axes of `x` from `first` on, which may be negative.
   Value AxesFrom(Value x, int64_t first);
 

@@ -11,10 +11,7 @@
 #include "graph/ops/layers/quantization.h"
 
 namespace troupe {
-namespace {
 
-// Converters give a scale of zero to weights that are all zero, which Troupe would refuse. Any
-// scale gives the same values for such weights, so this puts a valid one in its place.
 void MendScalesOfZeros(const Tensor& elements, Quantization& quantization) {
   auto& [scales, zero_points, axis] = quantization;
   if (std::ranges::count(scales, 0.0f) == 0 || zero_points.size() != scales.size()) return;
@@ -34,8 +31,6 @@ void MendScalesOfZeros(const Tensor& elements, Quantization& quantization) {
     if (scales[i] == 0 && !needed[i]) scales[i] = largest > 0 ? largest : 1;
   }
 }
-
-}  // namespace
 
 Value AddConstant(GraphBuilder& builder, std::string name, Tensor elements, TensorType stated) {
   if (!stated.quantization) return builder.Constant(std::move(elements));
@@ -70,7 +65,9 @@ Value Real(GraphBuilder& builder, Value x) {
 }
 
 Value Stored(GraphBuilder& builder, Value x) {
-  return builder.TypeOf(x).quantization ? builder.Op("Relabel", {x})[0] : x;
+  if (!builder.TypeOf(x).quantization) return x;
+  const Tensor* constant = builder.ConstantOf(x);
+  return constant != nullptr ? builder.Constant(*constant) : builder.Op("Relabel", {x})[0];
 }
 
 }  // namespace troupe

@@ -10,6 +10,10 @@
 
 namespace troupe {
 
+// Converters give a scale of zero to weights that are all zero, which Troupe would refuse. Any
+// scale gives the same values for such weights, so this puts a valid one in its place.
+void MendScalesOfZeros(const Tensor& elements, Quantization& quantization);
+
 // A constant with the quantisation that `stated` has, if any.
 Value AddConstant(GraphBuilder& builder, std::string name, Tensor elements, TensorType stated);
 

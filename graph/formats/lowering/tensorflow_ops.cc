@@ -1,5 +1,6 @@
 #include "graph/formats/lowering/tensorflow_ops.h"
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 #include <string>
@@ -81,6 +82,17 @@ absl::StatusOr<AxisCuts> CutsOf(const Subscript& subscript) {
   return cuts;
 }
 
+// A backward slice that starts before its axis is empty. Slice would take the first element, as
+// ONNX does, unless the slice also ends there.
+Value EndsOfBackwardSlices(Emitter& e, Value x, Value starts, Value ends, const AxisCuts& cuts) {
+  std::vector<bool> at_risk(cuts.steps.size());
+  for (size_t i = 0; i < at_risk.size(); ++i) at_risk[i] = cuts.steps[i] < 0 && !cuts.open_start[i];
+  if (std::ranges::count(at_risk, true) == 0) return ends;
+  const Value sizes = e.Gather(e.ShapeOf(x), e.Ints(cuts.axes), 0);
+  return e.Select(e.Constant(Tensor::FromVector(at_risk)),
+                  SelectNegative(e, e.Add(starts, sizes), e.Ints({0}), ends), ends);
+}
+
 Value SliceBy(Emitter& e, Value x, const Subscript& subscript, const AxisCuts& cuts) {
   const auto bounds = [&](Value all) { return e.Gather(all, e.Ints(cuts.entries), 0); };
   const auto where = [&](const std::vector<bool>& mask, Value chosen, Value otherwise) {
@@ -91,6 +103,7 @@ Value SliceBy(Emitter& e, Value x, const Subscript& subscript, const AxisCuts& c
   if (subscript.ends_are_lengths) ends = EndsAfter(e, starts, ends);
   ends = where(cuts.open_end, e.Ints(cuts.last), ends);
   if (!cuts.dropped.empty()) ends = where(cuts.single, EndsAfter(e, starts, e.Ints({1})), ends);
+  ends = EndsOfBackwardSlices(e, x, starts, ends, cuts);
   return e.Op("Slice", {x, starts, ends, e.Ints(cuts.axes), e.Ints(cuts.steps)});
 }
 
@@ -174,15 +187,18 @@ Value BatchToSpace(GraphBuilder& b, Value x, const Blocks& blocks) {
 
 absl::StatusOr<Attributes> ResizeAttributes(std::string_view mode, bool align_corners,
                                             bool half_pixel_centers) {
-  if (align_corners && half_pixel_centers) {
-    return Invalid("align_corners and half_pixel_centers exclude each other");
-  }
   const bool nearest = mode == "nearest";
   const char* coordinates = align_corners ? "align_corners" : "asymmetric";
   if (half_pixel_centers) coordinates = nearest ? "tf_half_pixel_for_nn" : "half_pixel";
+  if (align_corners && half_pixel_centers) {
+    if (!nearest) return Invalid("align_corners and half_pixel_centers exclude each other");
+    coordinates = "tf_half_pixel_align_corners";
+  }
   Attributes attributes = {
       {"axes", {1, 2}}, {"mode", std::string(mode)}, {"coordinates", coordinates}};
-  if (nearest) attributes.Set({"rounding", align_corners ? "round_prefer_ceil" : "floor"});
+  if (!nearest) return attributes;
+  attributes.Set({"rounding", align_corners ? "round_prefer_ceil" : "floor"});
+  attributes.Set({"single_precision", true});
   return attributes;
 }
 
@@ -212,7 +228,7 @@ Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights) {
   if (!of_x || !units) return bias;
   for (float& scale : units->scales) scale *= of_x->scales[0];
   Attributes attributes;
-  StoreQuantization({units->scales, std::vector<int32_t>(units->scales.size())}, attributes);
+  StoreQuantization({units->scales, std::vector<int32_t>(units->scales.size()), -1}, attributes);
   return b.Op("Relabel", {bias}, std::move(attributes));
 }
 

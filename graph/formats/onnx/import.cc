@@ -36,18 +36,6 @@ TensorType WithoutMisleadingNames(TensorType type) {
   return type;
 }
 
-// The inputs that a run must give. Old files list their initializers as inputs too, and those are
-// left out.
-std::vector<const BodyInput*> RunInputs(const Body& graph) {
-  absl::flat_hash_set<std::string_view> constants;
-  for (const Initializer& initializer : graph.initializers) constants.insert(initializer.name);
-  std::vector<const BodyInput*> inputs;
-  for (const BodyInput& input : graph.inputs) {
-    if (!constants.contains(input.name)) inputs.push_back(&input);
-  }
-  return inputs;
-}
-
 // Counts the operators of the graph, its subgraphs and the functions that they call.
 void CountOperators(const Model& model, const OpRegistry& custom_ops, ModelSummary& summary) {
   std::vector<const Body*> bodies = {&model.graph};
@@ -72,8 +60,8 @@ void CountOperators(const Model& model, const OpRegistry& custom_ops, ModelSumma
 
 void Summarize(const Model& model, const OpRegistry& custom_ops, ModelSummary& summary) {
   summary.format = Cat("ONNX, opset ", model.opset);
-  for (const BodyInput* input : RunInputs(model.graph)) {
-    summary.inputs.push_back({input->name, input->type.value_or(TensorType())});
+  for (const BodyInput& input : model.graph.inputs) {
+    summary.inputs.push_back({input.name, input.type.value_or(TensorType())});
   }
   for (const std::string& name : model.graph.outputs) summary.outputs.push_back({name});
   CountOperators(model, custom_ops, summary);
@@ -82,9 +70,9 @@ void Summarize(const Model& model, const OpRegistry& custom_ops, ModelSummary& s
 absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options) {
   if (!options.signature.empty()) return Invalid("an ONNX model has no signatures");
   std::vector<Port> inputs;
-  for (const BodyInput* input : RunInputs(model.graph)) {
-    if (!input->type.ok()) return Annotate(input->type.status(), Cat("input '", input->name, "'"));
-    inputs.push_back({input->name, WithoutMisleadingNames(*input->type)});
+  for (const BodyInput& input : model.graph.inputs) {
+    if (!input.type.ok()) return Annotate(input.type.status(), Cat("input '", input.name, "'"));
+    inputs.push_back({input.name, WithoutMisleadingNames(*input.type)});
   }
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
 

@@ -33,6 +33,13 @@ Lowered LowerGelu(Operator& op) {
   return op.Op("Gelu", op.inputs(), {{"approximate", approximate ? "tanh" : "none"}});
 }
 
+// TFLite divides floats in float64, where 1 / 0.1f is just under 10.
+Lowered LowerFloorDiv(Operator& op) {
+  if (op.dtype(0) != DType::kFloat32 || op.dtype(1) != DType::kFloat32) return LowerDirectly(op);
+  const auto wide = [&](size_t index) { return op.Cast(op.Real(index), DType::kFloat64); };
+  return Only(op.Cast(op.Op("FloorDiv", {wide(0), wide(1)}), DType::kFloat32));
+}
+
 // CAST converts the stored integers of a quantised tensor, and ignores its scale.
 Lowered LowerCast(Operator& op) {
   return Only(op.Cast(Stored(op.builder(), op.input(0)), op.output_dtype()));
@@ -129,7 +136,6 @@ constexpr Lowering kElementwiseLowerings[] = {
     BinaryAs(Code::ATAN2, "Atan2"),
     BinaryAs(Code::BITWISE_XOR, "BitwiseXor"),
     BinaryAs(Code::EQUAL, "Equal"),
-    BinaryAs(Code::FLOOR_DIV, "FloorDiv"),
     BinaryAs(Code::FLOOR_MOD, "Mod"),
     BinaryAs(Code::GREATER, "Greater"),
     BinaryAs(Code::GREATER_EQUAL, "GreaterEqual"),
@@ -158,6 +164,7 @@ constexpr Lowering kElementwiseLowerings[] = {
     {Code::DENSIFY, 1, 1, LowerDensify},
     {Code::DEQUANTIZE, 1, 1, LowerDequantize},
     {Code::FAKE_QUANT, 1, 1, LowerFakeQuant},
+    {Code::FLOOR_DIV, 2, 2, LowerFloorDiv, "FloorDiv"},
     {Code::GELU, 1, 1, LowerGelu},
     {Code::LEAKY_RELU, 1, 1, LowerLeakyRelu},
     {Code::QUANTIZE, 1, 1, LowerQuantize},

@@ -91,26 +91,19 @@ Lowered LowerMatrixSetDiag(Operator& op) {
 // their number.
 Lowered LowerNonMaxSuppression(Operator& op) {
   GraphBuilder& builder = op.builder();
-  if (op.has_input(5)) {
-    const Tensor* sigma = builder.ConstantOf(op.input(5));
-    if (!sigma || sigma->values<float>() != absl::Span<const float>({0.0f})) {
-      return Unsupported("soft suppression is not supported");
-    }
-  }
   const Value most = op.AsList(op.input(2));
-  const Value rows = op.Op("NonMaxSuppression", {builder.Reshape(op.input(0), {1, -1, 4}),
-                                                 builder.Reshape(op.input(1), {1, 1, -1}), most,
-                                                 op.input(3), op.input(4)});
-  const Value kept = op.Op("Gather", {rows, op.Number(2, DType::kInt64)}, {{"axis", 1}});
+  const Values chosen =
+      op.Op("NonMaxSuppression",
+            {builder.Reshape(op.input(0), {1, -1, 4}), builder.Reshape(op.input(1), {1, 1, -1}),
+             most, op.input(3), op.input(4), op.input(5)},
+            {{"inclusive", true}});
+  const Value kept = op.Op("Gather", {chosen[0], op.Number(2, DType::kInt64)}, {{"axis", 1}});
   const Value count = op.Op("Shape", {kept});
-  const auto padded = [&](Value x) -> Value {
-    const Value pads = builder.Concat({op.Ints({0}), builder.Sub(most, count)}, 0);
-    return op.Op("Reshape", {op.Op("Pad", {x, pads}), most});
-  };
+  const auto padded = [&](Value x) -> Value { return op.Reshape(op.WithLength(x, 0, most), most); };
   const Value indices = padded(op.Cast(kept, DType::kInt32));
   const Value number = op.Cast(builder.Reshape(count, {}), DType::kInt32);
   if (!op.has_input(5)) return Values({indices, number});
-  return Values({indices, padded(op.Op("Gather", {op.input(1), kept})), number});
+  return Values({indices, padded(chosen[1]), number});
 }
 
 // The inputs are the indices, the shape, one value or one for each index, and the default.

@@ -93,7 +93,7 @@ Lowered LowerConv3D(Operator& op) {
   const auto& options = op.options<schema::Conv3DOptions>();
   TROUPE_ASSIGN_OR_RETURN(Attributes attributes, Conv3DAttributes(options));
   const Value weights = op.builder().Transpose(op.input(1), {4, 0, 1, 2, 3});
-  return op.Activate(op.Op("Conv", {op.input(0), weights, op.input(2)}, std::move(attributes)),
+  return op.Activate(op.Op("Conv", {op.input(0), weights, op.Bias(2)}, std::move(attributes)),
                      options.activation());
 }
 

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "graph/base/dims.h"
+#include "graph/base/dtype.h"
 #include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
@@ -11,25 +12,16 @@ namespace {
 
 using schema::Code;
 
-// The axes to reduce, without repeats. TFLite lets an axis be named twice, and lets a scalar be
-// reduced along any axis.
-absl::StatusOr<Value> DistinctAxes(Operator& op) {
-  if (!op.builder().ConstantOf(op.input(1))) return op.AsList(op.input(1));
-  TROUPE_ASSIGN_OR_RETURN(std::vector<int64_t> axes, op.ConstantInts(1, "the axes"));
-  if (const std::optional<Dims> dims = op.builder().TypeOf(op.input(0)).dims) {
-    if (dims->empty()) axes.clear();
-    for (int64_t& axis : axes) {
-      TROUPE_ASSIGN_OR_RETURN(axis, NormalizeAxis(axis, dims->size()));
-    }
-  }
-  std::sort(axes.begin(), axes.end());
-  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  return op.Ints(axes);
+// TFLite lets an axis be named twice, and lets a scalar be reduced along any axis.
+Value AxesToReduce(Operator& op) {
+  if (op.RankOf(op.input(0)) == 0) return op.Ints({});
+  const Tensor* known = op.builder().ConstantOf(op.input(1));
+  if (known == nullptr || !IsInteger(known->dtype())) return op.AsList(op.input(1));
+  return op.DistinctAxes(op.input(0), op.Ints(ToInt64s(*known)));
 }
 
 Lowered LowerReduction(Operator& op) {
-  TROUPE_ASSIGN_OR_RETURN(const Value axes, DistinctAxes(op));
-  return op.Op(op.target(), {op.input(0), axes},
+  return op.Op(op.target(), {op.input(0), AxesToReduce(op)},
                {{"keep_dims", op.options<schema::ReducerOptions>().keep_dims()}});
 }
 

@@ -1,4 +1,4 @@
-// The Fourier transform, as matrix products, and what reads its complex result.
+// The Fourier transform, and what reads its complex result.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -12,8 +12,6 @@ namespace troupe::tflite {
 namespace {
 
 using schema::Code;
-
-constexpr int64_t kMaxFourierLength = 2048;
 
 struct ComplexPair {
   Value real;
@@ -41,13 +39,26 @@ absl::StatusOr<ComplexPair> FourierFactors(Operator& op, Value x, int axis, int6
                      table([](double angle) { return std::sin(angle); })};
 }
 
+Values EmitLongRfft2D(Operator& op, int64_t rows, int64_t columns) {
+  const int rank = op.rank(0);
+  const auto transform = [&](Value x, int64_t length) -> Value {
+    return op.Op("Fft", {op.WithLength(x, -2, op.Ints({length}))});
+  };
+  const auto swap_axes = [&](Value x) { return op.MoveAxis(x, rank + 1, rank - 2, rank - 1); };
+  Value y = transform(op.Unsqueeze(op.WithLength(op.input(0), -2, op.Ints({rows})), {-1}), columns);
+  y = op.Slice(y, -2, op.Ints({0}), op.Ints({columns / 2 + 1}));
+  if (rows > 1) y = swap_axes(transform(swap_axes(y), rows));
+  return Values({op.Gather(y, op.Index(0), -1), op.Gather(y, op.Index(1), -1)});
+}
+
 // Transforms over the last two axes, which are cut or padded to the given lengths.
 Lowered LowerRfft2D(Operator& op) {
   TROUPE_ASSIGN_OR_RETURN(const std::vector<int64_t> lengths, op.ConstantInts(1, "the lengths"));
   if (lengths.size() != 2 || std::ranges::min(lengths) < 1)
     return Invalid("the lengths cannot be ", lengths);
-  if (std::ranges::max(lengths) > kMaxFourierLength) {
-    return Unsupported("the lengths ", lengths, " exceed ", kMaxFourierLength);
+  if (std::ranges::max(lengths) > kMaxFourierMatrixLength) {
+    if (op.rank(0) < 2) return Invalid("its input must have at least 2 axes, not ", op.dims(0));
+    return EmitLongRfft2D(op, lengths[0], lengths[1]);
   }
   GraphBuilder& builder = op.builder();
   const Value x =

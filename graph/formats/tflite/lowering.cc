@@ -1,5 +1,6 @@
 #include "graph/formats/tflite/lowering.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -93,7 +94,16 @@ Value Operator::HybridWeights(size_t index) {
 }
 
 Value Operator::Bias(size_t index, size_t weights, size_t x) {
-  return tensorflow::ScaledBias(builder(), input(index), input(x), input(weights));
+  Value bias = input(index);
+  // The bias is in units of the weights' scale, so a scale of zero silences it. The weights
+  // themselves have been given another scale by now.
+  const std::vector<float> scales =
+      StatedInput(weights).quantization.value_or(Quantization()).scales;
+  if (IsInteger(type(index).dtype) && std::ranges::count(scales, 0.0f) > 0) {
+    const Value counts = Cast(Constant(Tensor::FromVector(scales)), DType::kBool);
+    bias = Select(counts, bias, Like(bias, 0));
+  }
+  return tensorflow::ScaledBias(builder(), bias, input(x), input(weights));
 }
 
 Dims Operator::dims(size_t index) const {

@@ -11,6 +11,7 @@
 #include "graph/base/size_limits.h"
 #include "graph/formats/lowering/emitter.h"
 #include "graph/formats/lowering/quantized_values.h"
+#include "graph/formats/tflite/ignored_scales.h"
 #include "graph/formats/tflite/lowering.h"
 #include "graph/formats/tflite/model/custom_options.h"
 #include "graph/formats/tflite/model/tensors.h"
@@ -95,9 +96,7 @@ class Translator::Scope {
       if (imaginary_.contains(operands[i])) imaginary[i] = imaginary_[operands[i]];
     }
     const bool takes_complex = !std::ranges::equal(imaginary, inputs);
-    const auto lower = [&](absl::Span<const Value> given) {
-      return Operator(translator_, builder_, subgraph_, op, given).LowerBy(lowering);
-    };
+    const auto lower = [&](absl::Span<const Value> given) { return Apply(op, lowering, given); };
     if (use.takes && !use.gives) {
       if (!takes_complex || inputs.size() != 1) return Invalid("it takes one complex input");
       return lower({inputs[0], imaginary[0]});
@@ -107,6 +106,24 @@ class Translator::Scope {
     if (!takes_complex) return KeepStates(operands, lowering.state_inputs, outputs);
     TROUPE_ASSIGN_OR_RETURN(const Values other_parts, lower(imaginary));
     return KeepImaginary(op, outputs, other_parts);
+  }
+
+  Lowered Apply(const schema::Operator& op, const Lowering& lowering,
+                absl::Span<const Value> given) {
+    const absl::Span<const int32_t> results = Numbers(op.outputs());
+    const TensorType first = results.empty() ? TensorType() : StatedType(tensor(results[0]));
+    std::vector<Value> inputs;
+    for (const Value x : given)
+      inputs.push_back(AsOperatorReads(builder_, lowering.code, x, first));
+    Lowered lowered = Operator(translator_, builder_, subgraph_, op, inputs).LowerBy(lowering);
+    if (!lowered.ok() || !CopiesStoredIntegers(lowering.code)) return lowered;
+    // The outputs have the first one's scale by now, and the others may state their own.
+    std::vector<Value> outputs(lowered->begin(), lowered->end());
+    for (size_t i = 1; i < std::min(outputs.size(), results.size()); ++i) {
+      if (StatedType(tensor(results[i])).quantization == first.quantization) continue;
+      outputs[i] = Stored(builder_, outputs[i]);
+    }
+    return Values(std::move(outputs));
   }
 
   Lowered KeepImaginary(const schema::Operator& op, const Values& real, const Values& imaginary) {

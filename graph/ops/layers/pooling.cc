@@ -46,7 +46,8 @@ constexpr OpDef Pooling(OpId id, std::string_view summary, absl::Status (*infer)
           .attributes = {RequiredAttribute(attr::kWindow), OptionalAttribute(attr::kStrides),
                          OptionalAttribute(attr::kDilations), OptionalAttribute(attr::kPads),
                          ChoiceAttribute(attr::kPadding, "explicit|same|same_lower"),
-                         OptionalAttribute(attr::kCeilMode), extra},
+                         OptionalAttribute(attr::kCeilMode), OptionalAttribute(attr::kTruncated),
+                         extra},
           .infer = infer,
           .has_window = true,
           .operations = PoolOperations};
@@ -55,7 +56,10 @@ constexpr OpDef Pooling(OpId id, std::string_view summary, absl::Status (*infer)
 constexpr OpDef kPoolingOps[] = {
     Pooling(OpId::kMaxPool,
             "x[N,spatial...,C]: The greatest number in each window, padding left out; NaN if any "
-            "is. The window moves as Conv's does; ceil_mode rounds the output's sizes up.",
+            "is. The window moves as Conv's does; ceil_mode rounds the output's sizes up. "
+            "A window larger than the padded input is an error, unless `truncated` is set: then "
+            "there is one output if the excess is less than the stride, and none if it is less "
+            "than twice that.",
             InferPool<Takes::kNumbers>),
     Pooling(OpId::kAveragePool,
             "x[N,spatial...,C]: The mean of each window, placed as in MaxPool. Padding is left "

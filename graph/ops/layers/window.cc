@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kMaxWindowSetting = int64_t{1} << 24;
 constexpr int64_t kMaxWindowInput = int64_t{1} << 32;
 
-// Only ConvTranspose has output_padding, and only pools have ceil_mode.
+// Only ConvTranspose has output_padding, and only pools have ceil_mode and truncated.
 absl::Span<const int64_t> ListIfDefined(const Attributes& attributes, IntsKey key) {
   return key.Find(attributes).value_or(absl::Span<const int64_t>());
 }
@@ -76,7 +76,8 @@ class WindowSettings {
         output_padding_(ListIfDefined(attributes, attr::kOutputPadding)),
         same_(PadsToSame(attributes)),
         lower_(attr::kPadding.Of(attributes) == "same_lower"),
-        ceil_(RoundsUp(attributes)) {}
+        ceil_(RoundsUp(attributes)),
+        truncated_(attr::kTruncated.Find(attributes).value_or(false)) {}
 
   // The output is negative if the window does not fit.
   WindowAxis Forward(size_t index, int64_t input, int64_t size) const {
@@ -87,8 +88,12 @@ class WindowSettings {
       ShareOutPadding(axis, 0);
       return axis;
     }
-    const int64_t rounding = ceil_ ? axis.stride - 1 : 0;
-    const int64_t travel = input + axis.pad_begin + axis.pad_end - axis.extent() + rounding;
+    const int64_t slack = input + axis.pad_begin + axis.pad_end - axis.extent();
+    if (truncated_ && slack < 0 && input > 0) {
+      axis.output = slack / axis.stride + 1;
+      return axis;
+    }
+    const int64_t travel = slack + (ceil_ ? axis.stride - 1 : 0);
     axis.output = travel < 0 ? -1 : travel / axis.stride + 1;
     // Passes treat a window of size 1 as elementwise, so it must accept an empty axis too.
     if (travel < 0 && axis.extent() == 1) axis.output = 0;
@@ -146,6 +151,7 @@ class WindowSettings {
   bool same_;
   bool lower_;
   bool ceil_;
+  bool truncated_;
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The geometry of a window that slides over the spatial axes of a channels-last tensor, for
 // convolution and pooling. It is set by the attributes strides, dilations, pads (all begins, then
-// all ends), padding (explicit|same|same_lower) and, where the operator has them, ceil_mode and
-// output_padding. An empty list means ones, or zeros for pads.
+// all ends), padding (explicit|same|same_lower) and, where the operator has them, ceil_mode,
+// truncated and output_padding. An empty list means ones, or zeros for pads.
 #ifndef TROUPE_GRAPH_OPS_LAYERS_WINDOW_H_
 #define TROUPE_GRAPH_OPS_LAYERS_WINDOW_H_
 
@@ -59,7 +59,7 @@ struct WindowAxis {
   int64_t stride = 1;
   int64_t dilation = 1;
   int64_t pad_begin = 0;
-  int64_t pad_end = 0;  // With ceil_mode the last window may reach past it.
+  int64_t pad_end = 0;  // With ceil_mode or truncated, the last window may reach past it.
 };
 
 // Depth, height and width. With fewer spatial axes the leading ones are of size 1.

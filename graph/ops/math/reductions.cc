@@ -1,5 +1,6 @@
 // Operators that reduce the elements along some axes.
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -109,6 +110,24 @@ absl::Status InferDet(Inference& node) {
   return absl::OkStatus();
 }
 
+absl::Status InferFft(Inference& node) {
+  TROUPE_RETURN_IF_ERROR(CheckElements(node, 0, Takes::kFloats));
+  TensorType type = node.input(0);
+  if (std::optional<Dims>& dims = type.dims) {
+    if (dims->size() < 2 || !(MaybeEqual(dims->back(), 1) || MaybeEqual(dims->back(), 2))) {
+      return Invalid("it takes [...,N,1] or [...,N,2], not ", type);
+    }
+    dims->back() = 2;
+  }
+  node.AddOutput(std::move(type));
+  return absl::OkStatus();
+}
+
+double FftOperations(const NodeView& node) {
+  const Shape y = node.output_shape(0);
+  return 2.5 * static_cast<double>(Product(y)) * std::log2(static_cast<double>(y.end()[-2]) + 1);
+}
+
 constexpr OpDef Reduction(OpId id, std::string_view summary,
                           absl::Status (*infer)(Inference&) = InferReduction<Takes::kNumbers>) {
   return {.id = id,
@@ -152,6 +171,12 @@ constexpr OpDef kReductionOps[] = {
      .infer = InferCumSum,
      .shape_operands = Operands(1)},
     {.id = OpId::kDet, .summary = "x[...,M,M]: The determinant of each matrix.", .infer = InferDet},
+    {.id = OpId::kFft,
+     .summary = "x[...,N,1 or 2]: The discrete Fourier transform of each N real or complex "
+                "numbers, as [...,N,2]. The `inverse` one divides by N.",
+     .attributes = {OptionalAttribute(attr::kInverse)},
+     .infer = InferFft,
+     .operations = FftOperations},
 };
 
 }  // namespace

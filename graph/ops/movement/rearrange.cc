@@ -3,8 +3,11 @@
 
 #include <algorithm>
 #include <functional>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/str_join.h"
 #include "graph/base/dims.h"
 #include "graph/base/size_limits.h"
 #include "graph/ops/movement/movement.h"
@@ -70,6 +73,22 @@ std::optional<Elements> JoinedElements(const NodeView& node, const Dims& dims) {
   return joined;
 }
 
+// The size that `parts`, which are joined along `axis`, share along `other`, or nothing if they
+// disagree. A part that adds nothing may have a size of 0 there. So of a part that might add
+// nothing, neither a 0 nor a name says what the size is.
+std::optional<Dim> SharedDim(absl::Span<const Dims> parts, int axis, int other) {
+  Dim shared;
+  bool all_alike = true;
+  for (const Dims& part : parts) {
+    const Dim& dim = part[other];
+    all_alike &= dim == parts[0][other];
+    if (part[axis].size() <= 0 && dim.size() <= 0) continue;
+    if (!MaybeEqual(shared, dim)) return std::nullopt;
+    shared = BetterKnown(shared, dim);
+  }
+  return all_alike ? parts[0][other] : shared;
+}
+
 absl::Status InferConcat(Inference& node) {
   std::optional<Dims> dims;
   for (int i = 0; i < node.num_inputs(); ++i) {
@@ -81,15 +100,19 @@ absl::Status InferConcat(Inference& node) {
   TROUPE_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(attr::kAxis.Of(node), rank));
 
   Dim total = 0;
+  std::vector<Dims> parts(node.num_inputs());
   for (int i = 0; i < node.num_inputs(); ++i) {
-    TROUPE_ASSIGN_OR_RETURN(const Dims part, DimsOfRank(node.input(i), rank, "each part"));
-    total = DimSum(total, part[axis]);
-    for (int other = 0; other < rank; ++other) {
-      if (other != axis && !MaybeEqual((*dims)[other], part[other])) {
-        return Invalid("cannot join ", *dims, " and ", part, " along axis ", axis);
-      }
-      (*dims)[other] = BetterKnown((*dims)[other], part[other]);
+    TROUPE_ASSIGN_OR_RETURN(parts[i], DimsOfRank(node.input(i), rank, "each part"));
+    total = DimSum(total, parts[i][axis]);
+  }
+  for (int other = 0; other < rank; ++other) {
+    if (other == axis) continue;
+    const std::optional<Dim> shared = SharedDim(parts, axis, other);
+    if (!shared) {
+      const auto write = [](std::string* text, const Dims& part) { *text += Cat(part); };
+      return Invalid("cannot join ", absl::StrJoin(parts, " and ", write), " along axis ", axis);
     }
+    (*dims)[other] = *shared;
   }
   (*dims)[axis] = total;
   return AddMoved(node, dims, JoinedElements(node, *dims));
@@ -207,7 +230,8 @@ constexpr OpDef kRearrangeOps[] = {
      .infer = InferTranspose,
      .moves_data = true},
     {.id = OpId::kConcat,
-     .summary = "parts...: The parts joined along `axis`.",
+     .summary = "parts...: The parts joined along `axis`. A part of size 0 along it may have 0 for "
+                "any other size too.",
      .max_inputs = kVariadic,
      .attributes = {IntAttribute(attr::kAxis)},
      .infer = InferConcat,

@@ -99,10 +99,10 @@ absl::StatusOr<Dim> PaddedDim(const Dim& dim, int64_t before, int64_t after, boo
   if (!dim.is_constant()) return before + after == 0 ? dim : Dim();
   const int64_t kept = dim.size() + std::min<int64_t>(before, 0) + std::min<int64_t>(after, 0);
   const int64_t added = std::max<int64_t>(before, 0) + std::max<int64_t>(after, 0);
-  if (kept < 0 || (kept == 0 && added > 0 && repeats)) {
+  if (kept + added < 0 || (kept <= 0 && added > 0 && repeats)) {
     return Invalid("a dimension of ", dim, " is too small for pads of ", before, " and ", after);
   }
-  return DimSum(kept, added);
+  return Dim(kept + added);
 }
 
 absl::Status InferPad(Inference& node) {
@@ -227,10 +227,10 @@ constexpr OpDef kRegionOps[] = {
      .shape_operands = Operands(1, 2, 3, 4),
      .moves_data = true},
     {.id = OpId::kPad,
-     .summary =
-         "x, pads, [value], [axes]: Pads the axes, by default all, in one of NumPy's modes. "
-         "`pads` has all the begins, then all the ends; negative ones crop first. `value` is "
-         "one element as stored, by default 0.",
+     .summary = "x, pads, [value], [axes]: Pads the axes, by default all, in one of NumPy's modes. "
+                "`pads` has all the begins, then all the ends; negative ones crop first, and in "
+                "mode constant may go on to crop the other end's padding. `value` is "
+                "one element as stored, by default 0.",
      .min_inputs = 2,
      .max_inputs = 4,
      .attributes = {ChoiceAttribute(attr::kMode, "constant|reflect|symmetric|edge|wrap")},

@@ -119,19 +119,21 @@ constexpr OpDef kResizeOps[] = {
          "away from zero, to even or to odd. "
          "TensorFlow's modes are asymmetric, align_corners and half_pixel for linear; for nearest "
          "they are asymmetric with floor, align_corners with round_prefer_ceil, and "
-         "tf_half_pixel_for_nn with floor.",
+         "tf_half_pixel_for_nn with floor, or with both of its flags tf_half_pixel_align_corners "
+         "with round_prefer_ceil. With `single_precision`, those four multiply by the ratio of the "
+         "sizes in float32, as TensorFlow does.",
      .max_inputs = 4,
      .attributes =
          {OptionalAttribute(attr::kAxes), ChoiceAttribute(attr::kMode, "nearest|linear|cubic"),
           ChoiceAttribute(attr::kCoordinates,
                           "half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
                           "align_corners|asymmetric|tf_half_pixel_for_nn|"
-                          "tf_crop_and_resize"),
+                          "tf_crop_and_resize|tf_half_pixel_align_corners"),
           ChoiceAttribute(attr::kRounding, "round_prefer_floor|round_prefer_ceil|floor|ceil"),
           ChoiceAttribute(attr::kAspect, "stretch|not_larger|not_smaller"),
           FloatAttribute(attr::kCubicCoeffA, -0.75), OptionalAttribute(attr::kExcludeOutside),
           FloatAttribute(attr::kExtrapolationValue, 0), OptionalAttribute(attr::kAntialias),
-          ChoiceAttribute(attr::kTies, "away|even|odd")},
+          ChoiceAttribute(attr::kTies, "away|even|odd"), OptionalAttribute(attr::kSinglePrecision)},
      .infer = InferResize,
      .shape_operands = Operands(1, 2)},
 };

@@ -56,16 +56,19 @@ absl::Status InferNonMaxSuppression(Inference& node) {
       !MaybeEqual(boxes[2], 4)) {
     return Invalid("boxes ", boxes, " and scores ", scores, " are not [N,B,4] and [N,C,B]");
   }
-  for (const int i : {0, 1, 3, 4}) {
+  for (const int i : {0, 1, 3, 4, 5}) {
     if (node.has_input(i) && node.input(i).dtype != DType::kFloat32) {
-      return Invalid("boxes, scores and thresholds must be float32, not ", node.input(i).dtype);
+      return Invalid("boxes, scores, thresholds and sigma must be float32, not ",
+                     node.input(i).dtype);
     }
   }
   TROUPE_RETURN_IF_ERROR(CheckIndexOperand(node, 2, "max_per_class"));
   TROUPE_RETURN_IF_ERROR(CheckSingleElement(node, 2, "max_per_class"));
   TROUPE_RETURN_IF_ERROR(CheckSingleElement(node, 3, "iou_threshold"));
   TROUPE_RETURN_IF_ERROR(CheckSingleElement(node, 4, "score_threshold"));
+  TROUPE_RETURN_IF_ERROR(CheckSingleElement(node, 5, "sigma"));
   node.AddOutput({DType::kInt64, {Dim(), 3}});
+  if (node.has_input(5)) node.AddOutput({DType::kFloat32, Dims(1)});
   return absl::OkStatus();
 }
 
@@ -89,14 +92,18 @@ constexpr OpDef kSelectionOps[] = {
      .infer = InferUnique,
      .data_dependent = true},
     {.id = OpId::kNonMaxSuppression,
-     .summary = "boxes[N,B,4], scores[N,C,B], [max_per_class], [iou_threshold], [score_threshold]: "
+     .summary = "boxes[N,B,4], scores[N,C,B], [max_per_class], [iou_threshold], [score_threshold], "
+                "[sigma]: "
                 "Rows of int64 (image, class, box) for the best boxes that score above the "
                 "threshold and overlap no better one by more than iou_threshold (by default 0). A "
                 "box is two corners, or with `center_point_box` a centre and a size. Without "
-                "max_per_class nothing is chosen.",
+                "max_per_class nothing is chosen. With `inclusive`, an overlap equal to the "
+                "threshold suppresses too. A positive sigma makes each chosen box multiply the "
+                "others' scores by exp(-overlap^2 / (2 * sigma)). If sigma is given, a second "
+                "result has the chosen boxes' scores.",
      .min_inputs = 2,
-     .max_inputs = 5,
-     .attributes = {OptionalAttribute(attr::kCenterPointBox)},
+     .max_inputs = 6,
+     .attributes = {OptionalAttribute(attr::kCenterPointBox), OptionalAttribute(attr::kInclusive)},
      .infer = InferNonMaxSuppression,
      .data_dependent = true,
      .unbounded_work = true},

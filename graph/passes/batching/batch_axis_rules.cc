@@ -62,6 +62,7 @@ class BatchAxisRules {
       case OpId::kLrn:
         return AlongOtherAxes(std::vector<int64_t>{-1});
       case OpId::kDet:
+      case OpId::kFft:
       case OpId::kTrilu:
         return AlongOtherAxes(std::vector<int64_t>{-2, -1});
       case OpId::kLayerNorm:
@@ -258,7 +259,7 @@ class BatchAxisRules {
     return axis && (own ? own == axis : IsBroadcastAlong(0, *axis)) ? axis : std::nullopt;
   }
 
-  // Exporters often list the batch axis, with its own size or a scale of 1. The two modes below
+  // Exporters often list the batch axis, with its own size or a scale of 1. TensorFlow's modes
   // would shift even such an axis.
   Axis Resize() const {
     const std::string_view coordinates = attr::kCoordinates.Of(node_);
@@ -266,8 +267,7 @@ class BatchAxisRules {
     if (!IsShared(1) && sizes_.OnlyProportionalAxis(output_dims()) != Of(0)) return std::nullopt;
     const absl::Span<const int64_t> axes = attr::kAxes.Of(node_);
     const bool is_listed = axes.empty() || HasAxis(axes, *Of(0)) || HasAxis(axes, *Of(0) - rank(0));
-    return KeptIf(!is_listed ||
-                  (coordinates != "tf_crop_and_resize" && coordinates != "tf_half_pixel_for_nn"));
+    return KeptIf(!is_listed || !coordinates.starts_with("tf_"));
   }
 
   // For gathers whose first `batch_dims` axes belong to both operands.

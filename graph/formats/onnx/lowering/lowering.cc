@@ -39,6 +39,13 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   return lowered;
 }
 
+void Lowering::Set(const Attribute& attribute) {
+  Take(attribute.name);
+  // A lookup takes the first attribute with the name.
+  attributes_.insert(attributes_.begin(), {.name = attribute.name, .value = attribute.value});
+  attribute_read_.insert(attribute_read_.begin(), false);
+}
+
 Value Lowering::Input(int index) {
   if (!has_input(index)) status_.Update(Invalid("input ", index, " is missing"));
   return OptionalInput(index);

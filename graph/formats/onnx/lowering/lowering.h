@@ -47,6 +47,13 @@ class Lowering : public Emitter {
   // Lowers this node by the rule of another operator, with the same attributes and with `inputs` in
   // place of its own. All of its own inputs must have been read first.
   Lowered As(std::string_view op, std::vector<Value> inputs);
+  // Gives the node this attribute, in place of any that it has of that name.
+  void Set(const Attribute& attribute);
+  // The same, unless the node has one already. For operators whose defaults differ from those of
+  // the rule that they use.
+  void SetDefault(const Attribute& attribute) {
+    if (!Has(attribute.name)) Set(attribute);
+  }
   void set_opset(int64_t opset) { opset_ = opset; }
 
   int num_inputs() const { return static_cast<int>(inputs_.size()); }

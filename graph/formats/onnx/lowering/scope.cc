@@ -104,7 +104,9 @@ Lowered Scope::Dispatch(const ModelNode& node) const {
   }
   const Rule* rule = RuleFor(node.op);
   if (rule == nullptr) return Unsupported("the operator is not supported");
-  if (opset_ < 1) return Invalid("the model does not import the default operator set");
+  const bool is_standard = node.op.find('.') == std::string::npos;
+  if (is_standard && opset_ < 1)
+    return Invalid("the model does not import the default operator set");
 
   Lowering lowering(*this, node, std::move(inputs), std::move(attributes));
   Lowered lowered = rule->lower(lowering);

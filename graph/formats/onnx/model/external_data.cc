@@ -42,8 +42,8 @@ absl::StatusOr<Tensor> ExternalData::ReadFrom(const std::string& location, DType
   if (is_new) allowance_.AddFile(file.size());
   TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(dtype, shape));
   TROUPE_ASSIGN_OR_RETURN(const uint64_t offset, NumberEntry(entries, "offset", 0));
-  TROUPE_ASSIGN_OR_RETURN(const uint64_t length,
-                          NumberEntry(entries, "length", size * SizeOf(dtype)));
+  TROUPE_ASSIGN_OR_RETURN(uint64_t length, NumberEntry(entries, "length", 0));
+  if (length == 0) length = size * SizeOf(dtype);  // Some writers use 0 for "not stated".
   const absl::StatusOr<ByteSource> bytes = file.Slice(offset, length);
   if (!bytes.ok()) return Annotate(bytes.status(), "it is too short");
   // Some exporters write a file for each tensor, and there may be more than can be open at once. A

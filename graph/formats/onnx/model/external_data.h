@@ -26,6 +26,9 @@ class ExternalData {
 
   absl::StatusOr<Tensor> Read(DType dtype, const Shape& shape, const Entries& entries);
 
+  // What may be spent on copies of the data in the files read so far.
+  Allowance& allowance() { return allowance_; }
+
  private:
   absl::StatusOr<Tensor> ReadFrom(const std::string& location, DType dtype, const Shape& shape,
                                   const Entries& entries);

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/allowance.h"
@@ -114,6 +115,14 @@ absl::StatusOr<Tensor> FromTypedFields(DType dtype, const Shape& shape,
   }
 }
 
+// Old files list each graph's initializers among its inputs too.
+void DropInitializedInputs(Body& body) {
+  absl::flat_hash_set<std::string_view> constants;
+  for (const Initializer& initializer : body.initializers) constants.insert(initializer.name);
+  std::erase_if(body.inputs,
+                [&](const BodyInput& input) { return constants.contains(input.name); });
+}
+
 // It moves the tensors' bytes out of the messages as it reads them, so that they are not held
 // twice.
 class ProtoReader {
@@ -146,8 +155,37 @@ class ProtoReader {
  private:
   absl::StatusOr<Tensor> Decode(pb::TensorProto& proto) {
     TROUPE_ASSIGN_OR_RETURN(const DType dtype, ToDType(proto.data_type()));
-    if (proto.has_segment()) return Unsupported("segmented tensors are not supported");
+    return DecodeAs(dtype, CopyOf<Shape>(proto.dims()), proto);
+  }
+
+  // 4-bit integers are widened to bytes.
+  absl::StatusOr<Tensor> DecodeInitializer(pb::TensorProto& proto) {
+    constexpr int kUInt4 = 21;  // These are newer than the oldest libonnx that we build with.
+    constexpr int kInt4 = 22;
+    if (proto.data_type() != kUInt4 && proto.data_type() != kInt4) return Decode(proto);
+    const DType dtype = proto.data_type() == kInt4 ? DType::kInt8 : DType::kUInt8;
     const auto shape = CopyOf<Shape>(proto.dims());
+    TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(dtype, shape));
+    TROUPE_ASSIGN_OR_RETURN(const Tensor pairs, DecodeAs(DType::kUInt8, {(size + 1) / 2}, proto));
+    const bool is_external = proto.data_location() == pb::TensorProto::EXTERNAL;
+    TROUPE_RETURN_IF_ERROR((is_external ? external_data_.allowance() : allowance_).Spend(size));
+    nibbles_.insert(proto.name());
+    return FromNibbles(dtype, shape, pairs);
+  }
+
+  // Only DequantizeLinear gives the same result for widened 4-bit integers as for real ones.
+  void RefuseNibbles(const std::vector<std::string>& names, std::string_view user) {
+    for (const std::string& name : names) {
+      if (!nibbles_.contains(name)) continue;
+      unsupported_tensor_.Update(Unsupported(
+          "tensor '", name,
+          "': int4 and uint4 are supported only as inputs of DequantizeLinear, and not for ",
+          user));
+    }
+  }
+
+  absl::StatusOr<Tensor> DecodeAs(DType dtype, const Shape& shape, pb::TensorProto& proto) {
+    if (proto.has_segment()) return Unsupported("segmented tensors are not supported");
     if (proto.data_location() == pb::TensorProto::EXTERNAL) {
       ExternalData::Entries entries;
       for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
@@ -227,6 +265,8 @@ class ProtoReader {
       node.name = proto.name().empty() && !proto.output().empty() ? proto.output(0) : proto.name();
       node.inputs = CopyOf<Attribute::Strings>(proto.input());
       node.outputs = CopyOf<Attribute::Strings>(proto.output());
+      if (!nibbles_.empty() && proto.op_type() != "DequantizeLinear")
+        RefuseNibbles(node.inputs, node.Describe());
       for (pb::AttributeProto& attribute : *proto.mutable_attribute()) {
         absl::StatusOr<NodeAttribute> read = Read(attribute);
         if (!read.ok()) return Annotate(read.status(), node.Describe());
@@ -245,7 +285,7 @@ class ProtoReader {
     }
     for (const pb::ValueInfoProto& output : proto.output()) body.outputs.push_back(output.name());
     for (pb::TensorProto& dense : *proto.mutable_initializer()) {
-      TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Named(dense.name(), Decode(dense)));
+      TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Named(dense.name(), DecodeInitializer(dense)));
       body.initializers.push_back({dense.name(), std::move(tensor)});
     }
     for (pb::SparseTensorProto& sparse : *proto.mutable_sparse_initializer()) {
@@ -253,7 +293,9 @@ class ProtoReader {
       TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Named(name, Decode(sparse)));
       body.initializers.push_back({name, std::move(tensor)});
     }
+    DropInitializedInputs(body);
     TROUPE_RETURN_IF_ERROR(ReadNodes(*proto.mutable_node(), body));
+    RefuseNibbles(body.outputs, "an output");
     return body;
   }
 
@@ -275,6 +317,7 @@ class ProtoReader {
   RawData raw_data_;
   ExternalData external_data_;
   Allowance allowance_;
+  absl::flat_hash_set<std::string> nibbles_;  // The names of the 4-bit initializers.
   absl::Status unsupported_tensor_;
 };
 

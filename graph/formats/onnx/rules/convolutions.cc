@@ -92,6 +92,9 @@ struct Pool {
     Pool pool{n, rank, WindowAttributes(n)};
     pool.attributes.Set({"window", window});
     pool.attributes.Set({"ceil_mode", n.Flag("ceil_mode")});
+    // The standard has no output for a window that is larger than the input. ONNX Runtime has, and
+    // published models rely on it.
+    pool.attributes.Set({"truncated", true});
     return pool;
   }
 
@@ -175,11 +178,86 @@ Lowered LowerMaxUnpool(Lowering& n) {
   return n.Reshape(n.Op("ScatterElements", {flat(zeros), flat(n.Input(1)), flat(x)}), shape);
 }
 
+// Where a DeformConv's taps lie along one spatial axis before their offsets are added, as
+// [taps..., outputs...].
+struct DeformedAxis {
+  Value positions;
+  Value outputs;  // A size.
+};
+
+DeformedAxis UndeformedTaps(Lowering& n, int axes, int axis) {
+  const auto setting = [&](std::string_view name, int index, int64_t fallback) {
+    return n.Has(name) ? n.Gather(n.Ints(n.List(name)), n.Ints({index}), 0) : n.Ints({fallback});
+  };
+  const Value one = n.Ints({1});
+  const Value stride = setting("strides", axis, 1);
+  const Value dilation = setting("dilations", axis, 1);
+  const Value before = setting("pads", axis, 0);
+  const Value window = n.SizeOf(n.Input(1), 2 + axis);
+  const Value padded =
+      n.Add(n.SizeOf(n.Input(0), 2 + axis), n.Add(before, setting("pads", axes + axis, 0)));
+  const Value extent = n.Add(n.Mul(n.Sub(window, one), dilation), one);
+  const Value outputs = n.Add(n.Op("FloorDiv", {n.Sub(padded, extent), stride}), one);
+  const Value taps = n.AlongAxis(n.Mul(n.Iota(window), dilation), 2 * axes, axis);
+  const Value starts = n.Sub(n.Mul(n.Iota(outputs), stride), before);
+  return {n.Add(taps, n.AlongAxis(starts, 2 * axes, axes + axis)), outputs};
+}
+
+// GridSample reads the pixel under each displaced tap, and an ordinary convolution then sums each
+// output's taps. Each group of offsets samples its channels as an image of its own.
+Lowered LowerDeformConv(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const int rank, ConvRank(n));
+  const int axes = rank - 2;
+  const Value x = n.Input(0);
+  const int64_t offset_groups = n.Int("offset_group", 1);
+  if (offset_groups < 1) return Invalid("offset_group must be positive, not ", offset_groups);
+  std::vector<DeformedAxis> lattice;
+  std::vector<Value> output_sizes;
+  for (int axis = 0; axis < axes; ++axis) {
+    output_sizes.push_back(lattice.emplace_back(UndeformedTaps(n, axes, axis)).outputs);
+  }
+  const Value one = n.Ints({1});
+  const Value batch = n.SizeOf(x, 0);
+  const Value groups = n.Ints({offset_groups});
+  const Value images = n.Mul(batch, groups);
+  const Value channels = n.Div(n.SizeOf(x, 1), groups);
+  const Value window = n.ShapeOf(n.Input(1), 2, rank);
+  const Value outputs = n.Concat(output_sizes);
+  const Value taps = n.Reduce("ReduceProd", window, n.Ints({0}));
+  const Value pixels = n.Reduce("ReduceProd", outputs, n.Ints({0}));
+
+  const Value offsets =
+      n.Reshape(n.AsFloat(n.Input(2)), n.Concat({images, window, n.Ints({axes}), outputs}));
+  const Value column = n.Concat({images, n.Mul(taps, pixels), n.Ints(IntList(axes, 1))});
+  std::vector<Value> grid;
+  for (int axis = axes - 1; axis >= 0; --axis) {
+    const DType dtype = n.DTypeOf(offsets);
+    const Value at =
+        n.Add(n.Gather(offsets, n.Index(axis), 1 + axes), n.Cast(lattice[axis].positions, dtype));
+    const Value share =
+        n.Div(n.Add(n.Scale(at, 2), n.Like(at, 1)), n.Cast(n.SizeOf(x, 2 + axis), dtype));
+    grid.push_back(n.Reshape(n.Sub(share, n.Like(at, 1)), column));
+  }
+  const Value planes = n.Reshape(n.AsFloat(x), n.Concat({images, channels, n.ShapeOf(x, 2, rank)}));
+  Value samples = n.Op("GridSample", {n.ChannelsLast(planes, rank), n.Concat(grid, -1)});
+  const Value by_tap = n.Concat({batch, groups, taps, pixels});
+  samples = n.Reshape(n.Cast(samples, n.DTypeOf(x)), n.Concat({by_tap, channels}));
+  if (n.has_input(4)) samples = n.Mul(samples, n.Reshape(n.Input(4), n.Concat({by_tap, one})));
+  samples = n.Reshape(n.Transpose(samples, {0, 3, 2, 1, 4}),
+                      n.Concat({batch, pixels, taps, n.SizeOf(x, 1)}));
+
+  const Value weights = n.ChannelsLast(n.Regroup(n.Input(1), {0, 0, 1, -1}), 4);
+  const Value y =
+      n.Op("Conv", {samples, weights, n.OptionalInput(3)}, {{"groups", n.Int("group", 1)}});
+  return n.ChannelsFirst(n.Reshape(y, n.Concat({batch, outputs, n.SizeOf(weights, 0)})), rank);
+}
+
 constexpr Rule kConvolutionRules[] = {
     {"AveragePool", LowerAveragePool},
     {"Conv", LowerConv},
     {"ConvInteger", LowerConv},
     {"ConvTranspose", LowerConvTranspose},
+    {"DeformConv", LowerDeformConv},
     {"GlobalAveragePool",
      [](Lowering& n) -> Lowered { return OverImage(n, "ReduceMean", n.Input(0)); }},
     {"GlobalLpPool", LowerGlobalLpPool},

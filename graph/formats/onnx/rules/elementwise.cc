@@ -40,24 +40,36 @@ Lowered LowerBitShift(Lowering& n) {
   return Binary(n, n.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? "ShiftLeft" : "ShiftRight");
 }
 
-// The value of a bound of Clip, or `absent` if it is left out. Returns nothing if the bound is not
-// a constant that Clamp's float attributes can hold.
-std::optional<double> ClampBound(const Lowering& n, Value bound, double absent) {
-  if (bound.is_left_out()) return absent;
+// The value of a bound of Clip. Returns nothing if the bound is not a constant that Clamp's float
+// attributes can hold.
+std::optional<double> ClampBound(const Lowering& n, Value bound) {
   if (n.DTypeOf(bound) == DType::kFloat64 || n.RankOf(bound) > 1) return std::nullopt;
   return n.KnownFloat(bound);
 }
 
+// A bound that is left out is the largest finite number, so infinities are clipped even then.
+Value DefaultClipBound(Lowering& n, DType dtype, float sign) {
+  if (!IsFloat(dtype)) return {};
+  if (dtype == DType::kFloat64 && n.opset() >= 11) {
+    return n.Number(sign * std::numeric_limits<double>::max(), dtype);
+  }
+  float largest = std::numeric_limits<float>::max();
+  if (dtype == DType::kFloat16) largest = 0x1.ffcp15f;
+  if (dtype == DType::kBFloat16) largest = 0x1.fep127f;
+  return n.Number(sign * largest, DType::kFloat32);
+}
+
 Lowered LowerClip(Lowering& n) {
   Value x = n.Input(0);
-  const auto bound = [&](std::string_view name, int index) {
-    return n.Has(name) ? n.Constant(Tensor::Scalar(n.Float(name, 0))) : n.OptionalInput(index);
-  };
-  const Value low = bound("min", 1);
-  const Value high = bound("max", 2);
   const DType dtype = n.DTypeOf(x);
-  const std::optional<double> min = ClampBound(n, low, -kInfinity);
-  const std::optional<double> max = ClampBound(n, high, kInfinity);
+  const auto bound = [&](std::string_view name, int index, float sign) {
+    if (n.Has(name)) return n.Constant(Tensor::Scalar(n.Float(name, 0)));
+    return n.has_input(index) ? n.Input(index) : DefaultClipBound(n, dtype, sign);
+  };
+  const Value low = bound("min", 1, -1);
+  const Value high = bound("max", 2, 1);
+  const std::optional<double> min = ClampBound(n, low);
+  const std::optional<double> max = ClampBound(n, high);
   if (IsFloat(dtype) && min && max && *min <= *max) {
     return n.Op("Clamp", {x}, {{"min", *min}, {"max", *max}});
   }

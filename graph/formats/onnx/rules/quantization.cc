@@ -13,6 +13,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/ir/infer.h"
 #include "graph/ops/element_kinds.h"
@@ -67,11 +68,12 @@ absl::StatusOr<Value> Convert(Emitter& e, std::string_view op, Value x, const Sc
   attributes.Set({"axis", scaling.axis});
   TensorType type = ops::WithDType(e.builder().TypeOf(x), stored);
   type.quantization = scaling.Known(e);
-  if (!type.quantization) {
+  const auto by_operands = [&]() -> Value {
     const Value scale =
         scaling.in_steps ? e.Number(1, DType::kFloat32) : e.Cast(scaling.scale, DType::kFloat32);
-    return e.Op(op, {x, scale, scaling.zero_point}, std::move(attributes))[0];
-  }
+    return e.Op(op, {x, scale, scaling.zero_point}, std::move(attributes));
+  };
+  if (!type.quantization) return by_operands();
   if (type.quantization->scales.size() > 1) {
     if (type.dims) {
       TROUPE_ASSIGN_OR_RETURN(type.quantization->axis,
@@ -83,8 +85,20 @@ absl::StatusOr<Value> Convert(Emitter& e, std::string_view op, Value x, const Sc
   } else {
     attributes.Set({"axis", 0});
   }
+  std::vector<float>& scales = type.quantization->scales;
+  const Tensor* weights = e.builder().ConstantOf(x);
+  if (weights != nullptr && IsInteger(weights->dtype()))
+    MendScalesOfZeros(*weights, *type.quantization);
+  // A quantised type must have positive scales, because the passes rely on integers being in the
+  // order of what they stand for. Operands may be any numbers.
+  bool are_positive = true;
+  for (float& scale : scales) {
+    if (!std::isfinite(scale) || (scale > 0 && !scaling.in_steps)) continue;
+    are_positive = scaling.in_steps;
+    scale = 1;
+  }
   TROUPE_RETURN_IF_ERROR(Annotate(ValidateType(type), Cat("quantisation by '", scaling.name, "'")));
-  if (scaling.in_steps) std::ranges::fill(type.quantization->scales, 1.0f);
+  if (!are_positive) return by_operands();
   StoreQuantization(*type.quantization, attributes);
   return e.Op(op, {x}, std::move(attributes))[0];
 }
@@ -185,6 +199,28 @@ Lowered QuantizedAs(Lowering& n, std::string_view op, std::vector<Value> operand
   return Quantized(n, rank == 0 ? y : n.ChannelsLast(y, rank), result, stored);
 }
 
+// With count_include_pad, QLinearAveragePool divides by the whole window even where ceil_mode has
+// pushed it past the padding. More padding at the end gives the same windows without ceil_mode.
+void PadInsteadOfRoundingUp(Lowering& n) {
+  if (!n.Flag("count_include_pad") || !n.Flag("ceil_mode")) return;
+  const std::string auto_pad = n.String("auto_pad", "NOTSET");
+  const IntList window = n.List("kernel_shape");
+  const IntList strides = n.List("strides");
+  IntList pads = n.Has("pads") && auto_pad != "VALID" ? n.List("pads") : IntList(2 * window.size());
+  if (auto_pad.starts_with("SAME") || strides.size() != window.size() ||
+      pads.size() != 2 * window.size())
+    return;
+  for (size_t i = 0; i < window.size(); ++i) {
+    int64_t& after = pads[window.size() + i];
+    // The pool's own checks refuse settings that are out of range.
+    if (strides[i] < 1 || after < 0 || after >= window[i]) continue;
+    after += std::min(strides[i] - 1, window[i] - 1 - after);
+  }
+  n.Set({"auto_pad", "NOTSET"});
+  n.Set({"pads", pads});
+  n.Set({"ceil_mode", 0});
+}
+
 // A QLinear operator whose inputs are `count` quantised tensors, then the output's scaling.
 template <int count>
 Lowered LowerQLinear(Lowering& n) {
@@ -194,7 +230,11 @@ Lowered LowerQLinear(Lowering& n) {
   for (int i = 0; i < count; ++i) {
     TROUPE_ASSIGN_OR_RETURN(operands.emplace_back(), RealInput(n, 3 * i));
   }
-  if (op == "Softmax") n.set_opset(n.Int("opset"));
+  if (op == "Softmax") {
+    n.set_opset(n.Int("opset"));
+    n.SetDefault({"axis", -1});
+  }
+  if (op == "AveragePool") PadInsteadOfRoundingUp(n);
   return QuantizedAs(n, op, std::move(operands), Scaling::At(n, 3 * count), n.DTypeOf(n.Input(0)));
 }
 
@@ -234,10 +274,53 @@ Lowered LowerQLinearConv(Lowering& n) {
   return QuantizedAs(n, "Conv", {x, weights, bias}, of_y.InSteps(), n.DTypeOf(n.Input(0)), factors);
 }
 
+// The scales and zero points of a product's operand may be shaped to broadcast against it, as in
+// [..., rows, 1] or [..., 1, columns].
+bool IsShapedToBroadcast(const Emitter& e, Value values) {
+  return e.RankOf(values).value_or(0) > 1;
+}
+
+absl::StatusOr<Value> RealMatrices(Lowering& n, int index, int64_t axis) {
+  const Value x = n.Input(index);
+  Scaling scaling = Scaling::At(n, index + 1, axis);
+  for (Value* values : {&scaling.scale, &scaling.zero_point}) {
+    if (IsShapedToBroadcast(n, *values)) *values = n.Op("Expand", {*values, n.ShapeOf(x)});
+  }
+  return Dequantized(n, x, scaling);
+}
+
 Lowered LowerQLinearMatMul(Lowering& n) {
-  TROUPE_ASSIGN_OR_RETURN(const Value a, RealInput(n, 0, -2));
-  TROUPE_ASSIGN_OR_RETURN(const Value b, RealInput(n, 3, -1));
+  TROUPE_ASSIGN_OR_RETURN(const Value a, RealMatrices(n, 0, -2));
+  TROUPE_ASSIGN_OR_RETURN(const Value b, RealMatrices(n, 3, -1));
   return Quantized(n, n.Op("MatMul", {a, b}), Scaling::At(n, 6), n.DTypeOf(n.Input(0)));
+}
+
+// Zero points that are shaped to broadcast, as a vector if they vary along `axis` alone.
+Value AsVectorAlong(Emitter& e, Value values, int axis) {
+  const int rank = e.RankOf(values).value_or(0);
+  for (int other = -rank; other < 0; ++other) {
+    if (other != axis && e.KnownDim(values, other) != 1) return values;
+  }
+  return rank > 1 ? e.Regroup(values, {-1}) : values;
+}
+
+// The operands are MatMulInteger's.
+Value IntegerProduct(Emitter& e, absl::Span<const Value> operands) {
+  const Value zeros[] = {AsVectorAlong(e, operands[2], -2), AsVectorAlong(e, operands[3], -1)};
+  if (!IsShapedToBroadcast(e, zeros[0]) && !IsShapedToBroadcast(e, zeros[1])) {
+    return e.Op("IntegerMatMul", {operands[0], operands[1], zeros[0], zeros[1]});
+  }
+  const auto centred = [&](int i) {
+    const Value x = e.Cast(operands[i], DType::kInt32);
+    if (zeros[i].is_left_out()) return x;
+    const bool by_row = i == 0 && e.RankOf(zeros[i]) == 1;
+    return e.Sub(x, e.Cast(by_row ? e.Unsqueeze(zeros[i], {1}) : zeros[i], DType::kInt32));
+  };
+  return e.Op("MatMul", {centred(0), centred(1)});
+}
+
+Lowered LowerMatMulInteger(Lowering& n) {
+  return IntegerProduct(n, {n.Input(0), n.Input(1), n.OptionalInput(2), n.OptionalInput(3)});
 }
 
 // Unlike in Gemm, alpha scales the bias too. Without a scale for it, the result stays float.
@@ -273,7 +356,7 @@ Lowered LowerQLinearWhere(Lowering& n) {
 // What ONNX Runtime's optimiser makes of MatMulInteger and the nodes that scale its result.
 Value ScaledProduct(Emitter& e, absl::Span<const Value> operands, Value a_scale, Value b_scale,
                     Value bias) {
-  const Value sums = e.Cast(e.Op("IntegerMatMul", operands), e.DTypeOf(b_scale));
+  const Value sums = e.Cast(IntegerProduct(e, operands), e.DTypeOf(b_scale));
   const Value y = e.Mul(sums, e.Mul(a_scale, b_scale));
   return bias.is_left_out() ? y : e.Add(y, bias);
 }
@@ -293,8 +376,7 @@ constexpr Rule kQuantizationRules[] = {
     {"DequantizeLinear", LowerDequantizeLinear},
     {"DynamicQuantizeLinear",
      [](Lowering& n) -> Lowered { return n.Op("DynamicQuantize", {n.Input(0)}); }},
-    {"MatMulInteger",
-     [](Lowering& n) -> Lowered { return n.Op("IntegerMatMul", n.InputsFrom(0)); }},
+    {"MatMulInteger", LowerMatMulInteger},
     {"QLinearConv", LowerQLinearConv},
     {"QLinearMatMul", LowerQLinearMatMul},
     {"QuantizeLinear", LowerQuantizeLinear},

@@ -17,6 +17,7 @@ class Reduction {
     } else if (!empty_means_none) {
       axes_ = AllIfEmpty(axes_);
     }
+    axes_ = n.DistinctAxes(n.Input(0), axes_);
   }
 
   Value operator()(std::string_view op, Value x) const {

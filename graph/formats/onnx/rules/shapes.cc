@@ -1,6 +1,8 @@
 // Operators that reshape, cut, join and pad.
+#include <algorithm>
 #include <climits>
 #include <string>
+#include <vector>
 
 #include "graph/formats/onnx/rules/rules.h"
 
@@ -32,7 +34,14 @@ Lowered LowerTranspose(Lowering& n) {
   return n.Op("Transpose", {n.Input(0)}, {{"perm", n.List("perm")}});
 }
 
-Lowered LowerConcat(Lowering& n) { return n.Concat(n.InputsFrom(0), n.Int("axis")); }
+// As in ONNX Runtime, a part that adds nothing need not match the others in shape.
+Lowered LowerConcat(Lowering& n) {
+  const int64_t axis = n.Int("axis");
+  std::vector<Value> parts = n.InputsFrom(0);
+  const auto adds_nothing = [&](Value part) { return n.KnownDim(part, axis) == 0; };
+  if (!std::ranges::all_of(parts, adds_nothing)) std::erase_if(parts, adds_nothing);
+  return n.Concat(parts, axis);
+}
 
 Lowered LowerSplit(Lowering& n) {
   const int64_t count = n.Int("num_outputs", n.num_outputs());

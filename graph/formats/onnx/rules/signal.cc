@@ -1,6 +1,6 @@
 // Windows, Fourier transforms and mel filters. Their tables are computed by operators in float64,
-// so constant folding builds them once wherever the sizes are constant. A transform is then one
-// matrix product.
+// so constant folding builds them once wherever the sizes are constant. A short transform is then
+// one matrix product.
 #include <numbers>
 #include <optional>
 
@@ -42,6 +42,24 @@ struct Transform {
   bool gives_real() const { return inverse && onesided; }
 };
 
+// In a one-sided spectrum each term also stands for its conjugate, so it counts twice towards a
+// real signal. The terms at zero and at half the length are their own conjugates.
+Value WithConjugates(Emitter& e, Value x, Value term, Value length) {
+  const Value mirror = e.Op("Mod", {e.Add(term, term), length});
+  return e.Select(e.Op("Equal", {mirror, e.Index(0)}), x, e.Scale(x, 2));
+}
+
+// `x` has no more terms than the transform reads.
+Value FastFourier(Emitter& e, Value x, const Transform& transform, Value results) {
+  if (transform.gives_real()) {
+    x = WithConjugates(e, x, e.Unsqueeze(e.Iota(e.SizeOf(x, -2)), {1}), transform.length);
+  }
+  const Value y =
+      e.Op("Fft", {e.WithLength(x, -2, transform.length)}, {{"inverse", transform.inverse}});
+  if (transform.gives_real()) return e.Slice(y, -1, e.Ints({0}), e.Ints({1}));
+  return transform.onesided ? e.Slice(y, -2, e.Ints({0}), results) : y;
+}
+
 // [terms, parts, results, 1 or 2]: what each real or imaginary part adds to each result.
 Value FourierBasis(Emitter& e, const Transform& transform, Value terms, int64_t parts,
                    Value results) {
@@ -57,30 +75,29 @@ Value FourierBasis(Emitter& e, const Transform& transform, Value terms, int64_t 
   };
   Value basis = row(cos, sin);
   if (parts == 2) basis = e.Concat({basis, row(e.Op("Neg", {sin}), cos)}, 1);
-  if (transform.gives_real()) {
-    // In a one-sided spectrum each term also stands for its conjugate, so it counts twice. The
-    // terms at zero and at half the length are their own conjugates.
-    const Value mirror = e.Op("Mod", {e.Add(term, term), transform.length});
-    basis = e.Select(e.Op("Equal", {mirror, e.Index(0)}), basis, e.Scale(basis, 2));
-  }
+  if (transform.gives_real()) basis = WithConjugates(e, basis, term, transform.length);
   return transform.inverse ? e.Div(basis, length) : basis;
 }
 
 // Transforms along the second-to-last axis. The last axis holds the real and imaginary parts.
 absl::StatusOr<Value> Fourier(Emitter& e, Value x, const Transform& transform) {
   const std::optional<int64_t> parts = e.KnownDim(x, -1);
-  if (!parts) return Unsupported("whether the signal is complex must be known before the run");
-  if (*parts != 1 && *parts != 2)
+  if (parts && *parts != 1 && *parts != 2) {
     return Invalid("the last axis must have size 1 or 2, not ", *parts);
+  }
   const Value half = OneSidedSize(e, transform.length);
   const Value terms =
       e.Op("Min", {e.SizeOf(x, -2), transform.gives_real() ? half : transform.length});
   const Value results = transform.onesided && !transform.inverse ? half : transform.length;
+  x = e.Slice(x, -2, e.Ints({0}), terms);
+  const std::optional<int64_t> length = e.KnownDim(e.Iota(transform.length), 0);
+  if (!parts || !length || *length > kMaxFourierMatrixLength)
+    return FastFourier(e, x, transform, results);
   const Value basis = e.Cast(FourierBasis(e, transform, terms, *parts, results), e.DTypeOf(x));
 
   const Value outer = e.ShapeOf(x, 0, -2);
   const Value depth = e.Mul(terms, e.Index(*parts));
-  const Value rows = e.Reshape(e.Slice(x, -2, e.Ints({0}), terms), e.Concat({outer, depth}));
+  const Value rows = e.Reshape(x, e.Concat({outer, depth}));
   const Value product = e.Op("MatMul", {rows, e.Op("Flatten", {basis}, {{"axis", 2}})});
   return e.Reshape(product, e.Concat({outer, results, e.Ints({transform.gives_real() ? 1 : 2})}));
 }

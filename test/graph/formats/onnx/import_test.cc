@@ -90,8 +90,8 @@ TEST_CASE("What a rule does not understand is refused by name") {
   CHECK_ERROR(load("y = Gather(x)"), "input 1 is missing");
   CHECK_ERROR(load("y, extra = Relu(x)"), "output 1 is not supported");
   CHECK_ERROR(load("y = Where(x, x, x)"), "Where", "node 'y'");
-  CHECK_ERROR(LoadProto(FromXToY().Initializer(Proto().Int(2, 22).Bytes(8, "y")).Model()), "'y'",
-              "int4");
+  CHECK_ERROR(LoadProto(FromXToY().Initializer(Proto().Int(2, 22).Bytes(8, "y").Int(5, 0)).Model()),
+              "'y'", "int4");
 }
 
 TEST_CASE("A function's attributes come from the call, its defaults or the operator's") {
@@ -162,6 +162,30 @@ TEST_CASE("An ONNX input can be given other dimensions, and there are no signatu
   CHECK(ToString(Must(LoadProto(model, {.input_dims = {{"x", {"batch", 2}}}})).outputs()[0].type) ==
         "float32[batch,2]");
   CHECK_ERROR(LoadProto(model, {.signature = "main"}), "no signatures");
+}
+
+TEST_CASE("A subgraph may list its initializers as inputs too") {
+  const OnnxGraph branch = OnnxGraph()
+                               .Formals("k")
+                               .Initializer("k", Tensor::Scalar(1.f))
+                               .Node("b = Add(x, k)")
+                               .Outputs("b");
+  const Proto model =
+      FromXToY().Initializer("c", Tensor::Scalar(true)).If("y = If(c)", branch, branch).Model(9);
+  CHECK_CLOSE(ResultForTwoNumbers(model), Make({2}, {-9, 4}));
+}
+
+TEST_CASE("Only standard operators need the default operator set") {
+  const auto without_it = [](std::string_view node) {
+    OnnxGraph graph = FromXToY().Initializer("s", Tensor::Scalar(0.5f)).Node(node);
+    return Proto()
+        .Int(1, 10)
+        .Add(7, graph.proto())
+        .Add(8, Proto().Bytes(1, "com.microsoft").Int(2, 1));
+  };
+  CHECK_CLOSE(ResultForTwoNumbers(without_it("y = com.microsoft.QuantizeLinear(x, s)")),
+              Make<uint8_t>({2}, {0, 6}));
+  CHECK_ERROR(LoadProto(without_it("y = QuantizeLinear(x, s)")), "default operator set");
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Quantised operators that the standard's packaged cases do not reach.
+#include <cmath>
 #include <cstdint>
 #include <string_view>
 #include <utility>
@@ -116,10 +117,55 @@ TEST_CASE("QuantizeLinear and DequantizeLinear take blocks, axes and types") {
 }
 
 TEST_CASE("A constant scale or zero point that makes no sense is refused by name") {
-  CHECK_ERROR(RunQuantized("y = DequantizeLinear(x, sx, zx)", {}, {4}, {4}, 0), "'sx'", "scale 0");
+  CHECK_ERROR(RunQuantized("y = DequantizeLinear(x, sx, zx)", {}, {4}, {4}, INFINITY), "'sx'",
+              "scale inf");
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(x, sw)", {{"axis", 0}}, {4}), "'sw'", "2 scales");
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(w, sx, w)", {{"axis", 0}}, {4}), "or vectors");
   CHECK_ERROR(RunQuantized("y = DequantizeLinear(w, sx, zx)", {}, {4}), "zero point must be int8");
+}
+
+TEST_CASE("QLinear operators keep ONNX Runtime's own defaults and divisors") {
+  CheckQuantized("y = com.microsoft.QLinearSoftmax(x, sx, zx, sy, zy)", {{"opset", 11}}, {1, 2, 2},
+                 Unsigned({1, 2, 2}, {101, 103, 101, 103}));
+  // The second window has only the 3 on the input, and is divided by its whole size.
+  CheckQuantized("y = com.microsoft.QLinearAveragePool(x, sx, zx, sy, zy)",
+                 {{"kernel_shape", Attribute::Ints{3}},
+                  {"strides", Attribute::Ints{3}},
+                  {"ceil_mode", 1},
+                  {"count_include_pad", 1}},
+                 {1, 1, 4}, Unsigned({1, 1, 2}, {101, 104}));
+}
+
+TEST_CASE("A scale may be negative or zero") {
+  const Tensor x = Unsigned({1, 1, 3}, {1, 2, 3});
+  OnnxGraph graph;
+  graph.Input("x", x.type())
+      .Initializer("minus", Tensor::Scalar(-0.5f))
+      .Initializer("w", Make<int8_t>({3, 3}, {0, 1, 1, 0, 2, 1, 0, 3, 1}))
+      .Initializer("sw", Make({3}, {0, 0, 2}))
+      .Node("d = DequantizeLinear(x, minus)")
+      .Node("largest = MaxPool(d)", {{"kernel_shape", Attribute::Ints{2}}})
+      .Node("weights = DequantizeLinear(w, sw)")
+      .Node("product = MatMul(d, weights)");
+  const std::vector<Tensor> y = Must(RunProto(graph.Outputs("largest, product").Model(), {x}));
+  CHECK_CLOSE(y[0], Make({1, 1, 2}, {-0.5, -1}));
+  CHECK_CLOSE(y[1], Make({1, 1, 3}, {0, 0, -6}));
+  CHECK_CLOSE(Must(RunQuantized("y = QLinearConv(x, sx, zx, w, sw, zw, sy, zy, bias)", {},
+                                {2, 2, 1}, {2, 2, 1}, -0.5f))[0],
+              Unsigned({2, 2, 1}, {100, 88, 64, 88}));
+}
+
+TEST_CASE("4-bit weights can be dequantised, and nothing else") {
+  const auto run = [](int data_type, std::string_view node) {
+    OnnxGraph graph;
+    graph.Initializer(Proto().Int(1, 3).Int(2, data_type).Bytes(8, "q").Bytes(9, "\x81\x07"))
+        .Initializer(Proto().Int(2, data_type).Bytes(8, "z").Int(5, 1))
+        .Initializer("s", Tensor::Scalar(2.f));
+    return RunProto(graph.Node(node).Outputs("y").Model(), {});
+  };
+  CHECK_CLOSE(Must(run(22, "y = DequantizeLinear(q, s)"))[0], Make({3}, {2, -16, 14}));
+  CHECK_CLOSE(Must(run(21, "y = DequantizeLinear(q, s, z)"))[0], Make({3}, {0, 14, 12}));
+  CHECK_ERROR(run(22, "y = QuantizeLinear(s, s, z)"), "'z'", "int4", "(QuantizeLinear)");
 }
 
 }  // namespace

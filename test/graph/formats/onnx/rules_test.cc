@@ -1,7 +1,10 @@
 // Operators and settings that the standard's packaged cases do not reach. The expected values are
 // from the standard's NumPy reference or from ONNX Runtime.
+#include <cfloat>
 #include <cmath>
+#include <numbers>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/base/dims.h"
@@ -248,6 +251,89 @@ TEST_CASE("Dropout may be in training mode if it drops nothing") {
   };
   CHECK_CLOSE(Must(run(0))[0], Wave({3}));
   CHECK_ERROR(run(0.1f), "training_mode");
+}
+
+TEST_CASE("Clip's default bounds are finite") {
+  const Tensor x = Make({3}, {INFINITY, -INFINITY, 1});
+  CheckRule(9, "y = Clip(a)", {{"min", 0.0}}, {x}, Make({3}, {FLT_MAX, 0, 1}));
+  CheckRule(13, "y = Clip(a, , c)", {}, {x, Tensor::Scalar(2.f)}, Make({3}, {2, -FLT_MAX, 1}));
+  CheckRule(13, "y = Clip(a)", {}, {Make<double>({2}, {INFINITY, 1e300})},
+            Make<double>({2}, {DBL_MAX, 1e300}));
+}
+
+TEST_CASE("What ONNX Runtime allows beyond the standard's letter") {
+  const Tensor x = Make({2, 3}, {0, 1, 2, 3, 4, 5});
+  CheckRule(11, "y = ReduceSum(a)", {{"axes", {1, -1}}}, {x}, Make({2, 1}, {3, 12}));
+  CheckRule(18, "y = Einsum(a, b)", {{"equation", "ij,ij->i"}}, {Make({2, 1}, {1, 2}), x},
+            Make({2}, {3, 24}));
+  CheckRule(18, "y = Concat(a, b)", {{"axis", 0}}, {Wave({0, 0, 3}), Wave({1, 2, 3})},
+            Wave({1, 2, 3}));
+  CheckRule(18, "y = Concat(a, b)", {{"axis", 1}}, {x, Wave({7, 0})}, x);
+  for (const Tensor& pads : {Ints({-4, 3}), Ints({3, -4})}) {
+    CheckRule(18, "y = Pad(a, b, c)", {}, {Wave({3}), pads, Tensor::Scalar(9.f)},
+              Make({2}, {9, 9}));
+  }
+}
+
+TEST_CASE("A pool's window may be larger than its input by less than two strides") {
+  const Tensor x = Make({1, 1, 2}, {2, 4});
+  const auto window = [](int64_t size, Attributes others = {}) {
+    others.Set({"kernel_shape", Attribute::Ints{size}});
+    others.Set({"strides", Attribute::Ints{2}});
+    return others;
+  };
+  CheckRule(19, "y = MaxPool(a)", window(3), {x}, Make({1, 1, 1}, {4}));
+  CheckRule(19, "y = AveragePool(a)", window(3), {x}, Make({1, 1, 1}, {3}));
+  CheckRule(19, "y = AveragePool(a)", window(3, {{"count_include_pad", 1}}), {x},
+            Make({1, 1, 1}, {2}));
+  CheckRule(19, "y = LpPool(a)", window(3), {x}, Make({1, 1, 1}, {4.472}));
+  CheckRule(19, "y = MaxPool(a)", window(5), {x}, Wave({1, 1, 0}));
+  CHECK_ERROR(RunNode(19, "y = MaxPool(a)", window(6), {x}), "does not fit");
+}
+
+TEST_CASE("Zero points of an integer product may be shaped to broadcast") {
+  const auto bytes = [](Shape shape, std::vector<uint8_t> values) {
+    return Make(std::move(shape), std::move(values));
+  };
+  const Tensor a = bytes({2, 1, 2}, {1, 2, 3, 4});
+  const Tensor b = bytes({2, 2}, {5, 6, 7, 8});
+  CheckRule(18, "y = MatMulInteger(a, b, , d)", {}, {a, b, bytes({1, 2}, {1, 2})},
+            Make<int32_t>({2, 1, 2}, {16, 16, 36, 36}));
+  CheckRule(18, "y = MatMulInteger(a, b, c)", {}, {a, b, bytes({2, 1, 1}, {1, 4})},
+            Make<int32_t>({2, 1, 2}, {7, 8, -5, -6}));
+}
+
+TEST_CASE("DeformConv samples between pixels, and reads zeros outside") {
+  // The two taps of the first output move down by a half and right by a half. The second output's
+  // first tap moves off the image.
+  const Tensor x = Make({1, 1, 2, 3}, {1, 2, 3, 5, 6, 7});
+  const Tensor offsets = Make({1, 4, 1, 2}, {0.5, -2, 0, 0, 0, 0, 0.5, 0});
+  const Attributes every_other_row = {{"strides", {2, 1}}, {"kernel_shape", {1, 2}}};
+  const Tensor w = Make({1, 1, 1, 2}, {1, 10});
+  CheckRule(19, "y = DeformConv(a, b, c)", every_other_row, {x, w, offsets},
+            Make({1, 1, 1, 2}, {28, 30}));
+  CheckRule(19, "y = DeformConv(a, b, c, d, e)", every_other_row,
+            {x, w, offsets, Make({1}, {100}), Make({1, 2, 1, 2}, {2, 1, 1, 0.5})},
+            Make({1, 1, 1, 2}, {131, 115}));
+}
+
+TEST_CASE("Long Fourier transforms") {
+  for (const int64_t length : {2048, 1030}) {
+    // An impulse at 1 has the spectrum exp(-2 pi i k / length).
+    std::vector<float> impulse(length), spectrum;
+    impulse[1] = 1;
+    for (int64_t k = 0; k <= length / 2; ++k) {
+      const double angle =
+          -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(length);
+      spectrum.insert(spectrum.end(),
+                      {static_cast<float>(std::cos(angle)), static_cast<float>(std::sin(angle))});
+    }
+    const Tensor half = Make({1, length / 2 + 1, 2}, spectrum);
+    CheckRule(17, "y = DFT(a, b)", {{"onesided", 1}},
+              {Make({1, 2, 1}, {0, 1}), Tensor::Scalar(length)}, half);
+    CheckRule(17, "y = DFT(a)", {{"onesided", 1}, {"inverse", 1}}, {half},
+              Make({1, length, 1}, impulse));
+  }
 }
 
 }  // namespace

@@ -163,6 +163,11 @@ TEST_CASE("Detections are decoded, suppressed and padded") {
   CHECK_CLOSE(found[1], Floats({1, 2}, {1, 0}));
   CHECK_CLOSE(found[2], Floats({1, 2}, {0.9f, 0.6f}));
 
+  // There are only two classes, so each box's third place stays empty.
+  found = RunModel(DetectionModel(false, 3, 2), {});
+  CHECK_CLOSE(found[1], Floats({1, 6}, {1, 0, 0, 0, 1, 0}));
+  CHECK_CLOSE(found[2], Floats({1, 6}, {0.9f, 0.6f, 0, 0.25f, 0.2f, 0}));
+
   found = RunModel(DetectionModel(true, 1), {});
   CHECK_CLOSE(found[0], Floats({1, 3, 4}, {0, 0, 1, 1, 0, 0, 1, 1, 1, 4, 2, 5}), 1e-6);
   CHECK_CLOSE(found[1], Floats({1, 3}, {1, 0, 0}));

@@ -91,5 +91,21 @@ TEST_CASE("A RANGE of floats by a step of zero is refused") {
   CHECK_ERROR(LoadStatus(ModelOf(still, Feed::kConstants).model), "cannot count");
 }
 
+TEST_CASE("A long Fourier transform pads its input too") {
+  SubgraphSpec graph;
+  const int spectrum = graph.Apply(
+      "RFFT2D", {graph.Input("x", DType::kFloat32, {2, 2}), graph.Constant(List({2, 4096}))});
+  graph.tensors[spectrum].stored_type = 8;
+  const auto column = [&](const char* part) {
+    return graph.Apply("GATHER", {graph.Apply(part, {spectrum}), graph.Constant(Number(1024))},
+                       {"Gather", {1}});
+  };
+  graph.outputs = {column("REAL"), column("IMAG")};
+  // At a quarter of the length, a row [a, b] gives a - bi.
+  const std::vector<Tensor> outputs = RunModel({{graph}}, {Floats({2, 2}, {1, 2, 4, 8})});
+  CHECK_CLOSE(outputs[0], Floats({2}, {5, -3}), 1e-5);
+  CHECK_CLOSE(outputs[1], Floats({2}, {-10, 6}), 1e-5);
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -48,6 +48,10 @@ TEST_CASE("A quantised convolution has a scale for each filter") {
     graph.tensors[2].quantized_axis = 3;
     check({34, -2});
   }
+  SECTION("with a bias that states another scale than the input's times the filter's") {
+    graph.Quantize(2, {7, 7}, {0, 0});
+    check({34, -2});
+  }
   SECTION("with a bias that states no scale") {
     graph.Quantize(2, {}, {});
     check({34, -2});
@@ -56,7 +60,7 @@ TEST_CASE("A quantised convolution has a scale for each filter") {
     graph.tensors[1].data = {0, 0, -3, 1};
     graph.tensors[1].scales[0] = 0;
     graph.Quantize(graph.Declare({.dtype = DType::kInt8}), {-1}, {});
-    check({14, -2});
+    check({10, -2});
   }
 }
 
@@ -238,6 +242,25 @@ TEST_CASE("An LSTM may be hybrid, or quantised throughout") {
 
   graph.tensors[graph.operators[0].inputs[0]].shape = {1, 1, 1};
   CHECK_CLOSE(RunModel(model, {})[0], Floats({1, 1, 1}, {*lstm.outputs[0].data<float>()}), 0.0025);
+}
+
+TEST_CASE("Scales that TFLite's kernels do not read have no effect") {
+  SubgraphSpec graph;
+  const int x = graph.Quantize(graph.Input("x", DType::kInt8, {2}), {0.5}, {0});
+  const auto rescaled = [&](const char* code, std::vector<int> operands) {
+    return graph.Quantize(graph.Apply(code, std::move(operands), {}, DType::kInt8), {0.25}, {3});
+  };
+  const int amounts = graph.Quantize(graph.Constant(Int32s({1, 2}, {1, 0})), {0.5}, {0});
+  const int axis = graph.Quantize(graph.Constant(Number(0)), {0.5}, {1});
+  graph.outputs = {rescaled("RESHAPE", {x, graph.Constant(List({1, 2}))}),
+                   rescaled("PAD", {x, amounts}), rescaled("SPLIT", {axis, x})};
+  graph.outputs.push_back(graph.Quantize(graph.Declare({.dtype = DType::kInt8}), {2}, {0}));
+  graph.operators.back().outputs.push_back(graph.outputs.back());
+  const std::vector<Tensor> outputs = RunModel({{graph}}, {Make<int8_t>({2}, {10, -20})});
+  CHECK_CLOSE(outputs[0], Make<int8_t>({1, 2}, {10, -20}));
+  CHECK_CLOSE(outputs[1], Make<int8_t>({3}, {3, 10, -20}));
+  CHECK_CLOSE(outputs[2], Make<int8_t>({1}, {10}));
+  CHECK_CLOSE(outputs[3], Make<int8_t>({1}, {-20}));
 }
 
 }  // namespace
