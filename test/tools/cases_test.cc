@@ -9,6 +9,7 @@
 
 #include "graph/base/dtype.h"
 #include "graph/base/status.h"
+#include "graph/ops/layers/quantization.h"
 #include "test/tools/program.h"
 #include "tools/npy.h"
 #include "troupe/engine.h"
@@ -177,9 +178,8 @@ TEST_CASE("Published models with state match their stream cases") {
 }
 
 // These must be refused by name until their operators exist.
-constexpr std::string_view kFaultsNotMet[] = {"onnx_dynamic_quantize_lstm",
-                                              "onnx_fused_transformer_ops", "onnx_ml_class_lookup",
-                                              "onnx_ml_tree", "onnx_sequence_in_loop"};
+constexpr std::string_view kFaultsNotMet[] = {"onnx_ml_class_lookup", "onnx_ml_tree",
+                                              "onnx_sequence_in_loop"};
 
 // Floats may stray by a thousandth of the largest expected value, and bytes by a step.
 double FaultTolerance(const Tensor& expected) {

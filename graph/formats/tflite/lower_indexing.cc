@@ -3,6 +3,7 @@
 #include <string>
 
 #include "graph/base/dtype.h"
+#include "graph/formats/lowering/quantized_values.h"
 #include "graph/formats/lowering/tensorflow_ops.h"
 #include "graph/formats/tflite/lowering.h"
 
@@ -31,8 +32,9 @@ Values EmitScatteredSums(Operator& op, Value shape, Value indices, Value updates
   return op.Op("ScatterND", {zeros, indices, updates}, {{"reduction", "add"}});
 }
 
+// TFLite sums the stored integers of a quantised tensor, and ignores its scale.
 Lowered LowerScatterNd(Operator& op) {
-  return EmitScatteredSums(op, op.input(2), op.input(0), op.input(1));
+  return EmitScatteredSums(op, op.input(2), op.input(0), Stored(op.builder(), op.input(1)));
 }
 
 // The result has a row for each segment up to the highest.

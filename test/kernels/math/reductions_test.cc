@@ -163,18 +163,14 @@ TEST_CASE("Fast ArgMax and ArgMin find the first of ties, and of NaNs") {
 }
 
 TEST_CASE("Fft transforms real and complex rows of any length") {
-  CheckExamples({
-      {"Fft", {Make({4, 1}, {1, 2, 3, 0})}, {}, Make({4, 2}, {6, 0, -2, -2, 2, 0, -2, 2})},
-      {"Fft",
-       {Make({4, 2}, {6, 0, -2, -2, 2, 0, -2, 2})},
-       {{"inverse", true}},
-       Make({4, 2}, {1, 0, 2, 0, 3, 0, 0, 0})},
-      {"Fft",
-       {Make({2, 3, 1}, {1, 1, 1, 0, 2, 0})},
-       {},
-       Make({2, 3, 2}, {3, 0, 0, 0, 0, 0, 2, 0, -1, -1.7320508f, -1, 1.7320508f})},
-      {"Fft", {Make({1, 2}, {5, 7})}, {}, Make({1, 2}, {5, 7})},
-  });
+  const Tensor spectrum = Make({4, 2}, {6, 0, -2, -2, 2, 0, -2, 2});
+  CHECK_CLOSE(Eval("Fft", {Make({4, 1}, {1, 2, 3, 0})}), spectrum, 1e-6);
+  CHECK_CLOSE(Eval("Fft", {spectrum}, {{"inverse", true}}), Make({4, 2}, {1, 0, 2, 0, 3, 0, 0, 0}),
+              1e-6);
+  CHECK_CLOSE(Eval("Fft", {Make({2, 3, 1}, {1, 1, 1, 0, 2, 0})}),
+              Make({2, 3, 2}, {3, 0, 0, 0, 0, 0, 2, 0, -1, -1.7320508f, -1, 1.7320508f}), 1e-6);
+  CHECK_CLOSE(Eval("Fft", {Make({1, 2}, {5, 7})}), Make({1, 2}, {5, 7}));
+  CheckKernels("Fft", {Random(1).Floats({5, 12, 2})}, {}, 1e-6);
   CHECK_ERROR(TryOp("Fft", {Make({1, 3}, {1, 2, 3})}), "[...,N,2]", "[1,3]");
 }
 

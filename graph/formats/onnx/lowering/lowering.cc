@@ -39,6 +39,14 @@ Lowered Lowering::As(std::string_view op, std::vector<Value> inputs) {
   return lowered;
 }
 
+Lowered Lowering::As(std::string_view op, std::vector<Value> inputs, const Attributes& attributes) {
+  TROUPE_RETURN_IF_ERROR(CheckAllRead());
+  attributes_.clear();
+  attribute_read_.clear();
+  for (const Attribute& attribute : attributes) Set(attribute);
+  return As(op, std::move(inputs));
+}
+
 void Lowering::Set(const Attribute& attribute) {
   Take(attribute.name);
   // A lookup takes the first attribute with the name.

@@ -47,6 +47,8 @@ class Lowering : public Emitter {
   // Lowers this node by the rule of another operator, with the same attributes and with `inputs` in
   // place of its own. All of its own inputs must have been read first.
   Lowered As(std::string_view op, std::vector<Value> inputs);
+  // The same with `attributes` in place of the node's own, which must all have been read too.
+  Lowered As(std::string_view op, std::vector<Value> inputs, const Attributes& attributes);
   // Gives the node this attribute, in place of any that it has of that name.
   void Set(const Attribute& attribute);
   // The same, unless the node has one already. For operators whose defaults differ from those of

@@ -1,42 +1,12 @@
 // The operators that transformers are exported with: attention, rotary positions, cache updates.
-#include <cmath>
-#include <limits>
 #include <optional>
 
 #include "graph/base/dims.h"
+#include "graph/formats/onnx/rules/heads.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {
 namespace {
-
-constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
-
-// From [batch, sequence, heads * size] to [batch, heads, sequence, size].
-Value SplitHeads(Emitter& e, Value x, int64_t heads) {
-  const Value size = e.Div(e.SizeOf(x, 2), e.Index(heads));
-  const Value shape = e.Concat({e.ShapeOf(x, 0, 2), e.Ints({heads}), size});
-  return e.Transpose(e.Reshape(x, shape), {0, 2, 1, 3});
-}
-
-Value JoinHeads(Emitter& e, Value x) {
-  const Value width = e.Mul(e.SizeOf(x, 1), e.SizeOf(x, 3));
-  const Value shape = e.Concat({e.SizeOf(x, 0), e.SizeOf(x, 2), width});
-  return e.Reshape(e.Transpose(x, {0, 2, 1, 3}), shape);
-}
-
-// Input `index` as [batch, heads, sequence, size]. If it has rank 3, the attribute named `heads`
-// says how to split it.
-absl::StatusOr<Value> WithHeads(Lowering& n, int index, std::string_view heads) {
-  TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(index, 3));
-  if (rank > 4) return Invalid("input ", index, " has rank ", rank, ", not 3 or 4");
-  if (rank == 4) {
-    n.Ignore(heads);
-    return n.Input(index);
-  }
-  const int64_t count = n.Int(heads);
-  if (count < 1) return Invalid(heads, " must be positive, not ", count);
-  return SplitHeads(n, n.Input(index), count);
-}
 
 // Repeats each head of keys or values for the group of query heads that shares it.
 Value ForEachQueryHead(Emitter& e, Value x, Value query) {
@@ -96,19 +66,6 @@ Value ScoreBias(Lowering& n, Value scores) {
   return n.Select(visible, n.has_input(3) ? bias : n.Like(scores, 0), n.Like(scores, kMaskedScore));
 }
 
-Value ScaledScores(Lowering& n, Value query, Value key) {
-  Value scale;
-  if (n.Has("scale")) {
-    scale = n.Like(query, n.Float("scale", 1));
-  } else if (const std::optional<int64_t> size = n.KnownDim(query, 3)) {
-    scale = n.Like(query, 1 / std::sqrt(std::max<double>(*size, 1)));
-  } else {
-    scale = n.Cast(n.Op("Rsqrt", {n.AsFloat(n.SizeOf(query, 3))}), n.DTypeOf(query));
-  }
-  return n.Op("MatMul", {n.Mul(query, scale), ForEachQueryHead(n, key, query)},
-              {{"transpose_b", true}});
-}
-
 Lowered LowerAttention(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const Value query, WithHeads(n, 0, "q_num_heads"));
   TROUPE_ASSIGN_OR_RETURN(Value key, WithHeads(n, 1, "kv_num_heads"));
@@ -118,9 +75,10 @@ Lowered LowerAttention(Lowering& n) {
     value = n.Concat({n.Input(5), value}, 2);
   }
 
-  const Value scores = ScaledScores(n, query, key);
-  const float cap = n.Float("softcap", 0);
-  const Value capped = cap > 0 ? n.Scale(n.Op("Tanh", {n.Scale(scores, 1.0 / cap)}), cap) : scores;
+  const std::optional<float> scale =
+      n.Has("scale") ? std::optional(n.Float("scale", 1)) : std::nullopt;
+  const Value scores = ScaledScores(n, query, ForEachQueryHead(n, key, query), scale);
+  const Value capped = SoftCapped(n, scores, n.Float("softcap", 0));
   const Value bias = ScoreBias(n, scores);
   const Value biased = bias.is_left_out() ? capped : n.Add(capped, bias);
   const DType dtype = n.DTypeOf(query);
@@ -147,29 +105,11 @@ Lowered LowerRotaryEmbedding(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const Value x, WithHeads(n, 0, "num_heads"));
   const int64_t stated = n.Int("rotary_embedding_dim", 0);
   if (stated < 0) return Invalid("rotary_embedding_dim is negative: ", stated);
-  const Value zero = n.Ints({0});
-  const Value width = stated > 0 ? n.Ints({stated}) : n.SizeOf(x, 3);
-  const Value half = n.Div(width, n.Index(2));
   const auto table = [&](int index) {
-    const Value rows = n.has_input(3) ? n.Gather(n.Input(index), n.Input(3), 0) : n.Input(index);
-    return n.Unsqueeze(n.Slice(rows, -1, zero, half), {1});
+    return n.has_input(3) ? n.Gather(n.Input(index), n.Input(3), 0) : n.Input(index);
   };
-  const Value cos = table(1);
-  const Value sin = table(2);
-
-  const bool interleaved = n.Flag("interleaved");
-  const auto every_other = [&](int64_t first) -> Value {
-    return n.Op("Slice", {x, n.Ints({first}), width, n.Ints({3}), n.Ints({2})});
-  };
-  const Value a = interleaved ? every_other(0) : n.Slice(x, 3, zero, half);
-  const Value b = interleaved ? every_other(1) : n.Slice(x, 3, half, width);
-  const Value real = n.Sub(n.Mul(a, cos), n.Mul(b, sin));
-  const Value imaginary = n.Add(n.Mul(a, sin), n.Mul(b, cos));
-  Value y = interleaved
-                ? n.Reshape(n.Concat({n.Unsqueeze(real, {4}), n.Unsqueeze(imaginary, {4})}, 4),
-                            n.Concat({n.ShapeOf(x, 0, 3), width}))
-                : n.Concat({real, imaginary}, 3);
-  if (stated > 0) y = n.Concat({y, n.Slice(x, 3, width, n.Ints({INT64_MAX}))}, 3);
+  const Value y = Rotated(n, x, table(1), table(2), stated > 0 ? n.Ints({stated}) : Value(),
+                          n.Flag("interleaved"));
   return n.RankOf(n.Input(0)) == 3 ? JoinHeads(n, y) : y;
 }
 

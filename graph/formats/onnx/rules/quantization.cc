@@ -14,6 +14,7 @@
 #include "graph/base/dims.h"
 #include "graph/base/dtype.h"
 #include "graph/formats/lowering/quantized_values.h"
+#include "graph/formats/onnx/rules/quantization.h"
 #include "graph/formats/onnx/rules/rules.h"
 #include "graph/ir/infer.h"
 #include "graph/ops/element_kinds.h"
@@ -353,14 +354,6 @@ Lowered LowerQLinearWhere(Lowering& n) {
   return Quantized(n, n.Select(n.Input(0), a, b), Scaling::At(n, 7), n.DTypeOf(n.Input(1)));
 }
 
-// What ONNX Runtime's optimiser makes of MatMulInteger and the nodes that scale its result.
-Value ScaledProduct(Emitter& e, absl::Span<const Value> operands, Value a_scale, Value b_scale,
-                    Value bias) {
-  const Value sums = e.Cast(IntegerProduct(e, operands), e.DTypeOf(b_scale));
-  const Value y = e.Mul(sums, e.Mul(a_scale, b_scale));
-  return bias.is_left_out() ? y : e.Add(y, bias);
-}
-
 Lowered LowerMatMulIntegerToFloat(Lowering& n) {
   return ScaledProduct(n, {n.Input(0), n.Input(1), n.OptionalInput(4), n.OptionalInput(5)},
                        n.Input(2), n.Input(3), n.OptionalInput(6));
@@ -372,6 +365,20 @@ Lowered LowerDynamicQuantizeMatMul(Lowering& n) {
                        n.OptionalInput(4));
 }
 
+// The weights are [directions, inputs, gates], with a scale for each direction or each gate. The
+// input is rounded to bytes as in ONNX Runtime, but the state stays in float32.
+Lowered LowerDynamicQuantizeLstm(Lowering& n) {
+  std::vector<Value> operands;
+  for (int i = 0; i < 8; ++i) operands.push_back(i < 3 ? n.Input(i) : n.OptionalInput(i));
+  const Values x = n.Op("DynamicQuantize", {operands[0]});
+  operands[0] = n.Op("Dequantize", {x[0], x[1], x[2]});
+  for (const int i : {1, 2}) {
+    TROUPE_ASSIGN_OR_RETURN(operands[i], Dequantized(n, n.Transpose(operands[i], {0, 2, 1}),
+                                                     Scaling::At(n, 6 + 2 * i)));
+  }
+  return n.As("LSTM", std::move(operands));
+}
+
 constexpr Rule kQuantizationRules[] = {
     {"DequantizeLinear", LowerDequantizeLinear},
     {"DynamicQuantizeLinear",
@@ -381,6 +388,7 @@ constexpr Rule kQuantizationRules[] = {
     {"QLinearMatMul", LowerQLinearMatMul},
     {"QuantizeLinear", LowerQuantizeLinear},
     {"com.microsoft.DequantizeLinear", LowerDequantizeLinear},
+    {"com.microsoft.DynamicQuantizeLSTM", LowerDynamicQuantizeLstm},
     {"com.microsoft.DynamicQuantizeMatMul", LowerDynamicQuantizeMatMul},
     {"com.microsoft.MatMulIntegerToFloat", LowerMatMulIntegerToFloat},
     {"com.microsoft.QGemm", LowerQGemm},
@@ -399,6 +407,13 @@ constexpr Rule kQuantizationRules[] = {
 };
 
 }  // namespace
+
+Value ScaledProduct(Emitter& e, absl::Span<const Value> operands, Value a_scale, Value b_scale,
+                    Value bias) {
+  const Value sums = e.Cast(IntegerProduct(e, operands), e.DTypeOf(b_scale));
+  const Value y = e.Mul(sums, e.Mul(a_scale, b_scale));
+  return bias.is_left_out() ? y : e.Add(y, bias);
+}
 
 absl::Span<const Rule> QuantizationRules() { return kQuantizationRules; }
 

@@ -6,7 +6,8 @@ const Rule* FindRule(std::string_view op) {
   for (const auto family :
        {ShapeRules, GeneratorRules, ElementwiseRules, IndexingRules, MatrixRules, ConvolutionRules,
         ReductionRules, NormalizationRules, ImageRules, ControlFlowRules, RecurrentRules,
-        AttentionRules, SignalRules, LossRules, QuantizationRules}) {
+        AttentionRules, SignalRules, LossRules, QuantizationRules, MicrosoftAttentionRules,
+        MicrosoftLayerRules}) {
     for (const Rule& rule : family()) {
       if (rule.op == op) return &rule;
     }

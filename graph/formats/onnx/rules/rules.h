@@ -26,6 +26,8 @@ absl::Span<const Rule> ImageRules();
 absl::Span<const Rule> IndexingRules();
 absl::Span<const Rule> LossRules();
 absl::Span<const Rule> MatrixRules();
+absl::Span<const Rule> MicrosoftAttentionRules();
+absl::Span<const Rule> MicrosoftLayerRules();
 absl::Span<const Rule> NormalizationRules();
 absl::Span<const Rule> QuantizationRules();
 absl::Span<const Rule> RecurrentRules();

@@ -111,6 +111,17 @@ TEST_CASE("External data is read from the model's folder, at any offset") {
               Weights());
 }
 
+TEST_CASE("A length of zero for external data is taken as not stated") {
+  const ModelFolder folder;
+  folder.Write("data", WeightBytes());
+  OnnxGraph graph;
+  graph.Initializer(TensorHeader("w", Weights().dtype(), Weights().shape())
+                        .Int(14, 1)
+                        .Add(13, Proto().Bytes(1, "location").Bytes(2, "data"))
+                        .Add(13, Proto().Bytes(1, "length").Bytes(2, "0")));
+  CHECK_CLOSE(OutputOf(folder.Write("model.onnx", graph.Outputs("w").Model().bytes)), Weights());
+}
+
 TEST_CASE("Overlapping external data cannot be copied without bound") {
   const ModelFolder folder;
   folder.Write("data", std::string((1 << 20) + 200, 0));

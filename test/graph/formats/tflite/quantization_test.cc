@@ -256,11 +256,14 @@ TEST_CASE("Scales that TFLite's kernels do not read have no effect") {
                    rescaled("PAD", {x, amounts}), rescaled("SPLIT", {axis, x})};
   graph.outputs.push_back(graph.Quantize(graph.Declare({.dtype = DType::kInt8}), {2}, {0}));
   graph.operators.back().outputs.push_back(graph.outputs.back());
+  graph.outputs.push_back(rescaled(
+      "SCATTER_ND", {graph.Constant(Int32s({2, 1}, {1, 1})), x, graph.Constant(List({2}))}));
   const std::vector<Tensor> outputs = RunModel({{graph}}, {Make<int8_t>({2}, {10, -20})});
   CHECK_CLOSE(outputs[0], Make<int8_t>({1, 2}, {10, -20}));
   CHECK_CLOSE(outputs[1], Make<int8_t>({3}, {3, 10, -20}));
   CHECK_CLOSE(outputs[2], Make<int8_t>({1}, {10}));
   CHECK_CLOSE(outputs[3], Make<int8_t>({1}, {-20}));
+  CHECK_CLOSE(outputs[4], Make<int8_t>({2}, {0, -10}));
 }
 
 }  // namespace
