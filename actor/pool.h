@@ -26,9 +26,8 @@ namespace troupe::actor {
 // may call any method.
 //
 // Three kinds of thread work for it:
-//   - *Workers* come from the scheduler, take a permit, and drain the queues (pool.cc). With
-//   nothing
-//     to do they spin for a bounded time and help with loops (pool_idle.cc).
+//   - *Workers* come from the scheduler, take a permit, and drain the queues (pool.cc). When idle,
+//     they spin for a bounded time and help with loops (pool_idle.cc).
 //   - *Callers* of Run take a permit and fire only their own job (pool_callers.cc).
 //   - *Cleaners* are spare threads that drain stopped jobs. That takes no time and so no permit,
 //     and a request ends at its deadline however busy the pool is (pool_cleaners.cc).
@@ -39,7 +38,8 @@ namespace troupe::actor {
 //
 // What no single step can notice is left to the *watchdog*, which the timer runs each millisecond
 // while work is waiting: borrowed threads that do not come, callbacks that block, and work that is
-// stuck behind a long firing.
+// stuck behind a long firing. If every permit's holder is blocked in users' code, it starts a
+// *rescuer*, which works without a permit (pool_watchdog.cc).
 class Pool : private Timer::Alarm {
  public:
   // Permits beyond the topology's usable CPUs serve only firings that may block: spinning and
@@ -61,8 +61,7 @@ class Pool : private Timer::Alarm {
 
   // Fires `first`, and more of its job, on this thread, and returns once Finish has been called for
   // the job. Within a firing it uses that firing's permit, and otherwise it waits for one. When the
-  // job has nothing for it to do, it sleeps without a permit, and calls `on_long_wait` now and
-  // then.
+  // job has nothing for it to do, it sleeps without a permit, and at times calls `on_long_wait`.
   void Run(
       Activation& first, absl::FunctionRef<void()> on_long_wait = [] {});
   // Ends Run, which may destroy the job at once.

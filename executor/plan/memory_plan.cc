@@ -51,7 +51,7 @@ class Ancestry {
   std::vector<Known> known_;
 };
 
-// Blocks take turns in bins, each of which is as large as its largest block.
+// Blocks follow one another in bins, each of which is as large as its largest block.
 class BinPacker {
  public:
   BinPacker(absl::Span<const Predecessors> steps, absl::Span<const Block> blocks)

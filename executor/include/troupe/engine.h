@@ -18,8 +18,8 @@ namespace troupe {
 class EngineCore;
 
 struct EngineOptions {
-  // The most threads that compute at once, callers of Run included. 0 follows the affinity mask and
-  // the cgroup's CPU quota, rounded up.
+  // The most threads that compute at once, callers of Run included. 0 is the number of CPUs on
+  // which any thread of the process may run, held to the cgroup's CPU quota rounded up.
   int threads = 0;
 
   // Runs a task later, on a thread of the host; it must not block, run it at once or drop it. With

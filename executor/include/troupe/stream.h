@@ -42,8 +42,8 @@ class Stream {
   Stream(const Stream&) = default;  // There is no move, and so no empty state.
   Stream& operator=(const Stream&) = default;
 
-  // As in Executor. A callback that waits for a later request of its stream lets that end before
-  // it.
+  // As in Executor. If a callback waits for a later request of its stream, that request may end
+  // before the callback has returned.
   absl::StatusOr<Outputs> Run(Inputs inputs, const RunOptions& options = {}) const;
   Request Submit(Inputs inputs, RunOptions options, Executor::Callback done) const;
   Request Submit(Inputs inputs, Executor::Callback done) const {

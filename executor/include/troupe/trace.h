@@ -24,8 +24,7 @@ class Trace {
     absl::Duration running;
     absl::Duration waiting;  // From when its last input arrived.
     double operations = 0;   // Arithmetic, as the operator's definition counts it.
-    std::string
-        kernel;  // Which algorithm did it, such as "reference"; empty if there is no kernel.
+    std::string kernel;      // Its algorithm, such as "winograd"; empty if it has no kernel.
   };
 
   // Slices past `max_slices` are left out of the JSON; the totals count them all.

@@ -44,8 +44,8 @@ struct StageOptions {
 // see no deadline.
 struct Batching {
   int64_t max_rows = 8;
-  // The longest that a call waits for others. It does not wait if its deadline is nearer than
-  // twice this.
+  // The longest that a call waits for others. It does not wait if the engine has nothing else to
+  // do, or if its deadline is nearer than twice this.
   absl::Duration max_delay = absl::Milliseconds(1);
 
   // With `buckets`, each input that has a free size on `pad_axis` is padded at the end to the next
@@ -67,8 +67,8 @@ struct CallOptions {
 
 struct MapOptions {
   std::string name = {};
-  // The most items that are under way at once in one run, each with its own memory; 0 is no limit.
-  // A batched call in the body can join no more than these from one request.
+  // The most items that are under way at once in one run, each with its own memory; 0 is the
+  // highest, 16,384. A batched call in the body can join no more than these from one request.
   int max_concurrency = 16;
 };
 
