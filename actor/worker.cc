@@ -13,7 +13,7 @@ namespace {
 // How long a job that loops keeps a thread that others wait for.
 constexpr int64_t kTimeSlice = kMillisecond;
 constexpr int64_t kLongestCharge = 4 * kTimeSlice;
-// Jobs of one group go in order of arrival, since taking turns would only make them all late and
+// Jobs of one group go in order of arrival, since alternating would only make them all late and
 // hold more memory. So a job goes to the back of its group only when it has run for twice as long
 // as was expected, or for this long.
 constexpr int64_t kLongestPrecedence = 50 * kMillisecond;
@@ -77,19 +77,20 @@ bool Worker::MustYield() {
           pool_.queues_.shared().top_rank() > RunQueue::RankOf(job_->priority(), /*started=*/true));
 }
 
-void Worker::YieldIfSliceIsOver() {
-  if (!pool_.queues_.MayHaveWaiting()) return;
+bool Worker::YieldIfSliceIsOver() {
+  if (!pool_.queues_.MayHaveWaiting()) return false;
   const int64_t now = pool_.Now();
   int64_t start = job_->slice_start_ns_.load(std::memory_order_relaxed);
-  if (start != 0 && now - start < kTimeSlice) return;
-  if (!job_->slice_start_ns_.compare_exchange_strong(start, now) || start == 0) return;
-  if (!pool_.queues_.HasWaiting()) return;
+  if (start != 0 && now - start < kTimeSlice) return false;
+  if (!job_->slice_start_ns_.compare_exchange_strong(start, now) || start == 0) return false;
+  if (!pool_.queues_.HasWaiting()) return false;
   // The job may have been parked for most of that time, or have had nobody waiting behind it.
   const int64_t slice = std::min(now - start, kLongestCharge);
   const int64_t used = job_->sliced_ns_.fetch_add(slice) + slice;
   const bool loses_place = used >= std::min(2 * job_->expected_ns_, kLongestPrecedence);
   yield_ = {.used_ns = slice, .position = loses_place ? NowNs() : 0};
   yield_rank_ = RunQueue::kEmptyRank;
+  return true;
 }
 
 bool Worker::IsAlone() const {

@@ -45,8 +45,9 @@ class Worker {
   void ParallelFor(int64_t count, double item_ns, absl::FunctionRef<void(int64_t, int64_t)> body);
 
   // For a job that may go on for any time, between two iterations. If it has used up its time slice
-  // while others waited, it goes back in line when the current firing returns.
-  void YieldIfSliceIsOver();
+  // while others waited, it goes back in line when the current firing returns, and the result is
+  // true.
+  bool YieldIfSliceIsOver();
 
   // Whether the pool has nothing to do apart from the current firing.
   bool IsAlone() const;

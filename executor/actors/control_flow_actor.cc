@@ -55,6 +55,7 @@ class ControlFlowActor final : public SubgraphActor {
   }
 
   absl::Status StartChild(Frame& frame, actor::Worker& worker) const {
+    worker.YieldIfSliceIsOver();
     frame.inputs = frame.flow.arguments();
     frame.outputs = frame.flow.results();
     return StartRun(subprograms_.find(frame.flow.next()->name)->second, frame, worker);

@@ -96,6 +96,8 @@ class MapActor final : public SubgraphActor {
 
   void Advance(Runner& runner, actor::Worker& worker) const {
     Frame& frame = runner.frame;
+    // It yields before the gate, since an item that has passed it is not yet in the backlog.
+    if (worker.YieldIfSliceIsOver()) return worker.Ready(runner);
     if (body_.ok() && !(*body_)->AwaitBacklogs(runner.at_gate, runner)) return;
     runner.at_gate.next_mailbox = 0;
     const size_t item = runner.index = frame.next_item.fetch_add(1, std::memory_order_relaxed);

@@ -68,12 +68,10 @@ class SubgraphActor : public OpActor {
     return status.ok();
   }
 
-  // Unless this fails, child.OnRunEnd follows. A loop may start any number, so this is where it
-  // lets other requests have the thread.
+  // Unless this fails, child.OnRunEnd follows.
   static absl::Status StartRun(const Subprogram& program, ChildRun& child, actor::Worker& worker) {
     TROUPE_RETURN_IF_ERROR(program.status());
     TROUPE_RETURN_IF_ERROR(CheckInputs((*program)->graph().inputs(), child.inputs));
-    worker.YieldIfSliceIsOver();
     return (*program)->contexts.Start(child, child.parent.context.request(), worker);
   }
 
