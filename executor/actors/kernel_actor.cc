@@ -9,6 +9,7 @@
 #include "executor/run/firing_context.h"
 #include "graph/base/dims.h"
 #include "graph/base/status.h"
+#include "graph/ir/user_code.h"
 #include "kernels/common/string_allowance.h"
 #include "kernels/selection.h"
 
@@ -67,16 +68,13 @@ struct LateBinding final : FiringState {
 class KernelActor final : public OpActor {
  public:
   KernelActor(const Node& node, std::unique_ptr<Kernel> kernel, absl::Span<const ValueInfo> values)
-      : OpActor(node),
-        is_custom_(node.custom != nullptr),
-        kernel_(std::move(kernel)),
-        values_(values) {}
+      : OpActor(node), custom_(node.custom.get()), kernel_(std::move(kernel)), values_(values) {}
 
   bool gives_outputs() const override { return false; }
 
   absl::Status BindStep(const NodeView& node, Step& step) const override {
     step.late = !CanBindAhead(node);
-    step.sampled = step.late || is_custom_;
+    step.sampled = step.late || custom_ != nullptr;
     if (step.late) return absl::OkStatus();
     TROUPE_ASSIGN_OR_RETURN(step.kernel, Bind(node));
     if (!step.kernel) return absl::OkStatus();
@@ -114,17 +112,16 @@ class KernelActor final : public OpActor {
                                                std::byte* scratch, bool shares_loops = true) const {
     FiringContext context(firing, scratch, shares_loops);
     if (kernel != nullptr) [[likely]] {
-      return is_custom_ ? RunCustom(firing, *kernel, context) : kernel->Run(context);
+      return custom_ != nullptr ? RunCustom(firing, context) : kernel->Run(context);
     }
     if (!kernel_) TensorAccess::Alias(context.output(0), context.input(0));
     return absl::OkStatus();
   }
 
-  [[gnu::always_inline]] static absl::Status RunCustom(Firing& firing, const BoundKernel& kernel,
-                                                       FiringContext& context) {
+  [[gnu::always_inline]] absl::Status RunCustom(Firing& firing, FiringContext& context) const {
     const Tensor& first = context.output(0);
     const std::pair place(first.data(), first.size());
-    absl::Status status = kernel.Run(context);
+    absl::Status status = custom_->Run(context);
     // The usual case, which needs no look at the plan.
     const bool is_untouched = context.num_outputs() == 1 && !firing.step.allocates &&
                               place == std::pair(first.data(), first.size());
@@ -134,8 +131,8 @@ class KernelActor final : public OpActor {
   }
 
   // For a step that has counted outputs, or whose scratch is not in the arena.
-  absl::Status RunAllocating(Firing& firing, const BoundKernel* kernel,
-                             bool allocates_scratch) const {
+  [[gnu::noinline]] absl::Status RunAllocating(Firing& firing, const BoundKernel* kernel,
+                                               bool allocates_scratch) const {
     OpContext& context = firing.context;
     Allocator::Buffer scratch;
     if (allocates_scratch) {
@@ -152,7 +149,7 @@ class KernelActor final : public OpActor {
 
     // The allowance is this thread's, so the kernel must stay on it.
     const StringAllowance strings(context.plan().limits);
-    TROUPE_RETURN_IF_ERROR(RunBound(firing, kernel, memory, /*shares_loops=*/is_custom_));
+    TROUPE_RETURN_IF_ERROR(RunBound(firing, kernel, memory, /*shares_loops=*/custom_ != nullptr));
     TROUPE_RETURN_IF_ERROR(strings.status());
     for (const OpData& output : outputs)
       TROUPE_RETURN_IF_ERROR(context.allocator().ChargeForStrings(output.tensor()));
@@ -168,7 +165,7 @@ class KernelActor final : public OpActor {
     return absl::OkStatus();
   }
 
-  absl::Status RunLate(Firing& firing) const {
+  [[gnu::noinline]] absl::Status RunLate(Firing& firing) const {
     const auto* binding = static_cast<const LateBinding*>(firing.state.get());
     if (binding == nullptr || !binding->node.Matches(firing.context.inputs(firing.step))) {
       TROUPE_ASSIGN_OR_RETURN(firing.state, BindLate(firing));
@@ -211,7 +208,7 @@ class KernelActor final : public OpActor {
     return binding;
   }
 
-  const bool is_custom_;  // Copied, so that a firing need not touch the node.
+  const CustomDef* const custom_;  // Copied, so that a firing need not touch the node.
   const std::unique_ptr<Kernel> kernel_;
   const absl::Span<const ValueInfo> values_;
 };

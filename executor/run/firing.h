@@ -44,7 +44,7 @@ void Perform(Firing& firing, Work work) {
 }
 
 // The outputs are final. The firing may be gone afterwards.
-inline void Complete(Firing& firing, actor::Worker& worker) {
+[[gnu::always_inline]] inline void Complete(Firing& firing, actor::Worker& worker) {
   if (firing.context.watched()) [[unlikely]]
     NotifyObserver(firing, /*after=*/true);
   firing.context.Forward(firing, worker);

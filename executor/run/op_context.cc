@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "actor/base/clock.h"
 #include "executor/memory/constant_tensor.h"
 #include "executor/plan/op_actor.h"
@@ -171,16 +172,28 @@ void OpContext::StampSuccessors(const Step& step) {
     ready_ns_[arrow.to].store(now, std::memory_order_relaxed);
 }
 
-// Whether the caller may have this tensor without a copy. Not if it is borrowed, is one of the
-// model's constants, or is an alias of one of the caller's output buffers.
-bool OpContext::MayHandOver(const Tensor& tensor) const {
-  const auto shares = [&](const Tensor& other) {
-    return other.size() > 0 && other.data() == tensor.data();
-  };
-  return tensor.is_owned() && !IsConstant(tensor) && std::ranges::none_of(io_->buffers, shares);
-}
+// Where the caller's output buffers begin. Most runs never ask, so they are sorted at the first
+// question.
+class OpContext::BufferAddresses {
+ public:
+  explicit BufferAddresses(absl::Span<const Tensor> buffers) : unsorted_(buffers) {}
 
-absl::Status OpContext::Deliver(size_t output, OpData& value) {
+  bool Contains(const void* address) {
+    if (!unsorted_.empty()) {
+      for (const Tensor& buffer : std::exchange(unsorted_, {})) {
+        if (buffer.size() > 0) sorted_.push_back(buffer.data());
+      }
+      std::ranges::sort(sorted_);
+    }
+    return std::ranges::binary_search(sorted_, address);
+  }
+
+ private:
+  absl::Span<const Tensor> unsorted_;
+  absl::InlinedVector<const void*, 8> sorted_;
+};
+
+absl::Status OpContext::Deliver(size_t output, OpData& value, BufferAddresses& buffers) {
   const Tensor* const tensor = value.Get<Tensor>();
   if (tensor == nullptr) {
     if (!io_->outputs.empty()) io_->outputs[output] = std::move(value);
@@ -199,7 +212,8 @@ absl::Status OpContext::Deliver(size_t output, OpData& value) {
     CopyElements(*tensor, written);
     if (!io_->shapes.empty()) io_->shapes[output] = tensor->shape();
     if (!io_->outputs.empty()) io_->outputs[output] = std::move(written);
-  } else if (!MayHandOver(*tensor)) {
+  } else if (!tensor->is_owned() || IsConstant(*tensor) || buffers.Contains(tensor->data())) {
+    // It is borrowed, the model's own, or in the buffer of another output.
     TROUPE_ASSIGN_OR_RETURN(io_->outputs[output], allocator_.Copy(*tensor));
   } else {
     io_->outputs[output] = *tensor;
@@ -210,10 +224,11 @@ absl::Status OpContext::Deliver(size_t output, OpData& value) {
 void OpContext::Collect(actor::Worker& worker) {
   const Step& step = plan_->steps.back();
   RunIo& io = *io_;
+  BufferAddresses buffers(io.buffers);
   for (size_t i = 0; i < step.num_inputs && !request_->stopped(); ++i) {
     if (!io.wants(i)) continue;
     request_->Attempt([&] {
-      const absl::Status status = Deliver(i, *inputs(step)[i]);
+      const absl::Status status = Deliver(i, *inputs(step)[i], buffers);
       return status.ok() ? status : Annotate(status, Cat("output '", graph_.outputs[i].name, "'"));
     });
   }

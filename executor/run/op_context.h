@@ -106,14 +106,14 @@ class OpContext {
   std::string Locate(std::string place) const { return io_->Locate(std::move(place)); }
 
  private:
+  class BufferAddresses;
   class Collector;
 
   void FollowLoans();
   void PointInto(const std::byte* arena);
   void Release(uint32_t cell);
   void StampSuccessors(const Step& step);
-  bool MayHandOver(const Tensor& tensor) const;
-  absl::Status Deliver(size_t output, OpData& value);
+  absl::Status Deliver(size_t output, OpData& value, BufferAddresses& buffers);
   void Collect(actor::Worker& worker);
 
   const GraphIr& graph_;
@@ -142,7 +142,7 @@ class OpContext {
   std::atomic<int> runs_until_sample_ = 0;
 };
 
-inline void OpContext::Forward(Firing& firing, actor::Worker& worker) {
+[[gnu::always_inline]] inline void OpContext::Forward(Firing& firing, actor::Worker& worker) {
   const Step& step = firing.step;
   for (const uint32_t cell : step.releases) Release(cell);
   if (traced_) [[unlikely]]

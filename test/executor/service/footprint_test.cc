@@ -70,7 +70,6 @@ TEST_CASE("new work does not start while results pile up before a slow stage") {
   CHECK(waiting.peak() <= 12);
 }
 
-#ifndef RELEASE_1_0
 TEST_CASE("requests wait for the memory budget, and one that is too large for it fails alone") {
   std::mutex mutex;
   std::deque<Promise<>> promises;
@@ -102,7 +101,6 @@ TEST_CASE("requests wait for the memory budget, and one that is too large for it
   }));
   CHECK(peak < 17 * kMiB);
 }
-#endif
 
 TEST_CASE("a Map over very many empty rows takes no memory for them, and keeps its deadline") {
   GraphBuilder b;
@@ -148,31 +146,43 @@ TEST_CASE("the characters of strings count against the limit on tensors, and are
   CHECK(engine.counters().bytes_held < kMiB);
 }
 
-// How many times more CPU time `work` takes for each item when there are sixteen times as many. It
-// is near 1 for linear work, and near 16 for quadratic.
-double GrowthOf(int items, const std::function<void(int)>& work) {
-  const auto seconds_each = [&](int count) {
-    const clock_t start = clock();
-    work(count);
-    return static_cast<double>(clock() - start) / count;
-  };
-  const double few = seconds_each(items);
-  return std::min(seconds_each(16 * items), seconds_each(16 * items)) / few;
+double CpuSecondsOf(const std::function<void()>& work) {
+  const clock_t start = clock();
+  work();
+  return static_cast<double>(clock() - start) / CLOCKS_PER_SEC;
+}
+
+// What an item costs among 16 times as many, over what it costs among `items`. It is near 1 for
+// linear work and near 16 for quadratic work. `seconds_for` times the work on so many items.
+double GrowthOf(int items, const std::function<double(int)>& seconds_for) {
+  const double few = seconds_for(items);
+  return std::min(seconds_for(16 * items), seconds_for(16 * items)) / (16 * few);
 }
 
 TEST_CASE("an executor costs the same however many there are") {
   const Graph graph = Increment();
-  CHECK(GrowthOf(600, [&](int count) {
-          Engine engine({.threads = 1});
-          std::vector<Executor> executors;
-          executors.reserve(count);
-          for (int i = 0; i < count; ++i) executors.push_back(*engine.Prepare(graph));
-        }) < 4);
+  Engine empty({.threads = 1});
+  Engine crowded({.threads = 1});
+  std::deque<Executor> executors;
+  const auto add = [&](Engine& engine, int count) {
+    return CpuSecondsOf([&] {
+      for (int i = 0; i < count; ++i) executors.push_back(*engine.Prepare(graph));
+    });
+  };
+  add(crowded, 24'000);
+  // The two alternate and the best of each counts, so that a noisy machine cannot decide it.
+  double among_few = 1e9;
+  double among_many = 1e9;
+  for (int round = 0; round < 10; ++round) {
+    among_few = std::min(among_few, add(empty, 50));
+    among_many = std::min(among_many, add(crowded, 50));
+  }
+  CHECK(among_many < 2 * among_few);
 }
 
 TEST_CASE("a port that goes by name costs the same however many there are") {
   Engine engine({.threads = 1});
-  CHECK(GrowthOf(400, [&](int count) {
+  CHECK(GrowthOf(500, [&](int count) {
           GraphBuilder b;
           Inputs inputs;
           RunOptions options;
@@ -182,16 +192,18 @@ TEST_CASE("a port that goes by name costs the same however many there are") {
             inputs.Add(name, Make({1}, {1}));
             options.outputs.push_back({name});
           }
-          const Outputs outputs =
-              Must(Must(engine.Prepare(Must(b.Finish()))).Run(std::move(inputs), options));
-          int64_t found = 0;
-          for (int i = 0; i < count; ++i) found += outputs[std::to_string(i)].size();
-          CHECK(found == count);
+          const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+          return CpuSecondsOf([&] {
+            const Outputs outputs = Must(executor.Run(std::move(inputs), options));
+            int64_t found = 0;
+            for (int i = 0; i < count; ++i) found += outputs[std::to_string(i)].size();
+            CHECK(found == count);
+          });
         }) < 4);
 }
 
 TEST_CASE("cancelling a request that waits for a limited stage costs the same however many do") {
-  CHECK(GrowthOf(600, [&](int count) {
+  CHECK(GrowthOf(1000, [&](int count) {
           Device device;
           Engine engine({.threads = 1, .max_requests = count + 1});
           const Executor executor =
@@ -200,7 +212,9 @@ TEST_CASE("cancelling a request that waits for a limited stage costs the same ho
           for (Request& request : requests) request = executor.Submit({0}, nullptr);
           // It goes last, so the others have all been parked by then.
           Must(engine.Prepare(Increment())).Run({0}, {.priority = -1}).IgnoreError();
-          for (int i = count; i-- > 0;) requests[i].Cancel();
+          return CpuSecondsOf([&] {
+            for (int i = count; i-- > 0;) requests[i].Cancel();
+          });
         }) < 4);
 }
 

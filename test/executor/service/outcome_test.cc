@@ -62,7 +62,6 @@ TEST_CASE("requests without a callback are not refused, from any thread") {
   CHECK(arrived == 1000);
 }
 
-#ifndef RELEASE_1_0
 TEST_CASE(
     "a stage that holds the last place gets past the bound, rather than lose a request or hang") {
   std::optional<Executor> executor;
@@ -109,7 +108,6 @@ TEST_CASE("a seed repeats a run's noise on any number of threads, and no two fir
   CHECK(draw(1, 8) != seeded);
   CHECK(draw(1, std::nullopt) != draw(1, std::nullopt));
 }
-#endif
 
 TEST_CASE("errors name the stage that the deadline interrupted, and the item of a Map") {
   GraphBuilder b;
