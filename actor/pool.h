@@ -40,7 +40,7 @@ namespace troupe::actor {
 // while work is waiting: borrowed threads that do not come, callbacks that block, and work that is
 // stuck behind a long firing. If every permit's holder is blocked in users' code, it starts a
 // *rescuer*, which works without a permit (pool_watchdog.cc).
-class Pool : private Timer::Alarm {
+class Pool final : private Timer::Alarm {
  public:
   // Permits beyond the topology's usable CPUs serve only firings that may block: spinning and
   // sharing would just take time from the threads that have work.

@@ -73,9 +73,9 @@ Placement::Placement(const Topology& topology, int permits) {
                     [](const Choice& c) { return std::tuple(c.node, c.cache, c.rank, c.id); });
 
   const auto range_of = [&](auto key, auto projection) {
-    const auto found = std::ranges::equal_range(chosen, key, {}, projection);
-    return Range{static_cast<int>(found.begin() - chosen.begin()),
-                 static_cast<int>(found.end() - chosen.begin())};
+    const auto begin = std::ranges::lower_bound(chosen, key, {}, projection);
+    const auto end = std::ranges::upper_bound(chosen, key, {}, projection);
+    return Range{static_cast<int>(begin - chosen.begin()), static_cast<int>(end - chosen.begin())};
   };
   const auto on_node = [&](const Topology::Cpu& cpu) { return range_of(cpu.node, &Choice::node); };
   const auto on_cache = [&](const Topology::Cpu& cpu) {
@@ -93,7 +93,7 @@ Placement::Placement(const Topology& topology, int permits) {
 }
 
 PinnedToCpu::PinnedToCpu(int cpu) {
-  cpu_set_t only[std::size(saved_)] = {};
+  decltype(saved_) only = {};
   CPU_SET_S(cpu, sizeof only, only);
   is_pinned_ = sched_getaffinity(0, sizeof saved_, saved_) == 0 &&
                sched_setaffinity(0, sizeof only, only) == 0;

@@ -188,6 +188,7 @@ std::vector<SelectionCase> ElementwiseCases() {
     for (const char* op : ops) {
       cases.push_back({"elementwise", [=](Int8Network& n) -> Value {
                          std::vector<Value> operands;
+                         operands.reserve(types.size());
                          for (const DType type : types)
                            operands.push_back(
                                n.Fed(n.random.Values(type, {9}, 0, type == kBool ? 1 : 3)));

@@ -195,6 +195,11 @@ TEST_CASE_METHOD(Lookup, "bench gives its figures as JSON") {
     }
     CHECK(figures["p50_us"].get<double>() <= figures["p99_us"].get<double>());
     CHECK(figures["runs"].get<int>() >= std::stoi(in_flight));
+    // The model has two nodes, and a loop of three rows.
+    for (const char* cores : {"8", "16", "64"}) {
+      const double bound = figures.at("speedup_bound").at(cores);
+      CHECK((bound >= 1 && bound < 8));
+    }
   }
 }
 

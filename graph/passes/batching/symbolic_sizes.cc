@@ -31,7 +31,7 @@ Dim SymbolicSizes::Multiply(absl::Span<const Dim> factors) {
     product.symbols.insert(product.symbols.end(), term->symbols.begin(), term->symbols.end());
   }
   std::ranges::sort(product.symbols);
-  return NameOf(std::move(product));
+  return NameOf(product);
 }
 
 Dim SymbolicSizes::DivideExactly(const Dim& dividend, const Dim& divisor) {
@@ -43,7 +43,7 @@ Dim SymbolicSizes::DivideExactly(const Dim& dividend, const Dim& divisor) {
   }
   Term quotient = {whole->coefficient / part->coefficient, {}};
   std::ranges::set_difference(whole->symbols, part->symbols, std::back_inserter(quotient.symbols));
-  return NameOf(std::move(quotient));
+  return NameOf(quotient);
 }
 
 Dim SymbolicSizes::DivideEvenly(const Dim& dividend, const Dim& divisor) {
@@ -56,11 +56,11 @@ Dim SymbolicSizes::DivideEvenly(const Dim& dividend, const Dim& divisor) {
   return has_other_symbols ? NewProportional() : Dim();
 }
 
-Dim SymbolicSizes::NameOf(Term term) {
+Dim SymbolicSizes::NameOf(const Term& term) {
   if (term.symbols.empty() || term.coefficient == 0) return term.coefficient;
   std::string name = Cat(term.coefficient);
   for (const int symbol : term.symbols) name += Cat("*s", symbol);
-  return terms_.try_emplace(std::move(name), std::move(term)).first->first;
+  return terms_.try_emplace(std::move(name), term).first->first;
 }
 
 std::optional<SymbolicSizes::Term> SymbolicSizes::TermOf(const Dim& size) const {

@@ -47,7 +47,7 @@ class SymbolicSizes {
     std::vector<int> symbols;  // Sorted, with repeats for powers.
   };
 
-  Dim NameOf(Term term);
+  Dim NameOf(const Term& term);
   std::optional<Term> TermOf(const Dim& size) const;
   // Negative if it is not known.
   int64_t PowerOfRows(const Dim& size) const;

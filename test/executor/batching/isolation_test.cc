@@ -211,7 +211,7 @@ TEST_CASE("exported models are batched whole") {
     const absl::StatusOr<Graph> model = Load(path);
     if (absl::IsUnimplemented(model.status())) return SaySkipped(Cat(model.status()));
     INFO(name);
-    CHECK(OpsPerCall(Must(model)) == "");
+    CHECK(OpsPerCall(Must(model)).empty());
   }
 }
 

@@ -5,6 +5,7 @@
 #include <barrier>
 #include <deque>
 #include <filesystem>
+#include <future>
 #include <mutex>
 #include <optional>
 #include <stdexcept>
@@ -213,14 +214,13 @@ TEST_CASE("an engine may borrow the host's arena, and be used from inside it") {
   tbb::task_arena arena(2);
   Engine engine({.threads = 2, .enqueue = InArena(arena)});
   const Executor executor = Must(engine.Prepare(Obstacles()));
-  int slot = -1;
-  executor
-      .Submit({Filled(1)},
-              [&](const auto& result) {
-                slot = result.ok() ? tbb::this_task_arena::current_thread_index() : -1;
-              })
-      .Wait();
-  CHECK(slot >= 0);
+  // It waits outside the engine, which would otherwise start a thread if the arena's came late.
+  std::promise<int> index_in_arena;
+  const Request request = executor.Submit({Filled(1)}, [&](const auto& result) {
+    index_in_arena.set_value(result.ok() ? tbb::this_task_arena::current_thread_index() : -1);
+  });
+  CHECK(index_in_arena.get_future().get() >= 0);
+  request.Wait();
   CHECK(arena.execute([&] { return EndedWell(2, executor.Run({Filled(2)}), false); }));
 }
 

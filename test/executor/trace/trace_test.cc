@@ -1,3 +1,5 @@
+#include "absl/time/clock.h"
+#include "executor/trace/speedup_model.h"
 #include "nlohmann/json.hpp"
 #include "test/executor/engines.h"
 
@@ -24,6 +26,8 @@ TEST_CASE("a trace has a slice for each firing with its request, and tells waiti
   const std::vector<Trace::NodeTotal> totals = trace.Totals();
   REQUIRE(totals.size() == 2);
   CHECK(totals[0].operations == 2 * (2 * 2 * 3 * 4));
+  CHECK_FALSE(totals[0].kernel.empty());
+  CHECK(totals[1].kernel.empty());
   CHECK(totals[1].name == awkward);
   CHECK(totals[1].shapes == "[2,4] -> [2,4]");
   CHECK(totals[1].firings == 2);
@@ -53,6 +57,41 @@ TEST_CASE("a full trace drops slices and goes on counting") {
   for (int i = 0; i < 3; ++i) CHECK_OK(executor.Run({i}, {.trace = trace}));
   CHECK(nlohmann::json::parse(trace.ToJson())["traceEvents"].size() == 1);
   CHECK(trace.Totals().at(0).firings == 3);
+}
+
+TEST_CASE("the modelled speedup follows the items of loops, serial work and branches") {
+  SpeedupModel model;
+  CHECK(model.Bound(16) == 1);
+
+  // 10 ns of serial work, and then a loop of 9 items that two threads did in 45 ns.
+  model.AddNode(1, nullptr, {3});
+  model.AddFiring(1, 55);
+  model.AddLoop(1, /*items=*/9, /*elapsed_ns=*/45, /*work_ns=*/90);
+  CHECK(model.Bound(1) == Approx(1));
+  CHECK(model.Bound(8) == Approx(100.0 / (10 + 2 * 10)));
+  CHECK(model.Bound(64) == Approx(100.0 / (10 + 10)));
+
+  // A serial branch beside it, and a node that joins the two.
+  model.AddNode(2, nullptr, {3});
+  model.AddFiring(2, 40);
+  model.AddNode(3, nullptr, {});
+  model.AddFiring(3, 10);
+  CHECK(model.Bound(64) == Approx(150.0 / (40 + 10)));
+  CHECK(model.Bound(2) == Approx(2));
+}
+
+TEST_CASE("a trace finds a stage's loop, on any number of threads") {
+  Engine engine({.threads = GENERATE(1, 2)});
+  const Executor executor = Must(engine.Prepare(OneStage({}, [](Context& context, int items) {
+    context.ParallelFor(items, 1e7, [](int64_t begin, int64_t end) {
+      absl::SleepFor((end - begin) * absl::Milliseconds(10));
+    });
+    return items;
+  })));
+  const Trace trace;
+  CHECK_OK(executor.Run({4}, {.trace = trace}));
+  CHECK(trace.SpeedupBound(64) > 1);
+  CHECK(trace.SpeedupBound(64) <= 4);
 }
 
 }  // namespace
