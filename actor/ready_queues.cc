@@ -56,7 +56,8 @@ ActivationList ReadyQueues::Take(int permit) {
   return Steal(permit);
 }
 
-// Work stays on its cache if any thread there comes free, and otherwise on its node.
+// A thief tries the permits that share its cache, then those of its NUMA node, and then all, so
+// that work stays near its data.
 ActivationList ReadyQueues::Steal(int thief) {
   ActivationList work;
   const Placement::Place& place = placement_[thief];

@@ -93,7 +93,8 @@ void RunQueue::Link(Job& job) {
   Share* const share = ShareOf(job);
   if (share == nullptr) return started_.Push(job);
   if (share->jobs.empty()) {
-    // With nobody waiting, earlier service was at nobody's expense.
+    // If no other group is waiting, this one's past use delayed nobody. The queue's clock catches
+    // up with it, so that groups that come later get no head start.
     if (shares_.empty()) virtual_now_ns_ = std::max(virtual_now_ns_, share->virtual_ns);
     share->virtual_ns = std::max(share->virtual_ns, virtual_now_ns_);
   } else {

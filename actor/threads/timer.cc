@@ -55,11 +55,12 @@ bool Timer::Start() {
   return true;
 }
 
-// An alarm that the scan misses was pushed after the reset, so its Arm lowers the time itself.
+// No alarm is lost. The wake time is reset before the shards are scanned, so an alarm that is armed
+// too late for the scan lowers the wake time itself, in Arm.
 void Timer::Serve() {
   while (!stopped_.load()) {
-    // The thread still wakes for an alarm that has been disarmed. Most are, and those that follow
-    // are later, so they need not signal.
+    // Disarm leaves the wake time as it is, so the thread may wake for nothing. In return, new
+    // alarms are mostly later than that time, and arming them need not wake the thread.
     if (wake_time_ns_.load() <= NowNs()) {
       wake_time_ns_.store(kNever);
       for (Shard& shard : shards_) LowerTo(wake_time_ns_, ExpireDue(shard));

@@ -49,7 +49,9 @@ absl::Status AdmissionControl::EnterSlowly(Ticket& ticket, const Patience& patie
   const void* key = &ticket.account;
   const auto try_enter = [&] {
     if (is_closed() || TryAdmit(ticket, hold)) return true;
-    // If it is the engine that lacks room, other executors' requests must not keep taking it.
+    // A waiting caller holds back newcomers that have its key, and a null key holds back those of
+    // all executors. So if it is the engine that lacks room, they cannot keep taking what comes
+    // free.
     key = HasRoom(ticket.account, ticket) ? nullptr : &ticket.account;
     return false;
   };

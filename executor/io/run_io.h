@@ -54,12 +54,11 @@ class RunIo {
   absl::Span<OpData> inputs;
   absl::Span<const Tensor> lent_inputs;
 
-  // Each of these may be empty. An output is written to its buffer, if it has one. Its shape and
-  // the output itself are stored in the last two.
-  absl::Span<const char> unwanted;
-  absl::Span<const Tensor> buffers;
-  absl::Span<Shape> shapes;
-  absl::Span<OpData> outputs;
+  // Each of these is empty, or has an entry for each output.
+  absl::Span<const char> unwanted;   // Nonzero if the caller did not ask for the output.
+  absl::Span<const Tensor> buffers;  // The caller's memory for it, if the entry has a dtype.
+  absl::Span<Shape> shapes;          // The run stores the output's shape here,
+  absl::Span<OpData> outputs;        // and the output itself here.
 
  protected:
   ~RunIo() = default;

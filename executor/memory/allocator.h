@@ -109,11 +109,12 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   std::atomic<int64_t> max_pooled_bytes_;
   std::atomic<int64_t> failure_countdown_ = -1;
 
-  // These change only when memory comes from the system or goes back to it.
+  // All threads share these, so they have their own cache line. Reusing a block within its shard
+  // changes none of them.
   alignas(actor::kCacheLine) std::atomic<int64_t> bytes_held_ = 0;
-  std::atomic<int64_t> request_bytes_ = 0;  // In use or pooled.
-  std::atomic<int64_t> unclaimed_allowance_;
-  std::mutex mutex_;  // Guards the next two.
+  std::atomic<int64_t> request_bytes_ = 0;    // In use or pooled.
+  std::atomic<int64_t> unclaimed_allowance_;  // The part of the pool's bound that no shard has.
+  std::mutex mutex_;                          // Guards the next two.
   int64_t blocks_ = 0;
   std::shared_ptr<Allocator> self_;  // One reference for all blocks.
 };

@@ -40,8 +40,8 @@ class Ancestry {
   static constexpr uint32_t kWindow = 256;
 
   struct Known {
-    std::bitset<kWindow> recent;  // By distance.
-    uint32_t prefix = 0;          // All steps below are ancestors.
+    std::bitset<kWindow> recent;  // Bit d is set if the step d before this one is an ancestor.
+    uint32_t prefix = 0;          // Every step with a lower index than this is an ancestor.
   };
 
   bool IsRecent(uint32_t ancestor, uint32_t step) const {

@@ -17,7 +17,8 @@
 
 namespace troupe {
 
-// Carries the OpData in `cell` to `slot` of step `to`. Slots past a step's inputs only order.
+// Carries the OpData in `cell` to `slot` of step `to`. A step may have more slots than inputs.
+// Nothing reads the extra ones: their arrows only make the step wait for the sender.
 struct DataArrow {
   uint32_t cell;
   uint32_t to;

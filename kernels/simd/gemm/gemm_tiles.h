@@ -23,9 +23,8 @@ struct PanelProduct {
   Epilogue out;  // Points at the first row and column.
 };
 
-// One way of mapping a product onto vectors. Its panels are laid out as [K /
-// group][columns][group], with each segment padded to whole groups and the columns padded to whole
-// vectors.
+// One way of mapping a product onto vectors. Each segment of a panel is padded to whole groups, and
+// its columns to whole vectors. The layout is [K / group][columns][group].
 struct GemmTiling {
   // The cost of one row in vector multiply-adds, or infinity if this tiling cannot handle the
   // shape.

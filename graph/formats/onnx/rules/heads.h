@@ -18,8 +18,8 @@ inline constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
 // Reads a required attribute that counts heads.
 absl::StatusOr<int64_t> HeadCount(Lowering& n, std::string_view name);
 
-// From [batch, sequence, heads * size] to [batch, heads, sequence, size], and back. `heads` is a
-// size.
+// From [batch, sequence, heads * size] to [batch, heads, sequence, size], and back. `heads` is the
+// number of heads, as an int64 tensor of shape [1].
 Value SplitHeads(Emitter& e, Value x, Value heads);
 Value JoinHeads(Emitter& e, Value x);
 
