@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "graph/base/dtype.h"
 #include "graph/base/status.h"
 
@@ -54,10 +55,16 @@ Value Emitter::UnlessEmpty(Value x) const {
   return std::find(dims.begin(), dims.end(), Dim(0)) == dims.end() ? x : Value();
 }
 
-std::vector<Value> Emitter::Inputs(absl::Span<const TensorType> types) {
+std::vector<Value> Emitter::Inputs(absl::Span<const TensorType> types,
+                                   absl::Span<const std::string> names) {
   std::vector<Value> inputs;
-  for (const TensorType& type : types)
-    inputs.push_back(builder_.Input(Cat("argument_", inputs.size()), type));
+  absl::flat_hash_set<std::string> taken;
+  for (size_t i = 0; i < types.size(); ++i) {
+    std::string name = i < names.size() ? names[i] : "";
+    while (name.empty() || !taken.insert(name).second)
+      name += Cat(name.empty() ? "argument_" : "_", i);
+    inputs.push_back(builder_.Input(name, types[i]));
+  }
   return inputs;
 }
 

@@ -37,8 +37,10 @@ class Emitter {
   // Returns a left-out value if `x` is known to have no elements, and otherwise `x`.
   Value UnlessEmpty(Value x) const;
 
-  // Declares the inputs of a subgraph. They are passed by position, so their names are made up.
-  std::vector<Value> Inputs(absl::Span<const TensorType> types);
+  // Declares the inputs of a subgraph. They are passed by position, and their names only show in
+  // errors. One that `names` lacks, or repeats, is made up.
+  std::vector<Value> Inputs(absl::Span<const TensorType> types,
+                            absl::Span<const std::string> names = {});
   Value Constant(Tensor tensor);
   Value Ints(IntList values);
   // Scalars. A number that `dtype` cannot hold is converted as Cast would.

@@ -1,16 +1,19 @@
 // The ONNX importer's entry point. It summarises the model, declares its inputs and outputs, and
 // has the rules lower its nodes.
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/ascii.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/importer.h"
 #include "graph/formats/onnx/lowering/scope.h"
+#include "graph/formats/onnx/model/input_groups.h"
 #include "graph/formats/onnx/model/reader.h"
 #include "graph/formats/onnx/rules/rules.h"
 
@@ -34,6 +37,24 @@ TensorType WithoutMisleadingNames(TensorType type) {
     if (IsPlaceholder(dim.name()) || std::ranges::count(stated, dim) > 1) dim = Dim();
   }
   return type;
+}
+
+// CLIP calls the number of its texts and that of its images both "batch", though nothing needs them
+// to be equal. So a name is shared only within a group of inputs that are used together. The first
+// group keeps it, and each other one puts the name of an input before it.
+void SeparateNamesByGroup(const Body& graph, std::vector<Port>& inputs) {
+  const std::vector<size_t> groups = GroupInputs(graph);
+  absl::flat_hash_map<std::string, absl::flat_hash_map<size_t, std::string>> names;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    std::optional<Dims>& dims = inputs[i].type.dims;
+    if (!dims) continue;
+    for (Dim& dim : *dims) {
+      if (!dim.is_named()) continue;
+      auto& by_group = names[dim.name()];
+      const std::string own = by_group.empty() ? dim.name() : Cat(inputs[i].name, ".", dim.name());
+      dim = by_group.try_emplace(groups[i], own).first->second;
+    }
+  }
 }
 
 // Counts the operators of the graph, its subgraphs and the functions that they call.
@@ -74,6 +95,7 @@ absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options)
     if (!input.type.ok()) return Annotate(input.type.status(), Cat("input '", input.name, "'"));
     inputs.push_back({input.name, WithoutMisleadingNames(*input.type)});
   }
+  SeparateNamesByGroup(model.graph, inputs);
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
 
   Session session{model, BuilderOptionsOf(options), FindRule};

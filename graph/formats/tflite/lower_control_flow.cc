@@ -1,6 +1,7 @@
 // Operators that run other subgraphs.
 #include <algorithm>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "graph/formats/tflite/lowering.h"
@@ -31,14 +32,13 @@ Lowered LowerIf(Operator& op) {
 
 // The types of a loop's carried values, whose shapes may change between iterations. A size counts
 // as fixed only if the initial value has it and the body's signature states it too.
-absl::StatusOr<std::vector<TensorType>> CarriedTypes(Operator& op, int body) {
+std::vector<TensorType> CarriedTypes(Operator& op, const std::vector<Port>& stated) {
   std::vector<TensorType> types = op.TypesOf(op.inputs());
-  TROUPE_ASSIGN_OR_RETURN(const std::vector<TensorType> stated, op.translator().StatedInputs(body));
   for (size_t i = 0; i < std::min(types.size(), stated.size()); ++i) {
     std::optional<Dims>& dims = types[i].dims;
-    if (dims && dims->size() != stated[i].dims->size()) dims.reset();
+    if (dims && dims->size() != stated[i].type.dims->size()) dims.reset();
     for (size_t axis = 0; dims && axis < dims->size(); ++axis) {
-      if ((*dims)[axis] != (*stated[i].dims)[axis]) (*dims)[axis] = Dim();
+      if ((*dims)[axis] != (*stated[i].type.dims)[axis]) (*dims)[axis] = Dim();
     }
   }
   return types;
@@ -56,12 +56,17 @@ absl::StatusOr<Value> EmitLoopCondition(Operator& op, GraphBuilder& builder,
 // for the next one.
 absl::StatusOr<Graph> LoopBodyGraph(Operator& op) {
   const int subgraph = op.options<schema::WhileOptions>().body_subgraph();
-  TROUPE_ASSIGN_OR_RETURN(const std::vector<TensorType> types, CarriedTypes(op, subgraph));
+  TROUPE_ASSIGN_OR_RETURN(const std::vector<Port> stated, op.translator().StatedInputs(subgraph));
+  // The body's inputs keep the file's names, for the error about one that changes its size.
+  std::vector<TensorType> types = CarriedTypes(op, stated);
+  types.insert(types.begin(), {{DType::kInt64, Dims()}, {DType::kBool, Dims()}});
+  std::vector<std::string> names = {"iteration", "condition"};
+  for (const Port& port : stated) names.push_back(port.name);
   GraphBuilder builder = op.translator().NewBuilder();
-  builder.Input("iteration", DType::kInt64, {});
-  builder.Input("condition", DType::kBool, {});
+  const std::vector<Value> inputs = Emitter(builder).Inputs(types, names);
   TROUPE_ASSIGN_OR_RETURN(
-      const Values next, op.translator().Inline(subgraph, builder, Emitter(builder).Inputs(types)));
+      const Values next,
+      op.translator().Inline(subgraph, builder, absl::MakeSpan(inputs).subspan(2)));
   TROUPE_ASSIGN_OR_RETURN(const Value again, EmitLoopCondition(op, builder, next));
   std::vector<Value> results = {again};
   results.insert(results.end(), next.begin(), next.end());

@@ -224,13 +224,14 @@ absl::StatusOr<Value> Translator::ReadVariable(GraphBuilder& builder, const std:
   return variables_.Read(builder, name, type);
 }
 
-absl::StatusOr<std::vector<TensorType>> Translator::StatedInputs(int subgraph) const {
+absl::StatusOr<std::vector<Port>> Translator::StatedInputs(int subgraph) const {
   TROUPE_ASSIGN_OR_RETURN(const schema::Subgraph* stored, model_.subgraph(subgraph));
-  std::vector<TensorType> types;
+  std::vector<Port> ports;
   for (const int32_t index : Numbers(stored->inputs())) {
-    types.push_back(StatedType(*stored->tensors()->Get(index)));
+    const schema::Tensor& tensor = *stored->tensors()->Get(index);
+    ports.push_back({NameFrom(tensor.name()), StatedType(tensor)});
   }
-  return types;
+  return ports;
 }
 
 absl::StatusOr<Values> Translator::Inline(int subgraph, GraphBuilder& builder,

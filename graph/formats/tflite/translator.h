@@ -31,7 +31,7 @@ class Translator {
                                      const TensorType& type);
 
   // What the file states of a subgraph's inputs.
-  absl::StatusOr<std::vector<TensorType>> StatedInputs(int subgraph) const;
+  absl::StatusOr<std::vector<Port>> StatedInputs(int subgraph) const;
 
   // Adds the subgraph's operators, applied to `arguments`, and returns its outputs.
   absl::StatusOr<Values> Inline(int subgraph, GraphBuilder& builder,

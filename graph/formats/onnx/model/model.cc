@@ -11,16 +11,6 @@
 namespace troupe::onnx {
 namespace {
 
-std::vector<std::string_view> NamesRead(const ModelNode& node) {
-  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
-  for (const NodeAttribute& attribute : node.attributes) {
-    if (attribute.body == nullptr) continue;
-    names.insert(names.end(), attribute.body->captures.begin(), attribute.body->captures.end());
-  }
-  std::erase(names, "");
-  return names;
-}
-
 // Indices of the nodes, each after its producers, and otherwise as they were.
 absl::StatusOr<std::vector<size_t>> DependencyOrder(const std::vector<ModelNode>& nodes) {
   absl::flat_hash_map<std::string_view, size_t> producers;
@@ -78,6 +68,16 @@ std::string ModelNode::Describe() const { return Cat("node '", name, "' (", op, 
 const Function* Model::FindFunction(const ModelNode& call) const {
   const auto found = functions.find(std::tie(call.op, call.overload));
   return found == functions.end() ? nullptr : &found->second;
+}
+
+std::vector<std::string_view> NamesRead(const ModelNode& node) {
+  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
+  for (const NodeAttribute& attribute : node.attributes) {
+    if (attribute.body == nullptr) continue;
+    names.insert(names.end(), attribute.body->captures.begin(), attribute.body->captures.end());
+  }
+  std::erase(names, "");
+  return names;
 }
 
 absl::Status ResolveOrder(Body& body) {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -81,6 +82,9 @@ struct Model {
   // useful message.
   absl::Status unsupported_tensor;
 };
+
+// The tensors that a node takes, and those that its subgraphs capture.
+std::vector<std::string_view> NamesRead(const ModelNode& node);
 
 // Puts the nodes in dependency order, which graph editing tools do not always keep, and finds the
 // captures. Nested bodies must have been through this already.

@@ -27,10 +27,35 @@ TEST_CASE("An initializer that is listed as an input is a constant") {
 }
 
 TEST_CASE("Inputs must agree on a named dimension") {
-  const Proto model =
-      OnnxGraph().Input("a", {"batch"}).Input("b", {"batch"}).Outputs("a, b").Model();
+  const Proto model = OnnxGraph()
+                          .Input("a", {"batch"})
+                          .Input("b", {"batch"})
+                          .Node("y = Add(a, b)")
+                          .Outputs("y")
+                          .Model();
   CHECK_OK(RunProto(model, {Make({1}, {1}), Make({1}, {2})}));
   CHECK_ERROR(RunProto(model, {Make({1}, {1}), Make({2}, {2, 3})}), "batch");
+}
+
+TEST_CASE("Inputs that meet only in a matrix product need not agree on a name") {
+  OnnxGraph graph;
+  graph.Input("texts", {"batch", 1})
+      .Input("images", {"batch", 1})
+      .Input("mask", {"batch", 1})
+      .Node("masked = Mul(texts, mask)")
+      .Node("columns = Transpose(images)")
+      .Node("scores = MatMul(masked, columns)")
+      .Node("y = Add(scores, scores)")
+      .Outputs("y");
+  const Tensor texts = Make({2, 1}, {1, 2});
+  const Tensor images = Make({1, 1}, {5});
+  CHECK_CLOSE(Must(RunProto(graph.Model(), {texts, images, texts}))[0], Make({2, 1}, {10, 40}));
+  CHECK(ToString(Must(LoadProto(graph.Model())).outputs()[0].type) ==
+        "float32[batch,images.batch]");
+  CHECK_ERROR(RunProto(graph.Model(), {texts, images, images}), "'mask'", "'batch'");
+  // As in attention between two sequences, the product goes on to meet one of its operands.
+  graph.Node("z = Add(y, texts)").Outputs("z");
+  CHECK(ToString(Must(LoadProto(graph.Model())).inputs()[1].type) == "float32[batch,1]");
 }
 
 TEST_CASE("Names that stand for nothing are dropped") {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "test/graph/formats/tflite/run_model.h"
+#include "test/support/ops.h"
 
 namespace troupe::test {
 namespace {
@@ -50,6 +51,11 @@ TEST_CASE("WHILE tests before each trip, and its values may grow") {
 
   const ModelSpec model = {{main, condition, body}};
   CHECK_CLOSE(RunModel(model, {List({3}), List({9})})[1], List({9, 3, 2, 1}));
+
+  // A size that the body states as fixed may not change, and the error names the file's tensor.
+  body.tensors[1].signature = {};
+  const std::string file = ModelSpec{{main, condition, body}}.Serialize();
+  CHECK_ERROR(Interpret(Must(LoadBytes(file)), {List({3}), List({9})}), "'list'");
   CHECK_CLOSE(RunModel(model, {List({0}), List({9})})[1], List({9}));
 }
 
