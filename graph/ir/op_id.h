@@ -26,7 +26,7 @@
   X(CumSum) X(Det) X(Fft) X(Softmax) X(LogSoftmax) X(LayerNorm) X(RmsNorm) X(Lrn)                  \
   /* Layers */                                                                                     \
   X(Conv) X(ConvTranspose) X(MatMul) X(MaxPool) X(AveragePool) X(MaxPoolIndices) X(Rnn) X(Gru)     \
-  X(Lstm) X(GridSample) X(RoiAlign)                                                                \
+  X(Lstm) X(GridSample) X(RoiAlign) X(TreeEnsemble)                                                \
   /* Quantisation */                                                                               \
   X(Quantize) X(Dequantize) X(Relabel) X(DynamicQuantize) X(IntegerMatMul) X(IntegerConv)          \
   /* Views and shapes */                                                                           \

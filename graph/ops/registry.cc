@@ -26,6 +26,7 @@ constexpr absl::Span<const OpDef> (*kFamilies[])() = {
     ops::SelectionOps,       //
     ops::ResizeOps,          //
     ops::SamplingOps,        //
+    ops::TreeOps,            //
     ops::QuantizationOps,    //
     ops::FusedQuantizedOps,  //
     ops::RandomOps,          //

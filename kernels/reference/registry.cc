@@ -16,7 +16,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     IndexingKernels,                        //
     SelectionKernels,                       //
     ResizeKernels,                          //
-    SamplingKernels,                        //
+    SamplingKernels,       TreeKernels,     //
     QuantizationKernels,                    //
     FusedQuantizedKernels,                  //
     RandomKernels,                          //

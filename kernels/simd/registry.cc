@@ -17,6 +17,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     LrnKernels,              //
     PoolingKernels,          //
     RecurrentKernels,        //
+    TreeKernels,             //
     Int8DepthwiseKernels,    //
     Int8LayerKernels,        //
     Int8ElementwiseKernels,  //

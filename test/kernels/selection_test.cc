@@ -96,6 +96,13 @@ std::vector<SelectionCase> ReductionCases() {
       OnFloats("softmax", "LogSoftmax", {3, 8}),
       OnFloats("layer norm", "LayerNorm", {3, 8}, {{8}}),
       OnFloats("layer norm", "RmsNorm", {3, 8}, {{8}}),
+      {"trees",
+       [](Int8Network& n) -> Value {
+         return n.Op("TreeEnsemble",
+                     {n.FedFloats({3, 2}), n.Constant(Make<int32_t>({1}, {0})),
+                      n.Constant(Make<int32_t>({1, 4}, {1, 0, -1, -2})), n.Constant(Make({1}, {0})),
+                      n.Constant(Make<int32_t>({2}, {0, 0})), n.Constant(Make({2, 1}, {1, 2}))})[0];
+       }},
       OnFloats("lrn", "Lrn", {3, 8}, {}, {{"size", 3}}),
       OnFloats("pool", "MaxPool", {1, 4, 4, 3}, {}, window),
       OnFloats("pool", "AveragePool", {1, 4, 4, 3}, {}, window),

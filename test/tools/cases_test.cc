@@ -178,8 +178,7 @@ TEST_CASE("Published models with state match their stream cases") {
 }
 
 // These must be refused by name until their operators exist.
-constexpr std::string_view kFaultsNotMet[] = {"onnx_ml_class_lookup", "onnx_ml_tree",
-                                              "onnx_sequence_in_loop"};
+constexpr std::string_view kFaultsNotMet[] = {"onnx_sequence_in_loop"};
 
 // Floats may stray by a thousandth of the largest expected value, and bytes by a step.
 double FaultTolerance(const Tensor& expected) {

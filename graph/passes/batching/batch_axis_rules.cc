@@ -31,6 +31,7 @@ class BatchAxisRules {
       case OpId::kIntegerConv:
       case OpId::kMaxPool:  // But not MaxPoolIndices, whose indices count the images before.
       case OpId::kAveragePool:
+      case OpId::kTreeEnsemble:
       case OpId::kDepthToSpace:
       case OpId::kSpaceToDepth:
         return KeptIf(OfFirstAlone() == 0);

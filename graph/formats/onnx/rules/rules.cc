@@ -7,7 +7,7 @@ const Rule* FindRule(std::string_view op) {
        {ShapeRules, GeneratorRules, ElementwiseRules, IndexingRules, MatrixRules, ConvolutionRules,
         ReductionRules, NormalizationRules, ImageRules, ControlFlowRules, RecurrentRules,
         AttentionRules, SignalRules, LossRules, QuantizationRules, MicrosoftAttentionRules,
-        MicrosoftLayerRules}) {
+        MicrosoftLayerRules, PredictorRules, FeatureRules}) {
     for (const Rule& rule : family()) {
       if (rule.op == op) return &rule;
     }

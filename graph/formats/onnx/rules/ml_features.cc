@@ -1,0 +1,183 @@
+// The operators of ai.onnx.ml that prepare a model's features and present its results.
+#include <numeric>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/base/dtype.h"
+#include "graph/formats/onnx/rules/rules.h"
+
+namespace troupe::onnx {
+namespace {
+
+Value FloatInput(Lowering& n) { return n.Cast(n.Input(0), DType::kFloat32); }
+
+// A vector's elements come out as one row.
+Lowered LowerArrayFeatureExtractor(Lowering& n) {
+  TROUPE_ASSIGN_OR_RETURN(const int rank, n.RankOfInput(0, 1));
+  const Value picked = n.Gather(n.Input(0), n.Regroup(n.Input(1), {-1}), -1);
+  return rank == 1 ? n.Unsqueeze(picked, {0}) : picked;
+}
+
+Lowered LowerBinarizer(Lowering& n) {
+  const Value x = n.AsFloat(n.Input(0));
+  return n.Cast(n.Op("Greater", {x, n.Like(x, n.Float("threshold", 0))}), n.DTypeOf(n.Input(0)));
+}
+
+Lowered LowerScaler(Lowering& n) {
+  Value x = n.DTypeOf(n.Input(0)) == DType::kFloat64 ? n.Input(0) : FloatInput(n);
+  for (const auto& [name, op] : {std::pair("offset", "Sub"), std::pair("scale", "Mul")}) {
+    if (n.Has(name))
+      x = n.Op(op, {x, n.Cast(n.Constant(Tensor::FromVector(n.Floats(name))), n.DTypeOf(x))});
+  }
+  return n.Cast(x, DType::kFloat32);
+}
+
+// A row whose norm is zero stays as it is. MAX divides by the greatest value, not the greatest
+// magnitude.
+Lowered LowerNormalizer(Lowering& n) {
+  const std::string kind = n.Choice("norm", {"MAX", "L1", "L2"});
+  const Value x = FloatInput(n);
+  const Value terms = kind == "MAX" ? x : n.Op(kind == "L1" ? "Abs" : "Square", {x})[0];
+  Value norm = n.Reduce(kind == "MAX" ? "ReduceMax" : "ReduceSum", terms, n.Ints({-1}));
+  if (kind == "L2") norm = n.Op("Sqrt", {norm});
+  return n.Div(x, n.Select(n.Op("Equal", {norm, n.Like(x, 0)}), n.Like(x, 1), norm));
+}
+
+// Equality, in which NaN matches NaN.
+Value Matches(Emitter& e, Value a, Value b) {
+  const Value equal = e.Op("Equal", {a, b});
+  if (!IsFloat(e.DTypeOf(a))) return equal;
+  return e.Op("Or", {equal, e.Op("And", {e.Op("IsNaN", {a}), e.Op("IsNaN", {b})})});
+}
+
+Lowered LowerImputer(Lowering& n) {
+  const Value x = n.Input(0);
+  const Value stand_ins[] = {n.Constant(Tensor::FromVector(n.Floats("imputed_value_floats"))),
+                             n.Ints(n.List("imputed_value_int64s"))};
+  const Value missing[] = {n.Number(n.Float("replaced_value_float", 0), DType::kFloat32),
+                           n.Index(n.Int("replaced_value_int64", 0))};
+  const DType dtype = n.DTypeOf(x);
+  const int kind = IsFloat(dtype) ? 0 : 1;
+  if (n.KnownDim(stand_ins[kind], 0) == 0) return Invalid("it has no imputed values for ", dtype);
+  return n.Select(Matches(n, x, n.Cast(missing[kind], dtype)), n.Cast(stand_ins[kind], dtype), x);
+}
+
+// Whether each element of `x` is each of the keys, along a new last axis.
+Value MatchesEach(Emitter& e, Value x, const Tensor& keys) {
+  return Matches(e, e.Unsqueeze(x, {-1}), e.Constant(keys));
+}
+
+// The value for the last key that each element matches, or else `fallback`.
+Lowered LookedUp(Emitter& e, Value x, const Tensor& keys, const Tensor& values,
+                 const Tensor& fallback) {
+  if (keys.rank() != 1 || keys.shape() != values.shape()) {
+    return Invalid("the keys ", keys.type(), " do not pair up with the values ", values.type());
+  }
+  // The fallback goes first, under a key that matches everything.
+  const Value matches = e.Op("Pad", {MatchesEach(e, x, keys), e.Ints({1, 0}),
+                                     e.Constant(Tensor::Scalar(true)), e.Ints({-1})});
+  const Value table = e.Concat(
+      {e.Regroup(values.dtype() == DType::kString ? e.Constant(fallback)
+                                                  : e.Cast(e.Constant(fallback), values.dtype()),
+                 {1}),
+       e.Constant(values)});
+  return e.Gather(table, e.Op("ArgMax", {matches}, {{"axis", -1}, {"last", true}}), 0);
+}
+
+// A list that may be given in any of four attributes, whose names start with `prefix`.
+Tensor ListOfAnyType(Lowering& n, std::string_view prefix) {
+  if (const std::string name = Cat(prefix, "_strings"); n.Has(name))
+    return Tensor::FromVector(n.Strings(name));
+  if (const std::string name = Cat(prefix, "_floats"); n.Has(name))
+    return Tensor::FromVector(n.Floats(name));
+  if (const std::string name = Cat(prefix, "_tensor"); n.Has(name)) return n.TensorAttribute(name);
+  return Tensor::FromVector(n.List(Cat(prefix, "_int64s")));
+}
+
+Tensor DefaultLabel(Lowering& n, DType dtype) {
+  const Tensor string = Tensor::Scalar(n.String("default_string", "_Unused"));
+  const Tensor integer = Tensor::Scalar(n.Int("default_int64", -1));
+  const Tensor real = Tensor::Scalar(n.Float("default_float", -0.0f));
+  if (n.Has("default_tensor")) return n.TensorAttribute("default_tensor");
+  return dtype == DType::kString ? string : IsFloat(dtype) ? real : integer;
+}
+
+// Strings become their integers, and integers their strings.
+Lowered MappedEitherWay(Lowering& n, Tensor strings, Tensor integers) {
+  if (n.DTypeOf(n.Input(0)) != DType::kString) std::swap(strings, integers);
+  return LookedUp(n, n.Input(0), strings, integers, DefaultLabel(n, integers.dtype()));
+}
+
+Lowered LowerCategoryMapper(Lowering& n) {
+  return MappedEitherWay(n, Tensor::FromVector(n.Strings("cats_strings")),
+                         Tensor::FromVector(n.List("cats_int64s")));
+}
+
+// The first version has only a list of classes, which are numbered from 0.
+Lowered LowerLabelEncoder(Lowering& n) {
+  if (n.Has("classes_strings")) {
+    const Tensor classes = Tensor::FromVector(n.Strings("classes_strings"));
+    IntList numbers(classes.size());
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return MappedEitherWay(n, classes, Tensor::FromVector(std::move(numbers)));
+  }
+  const Tensor values = ListOfAnyType(n, "values");
+  return LookedUp(n, n.Input(0), ListOfAnyType(n, "keys"), values, DefaultLabel(n, values.dtype()));
+}
+
+// Numbers are truncated to integers first.
+Lowered LowerOneHotEncoder(Lowering& n) {
+  const Value x = n.Input(0);
+  const Value keys = n.DTypeOf(x) == DType::kString ? x : n.Cast(x, DType::kInt64);
+  const Value matches = MatchesEach(n, keys, ListOfAnyType(n, "cats"));
+  if (n.Flag("zeros", true)) return n.Cast(matches, DType::kFloat32);
+  // An unknown category must fail the run, so it is used as an index that is out of range.
+  const Value unknown =
+      n.Cast(n.Op("Not", {n.Reduce("ReduceMax", matches, n.Ints({-1}))}), DType::kInt64);
+  return n.Mul(n.Cast(matches, DType::kFloat32),
+               n.Gather(n.Constant(Tensor::FromVector(std::vector<float>{1})), unknown, 0));
+}
+
+// Each input is cut or padded to its stated width, and a vector is one row.
+Lowered LowerFeatureVectorizer(Lowering& n) {
+  const IntList widths = n.List("inputdimensions");
+  if (std::ssize(widths) != n.num_inputs())
+    return Invalid("inputdimensions has ", widths.size(), " entries for ", n.num_inputs(),
+                   " inputs");
+  std::vector<Value> parts;
+  for (int i = 0; i < n.num_inputs(); ++i) {
+    const Value rows = n.Op("Flatten", {n.Input(i)}, {{"axis", n.RankOf(n.Input(i)) == 1 ? 0 : 1}});
+    parts.push_back(n.WithLength(n.Cast(rows, DType::kFloat32), 1, n.Ints({widths[i]})));
+  }
+  return n.Concat(parts, 1);
+}
+
+// Only tensors flow through a model, so the scores stay one, with a column for each label.
+Lowered LowerZipMap(Lowering& n) {
+  const int64_t labels =
+      std::ssize(n.Strings("classlabels_strings")) + std::ssize(n.List("classlabels_int64s"));
+  const int64_t columns = n.KnownDim(n.Input(0), -1).value_or(labels);
+  if (columns != labels) return Invalid("there are ", labels, " labels for ", columns, " scores");
+  return n.Input(0);
+}
+
+constexpr Rule kFeatureRules[] = {
+    {"ai.onnx.ml.ArrayFeatureExtractor", LowerArrayFeatureExtractor},
+    {"ai.onnx.ml.Binarizer", LowerBinarizer},
+    {"ai.onnx.ml.CategoryMapper", LowerCategoryMapper},
+    {"ai.onnx.ml.FeatureVectorizer", LowerFeatureVectorizer},
+    {"ai.onnx.ml.Imputer", LowerImputer},
+    {"ai.onnx.ml.LabelEncoder", LowerLabelEncoder},
+    {"ai.onnx.ml.Normalizer", LowerNormalizer},
+    {"ai.onnx.ml.OneHotEncoder", LowerOneHotEncoder},
+    {"ai.onnx.ml.Scaler", LowerScaler},
+    {"ai.onnx.ml.ZipMap", LowerZipMap},
+};
+
+}  // namespace
+
+absl::Span<const Rule> FeatureRules() { return kFeatureRules; }
+
+}  // namespace troupe::onnx

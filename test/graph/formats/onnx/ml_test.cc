@@ -1,0 +1,232 @@
+// The operators of ai.onnx.ml.
+#include <cmath>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "test/graph/formats/onnx/one_node.h"
+
+namespace troupe::test {
+namespace {
+
+using Integers = Attribute::Ints;
+using Reals = Attribute::Floats;
+using Words = Attribute::Strings;
+
+constexpr char kRegressor[] = "y = ai.onnx.ml.TreeEnsembleRegressor(a)";
+
+Attributes Changed(Attributes attributes, const Attributes& changes) {
+  for (const Attribute& change : changes) attributes.Set(change);
+  return attributes;
+}
+
+// One test of feature 0 against 2. The leaf for true has the weight 1, and that for false 0.25.
+Attributes Stump(const std::string& prefix, const Attributes& changes = {}) {
+  return Changed({{"nodes_treeids", Integers{7, 7, 7}},
+                  {"nodes_nodeids", Integers{0, 5, 3}},
+                  {"nodes_featureids", Integers{0, 0, 0}},
+                  {"nodes_modes", Words{"BRANCH_LEQ", "LEAF", "LEAF"}},
+                  {"nodes_values", Reals{2, 0, 0}},
+                  {"nodes_truenodeids", Integers{3, 0, 0}},
+                  {"nodes_falsenodeids", Integers{5, 0, 0}},
+                  {prefix + "_treeids", Integers{7, 7}},
+                  {prefix + "_nodeids", Integers{3, 5}},
+                  {prefix + "_ids", Integers{0, 0}},
+                  {prefix + "_weights", Reals{1, 0.25}}},
+                 changes);
+}
+
+Attributes RegressorStump(const Attributes& changes = {}) {
+  return Changed(Stump("target", {{"n_targets", 1}}), changes);
+}
+
+TEST_CASE("Each test of a tree, at its threshold and for a missing value") {
+  const Tensor x = Make({4, 1}, {std::nextafter(2.f, 0.f), 2, std::nextafter(2.f, 3.f), NAN});
+  const std::pair<const char*, std::vector<float>> modes[] = {
+      {"BRANCH_LEQ", {1, 1, 0.25, 0.25}},   {"BRANCH_LT", {1, 0.25, 0.25, 0.25}},
+      {"BRANCH_GTE", {0.25, 1, 1, 0.25}},   {"BRANCH_GT", {0.25, 0.25, 1, 0.25}},
+      {"BRANCH_EQ", {0.25, 1, 0.25, 0.25}}, {"BRANCH_NEQ", {1, 0.25, 1, 1}}};
+  for (auto [mode, y] : modes) {
+    CAPTURE(mode);
+    Attributes stump = RegressorStump({{"nodes_modes", Words{mode, "LEAF", "LEAF"}}});
+    CheckRule(21, kRegressor, stump, {x}, Make({4, 1}, y));
+    stump.Set({"nodes_missing_value_tracks_true", Integers{1, 0, 0}});
+    y.back() = 1;
+    CheckRule(21, kRegressor, stump, {x}, Make({4, 1}, y));
+  }
+  // 0.1f is a little more than 0.1.
+  CheckRule(21, kRegressor,
+            RegressorStump({{"nodes_values_as_tensor", Make<double>({3}, {0.1, 0, 0})}}),
+            {Make({1}, {0.1f})}, Make({1, 1}, {0.25}));
+}
+
+TEST_CASE("A regressor aggregates its trees, and adds its base values") {
+  // Two trees of one leaf each. Neither votes for the middle target.
+  const Attributes leaves = RegressorStump({{"nodes_treeids", Integers{0, 1, 1}},
+                                            {"nodes_modes", Words(3, "LEAF")},
+                                            {"n_targets", 3},
+                                            {"target_treeids", Integers{0, 1, 1}},
+                                            {"target_nodeids", Integers{0, 5, 5}},
+                                            {"target_ids", Integers{2, 2, 0}},
+                                            {"target_weights", Reals{2, 6, -4}},
+                                            {"base_values", Reals{10, 20, 30}}});
+  const std::pair<const char*, std::vector<float>> functions[] = {
+      {"SUM", {6, 20, 38}}, {"AVERAGE", {8, 20, 34}}, {"MIN", {6, 20, 32}}, {"MAX", {6, 20, 36}}};
+  for (const auto& [function, y] : functions) {
+    CheckRule(21, kRegressor, Changed(leaves, {{"aggregate_function", function}}),
+              {Make<int64_t>({1, 1}, {0})}, Make({1, 3}, y));
+  }
+}
+
+TEST_CASE("A tree classifier gives labels and scores") {
+  const Tensor x = Make({2, 1}, {1, 3});
+  const auto check = [&](const Attributes& changes, const Tensor& labels, const Tensor& scores) {
+    CheckRule(21, "y, z = ai.onnx.ml.TreeEnsembleClassifier(a)", Stump("class", changes), {x},
+              labels);
+    CheckRule(21, "z, y = ai.onnx.ml.TreeEnsembleClassifier(a)", Stump("class", changes), {x},
+              scores);
+  };
+  const Attribute two = {"classlabels_int64s", Integers{4, 9}};
+  check({two}, Ints({9, 4}), Make({2, 2}, {0, 1, 0.75, 0.25}));
+  check({two,
+         {"post_transform", "LOGISTIC"},
+         {"class_weights", Reals{-1, 1}},
+         {"base_values", Reals{0.5}}},
+        Ints({4, 9}), Make({2, 2}, {0.6225, 0.3775, 0.1824, 0.8176}));
+  const Attributes three = {{"classlabels_strings", Words{"a", "b", "c"}},
+                            {"class_ids", Integers{2, 1}}};
+  const Tensor words = Make<std::string>({2}, {"c", "b"});
+  check(Changed(three, {{"post_transform", "SOFTMAX"}}), words,
+        Make({2, 3}, {0.2119, 0.2119, 0.5761, 0.3045, 0.391, 0.3045}));
+  check(Changed(three, {{"post_transform", "SOFTMAX_ZERO"}}), words,
+        Make({2, 3}, {0, 0, 1, 0, 1, 0}));
+}
+
+// Feature 0 is tested for being 1 or 4, and failing that for being over 2.
+Attributes IndexedTree(const Attributes& changes = {}) {
+  return Changed({{"n_targets", 2},
+                  {"tree_roots", Integers{1}},
+                  {"nodes_featureids", Integers{0, 0}},
+                  {"nodes_modes", Make<uint8_t>({2}, {3, 6})},
+                  {"nodes_splits", Make({2}, {2, 0})},
+                  {"membership_values", Make({3}, {1, 4, NAN})},
+                  {"nodes_truenodeids", Integers{1, 0}},
+                  {"nodes_trueleafs", Integers{1, 1}},
+                  {"nodes_falsenodeids", Integers{2, 0}},
+                  {"nodes_falseleafs", Integers{1, 0}},
+                  {"leaf_targetids", Integers{0, 1, 1}},
+                  {"leaf_weights", Make({3}, {5, 6, 7})}},
+                 changes);
+}
+
+TEST_CASE("TreeEnsemble tests for membership") {
+  CheckRule(21, "y = ai.onnx.ml.TreeEnsemble(a)", IndexedTree(), {Make({4, 1}, {1, 2, 3, 4})},
+            Make({4, 2}, {5, 0, 0, 7, 0, 6, 5, 0}));
+}
+
+TEST_CASE("Malformed trees are refused") {
+  const Tensor x = Make({1, 1}, {0});
+  const auto listed = [&](const Attributes& changes) {
+    return RunNode(21, kRegressor, RegressorStump(changes), {x});
+  };
+  CHECK_ERROR(listed({{"nodes_truenodeids", Integers{0, 0, 0}}}), "node 'y'", "cycle");
+  CHECK_ERROR(listed({{"nodes_truenodeids", Integers{4, 0, 0}}}), "tree 7 has no node 4");
+  CHECK_ERROR(listed({{"nodes_nodeids", Integers{0, 3, 3}}}), "two nodes 3");
+  CHECK_ERROR(listed({{"nodes_featureids", Integers{1, 0, 0}}}), "feature 1");
+  CHECK_ERROR(listed({{"nodes_values", Reals{2}}}), "nodes_*", "lengths");
+  CHECK_ERROR(listed({{"target_ids", Integers{0, 1}}}), "target 1");
+  CHECK_ERROR(listed({{"base_values", Reals{1, 2}}}), "2 base values");
+  CHECK_ERROR(listed({{"post_transform", "PROBIT"}}), "PROBIT");
+  CHECK_ERROR(listed({{"n_targets", 1 << 30},
+                      {"target_nodeids", Integers{3, 3}},
+                      {"target_ids", Integers{0, 1 << 29}}}),
+              "too thinly");
+  const auto indexed = [&](const Attributes& changes) {
+    return RunNode(21, "y = ai.onnx.ml.TreeEnsemble(a)", IndexedTree(changes), {x});
+  };
+  CHECK_ERROR(indexed({{"nodes_trueleafs", Integers{0, 1}}}), "cycle");
+  CHECK_ERROR(indexed({{"tree_roots", Integers{2}}}), "root");
+  CHECK_ERROR(indexed({{"nodes_truenodeids", Integers{3, 0}}}), "child");
+  CHECK_ERROR(indexed({{"nodes_truenodeids", Integers{-1, 0}}}), "negative");
+  CHECK_ERROR(indexed({{"membership_values", Make({0}, {})}}), "too few sets");
+}
+
+TEST_CASE("A tree may be very deep") {
+  constexpr int64_t kDepth = 50000;
+  Integers next(kDepth), are_leaves(kDepth);
+  for (int64_t i = 0; i + 1 < kDepth; ++i) next[i] = i + 1;
+  are_leaves.back() = 1;
+  const Attributes chain =
+      IndexedTree({{"tree_roots", Integers{0}},
+                   {"nodes_featureids", Integers(kDepth)},
+                   {"nodes_modes", Must(Tensor::Zeros(DType::kUInt8, {kDepth}))},
+                   {"nodes_splits", Must(Tensor::Zeros(DType::kFloat32, {kDepth}))},
+                   {"nodes_truenodeids", next},
+                   {"nodes_trueleafs", are_leaves},
+                   {"nodes_falsenodeids", next},
+                   {"nodes_falseleafs", are_leaves}});
+  CHECK_CLOSE(Must(RunNode(21, "y = ai.onnx.ml.TreeEnsemble(a)", chain, {Make({1, 1}, {0})}))[0],
+              Make({1, 2}, {5, 0}));
+}
+
+TEST_CASE("Linear models") {
+  const Tensor x = Make({2, 2}, {1, 0, 0, 2});
+  const Attributes weights = {{"coefficients", Reals{1, 2, 3, -4}}, {"intercepts", Reals{0, 1}}};
+  CheckRule(21, "y = ai.onnx.ml.LinearRegressor(a)", Changed(weights, {{"targets", 2}}), {x},
+            Make({2, 2}, {1, 4, 4, -7}));
+  const Attributes classifier =
+      Changed(weights, {{"classlabels_ints", Integers{5, 6}}, {"post_transform", "LOGISTIC"}});
+  CheckRule(21, "y, z = ai.onnx.ml.LinearClassifier(a)", classifier, {x}, Ints({6, 5}));
+  CheckRule(21, "z, y = ai.onnx.ml.LinearClassifier(a)", classifier, {x},
+            Make({2, 2}, {0.7311, 0.982, 0.982, 0.0009}));
+}
+
+void CheckFeatures(const std::string& node, const Attributes& attributes,
+                   const std::vector<Tensor>& inputs, const Tensor& expected) {
+  CheckRule(21, "y = ai.onnx.ml." + node, attributes, inputs, expected);
+}
+
+TEST_CASE("Features are scaled, filled in, picked and joined") {
+  const Tensor x = Make({2, 2}, {3, -4, 0, 0});
+  CheckFeatures("Scaler(a)", {{"offset", Reals{1, 2}}, {"scale", Reals{2}}}, {x},
+                Make({2, 2}, {4, -12, -2, -4}));
+  CheckFeatures("Normalizer(a)", {}, {x}, Make({2, 2}, {1, -1.3333, 0, 0}));
+  CheckFeatures("Normalizer(a)", {{"norm", "L1"}}, {x}, Make({2, 2}, {0.4286, -0.5714, 0, 0}));
+  CheckFeatures("Normalizer(a)", {{"norm", "L2"}}, {x}, Make({2, 2}, {0.6, -0.8, 0, 0}));
+  CheckFeatures("Binarizer(a)", {}, {x}, Make({2, 2}, {1, 0, 0, 0}));
+  CheckFeatures("Imputer(a)",
+                {{"imputed_value_floats", Reals{7, 8}}, {"replaced_value_float", NAN}},
+                {Make({1, 2}, {0, NAN})}, Make({1, 2}, {0, 8}));
+  CheckFeatures("Imputer(a)", {{"imputed_value_int64s", Integers{7}}}, {Ints({0, 1})},
+                Ints({7, 1}));
+  CheckFeatures("ArrayFeatureExtractor(a, b)", {}, {x, Ints({1})}, Make({2, 1}, {-4, 0}));
+  CheckFeatures("ArrayFeatureExtractor(a, b)", {}, {Ints({5, 6}), Make<int64_t>({2, 1}, {1, 0})},
+                Make<int64_t>({1, 2}, {6, 5}));
+  CheckFeatures("FeatureVectorizer(a, b)", {{"inputdimensions", Integers{1, 3}}}, {x, x},
+                Make({2, 4}, {3, 3, -4, 0, 0, 0, 0, 0}));
+  CheckFeatures("ZipMap(a)", {{"classlabels_strings", Words{"no", "yes"}}}, {x}, x);
+}
+
+TEST_CASE("Categories are encoded") {
+  const Tensor words = Make<std::string>({2}, {"b", "z"});
+  const Words known = {"a", "b"};
+  CheckFeatures("LabelEncoder(a)", {{"keys_strings", known}, {"values_int64s", Integers{4, 5}}},
+                {words}, Ints({5, -1}));
+  CheckFeatures(
+      "LabelEncoder(a)",
+      {{"keys_floats", Reals{1, NAN}}, {"values_floats", Reals{4, 5}}, {"default_float", 9.0}},
+      {Make({3}, {NAN, 2, 1})}, Make({3}, {5, 9, 4}));
+  CheckFeatures("LabelEncoder(a)", {{"classes_strings", known}}, {words}, Ints({1, -1}));
+  CheckFeatures("CategoryMapper(a)",
+                {{"cats_strings", known}, {"cats_int64s", Integers{4, 5}}, {"default_string", "z"}},
+                {Ints({5, 0})}, words);
+  CheckFeatures("OneHotEncoder(a)", {{"cats_strings", known}}, {words}, Make({2, 2}, {0, 1, 0, 0}));
+  const Attributes strict = {{"cats_int64s", Integers{4, 5}}, {"zeros", 0}};
+  CheckFeatures("OneHotEncoder(a)", strict, {Make({1}, {4.5})}, Make({1, 2}, {1, 0}));
+  CHECK_ERROR(RunNode(21, "y = ai.onnx.ml.OneHotEncoder(a)", strict, {Ints({6})}), "'y'",
+              "out of range");
+}
+
+}  // namespace
+}  // namespace troupe::test
