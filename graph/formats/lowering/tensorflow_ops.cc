@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
@@ -220,13 +221,19 @@ Value OneHot(GraphBuilder& b, Value indices, Value depth, Value on, Value off, i
   return b.Op("OneHot", {indices, depth, off_and_on}, {{"axis", axis}, {"ignore_negative", true}});
 }
 
-Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights) {
+Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights,
+                 absl::Span<const float> stated) {
   const TensorType type = b.TypeOf(bias);
   if (!IsInteger(type.dtype) || type.quantization) return bias;
   const std::optional<Quantization> of_x = b.TypeOf(x).quantization;
   std::optional<Quantization> units = b.TypeOf(weights).quantization;
   if (!of_x || !units) return bias;
   for (float& scale : units->scales) scale *= of_x->scales[0];
+  const auto agree = [](float a, float product) {
+    return std::abs(a - product) <= 1e-6f * product;
+  };
+  if (std::ranges::equal(stated, units->scales, agree))
+    units->scales.assign(stated.begin(), stated.end());
   Attributes attributes;
   StoreQuantization({units->scales, std::vector<int32_t>(units->scales.size()), -1}, attributes);
   return b.Op("Relabel", {bias}, std::move(attributes));

@@ -60,8 +60,10 @@ Value L2Normalize(GraphBuilder& b, Value x, int64_t axis);
 Value OneHot(GraphBuilder& b, Value indices, Value depth, Value on, Value off, int64_t axis);
 
 // In a quantised layer, a bias of plain integers has the input's scale times the weights' scale.
-// This gives it that quantisation, and returns any other bias as it is.
-Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights);
+// This gives it that quantisation, and returns any other bias as it is. Scales that a file has
+// `stated` are kept if they are that product up to rounding, since its converter had more digits.
+Value ScaledBias(GraphBuilder& b, Value bias, Value x, Value weights,
+                 absl::Span<const float> stated = {});
 
 }  // namespace troupe::tensorflow
 

@@ -103,7 +103,9 @@ Value Operator::Bias(size_t index, size_t weights, size_t x) {
     const Value counts = Cast(Constant(Tensor::FromVector(scales)), DType::kBool);
     bias = Select(counts, bias, Like(bias, 0));
   }
-  return tensorflow::ScaledBias(builder(), bias, input(x), input(weights));
+  if (!has_input(index)) return bias;
+  const Quantization stated = StatedInput(index).quantization.value_or(Quantization());
+  return tensorflow::ScaledBias(builder(), bias, input(x), input(weights), stated.scales);
 }
 
 Dims Operator::dims(size_t index) const {
