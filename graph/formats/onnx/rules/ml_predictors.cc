@@ -1,6 +1,7 @@
 // The classifiers and regressors of ai.onnx.ml: ensembles of trees, and linear models.
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -41,9 +42,10 @@ absl::StatusOr<Numbers> NumbersInList(Lowering& n, std::string_view name) {
 }
 
 absl::Status CheckSameLengths(std::string_view prefix, std::initializer_list<size_t> lengths) {
-  if (std::ranges::min(lengths) == std::ranges::max(lengths)) return absl::OkStatus();
-  return Invalid("the attributes ", prefix, "_* have different lengths, from ",
-                 std::ranges::min(lengths), " to ", std::ranges::max(lengths));
+  const auto [least, most] = std::minmax(lengths);
+  if (least == most) return absl::OkStatus();
+  return Invalid("the attributes ", prefix, "_* have different lengths, from ", least, " to ",
+                 most);
 }
 
 IntList MissingValueFlags(Lowering& n, size_t nodes) {
