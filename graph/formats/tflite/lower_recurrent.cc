@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/dtype.h"
 #include "graph/formats/tflite/integer_lstm.h"
 #include "graph/formats/tflite/lowering.h"
 #include "graph/ir/op_def.h"
@@ -57,49 +58,159 @@ std::vector<Value> EmitRecurrence(Operator& op, std::vector<Value> operands, boo
 
 // The gates' parameters in Lstm's order. A layer with no input gate uses 1 - forget in its place,
 // and 1 - sigmoid(z) is sigmoid(-z).
-Value JoinGates(Operator& op, int first, bool with_candidate = true) {
+Value JoinGates(Operator& op, int first, bool has_input_gate, bool with_candidate = true) {
   const auto gate = [&](int offset) { return op.Real(op.Weights(first + offset)); };
   const Value forget = gate(1);
-  const Value input = op.has_input(kLstmWeights) ? gate(0) : op.Op("Neg", {forget})[0];
+  const Value input = has_input_gate ? gate(0) : op.Op("Neg", {forget})[0];
   if (!with_candidate) return op.Concat({input, gate(2), forget}, 0);
   return op.Concat({input, gate(3), forget, gate(2)}, 0);
 }
 
 // An int16 cell saturates after each step, even if the layer does not ask for a bound.
-float CellClip(const Operator& op, float stated) {
-  const TensorType cell = op.type(kLstmCellState);
+float CellClip(const TensorType& cell, float stated) {
   if (!cell.quantization || cell.dtype != DType::kInt16) return stated;
   const float reach = cell.quantization->scales[0] * INT16_MAX;
   return stated > 0 ? std::min(stated, reach) : reach;
 }
 
+// One direction of an LSTM.
+struct LstmPass {
+  Value x;
+  bool time_major = true;
+  bool reverse = false;
+  int shift = 0;  // How far its parameters lie past the positions in LstmInput.
+  int states = kLstmOutputState;
+};
+
+template <class Options>
+Lowered EmitLstm(Operator& op, const Options& options, const LstmPass& pass) {
+  if (op.has_input(pass.shift + kLstmProjection))
+    return Unsupported("a projection is not supported");
+  TROUPE_ASSIGN_OR_RETURN(const std::string function, GateFunctionName(options.activation()));
+  const auto join = [&](int first, bool with_candidate = true) {
+    return JoinGates(op, pass.shift + first, op.has_input(pass.shift + kLstmWeights),
+                     with_candidate);
+  };
+  const Value peepholes =
+      op.has_input(pass.shift + kLstmPeepholes + 1) ? join(kLstmPeepholes, false) : Value();
+  return Values(EmitRecurrence(
+      op,
+      {pass.x, join(kLstmWeights), join(kLstmRecurrentWeights), join(kLstmBiases),
+       /*lengths=*/Value(), op.input(pass.states), op.input(pass.states + 1), peepholes},
+      pass.time_major,
+      {{"activations", Attribute::Strings{"Sigmoid", function, function}},
+       {"direction", pass.reverse ? "reverse" : "forward"},
+       {"cell_clip", CellClip(op.type(pass.states + 1), options.cell_clip())}}));
+}
+
+absl::Status RefuseLayerNorms(const Operator& op) {
+  return op.has_input(kLstmLayerNorms + 1) ? Unsupported("layer normalisation is not supported")
+                                           : absl::OkStatus();
+}
+
+// These layers' integer forms round within each step, in ways that are not implemented.
+absl::Status RefuseQuantizedInput(const Operator& op) {
+  return IsFloat(op.type(0).dtype)
+             ? absl::OkStatus()
+             : Unsupported("an input of ", op.type(0).dtype, " is not supported");
+}
+
 Lowered LowerSequenceLstm(Operator& op) {
   const auto& options = op.options<schema::UnidirectionalSequenceLSTMOptions>();
   if (op.has_input(kLstmProjection)) return Unsupported("a projection is not supported");
-  if (op.has_input(kLstmLayerNorms + 1)) return Unsupported("layer normalisation is not supported");
+  TROUPE_RETURN_IF_ERROR(RefuseLayerNorms(op));
   if (options.diagonal_recurrent_tensors()) {
     return Unsupported("diagonal recurrent weights are not supported");
   }
   if (IsIntegerLstm(op)) return LowerIntegerLstm(op);
-  TROUPE_ASSIGN_OR_RETURN(const std::string function, GateFunctionName(options.activation()));
-  const Value peepholes =
-      op.has_input(kLstmPeepholes + 1) ? JoinGates(op, kLstmPeepholes, false) : Value();
-  return Values(EmitRecurrence(
-      op,
-      {op.input(0), JoinGates(op, kLstmWeights), JoinGates(op, kLstmRecurrentWeights),
-       JoinGates(op, kLstmBiases),
-       /*lengths=*/Value(), op.input(kLstmOutputState), op.input(kLstmCellState), peepholes},
-      options.time_major(),
-      {{"activations", Attribute::Strings{"Sigmoid", function, function}},
-       {"cell_clip", CellClip(op, options.cell_clip())}}));
+  return EmitLstm(op, options, {op.input(0), options.time_major()});
 }
 
-// The inputs after x are the weights, the recurrent weights, the bias and the state.
-Lowered EmitRnn(Operator& op, Value x, schema::Activation activation, bool time_major) {
+// One step, whose output is the new output state.
+Lowered LowerLstm(Operator& op) {
+  const auto& options = op.options<schema::LSTMOptions>();
+  if (options.kernel_type() != 0) return Unsupported("the basic kernel is not supported");
+  TROUPE_RETURN_IF_ERROR(RefuseLayerNorms(op));
+  TROUPE_RETURN_IF_ERROR(RefuseQuantizedInput(op));
+  if (op.rank(0) != 2) return Invalid("its input must be a matrix, not ", op.dims(0));
+  TROUPE_ASSIGN_OR_RETURN(const Values results,
+                          EmitLstm(op, options, {op.Unsqueeze(op.input(0), {0})}));
+  return Values({results[1], results[1], results[2]});
+}
+
+// A stacked bidirectional layer may have an auxiliary input, at `index`, which its backward
+// direction then reads. The inputs after that one would be weights for both directions to read it
+// by.
+absl::StatusOr<Value> BackwardInput(const Operator& op, size_t index) {
+  TROUPE_RETURN_IF_ERROR(RefuseQuantizedInput(op));
+  for (size_t i = index + 1; i < op.inputs().size(); ++i) {
+    if (!op.UnlessEmpty(op.input(i)).is_left_out())
+      return Unsupported("auxiliary weights are not supported");
+  }
+  const Value auxiliary = op.UnlessEmpty(op.input(index));
+  return auxiliary.is_left_out() ? op.input(0) : auxiliary;
+}
+
+// The outputs of both directions, side by side if `merge` is set, and then their states.
+Values JoinDirections(Operator& op, const Values& forward, const Values& backward, bool merge) {
+  std::vector<Value> results = {forward[0], backward[0]};
+  if (merge) results = {op.Concat(results, -1)};
+  for (const Values* pass : {&forward, &backward})
+    results.insert(results.end(), pass->begin() + 1, pass->end());
+  return Values(std::move(results));
+}
+
+// The positions of BIDIRECTIONAL_SEQUENCE_LSTM's inputs, after the forward parameters.
+enum BidirectionalLstmInput : uint8_t {
+  kBackwardShift = 17,
+  kForwardStates = 35,
+  kBackwardStates = 37,
+  kLstmAuxiliary = 39
+};
+
+Lowered LowerBidirectionalLstm(Operator& op) {
+  const auto& options = op.options<schema::BidirectionalSequenceLSTMOptions>();
+  if (op.inputs().size() < kLstmAuxiliary)
+    return Invalid("it has only ", op.inputs().size(), " inputs");
+  TROUPE_ASSIGN_OR_RETURN(const Value other, BackwardInput(op, kLstmAuxiliary));
+  TROUPE_ASSIGN_OR_RETURN(
+      const Values forward,
+      EmitLstm(op, options,
+               {.x = op.input(0), .time_major = options.time_major(), .states = kForwardStates}));
+  TROUPE_ASSIGN_OR_RETURN(const Values backward, EmitLstm(op, options,
+                                                          {.x = other,
+                                                           .time_major = options.time_major(),
+                                                           .reverse = true,
+                                                           .shift = kBackwardShift,
+                                                           .states = kBackwardStates}));
+  return JoinDirections(op, forward, backward, options.merge_outputs());
+}
+
+// The inputs after x are the weights, the recurrent weights, the bias and the state. Those of the
+// `reverse` direction come after them.
+Lowered EmitRnn(Operator& op, Value x, schema::Activation activation, bool time_major,
+                bool reverse = false) {
   TROUPE_ASSIGN_OR_RETURN(const std::string function, GateFunctionName(activation));
-  return Values(EmitRecurrence(
-      op, {x, op.Weights(1), op.Weights(2), op.input(3), /*lengths=*/Value(), op.input(4)},
-      time_major, {{"activations", Attribute::Strings{function}}}));
+  const size_t first = reverse ? 5 : 1;
+  return Values(EmitRecurrence(op,
+                               {x, op.Weights(first), op.Weights(first + 1), op.input(first + 2),
+                                /*lengths=*/Value(), op.input(first + 3)},
+                               time_major,
+                               {{"activations", Attribute::Strings{function}},
+                                {"direction", reverse ? "reverse" : "forward"}}));
+}
+
+Lowered LowerBidirectionalRnn(Operator& op) {
+  const auto& options = op.options<schema::BidirectionalSequenceRNNOptions>();
+  TROUPE_ASSIGN_OR_RETURN(const Value other, BackwardInput(op, 9));
+  // Here TFLite's kernel does not compute what it does with time first, so the meaning is in doubt.
+  if (other != op.input(0) && !options.time_major())
+    return Unsupported("an auxiliary input is not supported with the batch first");
+  TROUPE_ASSIGN_OR_RETURN(const Values forward,
+                          EmitRnn(op, op.input(0), options.activation(), options.time_major()));
+  TROUPE_ASSIGN_OR_RETURN(const Values backward, EmitRnn(op, other, options.activation(),
+                                                         options.time_major(), /*reverse=*/true));
+  return JoinDirections(op, forward, backward, options.merge_outputs());
 }
 
 Lowered LowerSequenceRnn(Operator& op) {
@@ -117,6 +228,10 @@ Lowered LowerRnn(Operator& op) {
 }
 
 constexpr Lowering kRecurrentLowerings[] = {
+    {Code::BIDIRECTIONAL_SEQUENCE_LSTM, 1, 48, LowerBidirectionalLstm, "Lstm",
+     uint64_t{0b1111} << kForwardStates},
+    {Code::BIDIRECTIONAL_SEQUENCE_RNN, 9, 12, LowerBidirectionalRnn, "Rnn", Operands(4, 8)},
+    {Code::LSTM, 1, kLstmInputCount, LowerLstm, "Lstm", Operands(kLstmOutputState, kLstmCellState)},
     {Code::RNN, 4, 5, LowerRnn, "Rnn", Operands(4)},
     {Code::UNIDIRECTIONAL_SEQUENCE_LSTM, 1, kLstmInputCount, LowerSequenceLstm, "Lstm",
      Operands(kLstmOutputState, kLstmCellState)},

@@ -35,9 +35,9 @@ struct Lowering {
   Lowered (*lower)(Operator&);
   // For a function that serves several codes: the operator, or the mode, that it should use.
   std::string_view target;
-  // A mask, as from Operands, of the inputs that the operator updates in place. The lowering
-  // returns their new values after the outputs.
-  uint32_t state_inputs = 0;
+  // A bit for each input that the operator updates in place. The lowering returns their new values
+  // after the outputs.
+  uint64_t state_inputs = 0;
   bool has_outputs = true;
 };
 

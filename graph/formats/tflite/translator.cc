@@ -137,11 +137,11 @@ class Translator::Scope {
 
   // A stateful operator's lowering returns its new states after its outputs. This assigns those to
   // the operands that are variables, and returns only the outputs.
-  Lowered KeepStates(absl::Span<const int32_t> operands, uint32_t states, const Values& outputs) {
+  Lowered KeepStates(absl::Span<const int32_t> operands, uint64_t states, const Values& outputs) {
     const Value* const rest = outputs.end() - std::popcount(states);
     const Value* next = rest;
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (!HasOperand(states, i)) continue;
+      if (i >= 64 || (states >> i & 1) == 0) continue;
       const Value value = *next++;
       if (operands[i] < 0 || !tensor(operands[i]).is_variable()) continue;
       TROUPE_RETURN_IF_ERROR(Define({operands[i]}, {value}, "states"));

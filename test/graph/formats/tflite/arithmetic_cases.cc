@@ -62,6 +62,28 @@ OperatorCase LstmCase(const LstmVariant& variant) {
           {Floats(shape, UnitLstm(variant, sequence))}};
 }
 
+OperatorCase SingleStepCase() {
+  OperatorCase step = LstmCase({.peepholes = true});
+  step.inputs[0] = Floats({1, 1}, {2});
+  return {
+      "LSTM", {"LSTM", {kTanh}}, step.inputs, {Floats({1, 1}, UnitLstm({.peepholes = true}, {2}))}};
+}
+
+// The directions differ in their gates, so that reading the wrong parameters shows.
+OperatorCase BidirectionalLstmCase() {
+  const OperatorCase forward = LstmCase({});
+  const LstmVariant other = {.coupled = true, .peepholes = true};
+  std::vector<Tensor> inputs(48);
+  std::copy_n(forward.inputs.begin(), 18, inputs.begin());
+  std::copy_n(LstmCase(other).inputs.begin() + 1, 17, inputs.begin() + 18);
+  std::vector<float> backward = UnitLstm(other, {-1, 2, 1});
+  std::ranges::reverse(backward);
+  return {"BIDIRECTIONAL_SEQUENCE_LSTM",
+          {"BidirectionalSequenceLSTM", {kTanh, 0.f, 0.f, 0, 0}},
+          inputs,
+          {forward.outputs[0], Floats({1, 3, 1}, backward)}};
+}
+
 }  // namespace
 
 std::vector<OperatorCase> ElementwiseCases() {
@@ -267,6 +289,15 @@ std::vector<OperatorCase> RecurrentCases() {
       LstmCase({.time_major = true, .cell_clip = 0.6f}),
       LstmCase({.peepholes = true, .activation = kRelu}),
       LstmCase({.coupled = true, .peepholes = true}),
+      SingleStepCase(),
+      BidirectionalLstmCase(),
+      // The backward direction reads the auxiliary input, and starts from a state of 1.
+      {"BIDIRECTIONAL_SEQUENCE_RNN",
+       {"BidirectionalSequenceRNN", {1, kRelu, 1}},
+       {Floats({2, 1, 1}, {1, 2}), Floats({1, 1}, {2}), Floats({1, 1}, {3}), Floats({1}, {1}),
+        Floats({1, 1}, {0}), Floats({1, 1}, {1}), Floats({1, 1}, {10}), Floats({1}, {0}),
+        Floats({1, 1}, {1}), Floats({2, 1, 1}, {5, 7})},
+       {Floats({2, 1, 2}, {3, 175, 14, 17})}},
       {"UNIDIRECTIONAL_SEQUENCE_RNN",
        {"SequenceRNN", {0, kRelu}},
        {Floats({2, 2, 1}, {1, 2, -3, 4}), Floats({1, 1}, {2}), Floats({1, 1}, {3}),

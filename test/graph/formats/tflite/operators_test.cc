@@ -69,6 +69,11 @@ TEST_CASE("An unsupported option is refused by name") {
   CHECK_ERROR(RefusalOf(lstm.code, lstm.options, lstm.inputs), "layer normalisation");
   lstm.inputs[16] = matrix;
   CHECK_ERROR(RefusalOf(lstm.code, lstm.options, lstm.inputs), "projection");
+  CHECK_ERROR(RefusalOf("LSTM", {"LSTM", {kTanh, 0.f, 0.f, 1}}, {matrix}), "basic kernel");
+  CHECK_ERROR(RefusalOf("LSTM", {}, {Make<int8_t>({1, 1}, {0})}), "int8");
+  CHECK_ERROR(RefusalOf("BIDIRECTIONAL_SEQUENCE_RNN", {}, std::vector(12, matrix)),
+              "auxiliary weights");
+  CHECK_ERROR(RefusalOf("BIDIRECTIONAL_SEQUENCE_RNN", {}, std::vector(10, matrix)), "batch first");
 }
 
 TEST_CASE("A malformed operator is refused") {
