@@ -211,10 +211,11 @@ Lowered LowerDeformConv(Lowering& n) {
   const Value x = n.Input(0);
   const int64_t offset_groups = n.Int("offset_group", 1);
   if (offset_groups < 1) return Invalid("offset_group must be positive, not ", offset_groups);
-  std::vector<DeformedAxis> lattice;
-  std::vector<Value> output_sizes;
+  std::vector<DeformedAxis> lattice(axes);
+  std::vector<Value> output_sizes(axes);
   for (int axis = 0; axis < axes; ++axis) {
-    output_sizes.push_back(lattice.emplace_back(UndeformedTaps(n, axes, axis)).outputs);
+    lattice[axis] = UndeformedTaps(n, axes, axis);
+    output_sizes[axis] = lattice[axis].outputs;
   }
   const Value one = n.Ints({1});
   const Value batch = n.SizeOf(x, 0);

@@ -368,8 +368,8 @@ Lowered LowerDynamicQuantizeMatMul(Lowering& n) {
 // The weights are [directions, inputs, gates], with a scale for each direction or each gate. The
 // input is rounded to bytes as in ONNX Runtime, but the state stays in float32.
 Lowered LowerDynamicQuantizeLstm(Lowering& n) {
-  std::vector<Value> operands;
-  for (int i = 0; i < 8; ++i) operands.push_back(i < 3 ? n.Input(i) : n.OptionalInput(i));
+  std::vector<Value> operands(8);
+  for (int i = 0; i < 8; ++i) operands[i] = i < 3 ? n.Input(i) : n.OptionalInput(i);
   const Values x = n.Op("DynamicQuantize", {operands[0]});
   operands[0] = n.Op("Dequantize", {x[0], x[1], x[2]});
   for (const int i : {1, 2}) {
