@@ -138,6 +138,7 @@ class JobGroup {
     IntrusiveHeap<Job, &Job::links_> jobs;  // Those that have not started.
     HeapLinks<Share> links;
     int64_t virtual_ns = 0;  // The service that it has had, on the queue's virtual clock.
+    PrefetchGap gap;
   };
 
   std::vector<Share> shares_;

@@ -84,6 +84,7 @@ class Permits {
     // permit.
     alignas(kCacheLine) std::atomic<uint64_t> callback = 0;
     uint64_t callback_seen = 0;  // By the watchdog.
+    PrefetchGap gap;
   };
 
   bool TryTake(int permit);

@@ -79,6 +79,7 @@ class ReadyQueues {
     RunQueue queue;
     // For the holder: which of two queues of equal rank was passed over last time.
     alignas(kCacheLine) bool prefers_shared = false;
+    PrefetchGap gap = {};
   };
 
   ActivationList Steal(int thief);

@@ -44,7 +44,9 @@ class Sharded {
   auto end() { return shards_.end(); }
 
  private:
-  struct alignas(kCacheLine) Padded : T {};
+  struct alignas(kCacheLine) Padded : T {
+    PrefetchGap gap;
+  };
   std::vector<Padded> shards_;
 };
 

@@ -43,6 +43,7 @@ class ShardedPtr {
   struct alignas(kCacheLine) Holder {
     explicit Holder(std::shared_ptr<T> value) : value(std::move(value)) {}
     std::shared_ptr<T> value;
+    PrefetchGap gap = {};
   };
   struct Shard {
     SpinThenBlockMutex mutex;

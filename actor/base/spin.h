@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <cstddef>
 #include <mutex>
 
@@ -11,6 +12,10 @@ namespace troupe::actor {
 
 // Data that different threads write is kept this far apart.
 inline constexpr size_t kCacheLine = 64;
+
+// Ends what one permit writes in every request. A core that misses its cache also prefetches the
+// next few lines, and would otherwise keep taking those of the next permit from their owner.
+using PrefetchGap = std::array<std::byte, 4 * kCacheLine>;
 
 // Tells the core that this thread is in a spin loop.
 inline void Pause() {
