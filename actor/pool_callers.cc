@@ -136,7 +136,8 @@ void Pool::WorkAsCaller(Worker& worker, Activation& first) {
 int Pool::Acquire(Job& job) {
   if (const int64_t left_ns = std::exchange(habit.left_ns, 0); left_ns != 0) {
     const bool is_quick = Now() - left_ns < CallerHabit::kQuickReturn;
-    habit.quick_returns = is_quick ? std::min(habit.quick_returns + 1, 100) : 0;
+    // One slow return is forgiven, since the thread may only have been preempted.
+    habit.quick_returns = is_quick ? std::min(habit.quick_returns + 1, 8) : habit.quick_returns / 3;
   }
   const bool keeps_place = std::exchange(habit.keeps_place, false) && habit.quick_returns > 0;
   const int64_t rank = RunQueue::RankOf(job.priority(), job.started_);
