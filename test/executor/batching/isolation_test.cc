@@ -3,9 +3,11 @@
 #include <atomic>
 #include <deque>
 #include <functional>
+#include <iostream>
 #include <string>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "test/executor/engines.h"
 #include "test/support/ops.h"
 #include "troupe/load.h"
@@ -209,7 +211,10 @@ TEST_CASE("exported models are batched whole") {
     const std::string path = SharedPathOrSkip(Cat("models/", name));
     if (path.empty()) return;
     const absl::StatusOr<Graph> model = Load(path);
-    if (absl::IsUnimplemented(model.status())) return SaySkipped(Cat(model.status()));
+    if (absl::StrContains(model.status().message(), "this build of Troupe leaves out")) {
+      std::cout << "UNTESTED: batching " << name << ", whose format this build leaves out\n";
+      continue;
+    }
     INFO(name);
     CHECK(OpsPerCall(Must(model)).empty());
   }
