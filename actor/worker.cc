@@ -18,6 +18,9 @@ constexpr int64_t kLongestCharge = 4 * kTimeSlice;
 // as was expected, or for this long.
 constexpr int64_t kLongestPrecedence = 50 * kMillisecond;
 
+// So much work pays for moving its data between any two cores.
+constexpr double kAlwaysWorthSharingNs = 50'000;
+
 constinit thread_local Worker* innermost_worker = nullptr;
 
 }  // namespace
@@ -100,6 +103,7 @@ bool Worker::IsAlone() const {
 
 void Worker::ShareBefore(const Activation& next) {
   if (job_->stopped() || permit_ == kNoPermit) return;
+  if (job_->works_alone_ && !next.may_block && next.cost_ns < kAlwaysWorthSharingNs) return;
   if (next.cost_ns >= kWakeNs) {
     // Behind a long firing the list would be stranded, should a core come free meanwhile.
     Publish(std::move(local_), /*is_optional=*/!next.may_block);
@@ -125,6 +129,7 @@ void Worker::PublishAll() {
 }
 
 bool Worker::CanBeHelped(double work_ns) {
+  if (job_->works_alone_ && work_ns < kAlwaysWorthSharingNs) return false;
   if (pool_.HasAwakeHelper()) return !pool_.HasQueuedWork(permit_);
   if ((unshared_ns_ += work_ns) < kWakeNs) return false;
   if (pool_.MayWakeHelper(permit_)) return true;

@@ -64,8 +64,8 @@ troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
 troupe_test(quantized kernels/quantized/*.cc)
-troupe_test(executor executor/actors/*.cc executor/batching/*.cc executor/engine/*.cc
-  executor/memory/*.cc executor/plan/*.cc executor/request/*.cc executor/trace/*.cc)
+troupe_test(executor executor/actors/*.cc executor/admission/*.cc executor/batching/*.cc
+  executor/engine/*.cc executor/memory/*.cc executor/plan/*.cc executor/request/*.cc executor/trace/*.cc)
 target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
 # On the public API alone.
 troupe_test(service executor/service/*.cc)

@@ -9,6 +9,7 @@
 #include <cstdint>
 
 #include "actor/base/sharded.h"
+#include "executor/admission/sharing_trial.h"
 
 namespace troupe {
 
@@ -34,6 +35,13 @@ class CostModel {
       count_.store(count + 1, kRelaxed);
       return count < 4 || count % 16 == 0 || mean_.load(kRelaxed) > 20'000;
     }
+
+    // Whether a request that is about to start should keep its short pieces of work to itself.
+    SharingTrial::Choice ChooseSharing() {
+      return mean_duration_ns() < SharingTrial::kLongestRequestNs ? sharing_.Next()
+                                                                  : SharingTrial::Choice();
+    }
+    SharingTrial& sharing() { return sharing_; }
 
     void Record(int64_t duration_ns, int64_t parked_ns) {
       const auto duration = static_cast<float>(duration_ns);
@@ -63,6 +71,7 @@ class CostModel {
     std::atomic<float> deviation_ = 0;
     std::atomic<float> busy_ = 0;
     std::atomic<uint32_t> count_ = 0;
+    SharingTrial sharing_;
   };
 
   explicit CostModel(int permits) : shards_(permits) {}

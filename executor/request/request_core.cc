@@ -235,7 +235,10 @@ bool RequestCore::IsTooLate(int64_t now_ns) const {
 }
 
 absl::Status RequestCore::StartRun(actor::Worker& worker) {
-  if (deadline_ns_ != actor::kNever || options().trace || estimate_->WantsSample()) {
+  sharing_ = estimate_->ChooseSharing();
+  set_works_alone(sharing_.works_alone);
+  if (deadline_ns_ != actor::kNever || options().trace || sharing_.is_timed ||
+      estimate_->WantsSample()) {
     const int64_t now_ns = actor::NowNs();
     if (deadline_ns_ != actor::kNever && IsTooLate(now_ns)) {
       return absl::DeadlineExceededError(
@@ -254,6 +257,7 @@ void RequestCore::OnRunEnd(actor::Worker& worker) {
     const int64_t duration_ns = actor::NowNs() - started_ns_;
     if (!stopped() || duration_ns > estimate_->mean_duration_ns())
       estimate_->Record(duration_ns, parked_ns());
+    if (sharing_.is_timed && !stopped()) estimate_->sharing().Record(sharing_, duration_ns);
   }
   if (!member_ || member_->ArriveAtEnd(first_)) End(&worker);
 }

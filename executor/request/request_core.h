@@ -110,6 +110,7 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
   int64_t deadline_ns_ = actor::kNever;
   bool is_deferred_ = false;  // The alarm is for EndEarly, and not for the deadline.
   CostModel::Estimate* estimate_ = nullptr;
+  SharingTrial::Choice sharing_;
   int64_t started_ns_ = 0;  // Only if it is timed.
 };
 
