@@ -59,14 +59,23 @@ double RateOf(const std::vector<const Service*>& services) {
     for (const Service* service : services) sum += service->model.counters().succeeded;
     return static_cast<double>(sum);
   };
+  // With more threads than cores, this one may lose its core between the count and the clock.
+  const auto read = [&] {
+    for (;;) {
+      const Clock::time_point time = Clock::now();
+      const double count = succeeded();
+      if (SecondsSince(time) < 0.5e-3) return std::pair(count, time);
+    }
+  };
   std::this_thread::sleep_for(kWarmUp);
-  const double before = succeeded();
-  const Clock::time_point start = Clock::now();
-  // Long enough for a slow model to be counted to within a few percent.
-  do {
+  const auto [before, start] = read();
+  for (;;) {
     std::this_thread::sleep_for(kRound);
-  } while (succeeded() - before < 50);
-  return (succeeded() - before) / SecondsSince(start);
+    const auto [after, end] = read();
+    // Long enough for a slow model to be counted to within a few percent.
+    if (after - before >= 50)
+      return (after - before) / std::chrono::duration<double>(end - start).count();
+  }
 }
 
 double RateByRun(const Service& service, int callers) {
