@@ -17,7 +17,10 @@ class PortNames {
  public:
   explicit PortNames(absl::Span<const Port> ports) {
     names_.reserve(ports.size());  // So that the keys, which point into it, stay valid.
-    for (const Port& port : ports) positions_.emplace(names_.emplace_back(port.name), size());
+    for (const Port& port : ports) {
+      const size_t position = names_.size();
+      positions_.emplace(names_.emplace_back(port.name), position);
+    }
   }
   PortNames(const PortNames&) = delete;
 
