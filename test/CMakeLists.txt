@@ -70,6 +70,9 @@ target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_jso
 # On the public API alone.
 troupe_test(service executor/service/*.cc)
 target_link_libraries(service_test PRIVATE TBB::tbb)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  target_compile_definitions(service_test PRIVATE TROUPE_EMULATED)
+endif()
 # It replaces malloc and new, and so is a program of its own.
 troupe_test(allocation executor/allocation/*.cc)
 

@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <optional>
 
 #include "test/executor/helpers.h"
@@ -55,7 +56,9 @@ TEST_CASE("an inherited engine refuses at once, and may be destroyed") {
     return refuses;
   }));
 
-#ifndef __SANITIZE_THREAD__  // It allows no new threads after a fork.
+#if defined(__SANITIZE_THREAD__) || defined(TROUPE_EMULATED)
+  std::puts("UNTESTED: new threads after a fork, which ThreadSanitizer and QEMU do not support");
+#else
   CHECK(SucceedsInChild([&] {
     Engine fresh({.threads = 2});
     Ending ending;
