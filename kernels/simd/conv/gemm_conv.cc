@@ -9,6 +9,7 @@
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/conv/algorithms.h"
+#include "kernels/simd/gemm/bound_product.h"
 #include "kernels/simd/gemm/float_product.h"
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
@@ -17,30 +18,6 @@
 
 namespace troupe::simd {
 namespace {
-
-class BoundGemmConv final : public BoundAlgorithm {
- public:
-  BoundGemmConv(const Gemm& gemm, int64_t segment_taps, const NodeView& node)
-      : product_(gemm,
-                 {.images = node.input_shape(kLayerInput).front(),
-                  .window = WindowOf(node),
-                  .channels = node.input_shape(kLayerInput).back(),
-                  .groups = attr::kGroups.Of(node),
-                  .segment_taps = segment_taps,
-                  .skips_taps = gemm.CanSkipSegments() && !AllEqual(attr::kDilations.Of(node), 1)}),
-        activation_(Activation::Of(node.attributes())) {
-    may_overwrite_residual = true;
-  }
-
-  void Run(KernelContext& context, const float* packed) const override {
-    product_.Run(context, context.input(kLayerInput).data<float>(), packed,
-                 Epilogue::OfLayer(context, activation_));
-  }
-
- private:
-  FloatProduct product_;
-  Activation activation_;
-};
 
 class GemmConv final : public LayerAlgorithm {
  public:
@@ -62,7 +39,14 @@ class GemmConv final : public LayerAlgorithm {
   }
 
   std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
-    return std::make_unique<BoundGemmConv>(gemm_, segment_taps_, node);
+    FloatProduct product(
+        gemm_, {.images = node.input_shape(kLayerInput).front(),
+                .window = WindowOf(node),
+                .channels = node.input_shape(kLayerInput).back(),
+                .groups = attr::kGroups.Of(node),
+                .segment_taps = segment_taps_,
+                .skips_taps = gemm_.CanSkipSegments() && !AllEqual(attr::kDilations.Of(node), 1)});
+    return std::make_unique<BoundProduct>(std::move(product), node);
   }
 
  private:

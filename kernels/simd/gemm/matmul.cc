@@ -12,6 +12,7 @@
 #include "graph/base/dims.h"
 #include "graph/ir/attribute_keys.h"
 #include "graph/ops/layers/linear.h"
+#include "kernels/simd/gemm/bound_product.h"
 #include "kernels/simd/gemm/float_product.h"
 #include "kernels/simd/gemm/gemm.h"
 #include "kernels/simd/gemm/layer.h"
@@ -22,24 +23,6 @@
 
 namespace troupe::simd {
 namespace {
-
-class BoundDense final : public BoundAlgorithm {
- public:
-  BoundDense(const Gemm& gemm, const NodeView& node)
-      : product_(gemm, Product(node.input_shape(kLayerInput)) / gemm.K(), gemm.K()),
-        activation_(Activation::Of(node.attributes())) {
-    may_overwrite_residual = true;
-  }
-
-  void Run(KernelContext& context, const float* packed) const override {
-    product_.Run(context, context.input(kLayerInput).data<float>(), packed,
-                 Epilogue::OfLayer(context, activation_));
-  }
-
- private:
-  FloatProduct product_;
-  Activation activation_;
-};
 
 class Dense final : public LayerAlgorithm {
  public:
@@ -56,7 +39,8 @@ class Dense final : public LayerAlgorithm {
   }
 
   std::unique_ptr<BoundAlgorithm> Bind(const NodeView& node) const override {
-    return std::make_unique<BoundDense>(gemm_, node);
+    const int64_t rows = Product(node.input_shape(kLayerInput)) / gemm_.K();
+    return std::make_unique<BoundProduct>(FloatProduct(gemm_, rows, gemm_.K()), node);
   }
 
  private:
