@@ -42,6 +42,8 @@ std::string SharedPathOrSkip(std::string_view name) {
   return "";
 }
 
+void SayUntested(std::string_view what) { std::puts(Cat("UNTESTED: ", what).c_str()); }
+
 void SaySkipped(std::string_view reason) { std::puts(Cat("SKIPPED: ", reason).c_str()); }
 
 }  // namespace troupe::test

@@ -57,6 +57,8 @@ std::string SharedPathOrSkip(std::string_view name);
 
 // Prints the line that tells a skipped test from a passed one.
 void SaySkipped(std::string_view reason);
+// The same for something that this machine or this build cannot run.
+void SayUntested(std::string_view what);
 
 }  // namespace troupe::test
 

@@ -193,8 +193,7 @@ const std::vector<Isa>& TestableIsas() {
     std::vector<Isa> supported = SupportedIsas();
     for (const Isa isa : CompiledIsas()) {
       if (std::ranges::count(supported, isa) > 0) continue;
-      std::puts(
-          Cat("UNTESTED: the kernels for ", isa.name(), ", which this machine lacks").c_str());
+      SayUntested(Cat("the kernels for ", isa.name(), ", which this machine lacks"));
     }
     return supported;
   }();

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <iostream>
 #include <map>
 #include <string>
 #include <thread>
@@ -105,7 +104,7 @@ int CpusOfThisThread() {
 TEST_CASE("a pinned thread sees the budget of the process, and its children can use it") {
   const MadeUpRoot without_cgroups;
   const int cpus = CpusOfThisThread();
-  if (cpus < 2) std::cout << "UNTESTED: pinning, because the process has one CPU\n";
+  if (cpus < 2) test::SayUntested("pinning, because the process has one CPU");
   int pinned = 0, budget = 0, of_child = 0;
   std::thread([&] {
     cpu_set_t one = {};

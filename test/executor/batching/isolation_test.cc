@@ -3,7 +3,6 @@
 #include <atomic>
 #include <deque>
 #include <functional>
-#include <iostream>
 #include <string>
 #include <vector>
 
@@ -212,7 +211,7 @@ TEST_CASE("exported models are batched whole") {
     if (path.empty()) return;
     const absl::StatusOr<Graph> model = Load(path);
     if (absl::StrContains(model.status().message(), "this build of Troupe leaves out")) {
-      std::cout << "UNTESTED: batching " << name << ", whose format this build leaves out\n";
+      SayUntested(Cat("batching ", name, ", whose format this build leaves out"));
       continue;
     }
     INFO(name);

@@ -1,7 +1,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <optional>
 
 #include "test/executor/helpers.h"
@@ -57,7 +56,7 @@ TEST_CASE("an inherited engine refuses at once, and may be destroyed") {
   }));
 
 #if defined(__SANITIZE_THREAD__) || defined(TROUPE_EMULATED)
-  std::puts("UNTESTED: new threads after a fork, which ThreadSanitizer and QEMU do not support");
+  SayUntested("new threads after a fork, which ThreadSanitizer and QEMU do not support");
 #else
   CHECK(SucceedsInChild([&] {
     Engine fresh({.threads = 2});

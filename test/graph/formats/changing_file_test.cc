@@ -2,7 +2,6 @@
 // error, and that safety does not cost a second copy of the weights.
 #include <filesystem>
 #include <fstream>
-#include <iostream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -296,7 +295,7 @@ TEST_CASE("Loading and preparing hold the weights once, whether or not the graph
     constexpr bool kIsSanitized = false;
 #endif
     if (kIsSanitized || !has_reset_peak) {
-      std::cout << "UNTESTED: the peak of memory while loading, which cannot be measured here\n";
+      test::SayUntested("the peak of memory while loading, which cannot be measured here");
     } else {
       CHECK(growth < kChain.weight_bytes() * 3 / 2);
     }
