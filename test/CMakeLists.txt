@@ -25,10 +25,11 @@ function(troupe_test name)
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT TROUPE_SOURCE_DIR=${PROJECT_SOURCE_DIR})
 endfunction()
 
-# troupe_output_test(<name> <program> <regular expression>): the program succeeds, and prints a match.
+# troupe_output_test(<name> <program> <regular expression> [<argument>...]): the program succeeds,
+# and prints a match.
 function(troupe_output_test name program pattern)
   add_test(NAME ${name}
-    COMMAND ${PROJECT_SOURCE_DIR}/test/expect_output "${pattern}" $<TARGET_FILE:${program}>)
+    COMMAND ${PROJECT_SOURCE_DIR}/test/expect_output "${pattern}" $<TARGET_FILE:${program}> ${ARGN})
 endfunction()
 
 troupe_test(actor actor/*.cc actor/*/*.cc)
@@ -78,6 +79,14 @@ troupe_test(linear kernels/linear/*.cc)
 troupe_test(math kernels/math/*.cc)
 troupe_test(movement kernels/movement/*.cc)
 troupe_test(quantized kernels/quantized/*.cc)
+if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "^qemu-aarch64")
+  # The toolchain's emulated core lacks the dot-product instructions. QEMU takes the last -cpu.
+  foreach(name linear quantized)
+    add_test(NAME ${name}_with_dot_products
+      COMMAND ${CMAKE_CROSSCOMPILING_EMULATOR} -cpu cortex-a76 $<TARGET_FILE:${name}_test>)
+    set_tests_properties(${name}_with_dot_products PROPERTIES FAIL_REGULAR_EXPRESSION "UNTESTED")
+  endforeach()
+endif()
 troupe_test(executor executor/actors/*.cc executor/admission/*.cc executor/batching/*.cc
   executor/engine/*.cc executor/memory/*.cc executor/plan/*.cc executor/request/*.cc executor/trace/*.cc)
 target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
