@@ -1,0 +1,17 @@
+# write_code_of_page(<page> <variable>): joins the page's C++ blocks into a source named after it, in
+# the current build folder, and sets the variable to its path. It is empty if the page has no code.
+function(write_code_of_page page variable)
+  file(READ ${page} rest)
+  set(code "")
+  while(rest MATCHES "```cpp\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(rest "${CMAKE_MATCH_2}")
+  endwhile()
+  set(source "")
+  if(NOT code STREQUAL "")
+    cmake_path(GET page STEM name)
+    set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cc)
+    file(CONFIGURE OUTPUT ${source} CONTENT "@code@" @ONLY)
+  endif()
+  set(${variable} ${source} PARENT_SCOPE)
+endfunction()
