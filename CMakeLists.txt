@@ -3,7 +3,7 @@ if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   # Troupe is tuned, tested and measured at -O2, where CMake would choose -O3.
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "Flags of a Release build")
 endif()
-project(troupe VERSION 1.0.0 LANGUAGES CXX
+project(troupe VERSION 1.1.0 LANGUAGES CXX
         DESCRIPTION "An actor-based dataflow execution engine")
 
 option(TROUPE_BUILD_TOOLS "Build the troupe command" ${PROJECT_IS_TOP_LEVEL})
