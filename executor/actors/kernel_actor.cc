@@ -87,9 +87,11 @@ class KernelActor final : public OpActor {
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& firing = static_cast<Firing&>(activation);
     // The step after this in the plan, of which there always is one, is the likeliest to fire next.
-    const Step& next = (&firing.step)[1];
-    __builtin_prefetch(next.actor);
-    __builtin_prefetch(next.kernel.get());
+    // Prefetching a null pointer would walk the page tables each time.
+    if (const Step& next = (&firing.step)[1]; next.kernel) {
+      __builtin_prefetch(next.actor);
+      __builtin_prefetch(next.kernel.get());
+    }
     Perform(
         firing, [&]() __attribute__((always_inline)) {
           const Step& step = firing.step;
