@@ -25,7 +25,7 @@ class RandomPrompts {
   explicit RandomPrompts(const Generator& generator) : token_(0, generator.vocabulary() - 1) {}
 
   Prompt Next(int64_t length, int64_t max_tokens) {
-    Prompt prompt = {.max_tokens = max_tokens, .stops_at_end_tokens = false};
+    Prompt prompt = {.max_tokens = max_tokens, .stop_at_end_tokens = false};
     while (std::ssize(prompt.tokens) < length) prompt.tokens.push_back(token_(random_));
     return prompt;
   }

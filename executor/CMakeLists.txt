@@ -1,6 +1,6 @@
 # From the bottom up: each folder uses only those before it.
-troupe_library(troupe_executor io/*.cc memory/*.cc trace/*.cc subgraphs/*.cc interpreter/*.cc
-  plan/*.cc)
+troupe_library(troupe_executor io/*.cc memory/*.cc metrics/*.cc trace/*.cc subgraphs/*.cc
+  interpreter/*.cc plan/*.cc)
 troupe_sources(troupe_executor scope/*.cc run/*.cc batching/*.cc actors/*.cc)
 troupe_sources(troupe_executor admission/*.cc prepare/*.cc engine/*.cc request/*.cc api/*.cc)
 troupe_sources(troupe_executor flow/*.cc)

@@ -88,7 +88,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR MATCHES "^qemu-aarch64")
   endforeach()
 endif()
 troupe_test(executor executor/actors/*.cc executor/admission/*.cc executor/batching/*.cc
-  executor/engine/*.cc executor/memory/*.cc executor/plan/*.cc executor/request/*.cc executor/trace/*.cc)
+  executor/engine/*.cc executor/memory/*.cc executor/metrics/*.cc executor/plan/*.cc
+  executor/request/*.cc executor/trace/*.cc)
 target_link_libraries(executor_test PRIVATE TBB::tbb nlohmann_json::nlohmann_json)
 troupe_test(control executor/control/*.cc)
 troupe_test(flow executor/flow/*.cc)

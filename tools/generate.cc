@@ -57,7 +57,7 @@ struct PhaseTimes {
 absl::Status TimeRound(const Generator& generator, const Arguments& arguments, uint64_t round,
                        PhaseTimes& times) {
   std::vector<Prompt> prompts(
-      arguments.in_flight, {.max_tokens = arguments.new_tokens + 1, .stops_at_end_tokens = false});
+      arguments.in_flight, {.max_tokens = arguments.new_tokens + 1, .stop_at_end_tokens = false});
   uint64_t drawn = 0;
   for (Prompt& prompt : prompts) {
     prompt.tokens.resize(arguments.prompt_length);
@@ -129,7 +129,7 @@ absl::Status BenchGenerateCommand(const Arguments& arguments) {
   } while ((times.prompt + times.decode).count() < arguments.seconds);
 
   if (options.trace) {
-    std::fputs(FormatProfile(*options.trace, generator.counters().steps).c_str(),
+    std::fputs(FormatProfile(*options.trace, generator.metrics().steps).c_str(),
                arguments.json ? stderr : stdout);
   }
   const int64_t runs = rounds * arguments.in_flight;

@@ -1,5 +1,6 @@
 // The actor of a batched call. Its firing takes its results from a batch if it can, and otherwise
-// from a child run of its own.
+// from a child run of its own. A batch is a request of its own, so the hooks of its members see
+// only this firing, and never the tensors of the other members.
 #include <memory>
 #include <optional>
 #include <utility>
@@ -58,20 +59,14 @@ class BatchActor final : public SubgraphActor {
     std::vector<OpData> arguments;
   };
 
-  // Observers must not see the tensors of other requests, and a batch has no seed.
-  static bool MayShare(const RequestScope& request) {
-    const RunOptions& options = request.options();
-    return !options.before_kernel && !options.after_kernel && !options.seed;
-  }
-
   absl::Status Begin(Frame& frame, const actor::Worker& worker) const {
     OpContext& context = frame.parent.context;
     BatchLayout::Call call;
     for (const OpData* operand : context.inputs(frame.parent.step))
       frame.arguments.emplace_back(call.emplace_back(operand->tensor()));
     TROUPE_RETURN_IF_ERROR(CheckInputs(body_.graph().inputs(), frame.arguments));
-    // On an idle engine no company is on its way.
-    if (!MayShare(context.request()) || (worker.IsAlone() && !batcher_.has_open_batch()))
+    // A batch has no seed, and on an idle engine no company is on its way.
+    if (context.request().options().seed || (worker.IsAlone() && !batcher_.has_open_batch()))
       return absl::OkStatus();
     std::optional<BatchLayout::Key> key = batcher_.layout().KeyOf(call);
     if (!key || !batcher_.HasRoomBeside({&call, 1})) return absl::OkStatus();
@@ -86,9 +81,12 @@ class BatchActor final : public SubgraphActor {
 
   // Begin has checked the arguments.
   absl::Status RunAlone(Frame& frame, actor::Worker& worker) const {
+    RequestScope& request = frame.parent.context.request();
+    const Tensor& first = frame.arguments.front().tensor();
+    request.whole().CountBatch(first.rank() > 0 ? first.dim(0) : 1);
     frame.inputs = absl::MakeSpan(frame.arguments);
     frame.outputs = frame.parent.context.outputs(frame.parent.step);
-    return body_.contexts.Start(frame, frame.parent.context.request(), worker);
+    return body_.contexts.Start(frame, request, worker);
   }
 
   const Program& body_;

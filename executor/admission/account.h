@@ -1,13 +1,14 @@
 #ifndef TROUPE_EXECUTOR_ADMISSION_ACCOUNT_H_
 #define TROUPE_EXECUTOR_ADMISSION_ACCOUNT_H_
 
-#include <array>
 #include <atomic>
 #include <climits>
 #include <cstdint>
 
-#include "absl/status/status.h"
 #include "actor/base/sharded.h"
+#include "executor/metrics/outcome.h"
+#include "executor/metrics/request_timing.h"
+#include "executor/metrics/tally.h"
 
 namespace troupe {
 
@@ -30,15 +31,6 @@ struct Usage {
   int64_t bytes = 0;  // Of input tensors.
 };
 
-// How a request has ended, as Counters tells them apart.
-enum class Outcome : uint8_t { kSucceeded, kFailed, kCancelled, kExpired, kRefused };
-
-inline Outcome OutcomeOf(const absl::Status& status) {
-  if (status.ok()) return Outcome::kSucceeded;
-  if (absl::IsCancelled(status)) return Outcome::kCancelled;
-  return absl::IsDeadlineExceeded(status) ? Outcome::kExpired : Outcome::kFailed;
-}
-
 // The bounds and the record of an executor, or of a whole engine. Only AdmissionControl touches it.
 //
 // Room is handed to the shards as *credits*. A request that leaves gives its room to its shard,
@@ -54,10 +46,17 @@ class Account {
 
   struct Ledger {
     bool Covers(int64_t bytes) const { return credit.requests > 0 && credit.bytes >= bytes; }
+    void Record(Outcome outcome, const RequestTimes& times) {
+      outcomes.Add(outcome);
+      tallies.queue_wait.Add(times.queue_wait);
+      tallies.latency.Add(times.latency);
+    }
 
     Usage credit;
     bool is_scarce = false;
-    std::array<int64_t, 5> outcomes = {};
+    OutcomeCounts outcomes;
+    RequestTimes latest_sample;  // Only an executor's has one.
+    Tallies tallies;
   };
 
   bool IsHalfEmpty() const {

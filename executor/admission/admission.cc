@@ -69,7 +69,7 @@ absl::Status AdmissionControl::EnterSlowly(Ticket& ticket, const Patience& patie
   return hold ? absl::OkStatus() : EngineIsGone();
 }
 
-void AdmissionControl::Leave(Ticket& ticket, Outcome outcome) {
+void AdmissionControl::Leave(Ticket& ticket, Outcome outcome, const RequestTimes& times) {
   Shard& shard = shards_[ticket.shard];
   {
     const std::lock_guard lock(shard.mutex);
@@ -79,14 +79,14 @@ void AdmissionControl::Leave(Ticket& ticket, Outcome outcome) {
       engine.credit += UsageOf(ticket);
       executor.credit += UsageOf(ticket);
       ticket.charge = Ticket::Charge::kNone;
-      return Unlink(ticket, outcome);
+      return Unlink(ticket, outcome, times);
     }
   }
   const Lock main_lock(mutex_);
   Refund(ticket);
   {
     const std::lock_guard lock(shard.mutex);
-    Unlink(ticket, outcome);
+    Unlink(ticket, outcome, times);
   }
   OfferRoom(ticket.account);
 }
@@ -94,13 +94,6 @@ void AdmissionControl::Leave(Ticket& ticket, Outcome outcome) {
 void AdmissionControl::Revoke(Ticket& ticket) {
   const Lock lock(mutex_);
   Refund(ticket);
-}
-
-void AdmissionControl::Count(Account& account, Outcome outcome) {
-  const uint32_t shard = shards_.home();
-  const std::lock_guard lock(shards_[shard].mutex);
-  for (Account* each : {&engine_, &account})
-    ++each->ledgers_[shard].outcomes[static_cast<size_t>(outcome)];
 }
 
 AdmissionControl::Hold AdmissionControl::TryHold() {
@@ -126,29 +119,6 @@ bool AdmissionControl::HasHolds() {
     if (shard.holds.load(std::memory_order_acquire) > 0) return true;
   }
   return false;
-}
-
-Counters AdmissionControl::counters(Account* account) {
-  Counters counters;
-  for (size_t index = 0; index < shards_.size(); ++index) {
-    const std::lock_guard lock(shards_[index].mutex);
-    const auto ended = [&](Outcome outcome) {
-      return (account != nullptr ? *account : engine_)
-          .ledgers_[index]
-          .outcomes[static_cast<size_t>(outcome)];
-    };
-    counters.succeeded += ended(Outcome::kSucceeded);
-    counters.failed += ended(Outcome::kFailed);
-    counters.cancelled += ended(Outcome::kCancelled);
-    counters.expired += ended(Outcome::kExpired);
-    counters.refused += ended(Outcome::kRefused);
-    shards_[index].tickets.ForEach([&](const Ticket& ticket) {
-      if (account != nullptr && &ticket.account != account) return;
-      ++(ticket.request.has_started() ? counters.running : counters.queued);
-      counters.input_bytes += ticket.bytes;
-    });
-  }
-  return counters;
 }
 
 bool AdmissionControl::HasRoom(Account& account, const Ticket& ticket) {
@@ -220,15 +190,53 @@ void AdmissionControl::Link(Ticket& ticket, Hold& hold) {
   Shard& shard = shards_[ticket.shard];
   shard.tickets.PushBack(ticket);
   hold = Hold(shard.holds);
-  for (Account* account : {&engine_, &ticket.account})
-    actor::LowerTo(account->lowest_priority_, ticket.request.priority());
+  actor::LowerTo(engine_.lowest_priority_, ticket.request.priority());
+  actor::LowerTo(ticket.account.lowest_priority_, ticket.request.priority());
 }
 
-void AdmissionControl::Unlink(Ticket& ticket, Outcome outcome) {
+void AdmissionControl::Unlink(Ticket& ticket, Outcome outcome, const RequestTimes& times) {
   shards_[ticket.shard].tickets.Remove(ticket);
   if (ticket.was_evicted) outcome = Outcome::kRefused;
-  for (Account* account : {&engine_, &ticket.account})
-    ++account->ledgers_[ticket.shard].outcomes[static_cast<size_t>(outcome)];
+  Account::Ledger& executor = ticket.account.ledgers_[ticket.shard];
+  if (times.timing == Timing::kSample) executor.latest_sample = times;
+  const RequestTimes& counted = times.timing == Timing::kSkipped ? executor.latest_sample : times;
+  executor.Record(outcome, counted);
+  engine_.ledgers_[ticket.shard].Record(outcome, counted);
+}
+
+void AdmissionControl::Count(Account& account, Outcome outcome) {
+  const uint32_t shard = shards_.home();
+  const std::lock_guard lock(shards_[shard].mutex);
+  for (Account* each : {&engine_, &account}) each->ledgers_[shard].outcomes.Add(outcome);
+}
+
+void AdmissionControl::CountBatch(Account& account, int64_t rows) {
+  const uint32_t shard = shards_.home();
+  const std::lock_guard lock(shards_[shard].mutex);
+  for (Account* each : {&engine_, &account}) each->ledgers_[shard].tallies.batch_size.Add(rows);
+}
+
+Metrics AdmissionControl::metrics(Account* account) {
+  Tallies tallies;
+  Metrics metrics = {Read(account, &tallies)};
+  tallies.CopyTo(metrics);
+  return metrics;
+}
+
+Counters AdmissionControl::Read(Account* account, Tallies* tallies) {
+  Counters counters;
+  for (size_t index = 0; index < shards_.size(); ++index) {
+    const std::lock_guard lock(shards_[index].mutex);
+    const Account::Ledger& ledger = (account != nullptr ? *account : engine_).ledgers_[index];
+    ledger.outcomes.AddTo(counters);
+    if (tallies != nullptr) *tallies += ledger.tallies;
+    shards_[index].tickets.ForEach([&](const Ticket& ticket) {
+      if (account != nullptr && &ticket.account != account) return;
+      ++(ticket.request.has_started() ? counters.running : counters.queued);
+      counters.input_bytes += ticket.bytes;
+    });
+  }
+  return counters;
 }
 
 }  // namespace troupe

@@ -73,11 +73,12 @@ class AdmissionControl {
 
   // After a success the caller must Leave, and `hold` is set. After a failure it must Count.
   absl::Status Enter(Ticket& ticket, const Patience& patience, Hold& hold);
-  void Leave(Ticket& ticket, Outcome outcome);
+  void Leave(Ticket& ticket, Outcome outcome, const RequestTimes& times);
   // Frees the room of a request that has been stopped and will leave soon.
   void Revoke(Ticket& ticket);
   // For a request that ends without having entered.
   void Count(Account& account, Outcome outcome);
+  void CountBatch(Account& account, int64_t rows);
 
   // For work that is not an admitted request. It is empty once admission has closed.
   Hold TryHold();
@@ -87,8 +88,9 @@ class AdmissionControl {
   bool is_closed() const { return closed_.load(); }
   bool HasHolds();
 
-  // Of the engine if `account` is null.
-  Counters counters(Account* account);
+  // Of the engine if `account` is null. They leave `bytes_held` to the caller.
+  Counters counters(Account* account) { return Read(account, nullptr); }
+  Metrics metrics(Account* account);
 
  private:
   struct Shard {
@@ -99,6 +101,8 @@ class AdmissionControl {
   using Lock = actor::WaitingRoom::Lock;
 
   absl::Status EnterSlowly(Ticket& ticket, const Patience& patience, Hold& hold);
+  // Also adds to `tallies`, unless that is null.
+  Counters Read(Account* account, Tallies* tallies);
 
   // These need the main lock.
   bool HasRoom(Account& account, const Ticket& ticket);
@@ -118,7 +122,7 @@ class AdmissionControl {
 
   // These need the ticket's shard's lock.
   void Link(Ticket& ticket, Hold& hold);
-  void Unlink(Ticket& ticket, Outcome outcome);
+  void Unlink(Ticket& ticket, Outcome outcome, const RequestTimes& times);
 
   actor::Pool& pool_;
   Account engine_;

@@ -10,6 +10,7 @@
 
 #include "actor/base/sharded.h"
 #include "executor/admission/sharing_trial.h"
+#include "executor/metrics/request_timing.h"
 
 namespace troupe {
 
@@ -29,11 +30,8 @@ class CostModel {
     }
     int64_t mean_duration_ns() const { return static_cast<int64_t>(mean_.load(kRelaxed)); }
 
-    // Reading the clock costs a few percent of a tiny request, so not all of those are timed.
-    bool WantsSample() {
-      const uint32_t count = count_.load(kRelaxed);
-      count_.store(count + 1, kRelaxed);
-      return count < 4 || count % 16 == 0 || mean_.load(kRelaxed) > 20'000;
+    Timing ChooseTiming(int64_t arrival_ns) {
+      return sampler_.Next(arrival_ns, mean_duration_ns());
     }
 
     // Whether a request that is about to start should keep its short pieces of work to itself.
@@ -70,7 +68,7 @@ class CostModel {
     std::atomic<float> mean_ = 0;
     std::atomic<float> deviation_ = 0;
     std::atomic<float> busy_ = 0;
-    std::atomic<uint32_t> count_ = 0;
+    TimingSampler sampler_;
     SharingTrial sharing_;
   };
 

@@ -56,6 +56,13 @@ absl::StatusOr<Executor> Engine::Prepare(Graph graph, const PrepareOptions& opti
 
 int Engine::threads() const { return core_->pool().permits(); }
 
+EngineMetrics Engine::metrics() const {
+  if (core_->is_inherited()) return {};
+  EngineMetrics metrics = {core_->admission.metrics(nullptr), core_->flows.Read()};
+  metrics.bytes_held = core_->resources.allocator->bytes_held();
+  return metrics;
+}
+
 Counters Engine::counters() const {
   if (core_->is_inherited()) return {};
   Counters counters = core_->admission.counters(nullptr);

@@ -97,6 +97,14 @@ absl::Status Executor::Replace(Graph graph) const {
   return Guarded([&, versions = versions_] { return versions->Install(std::move(graph)); });
 }
 
+Metrics Executor::metrics() const {
+  const std::shared_ptr<ExecutorVersion> version = versions_->current();
+  if (!version) return {};
+  Metrics metrics = version->engine.admission.metrics(&version->executor->account);
+  metrics.bytes_held = version->program->bytes_held();
+  return metrics;
+}
+
 Counters Executor::counters() const {
   const std::shared_ptr<ExecutorVersion> version = versions_->current();
   if (!version) return {};

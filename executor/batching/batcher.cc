@@ -64,10 +64,13 @@ class Batcher::Batch final : private OwnedOptions,
     {
       const std::lock_guard lock(batcher_.mutex_);
       batcher_.Seal(*this);
+      RequestScope* any = nullptr;
       for (const Member* member : members) {
-        if (member != nullptr && !owned_options.trace)
-          owned_options.trace = member->firing_.context.request().options().trace;
+        if (member == nullptr) continue;
+        any = &member->firing_.context.request();
+        if (!owned_options.trace) owned_options.trace = any->options().trace;
       }
+      if (calls.size() > 1 && !stopped()) any->whole().CountBatch(BatchLayout::TotalRows(calls));
     }
     pool().timer().Disarm(*this);
     if (calls.size() > 1 && !stopped()) {

@@ -9,6 +9,7 @@
 #include "executor/admission/admission.h"
 #include "executor/admission/memory_gate.h"
 #include "executor/memory/weight_cache.h"
+#include "executor/metrics/flow_meter.h"
 #include "executor/run/program.h"
 #include "executor/scope/resources.h"
 #include "troupe/engine.h"
@@ -70,6 +71,7 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
   AdmissionControl admission;
   MemoryGate memory_gate;
   WeightCache weights;
+  FlowMeters flows;
   actor::JobGroup coroutines{pool()};  // Those that flows and channels resume.
 
  private:

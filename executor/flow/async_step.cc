@@ -27,8 +27,8 @@ struct Exchange {
 
 class PendingCall final : public AsyncCall, public std::enable_shared_from_this<PendingCall> {
  public:
-  PendingCall(std::shared_ptr<Exchange> exchange, int64_t number, int64_t stamp)
-      : number(number), stamp(stamp), exchange_(std::move(exchange)) {}
+  PendingCall(std::shared_ptr<Exchange> exchange, int64_t number, int64_t stamp, int64_t origin_ns)
+      : number(number), stamp(stamp), origin_ns(origin_ns), exchange_(std::move(exchange)) {}
 
   bool stopped() const override {
     const std::lock_guard lock(exchange_->mutex);
@@ -65,6 +65,7 @@ class PendingCall final : public AsyncCall, public std::enable_shared_from_this<
 
   const int64_t number;
   const int64_t stamp;
+  const int64_t origin_ns;
   Calls::iterator place;
   absl::Status status;
   // Only the step uses these two.
@@ -104,6 +105,7 @@ class AsyncStep final : public Step {
     }
     for (; !taken_.empty(); taken_.pop_front(), --under_way_) {
       PendingCall& call = *taken_.front();
+      firing.origin_ns = std::min(firing.origin_ns, call.origin_ns);
       // A function that fails also drops the promise, but says more.
       const absl::Status& status = call.begun.ok() ? call.status : call.begun;
       if (status.ok()) function_->Emit(call, *firing.outputs[0], call.stamp);
@@ -138,8 +140,8 @@ class AsyncStep final : public Step {
     for (const Slice& slice : firing.inputs[0].slices) {
       Items& items = *slice.items;
       for (size_t i = slice.begin; i < slice.end && !firing.stopped(); ++i) {
-        const auto call = std::make_shared<PendingCall>(exchange_, number++,
-                                                        items.is_stamped ? items.stamps[i] : 0);
+        const auto call = std::make_shared<PendingCall>(
+            exchange_, number++, items.is_stamped ? items.stamps[i] : 0, firing.origin_ns);
         {
           const std::lock_guard lock(exchange_->mutex);
           call->place = exchange_->waiting.insert(exchange_->waiting.end(), call);

@@ -46,6 +46,8 @@ bool FlowHandle::done() const { return !flow_ || flow_->done(); }
 
 absl::Status FlowHandle::status() const { return flow_ ? flow_->outcome() : refusal_; }
 
+FlowMetrics FlowHandle::metrics() const { return flow_ ? flow_->metrics() : FlowMetrics(); }
+
 bool FlowHandle::Suspend(std::coroutine_handle<> coroutine) const {
   const std::shared_ptr<FlowCore> flow = flow_;  // The coroutine may destroy this handle.
   return flow && flow->Suspend(coroutine);

@@ -30,6 +30,12 @@ absl::Status Refuse(const std::vector<WiredStep>& steps, absl::Status reason) {
   return reason;
 }
 
+std::vector<std::string> NamesOf(const std::vector<WiredStep>& steps) {
+  std::vector<std::string> names(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) names[i] = steps[i].spec.options.name;
+  return names;
+}
+
 }  // namespace
 
 class FlowCore::StepHost final : public Host, public actor::Timer::Alarm {
@@ -81,14 +87,18 @@ absl::StatusOr<std::shared_ptr<FlowCore>> FlowCore::Make(const Outlet& sink, Eng
   if (!mistake.ok()) return Refuse(steps, mistake);
   AdmissionControl::Hold hold = engine.admission.TryHold();
   if (!hold) return Refuse(steps, EngineIsGone());
-  auto flow = std::make_shared<FlowCore>(std::move(steps), engine, std::move(options), parent);
+  std::shared_ptr<FlowCore> flow;
+  const absl::Status made = Guarded(
+      [&] { flow = std::make_shared<FlowCore>(steps, engine, std::move(options), parent); });
+  if (!made.ok()) return Refuse(steps, made);
+  flow->steps_ = std::move(steps);
   flow->hold_ = std::move(hold);
   flow->self_ = flow;
   flow->Open();
   return flow;
 }
 
-FlowCore::FlowCore(std::vector<WiredStep> steps, EngineCore& engine, FlowOptions options,
+FlowCore::FlowCore(const std::vector<WiredStep>& steps, EngineCore& engine, FlowOptions options,
                    RequestScope* parent)
     : FlowResources{{{.deadline = options.deadline,
                       .priority = options.priority,
@@ -98,9 +108,10 @@ FlowCore::FlowCore(std::vector<WiredStep> steps, EngineCore& engine, FlowOptions
       RequestScope(engine.resources, owned_options,
                    {options.priority, actor::NowNs(), &own_group, options.deadline}),
       parent_(parent),
+      meter_(pool().permits(), NamesOf(steps)),
       runners_(pool().permits(), {{.actor = this, .job = this, .may_block = true}}),
       closer_{.actor = this, .job = this},
-      network_(std::in_place, std::move(steps), pool().permits(), options.max_queued) {
+      network_(std::in_place, steps, pool().permits(), options.max_queued) {
   on_error = std::move(options.on_error);
   for (Node& node : network_->nodes()) hosts_.push_back(std::make_unique<StepHost>(*this, node));
   for (Runner& runner : runners_) retired_.push_back(&runner);
@@ -114,6 +125,7 @@ FlowCore::~FlowCore() = default;
 // The first runner counts as called, so nothing fires before all steps are open.
 void FlowCore::Open() {
   resident_.emplace(*engine, *this);
+  engine->flows.Start(meter_);
   if (parent_ != nullptr) JoinParent(*parent_);
   if (deadline() != absl::InfiniteFuture()) {
     const absl::Duration left = deadline() - absl::Now();
@@ -215,6 +227,7 @@ void FlowCore::End(actor::Worker& worker) {
   MarkEnded();
   if (parent_ != nullptr) LeaveParent(*parent_);
   resident_.reset();
+  engine->flows.End(meter_, OutcomeOf(status()));
   pool().timer().Disarm(*this);
   for (const std::unique_ptr<StepHost>& host : hosts_) pool().timer().Disarm(*host);
   worker.RunCallback([&] {
@@ -243,6 +256,7 @@ void FlowCore::DestroySteps() {
     if (!node.is_closed) Guarded([&] { node.step().Close(status()); }).IgnoreError();
   }
   network_.reset();
+  steps_.clear();
   on_error = nullptr;
 }
 
@@ -288,6 +302,26 @@ bool FlowCore::Suspend(std::coroutine_handle<> coroutine) {
   if (done()) return false;
   coroutines_.push_back(coroutine);
   return true;
+}
+
+FlowMetrics FlowCore::metrics() {
+  if (engine->is_inherited()) return {};
+  const bool is_done = done();  // If so, the meter has everything.
+  FlowMetrics metrics = meter_.Read();
+  if (is_done) {
+    OutcomeCounts outcomes;
+    outcomes.Add(OutcomeOf(status()));
+    outcomes.AddTo(metrics);
+    return metrics;
+  }
+  metrics.running = 1;
+  const Lock lock(mutex_);
+  if (is_closing_) return metrics;
+  for (const Node& node : network_->nodes()) {
+    for (const Edge* edge : node.inputs)
+      metrics.steps[node.index].items_queued += static_cast<int64_t>(edge->mailbox.queued_items());
+  }
+  return metrics;
 }
 
 absl::Status FlowCore::outcome() const {

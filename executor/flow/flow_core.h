@@ -44,8 +44,9 @@ class FlowCore final : private FlowResources,
   static FlowHandle Start(const Outlet& sink, EngineCore& engine, FlowOptions options);
   static absl::Status Run(const Outlet& sink, EngineCore& engine, FlowOptions options);
 
-  // `parent` is the request or flow whose firing will wait for this flow, if any.
-  FlowCore(std::vector<WiredStep> steps, EngineCore& engine, FlowOptions options,
+  // `parent` is the request or flow whose firing will wait for this flow, if any. The steps stay
+  // with the caller, who can still close them if this throws, and otherwise moves them to `steps_`.
+  FlowCore(const std::vector<WiredStep>& steps, EngineCore& engine, FlowOptions options,
            RequestScope* parent);
   ~FlowCore() override;
 
@@ -56,6 +57,7 @@ class FlowCore final : private FlowResources,
   bool Suspend(std::coroutine_handle<> coroutine);
   bool done() const { return done_.load(std::memory_order_acquire) || engine->is_inherited(); }
   absl::Status outcome() const;
+  FlowMetrics metrics();
 
  private:
   class StepHost;
@@ -84,6 +86,7 @@ class FlowCore final : private FlowResources,
   void Leave(Lock lock, actor::Worker& worker);
 
   RequestScope& scope() override { return *this; }
+  FlowMeter& meter() override { return meter_; }
   void SetAlarm(const Node& node, int64_t time_ns) override;
   int64_t alarm_ns(const Node& node) const override;
   void OnExpiry() override { Stop(DeadlinePassed()); }
@@ -92,6 +95,8 @@ class FlowCore final : private FlowResources,
   std::shared_ptr<FlowCore> self_;  // Until it has ended.
   AdmissionControl::Hold hold_;
   std::optional<EngineCore::Resident> resident_;
+  std::vector<WiredStep> steps_;
+  FlowMeter meter_;
   std::vector<std::unique_ptr<StepHost>> hosts_;
   std::vector<Runner> runners_;
   actor::Activation closer_;

@@ -18,6 +18,7 @@ struct Chunk {
   // Its sender sets these before it delivers the chunk.
   int64_t progress = INT64_MIN;
   int64_t sent_ns = 0;
+  int64_t origin_ns = 0;
   absl::Status error = {};  // Ends the input, after the items.
 
   // The rest is the mailbox's.
@@ -71,6 +72,7 @@ class Mailbox {
   // Takes about `grain` items, and no more than `input.appetite`. They stay in place until Release.
   void Take(size_t grain, Input& input, Delivery& delivery);
   void Release(const Delivery& delivery);
+  size_t queued_items() const { return is_abandoned_ ? 0 : items_; }
   // Whether all has been taken, up to the end or to an error.
   bool has_ended() const { return !error_.ok() || (is_closed_ && chunks_ == 0); }
   const absl::Status& error() const { return error_; }

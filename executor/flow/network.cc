@@ -15,6 +15,20 @@ bool HasNews(const Edge& edge) {
          (edge.mailbox.has_ended() && !edge.end_is_seen && edge.receiver.firings == 0);
 }
 
+// That of the oldest items among a firing's inputs. A firing without any flushes what the step has
+// kept, which dates from its newest input.
+int64_t TakeOrigin(Node& node, const Assignment& assignment) {
+  int64_t oldest = INT64_MAX;
+  for (const Delivery& delivery : assignment.deliveries) {
+    for (size_t i = 0; i < delivery.size; ++i) {
+      const Chunk& chunk = *delivery.chunks[i];
+      node.origin_ns = std::max(node.origin_ns, chunk.origin_ns);
+      if (chunk.size > 0) oldest = std::min(oldest, chunk.origin_ns);
+    }
+  }
+  return std::min(oldest, node.origin_ns);
+}
+
 }  // namespace
 
 Edge::Edge(Node& sender, Node& receiver)
@@ -22,10 +36,10 @@ Edge::Edge(Node& sender, Node& receiver)
       sender(sender),
       receiver(receiver) {}
 
-Network::Network(std::vector<WiredStep> steps, int threads, size_t max_queued)
+Network::Network(absl::Span<const WiredStep> steps, int threads, size_t max_queued)
     : max_chunks_(ChunksInMailbox(threads)), max_items_(max_queued > 0 ? max_queued : kUnlimited) {
-  for (WiredStep& step : steps) {
-    Node& node = nodes_.emplace_back(std::move(step), nodes_.size());
+  for (const WiredStep& step : steps) {
+    Node& node = nodes_.emplace_back(step, nodes_.size());
     const Threading threading = node.wired.spec.threading;
     node.outputs.resize(node.wired.spec.outputs);
     for (const WiredStep::Source& source : node.wired.inputs) {
@@ -101,6 +115,7 @@ void Network::Begin(Node& node, Assignment& assignment, Firing& firing) {
   }
   firing.flushes = firing.is_last && assignment.error.ok();
   firing.progress = firing.inputs[0].progress;
+  firing.origin_ns = TakeOrigin(node, assignment);
   for (size_t port = 0; port < node.outputs.size(); ++port) {
     assignment.results[port] = &node.outputs[port]->mailbox.Reserve(node.options().ordered);
     firing.outputs[port] = assignment.results[port]->items.get();
@@ -128,6 +143,7 @@ absl::Status Network::Complete(Assignment& assignment, const Firing& firing) {
     Edge& edge = *node.outputs[port];
     Chunk& chunk = *assignment.results[port];
     chunk.sent_ns = assignment.end_ns;
+    chunk.origin_ns = firing.origin_ns;
     chunk.progress = assignment.error.ok() ? firing.progress : INT64_MIN;
     if (firing.is_last) chunk.error = assignment.error;
     results = std::max(results, chunk.items->size());

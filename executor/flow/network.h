@@ -30,12 +30,12 @@ struct Edge {
 
 // A step while its flow runs.
 struct Node {
-  Node(WiredStep moved, size_t index) : wired(std::move(moved)), index(index) {}
+  Node(const WiredStep& wired, size_t index) : wired(wired), index(index) {}
 
   const StepOptions& options() const { return wired.spec.options; }
   Step& step() const { return *wired.spec.step; }
 
-  WiredStep wired;
+  const WiredStep& wired;
   const size_t index;
   absl::InlinedVector<Edge*, kMaxPorts> inputs;
   absl::InlinedVector<Edge*, kMaxPorts> outputs;
@@ -47,6 +47,7 @@ struct Node {
   bool is_done = false;    // It starts no more firings.
   bool is_closed = false;  // Its Close has been begun.
   uint64_t search = 0;     // The last search for a cycle that came here.
+  int64_t origin_ns = 0;   // Of the newest chunk that it has taken.
   absl::Status error;      // Why it is done, if it or a later step has failed.
   Pace pace;
 };
@@ -73,7 +74,8 @@ struct Assignment {
 // *abandons* its inputs, which travels upstream and ends the steps that serve no other.
 class Network {
  public:
-  Network(std::vector<WiredStep> steps, int threads, size_t max_queued);
+  // The steps must outlive it.
+  Network(absl::Span<const WiredStep> steps, int threads, size_t max_queued);
   Network(const Network&) = delete;
 
   std::deque<Node>& nodes() { return nodes_; }

@@ -19,12 +19,14 @@ void StepFiring::Perform() {
   std::optional<actor::BlockingScope> blocking;
   if (node().options().blocks && inputs[0].count > 0) blocking.emplace();
   assignment.start_ns = actor::NowNs();
+  if (node().inputs.empty()) origin_ns = assignment.start_ns;
   for (size_t port = 0; port < node().outputs.size(); ++port) outputs[port]->Clear();
   // An error that reaches a step with two inputs ends the flow, and the step need not hear of it.
   if (node().inputs.size() < 2 || assignment.error.ok())
     CallStep([&] { node().step().Fire(*this); });
   assignment.end_ns = actor::NowNs();
   if (has_failed_) is_last = true;
+  flow_.meter().Update(node().index, [this](auto&... totals) { AddToMetrics(totals...); });
   if (const std::optional<Trace>& trace = scope.options().trace)
     scope.Attempt([&] { AddToTrace(*trace); });
 }
@@ -42,6 +44,10 @@ void StepFiring::CallStep(absl::FunctionRef<void()> call) const {
 // A source or a join that has failed cannot go on, so their errors go to no handler.
 bool StepFiring::Fail(int64_t item, const absl::Status& error) {
   if (stopped()) return false;
+  flow_.meter().Update(node().index, [](FlowTotals& flow, FlowMeter::StepTotals& step) {
+    ++flow.items_failed;
+    ++step.items_failed;
+  });
   const std::string place = item == kEndOfInput ? "at the end of its input" : Cat("item ", item);
   const absl::Status located = Annotate(error, Cat(node().wired.Describe(), ", ", place));
   const ErrorHandler& handler =
@@ -79,6 +85,29 @@ void StepFiring::ParallelFor(int64_t count, absl::FunctionRef<void(int64_t, int6
   const double total_ns = assignment.item_ns * static_cast<double>(inputs[0].count);
   const auto share = [&](int64_t begin, int64_t end) { CallStep([&] { body(begin, end); }); };
   worker_.ParallelFor(count, total_ns / static_cast<double>(count), share);
+}
+
+// Items travel in chunks, and the pace needs each firing's times anyway, so this reads no clock.
+void StepFiring::AddToMetrics(FlowTotals& flow, FlowMeter::StepTotals& step) const {
+  const bool is_sink = node().outputs.empty();
+  for (const Delivery& delivery : assignment.deliveries) {
+    for (size_t i = 0; i < delivery.size; ++i) {
+      const Chunk& chunk = *delivery.chunks[i];
+      const auto items = static_cast<int64_t>(delivery.slices[i].end - delivery.slices[i].begin);
+      flow.tallies.queue_wait.Add(assignment.start_ns - chunk.sent_ns, items);
+      if (is_sink) flow.tallies.latency.Add(assignment.end_ns - chunk.origin_ns, items);
+    }
+  }
+  const auto taken = static_cast<int64_t>(inputs[0].count + inputs[1].count);
+  int64_t given = 0;
+  for (size_t port = 0; port < node().outputs.size(); ++port)
+    given += static_cast<int64_t>(outputs[port]->size());
+  if (taken > 0) flow.tallies.batch_size.Add(taken);
+  if (node().inputs.empty()) flow.items_in += given;
+  if (is_sink) flow.items_out += taken;
+  step.items_in += taken;
+  step.items_out += given;
+  step.busy_ns += assignment.end_ns - assignment.start_ns;
 }
 
 void StepFiring::AddToTrace(const Trace& trace) const {

@@ -5,6 +5,7 @@
 
 #include "actor/worker.h"
 #include "executor/flow/network.h"
+#include "executor/metrics/flow_meter.h"
 #include "executor/scope/request_scope.h"
 
 namespace troupe::flow_internal {
@@ -13,6 +14,7 @@ namespace troupe::flow_internal {
 class FiringSupport {
  public:
   virtual RequestScope& scope() = 0;
+  virtual FlowMeter& meter() = 0;
   // Only the step's own firings call these two, one at a time.
   virtual void SetAlarm(const Node& node, int64_t time_ns) = 0;
   virtual int64_t alarm_ns(const Node& node) const = 0;
@@ -44,6 +46,7 @@ class StepFiring final : public Firing {
   Node& node() const { return *assignment.node; }
   void CallStep(absl::FunctionRef<void()> call) const;
   void Handle(const ErrorHandler& handler, const absl::Status& error);
+  void AddToMetrics(FlowTotals& flow, FlowMeter::StepTotals& step) const;
   void AddToTrace(const Trace& trace) const;
 
   FiringSupport& flow_;

@@ -54,7 +54,7 @@ Continuation::Continuation(std::shared_ptr<const TokenRules> rules, Prompt promp
       seed_(prompt_.sampling.seed.value_or(seed)),
       text_(std::move(prompt_.stop_strings)) {
   if (rules_->tokenizer) decoder_.emplace(*rules_->tokenizer);
-  if (prompt_.stops_at_end_tokens) {
+  if (prompt_.stop_at_end_tokens) {
     prompt_.stop_tokens.insert(prompt_.stop_tokens.end(), rules_->end_tokens.begin(),
                                rules_->end_tokens.end());
   }

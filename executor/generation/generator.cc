@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "actor/base/clock.h"
 #include "actor/base/float_mode.h"
 #include "executor/engine/engine_core.h"
 #include "executor/generation/continuation.h"
@@ -43,6 +44,7 @@ class GenerationStage {
          .sender = std::move(sender),
          .promise = std::move(promise),
          .priority = request != nullptr ? request->priority() : 0,
+         .arrival_ns = request != nullptr ? request->arrival_ns() : actor::NowNs(),
          .source = source.pages,
          .source_pages = encoder_ ? PageAddresses(source.pages) : std::vector<std::byte*>(),
          .source_tokens = source.tokens});
@@ -200,6 +202,6 @@ int64_t Generator::context() const { return scheduler_->context(); }
 
 int64_t Generator::vocabulary() const { return scheduler_->vocabulary(); }
 
-GeneratorCounters Generator::counters() const { return scheduler_->counters(); }
+GeneratorMetrics Generator::metrics() const { return scheduler_->metrics(executor_.metrics()); }
 
 }  // namespace troupe

@@ -22,6 +22,8 @@ class StepRunner {
              std::optional<Trace> trace);
 
   const StepSizes& sizes() const { return sizes_; }
+  // Any thread may call this one.
+  int64_t bytes_held() const { return executor_.counters().bytes_held; }
 
   void Clear();
   // `segment` needs no rows yet. With `is_picked`, its last token gets logits, and the result is

@@ -48,13 +48,20 @@ StepScheduler::StepScheduler(std::shared_ptr<EngineCore> engine, std::unique_ptr
       context_(context),
       group_(engine_->pool()),
       cache_(engine_->resources.allocator, runner_->sizes().page_bytes, max_pages),
-      counters_{.max_pages = max_pages, .page_bytes = runner_->sizes().page_bytes},
-      published_counters_(counters_) {}
+      meter_{.max_pages = max_pages},
+      published_meter_(meter_) {}
 
-GeneratorCounters StepScheduler::counters() const {
+GeneratorMetrics StepScheduler::metrics(Metrics requests) const {
   if (engine_->is_inherited()) return {};
-  const std::lock_guard lock(mutex_);
-  return published_counters_;
+  GeneratorMetrics metrics = {std::move(requests)};
+  {
+    const std::lock_guard lock(mutex_);
+    published_meter_.CopyTo(metrics);
+  }
+  metrics.page_bytes = runner_->sizes().page_bytes;
+  metrics.bytes_held +=
+      runner_->bytes_held() + (metrics.used_pages + metrics.kept_pages) * metrics.page_bytes;
+  return metrics;
 }
 
 void StepScheduler::Add(Sequence sequence) {
@@ -134,7 +141,7 @@ std::optional<int> StepScheduler::Step(Shift& shift, std::list<Sequence> arrival
   runner_->Clear();
   sequences_.remove_if([](const Sequence& sequence) { return sequence.has_ended; });
   cache_.RelievePressure();
-  PublishCounters();
+  PublishMeter();
   for (const Sequence& sequence : sequences_) {
     if (!sequence.is_paused->load()) return sequence.priority;
   }
@@ -159,7 +166,7 @@ absl::Status StepScheduler::ChooseAndRun() {
                      sequence.continuation.tokens().subspan(sequence.computed, share.rows),
                      /*is_picked=*/share.rows == sequence.pending());
   }
-  ++counters_.steps;
+  MeterStep();
   return runner_->Run();
 }
 
@@ -192,11 +199,11 @@ absl::Status StepScheduler::ProvidePages(Sequence& sequence) {
   absl::Status status = cache_.Grow(sequence.pages, std::ssize(tokens));
   while (Sequence* const victim = status.ok() ? nullptr : VictimFor(sequence)) {
     DropPages(*victim);
-    ++counters_.evictions;
+    ++meter_.evictions;
     status = cache_.Grow(sequence.pages, std::ssize(tokens));
   }
   if (!status.ok() && !had_pages) DropPages(sequence);
-  counters_.shared_tokens += sequence.computed - computed;
+  meter_.shared_tokens += sequence.computed - computed;
   return status;
 }
 
@@ -240,13 +247,14 @@ absl::Status StepScheduler::Advance(const Share& share) {
   Sequence& sequence = *share.sequence;
   Continuation& continuation = sequence.continuation;
   const int64_t before = std::exchange(sequence.computed, sequence.computed + share.rows);
-  counters_.computed_tokens += share.rows;
+  meter_.computed_tokens += share.rows;
   if (shares_prefixes_)
     cache_.Publish(sequence.pages, continuation.tokens().first(sequence.computed), before);
   if (!share.logits) return absl::OkStatus();
   if (sequence.promise.stopped()) return absl::CancelledError();
   TROUPE_ASSIGN_OR_RETURN(Token token, continuation.Extend(runner_->logits(*share.logits),
                                                            runner_->likeliest(*share.logits)));
+  MeterToken(sequence);
   // This is also called if the request stops, so that a paused sequence gives back its pages.
   auto resume = [scheduler = weak_from_this(), is_paused = sequence.is_paused,
                  priority = sequence.priority] {
@@ -264,19 +272,38 @@ void StepScheduler::DropPages(Sequence& sequence) {
   sequence.computed = 0;
 }
 
-// Whoever gets the result finds the counters up to date.
+// Whoever gets the result finds the metrics up to date.
 void StepScheduler::End(Sequence& sequence, absl::StatusOr<Generation> result) {
   DropPages(sequence);
   sequence.has_ended = true;
-  PublishCounters();
+  PublishMeter();
   sequence.promise.Set(std::move(result));
 }
 
-void StepScheduler::PublishCounters() {
-  counters_.used_pages = cache_.used_pages();
-  counters_.kept_pages = cache_.kept_pages();
+void StepScheduler::MeterStep() {
+  meter_.batch_size.Add(std::ssize(shares_));
+  for (const Share& share : shares_) {
+    Sequence& sequence = *share.sequence;
+    if (std::exchange(sequence.has_had_step, true)) continue;
+    meter_.queue_wait.Add(actor::NowNs() - sequence.arrival_ns);
+    meter_.prompt_tokens += std::ssize(sequence.continuation.tokens());
+  }
+}
+
+void StepScheduler::MeterToken(Sequence& sequence) {
+  const int64_t now_ns = actor::NowNs();
+  if (const int64_t last_ns = std::exchange(sequence.last_token_ns, now_ns); last_ns != 0) {
+    meter_.time_between_tokens.Add(now_ns - last_ns);
+  } else {
+    meter_.time_to_first_token.Add(now_ns - sequence.arrival_ns);
+  }
+}
+
+void StepScheduler::PublishMeter() {
+  meter_.used_pages = cache_.used_pages();
+  meter_.kept_pages = cache_.kept_pages();
   const std::lock_guard lock(mutex_);
-  published_counters_ = counters_;
+  published_meter_ = meter_;
 }
 
 }  // namespace troupe

@@ -13,6 +13,7 @@
 #include "actor/job.h"
 #include "executor/engine/engine_core.h"
 #include "executor/generation/continuation.h"
+#include "executor/generation/generation_meter.h"
 #include "executor/generation/page_cache.h"
 #include "executor/generation/step_runner.h"
 #include "troupe/generator.h"
@@ -28,6 +29,7 @@ struct Sequence {
   PartialSender<Token> sender;
   Promise<Generation> promise;
   int priority;
+  int64_t arrival_ns;
   // What its encoder gave, if it has one. The addresses point into the tensor.
   Tensor source;
   std::vector<std::byte*> source_pages;
@@ -37,6 +39,8 @@ struct Sequence {
   std::shared_ptr<std::atomic<bool>> is_paused = std::make_shared<std::atomic<bool>>(false);
   PageCache::Table pages = {};
   int64_t computed = 0;  // The tokens whose keys and values are in its pages.
+  bool has_had_step = false;
+  int64_t last_token_ns = 0;
   bool has_ended = false;
 };
 
@@ -57,7 +61,8 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
 
   int64_t context() const { return context_; }
   int64_t vocabulary() const { return runner_->sizes().vocabulary; }
-  GeneratorCounters counters() const;
+  // `requests` are those of the generator's executor.
+  GeneratorMetrics metrics(Metrics requests) const;
 
   void Add(Sequence sequence);
 
@@ -87,7 +92,9 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
   absl::Status Advance(const Share& share);
   void DropPages(Sequence& sequence);
   void End(Sequence& sequence, absl::StatusOr<Generation> result);
-  void PublishCounters();
+  void MeterStep();
+  void MeterToken(Sequence& sequence);
+  void PublishMeter();
 
   const std::shared_ptr<EngineCore> engine_;
   const std::unique_ptr<StepRunner> runner_;
@@ -100,7 +107,7 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
   PageCache cache_;
   std::list<Sequence> sequences_;  // In the order in which they are served.
   std::vector<Share> shares_;
-  GeneratorCounters counters_;
+  GenerationMeter meter_;
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::list<Sequence> arrivals_;
@@ -108,7 +115,7 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
   std::optional<int> queued_;  // That of the most urgent shift in the pool's queues.
   bool is_working_ = false;
   int64_t last_step_ns_ = 0;
-  GeneratorCounters published_counters_;
+  GenerationMeter published_meter_;
 };
 
 }  // namespace troupe

@@ -245,8 +245,12 @@ bool RequestCore::IsTooLate(int64_t now_ns) const {
 absl::Status RequestCore::StartRun(actor::Worker& worker) {
   sharing_ = estimate_->ChooseSharing();
   set_works_alone(sharing_.works_alone);
-  if (deadline_ns_ != actor::kNever || options().trace || sharing_.is_timed ||
-      estimate_->WantsSample()) {
+  timing_ = estimate_->ChooseTiming(opened_ns_);
+  // A trace must not make its slower requests count for more in the estimate than the others.
+  teaches_estimate_ =
+      timing_ != Timing::kSkipped || deadline_ns_ != actor::kNever || sharing_.is_timed;
+  if (teaches_estimate_ || options().trace) {
+    if (timing_ == Timing::kSkipped) timing_ = Timing::kOwn;
     const int64_t now_ns = actor::NowNs();
     if (deadline_ns_ != actor::kNever && IsTooLate(now_ns)) {
       return absl::DeadlineExceededError(
@@ -260,22 +264,23 @@ absl::Status RequestCore::StartRun(actor::Worker& worker) {
 }
 
 void RequestCore::OnRunEnd(actor::Worker& worker) {
-  // A run that was cut short says only that requests can take at least that long.
-  if (started_ns_ != 0) {
-    const int64_t duration_ns = actor::NowNs() - started_ns_;
+  const int64_t now_ns = timing_ != Timing::kSkipped ? actor::NowNs() : 0;
+  if (teaches_estimate_) {
+    const int64_t duration_ns = now_ns - started_ns_;
+    // A run that was cut short says only that requests can take at least that long.
     if (!stopped() || duration_ns > estimate_->mean_duration_ns())
       estimate_->Record(duration_ns, parked_ns());
     if (sharing_.is_timed && !stopped()) estimate_->sharing().Record(sharing_, duration_ns);
   }
-  EndInTurn(&worker);
+  EndInTurn(&worker, now_ns);
 }
 
-void RequestCore::EndInTurn(actor::Worker* worker) {
+void RequestCore::EndInTurn(actor::Worker* worker, int64_t now_ns) {
   if (outbox_ && !outbox_->AwaitDelivery(first_)) return;
-  if (!member_ || member_->ArriveAtEnd(first_)) End(worker);
+  if (!member_ || member_->ArriveAtEnd(first_)) End(worker, now_ns);
 }
 
-void RequestCore::End(actor::Worker* worker) {
+void RequestCore::End(actor::Worker* worker, int64_t now_ns) {
   MarkEnded();
   pool().timer().Disarm(*this);
   if (member_) member_->End(status());
@@ -286,12 +291,22 @@ void RequestCore::End(actor::Worker* worker) {
   }
   const Outcome outcome = was_refused_ ? Outcome::kRefused : OutcomeOf(status());
   if (has_ticket_) {
-    engine().admission.Leave(ticket_, outcome);
+    engine().admission.Leave(ticket_, outcome, TimesUntil(now_ns));
   } else if (parent_ == nullptr) {
     engine().admission.Count(ticket_.account, outcome);
   }
   OnEnd(worker, std::move(hold_));
 }
+
+RequestTimes RequestCore::TimesUntil(int64_t now_ns) const {
+  if (timing_ == Timing::kSkipped) return {};
+  if (now_ns == 0) now_ns = actor::NowNs();
+  return {.timing = timing_,
+          .queue_wait = (started_ns_ != 0 ? started_ns_ : now_ns) - opened_ns_,
+          .latency = now_ns - opened_ns_};
+}
+
+void RequestCore::CountBatch(int64_t rows) { engine().admission.CountBatch(ticket_.account, rows); }
 
 void RequestCore::LeaveStream() {
   if (member_) member_->Detach();

@@ -79,8 +79,11 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
   bool IsTooLate(int64_t now_ns) const;
   absl::Status StartRun(actor::Worker& worker);
   void OnRunEnd(actor::Worker& worker) final;
-  void EndInTurn(actor::Worker* worker);
-  void End(actor::Worker* worker);
+  // `now_ns` is 0 unless the clock has just been read.
+  void EndInTurn(actor::Worker* worker, int64_t now_ns = 0);
+  void End(actor::Worker* worker, int64_t now_ns = 0);
+  RequestTimes TimesUntil(int64_t now_ns) const;
+  void CountBatch(int64_t rows) final;
 
   void OnExpiry() final;
 
@@ -112,6 +115,8 @@ class RequestCore : public RequestScope, public RequestIo, private actor::Timer:
   bool is_deferred_ = false;  // The alarm is for EndEarly, and not for the deadline.
   CostModel::Estimate* estimate_ = nullptr;
   SharingTrial::Choice sharing_;
+  Timing timing_ = Timing::kOwn;
+  bool teaches_estimate_ = false;
   int64_t started_ns_ = 0;  // Only if it is timed.
 };
 

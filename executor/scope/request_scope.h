@@ -67,6 +67,9 @@ class RequestScope : public actor::Job {
   // If the deadline stopped the request, adds what it was doing to the error, unless that is known.
   void NoteInterrupted(absl::FunctionRef<std::string()> activity);
 
+  // For its executor's metrics, if it has an executor: a batched call runs with so many rows.
+  virtual void CountBatch(int64_t /*rows*/) {}
+
   // Whether it has begun to compute. Until then it holds no memory of the engine's.
   bool has_started() const { return phase_.load(std::memory_order_relaxed) == Phase::kStarted; }
   // Stops the request, unless it has started; the result is then false. `claimed`, if given, is as

@@ -14,7 +14,7 @@
 
 namespace troupe {
 
-// A plain value.
+// The settings of a Channel. A plain value.
 struct ChannelOptions {
   size_t capacity = 1024;  // At least 1.
   // For live sources: a push into a full channel drops the oldest item, and never waits.
@@ -39,6 +39,7 @@ class AnyChannel {
   // What it was closed with; OK until then.
   absl::Status status() const;
 
+  // How many items are inside.
   size_t size() const;
   // How many items `drop_oldest` has dropped.
   int64_t dropped() const;
@@ -80,6 +81,7 @@ class Channel : public AnyChannel {
   bool Push(const T& item, absl::Time deadline = absl::InfiniteFuture()) const {
     return Push(T(item), deadline);
   }
+  // Push without waiting.
   bool TryPush(T&& item) const { return Push(std::move(item), absl::InfinitePast()); }
   bool TryPush(const T& item) const { return TryPush(T(item)); }
 
@@ -89,14 +91,15 @@ class Channel : public AnyChannel {
     Transfer(Side::kPop, &item, deadline);
     return item;
   }
+  // Pop without waiting.
   std::optional<T> TryPop() const { return Pop(absl::InfinitePast()); }
 
-  // `co_await channel` is Pop, and `co_await channel.AsyncPush(item)` is Push, without a thread.
+  // `co_await channel` is Pop, and `co_await channel.PushAsync(item)` is Push, without a thread.
   // The coroutine goes on as a callback of the engine if a flow has used the channel, and otherwise
   // within the call that ended its wait. It must not be destroyed while it waits: close the
   // channel.
   auto operator co_await() const { return Awaiter<Side::kPop, std::optional<T>>{*this, {}}; }
-  [[nodiscard]] auto AsyncPush(T item) const {
+  [[nodiscard]] auto PushAsync(T item) const {
     return Awaiter<Side::kPush, T>{*this, std::move(item)};
   }
 

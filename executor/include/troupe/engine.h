@@ -1,4 +1,4 @@
-// The options here are plain values.
+// The threads and memory on which graphs and flows run. The options here are plain values.
 #ifndef TROUPE_ENGINE_H_
 #define TROUPE_ENGINE_H_
 
@@ -12,12 +12,14 @@
 #include "absl/status/statusor.h"
 #include "troupe/executor.h"
 #include "troupe/graph.h"
+#include "troupe/metrics.h"
 #include "troupe/precision.h"
 
 namespace troupe {
 
 class EngineCore;
 
+// The settings of an Engine.
 struct EngineOptions {
   // The most threads that compute at once, callers of Run included. 0 is the number of CPUs on
   // which any thread of the process may run, held to the cgroup's CPU quota rounded up.
@@ -52,6 +54,7 @@ auto InArena(TaskArena& arena) {
   return [&arena](std::function<void()> task) { arena.enqueue(std::move(task)); };
 }
 
+// The settings of an Executor, which last across Replace.
 struct PrepareOptions {
   // As in EngineOptions, for this executor. By default they are below the engine's, so that one
   // flooded model cannot shut out the others.
@@ -94,9 +97,11 @@ class Engine {
   // freed one by one as they are packed.
   absl::StatusOr<Executor> Prepare(Graph graph, const PrepareOptions& options = {});
 
+  // The budget: the most threads that compute at once.
   int threads() const;
 
-  // Over all executors.
+  // The counters are the part of the metrics that needs no allocation.
+  EngineMetrics metrics() const;
   Counters counters() const;
 
   // Trims every executor, and returns pooled memory to the system.

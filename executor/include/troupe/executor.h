@@ -22,6 +22,7 @@
 #include "troupe/future.h"
 #include "troupe/graph.h"
 #include "troupe/io.h"
+#include "troupe/metrics.h"
 #include "troupe/once_callback.h"
 #include "troupe/trace.h"
 
@@ -34,6 +35,8 @@ class VersionedExecutor;
 //
 // Nodes that the passes fused fire as one, under the name of the first (the convolution, say) and a
 // fused operator's name, with the operands and the result of the whole. Folded nodes do not fire.
+// A batched call is a firing too. The nodes within it are seen only where it runs alone, since a
+// batch has the tensors of other requests.
 struct KernelEvent {
   std::string_view name;
   std::string_view op;  // "Stage" for a stage.
@@ -43,6 +46,7 @@ struct KernelEvent {
   absl::Span<const OpData> outputs;  // None before the firing.
 };
 
+// An entry of RunOptions::outputs.
 struct WantedOutput {
   std::variant<size_t, std::string> output;  // Its position or name.
   // If given, the result is written here, and the run's output is a view of it in the right shape.
@@ -53,7 +57,7 @@ struct WantedOutput {
 
 // What a call does if its executor, the engine or its stream has no room for it.
 enum class WhenFull {
-  kRefuse,
+  kRefuse,  // Ends the request with kResourceExhausted.
   // Blocks the caller until there is room or the deadline passes. In a stage or callback it
   // refuses, since that thread may be what the requests inside are waiting for.
   kWait,
@@ -62,6 +66,7 @@ enum class WhenFull {
   kDefault,
 };
 
+// The settings of one request.
 struct RunOptions {
   // Covers waiting for admission, queueing and the whole graph. A running request stops at its next
   // firing or chunk of a long kernel, or when the stage that is running returns.
@@ -69,7 +74,7 @@ struct RunOptions {
   // Higher goes first, from the next firing on. Within a priority, executors share the cores, and
   // an executor's requests start roughly in order of arrival.
   int priority = 0;
-  WhenFull when_full = WhenFull::kDefault;
+  WhenFull when_full = WhenFull::kDefault;  // Whether to wait for room, or to be refused.
 
   // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
   std::vector<WantedOutput> outputs = {};
@@ -80,7 +85,7 @@ struct RunOptions {
   std::function<absl::Status(const KernelEvent&)> before_kernel = {};
   std::function<absl::Status(const KernelEvent&)> after_kernel = {};
 
-  std::optional<Trace> trace = {};
+  std::optional<Trace> trace = {};  // Records the firings.
 
   // Makes the noise of random operators repeatable, at any number of threads. Without it, each run
   // draws fresh noise. A request with a seed shares no batch.
@@ -101,23 +106,6 @@ struct RunOptions {
   }
 };
 
-struct Counters {
-  // Admitted requests now.
-  int64_t queued = 0;
-  int64_t running = 0;
-  // Ended requests so far.
-  int64_t succeeded = 0;
-  int64_t failed = 0;
-  int64_t cancelled = 0;
-  int64_t expired = 0;
-  int64_t refused = 0;
-  // Of admitted requests' input tensors, which is what admission counts.
-  int64_t input_bytes = 0;
-  // For an engine, all memory from its allocator, pooled or in use. For an executor, the weights
-  // and arenas of its current version.
-  int64_t bytes_held = 0;
-};
-
 // A handle to a submitted request. Copies share it, any thread may use it, and dropping it changes
 // nothing. It may outlive the executor and the engine.
 class Request {
@@ -134,6 +122,8 @@ class Request {
   // The same for a limited time. They return done().
   bool WaitFor(absl::Duration timeout) const;
   bool WaitUntil(absl::Time time) const { return WaitFor(time - absl::Now()); }
+
+  // Whether it has ended, and its callback has returned.
   bool done() const;
   // How it ended, once it is done; OK until then.
   absl::Status status() const;
@@ -153,8 +143,9 @@ class Request {
 // them nor cancels them.
 class Executor {
  public:
-  // Submit takes any function of this signature, move-only ones too.
+  // The signature of what Submit calls with a request's result.
   using Callback = std::function<void(absl::StatusOr<Outputs>)>;
+  // Any function of that signature converts to this, move-only ones too.
   using AnyCallback = OnceCallback<absl::StatusOr<Outputs>>;
 
   Executor(const Executor&) = default;  // There is no move, and so no empty state.
@@ -199,6 +190,8 @@ class Executor {
   // and inputs may become optional. After an error the executor is as it was.
   absl::Status Replace(Graph graph) const;
 
+  // Over all its versions. The counters are the part of the metrics that needs no allocation.
+  Metrics metrics() const;
   Counters counters() const;
 
   // Frees its cached plans and idle contexts, and the engine's pooled memory.

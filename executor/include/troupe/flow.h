@@ -48,6 +48,7 @@ class Pipeline {
   absl::Status Run(Engine& engine, FlowOptions options = {}) const {
     return sink_.Run(engine, std::move(options));
   }
+  // Returns at once.
   FlowHandle Start(Engine& engine, FlowOptions options = {}) const {
     return sink_.Start(engine, std::move(options));
   }

@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "troupe/metrics.h"
 
 namespace troupe {
 
@@ -37,9 +38,13 @@ class FlowHandle {
   // The same for a limited time. They return done().
   bool WaitFor(absl::Duration timeout) const;
   bool WaitUntil(absl::Time time) const { return WaitFor(time - absl::Now()); }
+
   bool done() const;
   // How it ended, once it is done; OK until then.
   absl::Status status() const;
+
+  // While it runs, and afterwards. They are empty if it could not be started.
+  FlowMetrics metrics() const;
 
   // `co_await handle` is Wait without a thread. The coroutine goes on as a callback of the engine,
   // and must not be destroyed while it waits.

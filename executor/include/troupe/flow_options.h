@@ -17,6 +17,7 @@ namespace troupe {
 // called one at a time, in no fixed order. One that throws stops the flow.
 using ErrorHandler = std::function<void(const absl::Status&)>;
 
+// For Pipeline::Run and Pipeline::Start.
 struct FlowOptions {
   // As for a request. Requests that the flow's steps make inherit all three.
   absl::Time deadline = absl::InfiniteFuture();
@@ -32,6 +33,7 @@ struct FlowOptions {
   size_t max_queued = 0;
 };
 
+// For the steps that call a function of yours.
 struct StepOptions {
   // For errors and traces. The default is the step's kind and number, such as "Map 2".
   std::string name = {};
@@ -43,9 +45,11 @@ struct StepOptions {
   bool ordered = true;
   // The function waits for I/O, so its thread does not count against the engine's budget.
   bool blocks = false;
+  // In place of the flow's.
   ErrorHandler on_error = {};
 };
 
+// For Flow::KeyBy.
 struct KeyOptions {
   // The most keys that have state, or that are in one window of time.
   size_t max_keys = size_t{1} << 20;
@@ -65,6 +69,7 @@ struct WindowOptions {
   bool follow_stamps = false;
 };
 
+// For Zip and Join.
 struct JoinOptions {
   // Inputs that come from one Split cannot wait for each other, so the join keeps the items of the
   // one that is ahead. With this many, it waits for any promise, request or batch delay in the

@@ -17,6 +17,7 @@ namespace troupe {
 template <class T>
 class Emitter {
  public:
+  // Only flows make one.
   Emitter(flow_internal::Items& items, int64_t stamp)
       : items_(flow_internal::ItemsOf<T>::From(items)), stamp_(stamp) {}
   Emitter(const Emitter&) = delete;

@@ -15,12 +15,14 @@
 #include "absl/types/span.h"
 #include "troupe/engine.h"
 #include "troupe/language_model.h"
+#include "troupe/metrics.h"
 #include "troupe/precision.h"
 
 namespace troupe {
 
 class StepScheduler;
 
+// How the next token is chosen.
 struct Sampling {
   // 0 always takes the likeliest token.
   float temperature = 0;
@@ -32,6 +34,7 @@ struct Sampling {
   std::optional<uint64_t> seed = {};
 };
 
+// What a generation starts from, and when it stops.
 struct Prompt {
   // The prompt is `tokens`, or `text` if there are none. It goes to the encoder if the model has
   // one that reads tokens.
@@ -42,13 +45,13 @@ struct Prompt {
   // For an encoder that reads no tokens, such as one of speech. Its batch has one item.
   Tensor features = {};
 
-  int64_t max_tokens = INT64_MAX;
+  int64_t max_tokens = INT64_MAX;  // The most new tokens.
   Sampling sampling = {};
   // A stop token is the last of the result's tokens, and has no text. The text ends before a stop
   // string.
   std::vector<int64_t> stop_tokens = {};
   std::vector<std::string> stop_strings = {};
-  bool stops_at_end_tokens = true;  // Whether the model's end tokens are stop tokens too.
+  bool stop_at_end_tokens = true;  // Whether the model's end tokens are stop tokens too.
 
   // May change the logits before each token is chosen; an error fails the request. `tokens` are
   // those generated so far. All other sequences wait for it. It must own what it uses, since a
@@ -64,15 +67,17 @@ struct Token {
   std::string text;
 };
 
+// A generation's result.
 struct Generation {
   enum class End { kStopToken, kStopString, kMaxTokens, kContextFull };
 
   std::vector<int64_t> tokens;  // The new ones.
   std::string text;             // Empty if the model has no tokeniser.
-  End end = End::kMaxTokens;
-  int64_t prompt_tokens = 0;  // That the decoder read.
+  End end = End::kMaxTokens;    // Why it stopped.
+  int64_t prompt_tokens = 0;    // That the decoder read.
 };
 
+// The settings of a Generator.
 struct GeneratorOptions {
   // The most tokens of one sequence. 0 is the model's context, up to 8,192.
   int64_t max_context = 0;
@@ -97,17 +102,26 @@ struct GeneratorOptions {
   std::optional<Trace> trace = {};  // Records the steps.
 };
 
-struct GeneratorCounters {
+// A generator's requests and steps. Here `queue_wait` lasts until a sequence's first step, and
+// `batch_size` is the sequences in each step. `bytes_held` is the decoder's weights and arenas, and
+// the cache.
+struct GeneratorMetrics : Metrics {
+  Histogram time_to_first_token;  // From the call.
+  Histogram time_between_tokens;  // From each token of a sequence to its next.
+
   // Pages of the cache now: those that sequences hold, and those kept for their prefixes.
   int64_t used_pages = 0;
   int64_t kept_pages = 0;
   int64_t max_pages = 0;
   int64_t page_bytes = 0;
-  // So far.
+
+  // Totals so far.
   int64_t steps = 0;
-  int64_t computed_tokens = 0;
-  int64_t shared_tokens = 0;  // Those whose keys and values were in the cache already.
-  int64_t evictions = 0;      // Of sequences, whose tokens then had to be read again.
+  int64_t prompt_tokens = 0;     // Of the sequences that have had a step.
+  int64_t generated_tokens = 0;  // Also of sequences that failed later.
+  int64_t computed_tokens = 0;   // Those that went through the decoder.
+  int64_t shared_tokens = 0;     // Those whose keys and values were in the cache already.
+  int64_t evictions = 0;         // Of sequences, whose tokens then had to be read again.
 };
 
 // A language model, prepared by an Engine. Each generation is an ordinary request, whose partial
@@ -129,14 +143,15 @@ class Generator {
                                  const RunOptions& options = RunOptions::Defaults()) const;
   Future RunAsync(Prompt prompt, RunOptions options = {}) const;
 
-  // From a Prompt to a Generation: for Submit and counters, and to Call within a larger graph.
+  // From a Prompt to a Generation: for Submit, and to Call within a larger graph.
   const Executor& executor() const { return executor_; }
   const Graph& graph() const { return graph_; }
 
   // The most tokens that the decoder reads of one sequence, and the number of its logits.
   int64_t context() const;
   int64_t vocabulary() const;
-  GeneratorCounters counters() const;
+
+  GeneratorMetrics metrics() const;
 
  private:
   Generator(std::shared_ptr<StepScheduler> scheduler, Graph graph, const Executor& executor)

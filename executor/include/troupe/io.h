@@ -22,13 +22,14 @@ namespace troupe {
 class PortNames;
 
 // A run's inputs, which it takes over: `{image, mask}` by position, or `{{"mask", mask}}` by name.
-// Those without a name take the first positions, in order; OpData() leaves one out. A C
-// string becomes a std::string.
+// Those without a name take the first positions, in order; OpData() leaves one out. A C string
+// becomes a std::string.
 //
 // Owned tensors and C++ values are kept alive for as long as the run needs them. A borrowed
 // tensor's memory must last, unchanged, until the run ends. Tensors are never written.
 class Inputs {
  public:
+  // One entry of a braced list: a value, or a name and a value.
   class Item {
    public:
     template <class T>

@@ -8,17 +8,17 @@
 
 namespace troupe {
 
-// A plain value.
+// The settings of a Stream. A plain value.
 struct StreamOptions {
+  // Makes `max_requests` 16 and `max_running` 2, or 128 and 32 for requests of a few microseconds,
+  // which cost less than handing one to another thread does. The higher bounds are only for a
+  // producer that waits for room, and not for requests that await promises or are dropped when old.
   static constexpr int kAutomatic = -1;
 
   // Bounds the requests that are waiting or running, on top of the executor's admission.
   int max_requests = kAutomatic;
   // How many may overlap, each in other parts of the graph. The rest wait, and hold no arena.
   int max_running = kAutomatic;
-  // Those two are 16 and 2 by default. Requests of a few microseconds cost less than handing one to
-  // another thread does. So unless they wait for promises or are dropped when old, 32 of those may
-  // overlap, and a producer that waits for room may get 128 ahead.
 
   // For live sources: a request that finds the stream full takes the place of the oldest that is
   // waiting, which ends with kAborted. If the executor is full, it takes the place of the oldest in

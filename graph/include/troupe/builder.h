@@ -28,7 +28,7 @@
 
 namespace troupe {
 
-// A plain value.
+// The settings of a GraphBuilder. A plain value.
 struct BuilderOptions {
   OpRegistry custom_ops = {};
   Limits limits = {};
@@ -73,6 +73,7 @@ class GraphBuilder {
   // Any built-in or registered operator.
   Values Op(std::string_view op, absl::Span<const Value> inputs, Attributes attributes = {});
 
+  // Shorthands for Op.
   Value Add(Value a, Value b) { return Op("Add", {a, b}); }
   Value Sub(Value a, Value b) { return Op("Sub", {a, b}); }
   Value Mul(Value a, Value b) { return Op("Mul", {a, b}); }
@@ -152,7 +153,6 @@ class GraphBuilder {
   // one that is a Tensor, a std::string or trivially copyable. Other outer values are *moved* into
   // a branch or a fallback that takes or returns them, and into a While that starts from them. As
   // in C++, nodes that were added earlier read such a value first, and no later one may use it.
-  using Branch = absl::FunctionRef<std::vector<Value>()>;
 
   // Runs one of two branches, and returns its results. A condition is a bool, or a tensor of one.
   template <class Then, class Else>
@@ -224,7 +224,8 @@ class GraphBuilder {
   // The first error so far.
   const absl::Status& status() const;
 
-  // Any change after this is an error, which status() reports; the graph is not affected.
+  // The graph, or the first error. Any change after this is an error, which status() reports; the
+  // graph is not affected.
   absl::StatusOr<Graph> Finish();
 
  private:
@@ -247,6 +248,7 @@ class GraphBuilder {
     };
   }
 
+  using Branch = absl::FunctionRef<std::vector<Value>()>;
   using Recovery = absl::FunctionRef<std::vector<Value>(Value error)>;
 
   Value AddInput(std::string name, internal::CppType type);

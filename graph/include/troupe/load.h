@@ -13,7 +13,7 @@
 
 namespace troupe {
 
-// A plain value.
+// The settings of Load. A plain value.
 struct LoadOptions {
   OpRegistry custom_ops = OpRegistry::Default();
   Limits limits = {};

@@ -61,11 +61,11 @@ struct StageOptions {
 //
 // A call that fails, is cancelled or expires does not harm the others: if a batch fails, each of
 // its calls runs again alone, and so do any stages in the graph. A call runs alone from the start
-// if it fills a batch, if its request has observers or a seed, or if its Run is inside a stage or
-// callback; and where it would be padded, if the shapes of its results cannot be inferred. Stages
-// in a batch see no deadline.
+// if it fills a batch, if its request has a seed, or if its Run is inside a stage or callback; and
+// where it would be padded, if the shapes of its results cannot be inferred. Stages in a batch see
+// no deadline.
 struct Batching {
-  int64_t max_rows = 8;
+  int64_t max_rows = 8;  // Along the first axis, over all calls of a batch.
   // The longest that a call waits for others. It does not wait if the engine has nothing else to
   // do, or if its deadline is nearer than twice this.
   absl::Duration max_delay = absl::Milliseconds(1);

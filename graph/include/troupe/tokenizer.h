@@ -1,4 +1,5 @@
-// An optional part of the library: see docs/tokenizer.md. The structs here are plain values.
+// Turning text into token ids and back, which is an optional part of the library: see
+// docs/tokenizer.md. The structs here are plain values.
 #ifndef TROUPE_TOKENIZER_H_
 #define TROUPE_TOKENIZER_H_
 
@@ -13,24 +14,18 @@
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
+#include "troupe/internal/decoder_state.h"
 
 namespace troupe {
 
 namespace tokenizer {
 class Pipeline;
-
-// What a decoder remembers from one token to the next. Not for direct use.
-struct DecoderState {
-  bool is_first = true;
-  bool owes_space = false;
-  size_t stripped = 0;
-  std::string unfinished;  // The first bytes of a character.
-};
-}  // namespace tokenizer
+}
 
 // Which text of a pair loses tokens.
 enum class Truncate { kLonger, kFirst, kSecond };
 
+// For Tokenizer::Encode and Tokenizer::EncodePair.
 struct EncodeOptions {
   // Adds those that the model expects around a text or a pair, such as [CLS] and [SEP].
   bool add_special_tokens = true;
@@ -45,12 +40,14 @@ struct EncodeOptions {
   bool keep_end = false;  // Drops tokens from the start of a text, and not from its end.
 };
 
+// The tokens of a text or a pair.
 struct Encoding {
   std::vector<int64_t> ids;
   std::vector<int64_t> type_ids;  // For each token: which text of a pair, as the model wants it.
-  bool truncated = false;
+  bool truncated = false;         // Whether tokens were dropped for `max_tokens`.
 };
 
+// For Tokenizer::Decode and DecodeStream.
 struct DecodeOptions {
   bool skip_special_tokens = true;
 };
@@ -59,8 +56,8 @@ struct DecodeOptions {
 // tokeniser, and may be used from any number of threads at once. It works on its caller's thread.
 class Tokenizer {
  public:
-  // Reads a tokenizer.json, or the one in a folder. What it lacks is refused by name, and a build
-  // without the tokeniser refuses every file.
+  // Reads a tokenizer.json, or the one in a folder. Unsupported parts are refused by name, and a
+  // build without the tokeniser refuses every file.
   static absl::StatusOr<Tokenizer> Load(const std::string& path);
   static absl::StatusOr<Tokenizer> FromJson(std::string_view json);
 

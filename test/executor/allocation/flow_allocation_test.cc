@@ -1,5 +1,6 @@
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "test/executor/allocation/heap.h"
 #include "test/support/check.h"
@@ -26,6 +27,25 @@ TEST_CASE("a warm flow allocates nothing for plain items") {
           .Run(engine, {.max_queued = 8}));
   CHECK(when_warm > 0);
   CHECK(at_the_end == when_warm);
+}
+
+TEST_CASE("a flow that runs out of memory as it starts closes its channels") {
+  Engine engine({.threads = 1});
+  int failures = 0;
+  for (bool has_failed = true; has_failed; ++failures) {
+    const Channel<int> from;
+    const Channel<int> into;
+    const Pipeline pipeline = From(from).Map([](int item) { return item; }).Into(into);
+    heap::failing_new = failures;
+    const FlowHandle flow = pipeline.Start(engine);
+    has_failed = std::exchange(heap::failing_new, -1) < 0;
+    flow.Drain();
+    const absl::Status status = flow.Wait();
+    CAPTURE(failures);
+    CHECK((status.ok() || (has_failed && absl::IsResourceExhausted(status))));
+    CHECK((from.closed() && into.closed()));
+  }
+  CHECK(failures > 10);
 }
 
 }  // namespace

@@ -101,10 +101,47 @@ TEST_CASE("a lone call runs, unpadded, once its delay is over or if it must not 
   const Executor patient =
       Must(engine.Prepare(encoder.Batched({.max_delay = kNever, .buckets = {8}})));
   encoder.Check(patient.Run(InputsOf(call), {.deadline = absl::Now() + kNever}), call);
-  encoder.Check(patient.Run(InputsOf(call),
-                            {.after_kernel = [](const KernelEvent&) { return absl::OkStatus(); }}),
-                call);
+  encoder.Check(patient.Run(InputsOf(call), {.seed = 1}), call);
   CHECK(encoder.TakeShapes() == "[1,3][1,3][1,3]");
+  CHECK(patient.metrics().batch_size.counts[0] == 2);
+}
+
+TEST_CASE("hooks keep no call out of a batch, and see only their own request's tensors") {
+  Encoder encoder;
+  SeededEngine engine(GENERATE(1, 2, 3));
+  const Executor executor =
+      Must(engine->Prepare(encoder.Batched({.max_rows = 5, .max_delay = kNever})));
+  const std::array<Shape, 3> shapes = {{{1, 4}, {2, 4}, {2, 4}}};
+  std::array<Ending, 3> endings;
+  std::array<std::string, 3> seen;
+  const auto submit = [&](size_t i) {
+    const auto note = [&, i](const KernelEvent& event) {
+      seen[i] += Cat(event.name, event.inputs[0]->tensor().shape());
+      if (!event.outputs.empty()) seen[i] += Cat(event.outputs[1].tensor().shape());
+      return i == 2 && !event.outputs.empty() ? absl::DataLossError("NaN") : absl::OkStatus();
+    };
+    executor.Submit(InputsOf(Encoder::Call(shapes[i], i)),
+                    {.before_kernel = note, .after_kernel = note}, endings[i].callback());
+  };
+  for (size_t i = 0; i < shapes.size(); ++i) submit(i);
+  engine.RunUntilIdle();
+  CHECK(encoder.TakeShapes() == "[5,4]");
+  CHECK(seen[0] == "encoder[1,4]encoder[1,4][1,8]");
+  CHECK(seen[1] == "encoder[2,4]encoder[2,4][2,8]");
+  for (size_t i = 0; i < 2; ++i) encoder.Check(endings[i].result, Encoder::Call(shapes[i], i));
+  CHECK(absl::IsDataLoss(endings[2].result.status()));
+  const Histogram sizes = executor.metrics().batch_size;
+  CHECK((sizes.count() == 1 && sizes.sum == 5));
+
+  // A call that runs alone shows its nodes.
+  std::string names;
+  const auto note_name = [&](const KernelEvent& event) {
+    names += event.name;
+    return absl::OkStatus();
+  };
+  executor.Submit(InputsOf(Encoder::Call(shapes[0], 0)), {.after_kernel = note_name}, nullptr);
+  engine.RunUntilIdle();
+  CHECK(names.find("note") != std::string::npos);
 }
 
 TEST_CASE("a bad call fails alone, and one that is cancelled at any moment harms no other") {

@@ -26,7 +26,7 @@ struct Detached {
 
 Detached Produce(Channel<int> channel, int count) {
   for (int i = 1; i <= count; ++i) {
-    const bool was_taken = co_await channel.AsyncPush(i);
+    const bool was_taken = co_await channel.PushAsync(i);
     if (!was_taken) break;
   }
   channel.Close();

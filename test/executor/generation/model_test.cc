@@ -87,7 +87,7 @@ TEST_CASE("On each instruction set, a token's bits do not depend on steps, prefi
             if (first.empty()) first = *logits;
             CHECK(*logits == first);
           }
-          CHECK(generator.counters().shared_tokens == 256);
+          CHECK(generator.metrics().shared_tokens == 256);
         }
         CHECK_CLOSE(Tensor::FromVector(first), Tensor::FromVector(expected),
                     dtype == DType::kFloat32 ? 1e-4 : 2e-2);

@@ -59,12 +59,12 @@ TEST_CASE("A generation ends at a stop token, its length or its context") {
   Prompt prompt = {.tokens = {1, 2}, .stop_tokens = {7}};
   Dictate(prompt, {5, 9, 7, 6});
   CHECK(Must(generator.Run(prompt)).tokens == std::vector<int64_t>{5, 9});
-  prompt.stops_at_end_tokens = false;
+  prompt.stop_at_end_tokens = false;
   CHECK(Must(generator.Run(prompt)).tokens == std::vector<int64_t>{5, 9, 7});
   CHECK(Must(generator.Run(prompt)).end == Generation::End::kStopToken);
   prompt.max_tokens = 2;
   CHECK(Must(generator.Run(prompt)).end == Generation::End::kMaxTokens);
-  const Generation full = Must(generator.Run({.tokens = {1, 2}, .stops_at_end_tokens = false}));
+  const Generation full = Must(generator.Run({.tokens = {1, 2}, .stop_at_end_tokens = false}));
   CHECK(full.end == Generation::End::kContextFull);
   CHECK(full.tokens.size() == 15);
   CHECK(full.prompt_tokens == 2);
@@ -136,7 +136,7 @@ TEST_CASE("A wrong prompt or a failing hook fails only its own request") {
   };
   CHECK_ERROR(generator.Run({.tokens = {1}, .on_logits = throwing}), "on_logits", "no grammar");
   CHECK_OK(generator.Run({.tokens = {1}}));
-  CHECK(generator.counters().used_pages == 0);
+  CHECK(generator.metrics().used_pages == 0);
 }
 
 }  // namespace

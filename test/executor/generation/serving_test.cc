@@ -17,7 +17,7 @@ namespace {
 
 int64_t PageBytesOf(const TinyModel& model) {
   Engine engine({.threads = 1});
-  return Must(Generator::Prepare(engine, model.Build())).counters().page_bytes;
+  return Must(Generator::Prepare(engine, model.Build())).metrics().page_bytes;
 }
 
 std::vector<int64_t> TokensOf(Future& future) {
@@ -83,15 +83,15 @@ void CheckCrowd(const TinyModel& model, int count, uint64_t seed) {
       expected.resize(client.streamed.size(), -1);
     }
     REQUIRE(client.streamed == expected);
-    const GeneratorCounters counters = crowded.counters();
-    REQUIRE(counters.used_pages + counters.kept_pages <= 7);
+    const GeneratorMetrics metrics = crowded.metrics();
+    REQUIRE(metrics.used_pages + metrics.kept_pages <= 7);
     clients.pop_back();
   }
-  CHECK(Eventually([&] { return crowded.counters().used_pages == 0; }));
+  CHECK(Eventually([&] { return crowded.metrics().used_pages == 0; }));
   CHECK(finished > count / 2);
   CHECK(finished < count);
-  CHECK(crowded.counters().evictions > 0);
-  CHECK((crowded.counters().shared_tokens > 0) == !model.has_encoder);
+  CHECK(crowded.metrics().evictions > 0);
+  CHECK((crowded.metrics().shared_tokens > 0) == !model.has_encoder);
 }
 
 TEST_CASE(
@@ -108,7 +108,7 @@ TEST_CASE("Sequences share steps, and a short prompt does not wait for a long on
   std::vector<Future> futures;
   for (size_t i = 0; i < first_steps.size(); ++i) {
     const auto note_step = [&, i](absl::Span<const int64_t> tokens, absl::Span<float>) {
-      if (tokens.empty()) first_steps[i] = generator.counters().steps;
+      if (tokens.empty()) first_steps[i] = generator.metrics().steps;
       return absl::OkStatus();
     };
     futures.push_back(generator.RunAsync(
@@ -118,8 +118,18 @@ TEST_CASE("Sequences share steps, and a short prompt does not wait for a long on
   engine.RunUntilIdle();
   for (Future& future : futures) CHECK(TokensOf(future).size() == 40);
   for (size_t i = 1; i < first_steps.size(); ++i) CHECK(first_steps[i] + 5 < first_steps[0]);
-  CHECK(generator.counters().steps < 90);
-  CHECK(generator.counters().computed_tokens == 400 + 5 * 4 + 6 * 39);
+  const GeneratorMetrics metrics = generator.metrics();
+  CHECK(metrics.steps < 90);
+  CHECK(metrics.computed_tokens == 400 + 5 * 4 + 6 * 39);
+  CHECK(metrics.prompt_tokens == 400 + 5 * 4);
+  CHECK(metrics.generated_tokens == 6 * 40);
+  CHECK(metrics.succeeded == 6);
+  CHECK(metrics.batch_size.Quantile(1) == 6);
+  CHECK(metrics.bytes_held > metrics.kept_pages * metrics.page_bytes);
+  for (const Histogram& each : {metrics.queue_wait, metrics.time_to_first_token, metrics.latency})
+    CHECK(each.count() == 6);
+  CHECK(metrics.queue_wait.sum < metrics.time_to_first_token.sum);
+  CHECK(metrics.time_to_first_token.sum + metrics.time_between_tokens.sum < metrics.latency.sum);
 }
 
 TEST_CASE("An urgent sequence takes the pages of another, which then goes on unharmed") {
@@ -132,15 +142,15 @@ TEST_CASE("An urgent sequence takes the pages of another, which then goes on unh
   Future alone = generator.RunAsync(prompt, {.max_partials = 100});
   engine.RunUntilIdle();
 
-  const int64_t steps = generator.counters().steps;
+  const int64_t steps = generator.metrics().steps;
   Future slow = generator.RunAsync(prompt, {.max_partials = 100});
-  while (generator.counters().steps < steps + 5) REQUIRE(engine.Step());
+  while (generator.metrics().steps < steps + 5) REQUIRE(engine.Step());
   Future urgent =
       generator.RunAsync({.tokens = RandomTokens(2, 70), .max_tokens = 3}, {.priority = 1});
   while (!urgent.done()) REQUIRE(engine.Step());
   CHECK_FALSE(slow.done());
   engine.RunUntilIdle();
-  CHECK(generator.counters().evictions == 1);
+  CHECK(generator.metrics().evictions == 1);
   CHECK(TokensOf(slow) == TokensOf(alone));
 }
 
@@ -151,11 +161,11 @@ TEST_CASE("A reader that stalls pauses only its own sequence, and a cancel frees
   Future other = generator.RunAsync({.tokens = {2}, .max_tokens = 10});
   engine.RunUntilIdle();
   CHECK(other.done());
-  CHECK(generator.counters().computed_tokens == 12);
-  CHECK(generator.counters().used_pages == 1);
+  CHECK(generator.metrics().computed_tokens == 12);
+  CHECK(generator.metrics().used_pages == 1);
   stalled.Cancel();
   engine.RunUntilIdle();
-  CHECK(generator.counters().used_pages == 0);
+  CHECK(generator.metrics().used_pages == 0);
 }
 
 TEST_CASE("Pages count against the engine's memory, and admission bounds the sequences") {
@@ -166,7 +176,7 @@ TEST_CASE("Pages count against the engine's memory, and admission bounds the seq
       Must(Generator::Prepare(engine, model.Build(), {.max_step_tokens = 8, .max_requests = 1}));
   const absl::Status too_long = generator.Run({.tokens = RandomTokens(1, 500)}).status();
   CHECK(absl::IsResourceExhausted(too_long));
-  CHECK(generator.counters().used_pages == 0);
+  CHECK(generator.metrics().used_pages == 0);
   Future first = generator.RunAsync({.tokens = {1}, .max_tokens = 5}, {.max_partials = 1});
   CHECK(absl::IsResourceExhausted(generator.Run({.tokens = {1}}).status()));
   CHECK(TokensOf(first).size() == 5);

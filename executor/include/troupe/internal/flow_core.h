@@ -78,6 +78,7 @@ class Firing {
 
   // A step changes these only if the default is wrong.
   int64_t progress = 0;      // Of its outputs; by default that of its first input.
+  int64_t origin_ns = 0;     // When a source gave what its outputs come from, for the metrics.
   bool is_last = false;      // By default, whether it has inputs and all have ended.
   bool fires_again = false;  // Even without items.
   bool awaits = false;       // A promise, a request or an alarm will have it go on.

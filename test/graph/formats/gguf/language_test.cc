@@ -27,7 +27,7 @@ TEST_CASE("A generator continues as the plain decoder does, with the file's own 
   Engine engine;
   const Generator generator = Must(Generator::Prepare(engine, model));
   const Generation made =
-      Must(generator.Run({.tokens = tokens, .max_tokens = 6, .stops_at_end_tokens = false}));
+      Must(generator.Run({.tokens = tokens, .max_tokens = 6, .stop_at_end_tokens = false}));
   REQUIRE(made.tokens.size() == 6);
   for (const int64_t token : made.tokens) {
     const Tensor logits =
