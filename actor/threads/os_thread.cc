@@ -1,6 +1,7 @@
 #include "actor/threads/os_thread.h"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +23,12 @@ std::thread StartThread(std::function<void()> body) {
 pid_t CurrentThreadId() {
   static thread_local const pid_t kId = gettid();
   return kId;
+}
+
+int64_t PageFaultsOfThisThread() {
+  rusage usage = {};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt;
 }
 
 bool IsAsleep(pid_t thread) {

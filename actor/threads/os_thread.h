@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <functional>
 #include <thread>
 
@@ -14,6 +15,9 @@ namespace troupe::actor {
 std::thread StartThread(std::function<void()> body);
 
 pid_t CurrentThreadId();
+
+// So far. It is a system call.
+int64_t PageFaultsOfThisThread();
 
 // Whether a thread of this process sleeps in the kernel, rather than running or waiting for a CPU.
 // It reads /proc, which takes some 10 µs.

@@ -102,6 +102,7 @@ void Network::Begin(Node& node, Assignment& assignment, Firing& firing) {
   if (node.inputs.empty() && sources_.size() > 1)
     next_source_ = std::find(sources_.begin(), sources_.end(), &node) - sources_.begin() + 1;
   assignment.item_ns = node.pace.item_ns();
+  assignment.suspect_ns = node.pace.suspect_ns();
   firing.grain = node.pace.grain();
   firing.is_last = !node.inputs.empty();
   for (size_t port = 0; port < node.inputs.size(); ++port) {
@@ -151,6 +152,7 @@ absl::Status Network::Complete(Assignment& assignment, const Firing& firing) {
     if (node.is_done && node.firings == 0) edge.mailbox.Close();
     if (!edge.mailbox.is_abandoned()) next_grain = std::min(next_grain, edge.receiver.pace.grain());
   }
+  if (assignment.has_faulted) node.pace.BackOff();
   node.pace.Record(node.inputs.empty() ? results : items, results,
                    assignment.end_ns - assignment.start_ns, next_grain);
   node.is_woken |= firing.fires_again;

@@ -57,6 +57,8 @@ struct Assignment {
   Node* node = nullptr;
   bool closes = false;
   double item_ns = 0;
+  double suspect_ns = 0;
+  bool has_faulted = false;  // It was slowed by page faults.
   std::array<Delivery, kMaxPorts> deliveries;
   std::array<Chunk*, kMaxPorts> results;
   absl::Status error;  // Of an input that has ended, or else of the step itself.

@@ -31,10 +31,20 @@ class Pace {
   // For a step whose results own memory, of which nothing can be seen here. Writing memory takes
   // time, so short firings keep large results in the cache, and spare the allocator bursts that it
   // would return to the system and fault in again.
-  void Shorten() { target_ns_ = 25 * actor::kMicrosecond; }
+  void Shorten() {
+    target_ns_ = longest_ns_ = 25 * actor::kMicrosecond;
+    owns_memory_ = true;
+  }
+  // If a firing takes longer than this, it is worth asking whether page faults were the cause.
+  double suspect_ns() const {
+    return owns_memory_ && grain_ > least_ ? 1.5 * target_ns_ : INFINITY;
+  }
+  // They were, so even these firings make too much at once. They get back to their length over a
+  // few thousand firings.
+  void BackOff() { target_ns_ = std::max(target_ns_ / 2, kShortestFiringNs); }
   // For a step whose firings are shared by `threads`, which all wait for the last item.
   void Widen(size_t threads) {
-    target_ns_ = 2 * kFiringNs;
+    target_ns_ = longest_ns_ = 2 * kFiringNs;
     grain_ = least_ = std::min(4 * threads, most_);
   }
 
@@ -45,6 +55,7 @@ class Pace {
     if (items == 0) return;
     items_ += static_cast<double>(items);
     ns_ += static_cast<double>(std::max<int64_t>(elapsed_ns, 1));
+    target_ns_ = std::min(target_ns_ * kRecovery, longest_ns_);
     // It grows by steps, in case the first items were unusually cheap.
     double grain = std::min(target_ns_ * items_ / ns_, 2.0 * static_cast<double>(grain_));
     if (results_ * grain > static_cast<double>(next_grain) * items_)
@@ -56,6 +67,8 @@ class Pace {
 
  private:
   static constexpr double kDecay = 0.8;
+  static constexpr double kShortestFiringNs = 4 * actor::kMicrosecond;
+  static constexpr double kRecovery = 1 + 1.0 / 4096;
 
   size_t grain_ = 1;
   // Sums over the firings, in which older ones count for less.
@@ -64,6 +77,8 @@ class Pace {
   double ns_ = 0;
 
   double target_ns_ = kFiringNs;
+  double longest_ns_ = kFiringNs;
+  bool owns_memory_ = false;
   size_t least_ = 1;
   size_t most_ = kMaxGrain;
 };

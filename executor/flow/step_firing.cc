@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "actor/base/clock.h"
+#include "actor/threads/os_thread.h"
 #include "executor/scope/user_code_frame.h"
 #include "executor/trace/tracer.h"
 #include "graph/base/guarded.h"
@@ -11,6 +13,20 @@
 #include "troupe/internal/element_type_check.h"
 
 namespace troupe::flow_internal {
+namespace {
+
+// Whether this thread has lately faulted in as much memory as allocators return to the system at
+// once. Asking the kernel takes time, so only slow firings do, and each compares with the last.
+bool KeepsFaulting(int64_t now_ns) {
+  constexpr int64_t kLately = 5 * actor::kMillisecond;
+  constexpr int64_t kPages = 32;
+  static thread_local int64_t asked_ns = 0;
+  static thread_local int64_t faults = 0;
+  const int64_t before = std::exchange(faults, actor::PageFaultsOfThisThread());
+  return now_ns - std::exchange(asked_ns, now_ns) < kLately && faults - before >= kPages;
+}
+
+}  // namespace
 
 void StepFiring::Perform() {
   RequestScope& scope = flow_.scope();
@@ -25,6 +41,8 @@ void StepFiring::Perform() {
   if (node().inputs.size() < 2 || assignment.error.ok())
     CallStep([&] { node().step().Fire(*this); });
   assignment.end_ns = actor::NowNs();
+  if (static_cast<double>(assignment.end_ns - assignment.start_ns) > assignment.suspect_ns)
+    assignment.has_faulted = KeepsFaulting(assignment.end_ns);
   if (has_failed_) is_last = true;
   flow_.meter().Update(node().index, [this](auto&... totals) { AddToMetrics(totals...); });
   if (const std::optional<Trace>& trace = scope.options().trace)
