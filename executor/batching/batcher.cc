@@ -64,13 +64,7 @@ class Batcher::Batch final : private OwnedOptions,
     {
       const std::lock_guard lock(batcher_.mutex_);
       batcher_.Seal(*this);
-      RequestScope* any = nullptr;
-      for (const Member* member : members) {
-        if (member == nullptr) continue;
-        any = &member->firing_.context.request();
-        if (!owned_options.trace) owned_options.trace = any->options().trace;
-      }
-      if (calls.size() > 1 && !stopped()) any->whole().CountBatch(BatchLayout::TotalRows(calls));
+      if (calls.size() > 1 && !stopped()) Attempt([&] { ReportToMembers(); });
     }
     pool().timer().Disarm(*this);
     if (calls.size() > 1 && !stopped()) {
@@ -81,8 +75,21 @@ class Batcher::Batch final : private OwnedOptions,
     OnRunEnd(worker);
   }
 
+  // Enters the batch in its executor's metrics, and in the trace of each member that has one. It
+  // needs the mutex, which keeps the members' requests alive.
+  void ReportToMembers() {
+    RequestScope* request = nullptr;
+    std::vector<Trace> traces;
+    for (const Member* member : members) {
+      if (member == nullptr) continue;
+      request = &member->firing_.context.request();
+      if (const std::optional<Trace>& trace = request->options().trace) traces.push_back(*trace);
+    }
+    request->whole().CountBatch(BatchLayout::TotalRows(calls));
+    if (!traces.empty()) owned_options.trace = Tracer::Tee(traces);
+  }
+
   absl::Status StartRun(actor::Worker& worker) {
-    if (owned_options.trace) trace_id_ = Tracer(*owned_options.trace).NewRequestId();
     TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, [&](DType dtype, Shape shape) {
       return resources().allocator->AllocateTensor(dtype, std::move(shape));
     }));

@@ -32,6 +32,11 @@ class Trace::Log {
     absl::StatusCode outcome;
   };
 
+  struct Branch {
+    Trace trace;
+    uint64_t request;
+  };
+
   explicit Log(size_t max_slices) : max_slices(max_slices) {}
 
   bool has_room() const { return firings.size() + requests.size() < max_slices; }
@@ -39,6 +44,7 @@ class Trace::Log {
   const size_t max_slices;
   const int64_t origin_ns = actor::NowNs();
   std::atomic<uint64_t> requests_begun = 0;
+  std::vector<Branch> branches;  // Of a tee, which records nothing itself.
 
   std::mutex mutex;
   std::vector<NodeTotal> totals;
@@ -106,9 +112,26 @@ double Trace::SpeedupBound(int cores) const {
   return log_->model.Bound(std::max(cores, 1));
 }
 
+Trace Tracer::Tee(absl::Span<const Trace> traces) {
+  const Trace tee;
+  std::vector<Trace::Log::Branch>& branches = tee.log_->branches;
+  for (const Trace& trace : traces) {
+    const auto is_same = [&](const auto& branch) { return branch.trace.log_ == trace.log_; };
+    if (std::ranges::none_of(branches, is_same))
+      branches.push_back({trace, Tracer(trace).NewRequestId()});
+  }
+  return tee;
+}
+
 uint64_t Tracer::NewRequestId() { return ++log_.requests_begun; }
 
 void Tracer::AddFiring(const FiringRecord& firing, absl::FunctionRef<NodeFacts()> describe) {
+  for (const Trace::Log::Branch& branch : log_.branches) {
+    FiringRecord own = firing;
+    own.request = branch.request;
+    Tracer(branch.trace).AddFiring(own, describe);
+  }
+  if (!log_.branches.empty()) return;
   const std::lock_guard lock(log_.mutex);
   if (!log_.nodes_by_actor.contains(firing.actor)) {
     NodeFacts facts = describe();
@@ -130,6 +153,9 @@ void Tracer::AddFiring(const FiringRecord& firing, absl::FunctionRef<NodeFacts()
 }
 
 void Tracer::AddLoop(uint64_t actor, int64_t items, int64_t elapsed_ns, int64_t work_ns) {
+  for (const Trace::Log::Branch& branch : log_.branches)
+    Tracer(branch.trace).AddLoop(actor, items, elapsed_ns, work_ns);
+  if (!log_.branches.empty()) return;
   const std::lock_guard lock(log_.mutex);
   log_.model.AddLoop(actor, items, elapsed_ns, work_ns);
 }

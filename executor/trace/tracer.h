@@ -6,6 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/types/span.h"
 #include "troupe/trace.h"
 
 namespace troupe {
@@ -29,6 +30,10 @@ class Tracer {
   };
 
   explicit Tracer(const Trace& trace) : log_(*trace.log_) {}
+
+  // A trace for work that several requests share. It passes firings and loops on to each of
+  // `traces`, once, as those of a new request.
+  static Trace Tee(absl::Span<const Trace> traces);
 
   uint64_t NewRequestId();
   void AddFiring(const FiringRecord& firing, absl::FunctionRef<NodeFacts()> describe);

@@ -144,6 +144,25 @@ TEST_CASE("hooks keep no call out of a batch, and see only their own request's t
   CHECK(names.find("note") != std::string::npos);
 }
 
+TEST_CASE("a batch's firings are in the trace of each of its calls, once") {
+  Encoder encoder;
+  SeededEngine engine(1);
+  const Executor executor =
+      Must(engine->Prepare(encoder.Batched({.max_rows = 3, .max_delay = kNever})));
+  const Trace shared;
+  const Trace own;
+  for (const Trace& trace : {shared, own, shared})
+    executor.Submit(InputsOf(Encoder::Call({1, 4}, 1)), {.trace = trace}, nullptr);
+  engine.RunUntilIdle();
+  CHECK(encoder.TakeShapes() == "[3,4]");
+  for (const Trace& trace : {shared, own}) {
+    int64_t firings = 0;
+    for (const Trace::NodeTotal& total : trace.Totals())
+      firings += total.op == "Stage" ? total.firings : 0;
+    CHECK(firings == 1);
+  }
+}
+
 TEST_CASE("a bad call fails alone, and one that is cancelled at any moment harms no other") {
   Encoder encoder;
   for (int seed = 0; seed < 150; ++seed) {
