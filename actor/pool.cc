@@ -69,7 +69,10 @@ bool Pool::Dispatch() {
     const int free = permits_.CountFree(most);
     if (free == 0 && permits_.idle() == 0) return true;
     const auto waiting = static_cast<int>(std::min<size_t>(queues_.CountWaiting(most), most));
-    if (waiting == 0) return StartIdleJob(), true;
+    if (waiting == 0) {
+      StartIdleJob();
+      return true;
+    }
     const int watchers = permits_.CountWatchers(waiting);
     if (watchers == 0 && free > 0 && HandPermitToCaller()) continue;
     // A launch that is still pending will see the work: its thread has yet to look.

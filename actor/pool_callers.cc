@@ -85,7 +85,10 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
   if (permit != kNoPermit) Release(permit);
   Event finished;
   if (Event* none = nullptr; !job.caller_.compare_exchange_strong(none, &finished)) return;
-  SleepWhile(finished, [&] { return on_long_wait(), true; });
+  SleepWhile(finished, [&] {
+    on_long_wait();
+    return true;
+  });
 }
 
 bool Pool::Sleep(Event& event, int64_t until_ns) {

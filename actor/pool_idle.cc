@@ -79,7 +79,10 @@ bool Pool::HelpWithLoop(Worker& worker, uint32_t attempt, int& last_helped) {
       return true;
     }
     // A publisher may have counted on this watcher. If so, the first look finds its work.
-    const auto keep_on = [&] { return Checkpoint(), !HasWorkFor(worker); };
+    const auto keep_on = [&] {
+      Checkpoint();
+      return !HasWorkFor(worker);
+    };
     loop.Help(offer, worker.permit(), keep_on, worker.job_);
     last_helped = owner;
     // A body that blocked has come back with another permit, or with none.

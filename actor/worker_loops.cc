@@ -66,7 +66,10 @@ int64_t Worker::ShareLoop(int64_t first, int64_t count, double item_ns, int part
   loop.Open({job_, first, count, partitions, units, max_claim, &body});
   pool_.CallHelpers(permit_, partitions - 1);
   const int64_t opened_ns = pool_.Now();
-  const int own_units = loop.WorkAsOwner(permit_, [&] { return pool_.Checkpoint(), true; });
+  const int own_units = loop.WorkAsOwner(permit_, [&] {
+    pool_.Checkpoint();
+    return true;
+  });
   const int64_t waited_ns = AwaitHelpers(loop);
   loop.Close();
 

@@ -37,7 +37,7 @@ class BatchActor final : public SubgraphActor {
                     Guarded([&] { return TakeResults(frame.member, firing); }).ok();
       frame.member.Reset();
     }
-    if (has_results || !Try(firing, [&] { return RunAlone(frame, worker); })) {
+    if (has_results || !Continue(firing, [&] { return RunAlone(frame, worker); })) {
       frame.arguments.clear();
       Conclude(firing, worker);
     }
@@ -50,7 +50,7 @@ class BatchActor final : public SubgraphActor {
 
     void OnRunEnd(actor::Worker& worker) override {
       arguments.clear();
-      Try(parent, [&] { return CheckGiven(parent); });
+      Continue(parent, [&] { return CheckGiven(parent); });
       actor.Conclude(parent, worker);
     }
 

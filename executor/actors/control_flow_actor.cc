@@ -34,7 +34,7 @@ class ControlFlowActor final : public SubgraphActor {
 
     void OnRunEnd(actor::Worker& worker) override {
       ++index;
-      if (!Try(parent, [&] { return flow.Accept(); })) NoteInterrupted(parent);
+      if (!Continue(parent, [&] { return flow.Accept(); })) NoteInterrupted(parent);
       actor.Proceed(parent, worker);
     }
 
@@ -45,8 +45,8 @@ class ControlFlowActor final : public SubgraphActor {
   void Proceed(Firing& firing, actor::Worker& worker) const {
     if (auto* const frame = static_cast<Frame*>(firing.state.get())) {
       if (!frame->flow.next()) {
-        Try(firing, [&] { return TakeResults(frame->flow, firing); });
-      } else if (Try(firing, [&] { return StartChild(*frame, worker); })) {
+        Continue(firing, [&] { return TakeResults(frame->flow, firing); });
+      } else if (Continue(firing, [&] { return StartChild(*frame, worker); })) {
         return;
       }
       frame->flow.Clear();

@@ -68,7 +68,7 @@ class MapActor final : public SubgraphActor {
       const auto allocate = [&](DType dtype, Shape shape) {
         return parent.context.AllocateTensor(dtype, std::move(shape));
       };
-      if (!Try(parent, [&] { return frame.items.Accept(index, outputs, allocate); }))
+      if (!Continue(parent, [&] { return frame.items.Accept(index, outputs, allocate); }))
         NoteInterrupted(parent);
       for (OpData& result : results) result.Reset();
       if (frame.map.emits_) frame.order.Leave(turn);
@@ -117,7 +117,7 @@ class MapActor final : public SubgraphActor {
       const absl::Status status = StartRun(body_, runner, worker);
       return status.ok() ? status : Annotate(status, Cat("item ", item));
     };
-    if (item < frame.items.size() && Try(frame.firing, start)) return;
+    if (item < frame.items.size() && Continue(frame.firing, start)) return;
     if (emits_) frame.order.Leave(runner.turn);
     runner.arguments.clear();
     if (frame.active_runners.fetch_sub(1, std::memory_order_acq_rel) == 1)
@@ -126,7 +126,7 @@ class MapActor final : public SubgraphActor {
 
   void Finish(Firing& firing, actor::Worker& worker) const {
     if (auto* const frame = static_cast<Frame*>(firing.state.get())) {
-      Try(firing, [&] { return TakeResults(frame->items, firing); });
+      Continue(firing, [&] { return TakeResults(frame->items, firing); });
       frame->items.Clear();
     }
     Conclude(firing, worker);

@@ -119,7 +119,6 @@ class StageActor final : public OpActor {
     request.Attempt([&] {
       waiting.pending = std::make_shared<PendingStage>(request, firing.step.num_outputs, limits_,
                                                        request.resources().allocator);
-      return absl::OkStatus();
     });
     if (!waiting.pending) return false;
     bool promise_was_made = false;
@@ -147,16 +146,12 @@ class StageActor final : public OpActor {
 
   void AwaitPromise(Firing& firing, WaitingStage& waiting, actor::Worker& worker) const {
     if (!waiting.pending->Await(firing)) return;
-    if (const std::shared_ptr<PendingStage> pending = std::move(waiting.pending);
-        firing.job->stopped()) {
-      NoteInterrupted(firing);
-    } else if (const absl::Status status = Guarded([&] {
-                 TROUPE_RETURN_IF_ERROR(pending->TakeResults(firing.context.outputs(firing.step)));
-                 return CheckGiven(firing);
-               });
-               !status.ok()) {
-      Fail(firing, status);
-    }
+    const auto take_results = [&] {
+      TROUPE_RETURN_IF_ERROR(waiting.pending->TakeResults(firing.context.outputs(firing.step)));
+      return CheckGiven(firing);
+    };
+    if (!Continue(firing, take_results)) NoteInterrupted(firing);
+    waiting.pending.reset();
     Leave(firing, worker);
   }
 

@@ -63,16 +63,6 @@ class SubgraphActor : public OpActor {
     Complete(firing, worker);
   }
 
-  // For the steps after the first, which Perform takes. False if the request has stopped, before or
-  // through `work`.
-  template <class Work>
-  static bool Try(Firing& firing, Work work) {
-    if (firing.job->stopped()) return false;
-    const absl::Status status = Guarded(work);
-    if (!status.ok()) Fail(firing, status);
-    return status.ok();
-  }
-
   // Unless this fails, child.OnRunEnd follows.
   static absl::Status StartRun(const Subprogram& program, ChildRun& child, actor::Worker& worker) {
     return StartRun(program, child, child.parent.context.request(), worker);

@@ -15,8 +15,6 @@
 namespace troupe {
 namespace {
 
-absl::Status NoTimerThread() { return absl::ResourceExhaustedError("no thread could be started"); }
-
 class TryActor final : public SubgraphActor {
  public:
   TryActor(const Node& node, Station station, Subprograms subprograms)
@@ -33,7 +31,7 @@ class TryActor final : public SubgraphActor {
   void FireInTurn(Firing& firing, actor::Worker& worker) const override {
     auto* frame = static_cast<Frame*>(firing.state.get());
     if (frame != nullptr && frame->attempt) {
-      if (!Try(firing, [&] { return Review(*frame); })) NoteInterrupted(firing);
+      if (!Continue(firing, [&] { return Review(*frame); })) NoteInterrupted(firing);
       frame->attempt.reset();
     } else if (frame == nullptr || !frame->backoff.is_started()) {
       Perform(firing, [&] {
@@ -83,7 +81,7 @@ class TryActor final : public SubgraphActor {
       const absl::Status status = Guarded([&] {
         if (owner.timeout_ != absl::InfiniteDuration() &&
             !pool().timer().Arm(*this, NsAfter(owner.timeout_)))
-          return NoTimerThread();
+          return NoThread();
         return StartRun(owner.SubprogramOf(attr::kBody), *this, *this, worker);
       });
       if (status.ok()) return;
@@ -115,7 +113,7 @@ class TryActor final : public SubgraphActor {
         : ChildRun(firing), owner(owner), flow(owner.node(), firing.context.plan().limits) {}
 
     void OnRunEnd(actor::Worker& worker) override {
-      if (!Try(parent, [&] { return flow.Accept(); })) NoteInterrupted(parent);
+      if (!Continue(parent, [&] { return flow.Accept(); })) NoteInterrupted(parent);
       owner.Proceed(*this, worker);
     }
 
@@ -142,14 +140,14 @@ class TryActor final : public SubgraphActor {
       return absl::OkStatus();
     const int64_t until_ns = NsAfter(std::exchange(frame.next_backoff, 2 * frame.next_backoff));
     return frame.backoff.Start(frame.parent.job->pool().timer(), until_ns) ? absl::OkStatus()
-                                                                           : NoTimerThread();
+                                                                           : NoThread();
   }
 
   void Proceed(Frame& frame, actor::Worker& worker) const {
     Firing& firing = frame.parent;
     if (!frame.flow.next()) {
-      Try(firing, [&] { return TakeResults(frame.flow, firing); });
-    } else if (Try(firing, [&] { return StartNext(frame, worker); })) {
+      Continue(firing, [&] { return TakeResults(frame.flow, firing); });
+    } else if (Continue(firing, [&] { return StartNext(frame, worker); })) {
       return;
     }
     frame.flow.Clear();

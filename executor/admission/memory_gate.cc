@@ -19,7 +19,10 @@ bool MemoryGate::Pass(actor::QueuedWaiter& waiter, actor::Activation& activation
     was_pressed = resources_.allocator->IsUnderPressure();
     return was_pressed && !lets_one_through_.load();
   };
-  if (!gate_.Pass(waiter, activation, is_closed)) return Poll(), false;
+  if (!gate_.Pass(waiter, activation, is_closed)) {
+    Poll();
+    return false;
+  }
   if (was_pressed) lets_one_through_.store(false);
   return true;
 }

@@ -58,7 +58,7 @@ int Engine::threads() const { return core_->pool().permits(); }
 
 EngineMetrics Engine::metrics() const {
   if (core_->is_inherited()) return {};
-  EngineMetrics metrics = {core_->admission.metrics(nullptr), core_->flows.Read()};
+  EngineMetrics metrics = {core_->admission.metrics(nullptr), core_->flows.metrics()};
   metrics.bytes_held = core_->resources.allocator->bytes_held();
   return metrics;
 }

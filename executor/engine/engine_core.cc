@@ -100,12 +100,7 @@ void EngineCore::Trim() {
 }
 
 void EngineCore::Close() {
-  {
-    // These go first, or a flow would take the end of its requests for errors of its items.
-    const std::lock_guard lock(mutex_);
-    is_closed_ = true;
-    residents_.ForEach([](Resident& resident) { resident.job_.Stop(CancelledByEngine()); });
-  }
+  flows.Close();  // First, or a flow would take the end of its requests for errors of its items.
   admission.Close();
   pool().StopBorrowing();  // The host's `enqueue` may go as soon as the Engine has.
 }
@@ -135,17 +130,6 @@ EngineCore::Registration::~Registration() {
   if (engine_.is_inherited()) return;
   const std::lock_guard lock(engine_.mutex_);
   engine_.programs_.erase(entry_);
-}
-
-EngineCore::Resident::Resident(EngineCore& engine, RequestScope& job) : engine_(engine), job_(job) {
-  const std::lock_guard lock(engine.mutex_);
-  engine.residents_.PushBack(*this);
-  if (engine.is_closed_) job.Stop(CancelledByEngine());
-}
-
-EngineCore::Resident::~Resident() {
-  const std::lock_guard lock(engine_.mutex_);
-  engine_.residents_.Remove(*this);
 }
 
 }  // namespace troupe

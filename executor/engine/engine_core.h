@@ -8,8 +8,8 @@
 #include "actor/base/fork.h"
 #include "executor/admission/admission.h"
 #include "executor/admission/memory_gate.h"
+#include "executor/engine/running_flows.h"
 #include "executor/memory/weight_cache.h"
-#include "executor/metrics/flow_meter.h"
 #include "executor/run/program.h"
 #include "executor/scope/resources.h"
 #include "troupe/engine.h"
@@ -32,22 +32,6 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
     std::list<std::weak_ptr<const Program>>::iterator entry_;
   };
 
-  // Has Close stop a job that is no admitted request, such as a flow, for as long as this lives.
-  // The job needs a hold too.
-  class Resident {
-   public:
-    Resident(EngineCore& engine, RequestScope& job);
-    Resident(const Resident&) = delete;
-    ~Resident();
-
-   private:
-    friend class EngineCore;
-
-    EngineCore& engine_;
-    RequestScope& job_;
-    actor::ListLinks<Resident> links_;
-  };
-
   // With a null `scheduler`, the options choose one. A test's scheduler has a core for each thread.
   explicit EngineCore(const EngineOptions& options,
                       std::unique_ptr<actor::Scheduler> scheduler = nullptr);
@@ -62,7 +46,7 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
   bool WaitsForThisThread() const;
 
   void Trim();
-  // Cancels the requests in flight, and refuses more.
+  // Cancels the flows and requests in flight, and refuses more.
   void Close();
   // After Close: waits for those requests and their callbacks, and then for the threads.
   void Shutdown();
@@ -71,7 +55,7 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
   AdmissionControl admission;
   MemoryGate memory_gate;
   WeightCache weights;
-  FlowMeters flows;
+  RunningFlows flows;
   actor::JobGroup coroutines{pool()};  // Those that flows and channels resume.
 
  private:
@@ -81,11 +65,9 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
   const actor::ForkMarker fork_marker_;
   std::mutex mutex_;
   std::list<std::weak_ptr<const Program>> programs_;
-  actor::IntrusiveList<Resident, &Resident::links_> residents_;
-  bool is_closed_ = false;
 };
 
-// For flows and tests.
+// For flows, generators and tests.
 struct EngineAccess {
   static std::unique_ptr<Engine> Make(const EngineOptions& options,
                                       std::unique_ptr<actor::Scheduler> scheduler) {

@@ -20,10 +20,6 @@ namespace {
 // yet to start. MayYield has the reasons.
 constexpr int64_t kGraceNs = 500 * actor::kMicrosecond;
 
-absl::Status NoThread() {
-  return Guarded([] { return absl::ResourceExhaustedError("no thread could be started"); });
-}
-
 // Closes the steps of a flow that will not run, so that nobody waits for its channels.
 absl::Status Refuse(const std::vector<WiredStep>& steps, absl::Status reason) {
   for (const WiredStep& step : steps) Guarded([&] { step.spec.step->Close(reason); }).IgnoreError();
@@ -124,8 +120,7 @@ FlowCore::~FlowCore() = default;
 
 // The first runner counts as called, so nothing fires before all steps are open.
 void FlowCore::Open() {
-  resident_.emplace(*engine, *this);
-  engine->flows.Start(meter_);
+  engine->flows.Add(entry_);
   if (parent_ != nullptr) JoinParent(*parent_);
   if (deadline() != absl::InfiniteFuture()) {
     const absl::Duration left = deadline() - absl::Now();
@@ -226,8 +221,7 @@ void FlowCore::End(actor::Worker& worker) {
   const std::shared_ptr<FlowCore> self = std::move(self_);
   MarkEnded();
   if (parent_ != nullptr) LeaveParent(*parent_);
-  resident_.reset();
-  engine->flows.End(meter_, OutcomeOf(status()));
+  engine->flows.Remove(entry_, OutcomeOf(status()));
   pool().timer().Disarm(*this);
   for (const std::unique_ptr<StepHost>& host : hosts_) pool().timer().Disarm(*host);
   worker.RunCallback([&] {
@@ -242,7 +236,7 @@ void FlowCore::End(actor::Worker& worker) {
     {
       const std::lock_guard lock(waiting_mutex_);
       done_.store(true, std::memory_order_release);
-      sleepers_.ForEach([](Sleeper& sleeper) { sleeper.event.Signal(); });
+      sleepers_.WakeAll();
     }
     for (const std::coroutine_handle<> coroutine : std::exchange(coroutines_, {}))
       Resume(coroutine, engine.get(), priority());
@@ -278,7 +272,7 @@ void FlowCore::Drain() {
 bool FlowCore::WaitFor(absl::Duration timeout) {
   const auto is_this = [&](const UserCodeFrame& frame) { return &frame.request == this; };
   if (done() || UserCodeFrame::Any(is_this)) return done();
-  Sleeper sleeper;
+  actor::Sleeper sleeper;
   {
     const std::lock_guard lock(waiting_mutex_);
     if (done()) return true;

@@ -9,8 +9,8 @@
 #include <optional>
 #include <vector>
 
-#include "actor/base/event.h"
 #include "actor/threads/timer.h"
+#include "actor/waiting/sleepers.h"
 #include "executor/engine/engine_core.h"
 #include "executor/flow/host.h"
 #include "executor/flow/network.h"
@@ -64,10 +64,6 @@ class FlowCore final : private FlowResources,
   struct Runner : actor::Activation {
     uint64_t fired = 0;  // How many times.
   };
-  struct Sleeper {
-    actor::Event event;
-    actor::ListLinks<Sleeper> links;
-  };
   using Lock = std::unique_lock<actor::SpinThenBlockMutex>;
 
   // The caller must then have the first runner fired.
@@ -94,9 +90,9 @@ class FlowCore final : private FlowResources,
   RequestScope* const parent_;
   std::shared_ptr<FlowCore> self_;  // Until it has ended.
   AdmissionControl::Hold hold_;
-  std::optional<EngineCore::Resident> resident_;
   std::vector<WiredStep> steps_;
   FlowMeter meter_;
+  RunningFlows::Entry entry_{*this, meter_};
   std::vector<std::unique_ptr<StepHost>> hosts_;
   std::vector<Runner> runners_;
   actor::Activation closer_;
@@ -117,7 +113,7 @@ class FlowCore final : private FlowResources,
   // Guards the lists, and setting `done_`. While it is held, a flow that is not done stays so.
   alignas(actor::kCacheLine) std::mutex waiting_mutex_;
   std::atomic<bool> done_ = false;
-  actor::IntrusiveList<Sleeper, &Sleeper::links> sleepers_;
+  actor::Sleepers sleepers_;
   std::vector<std::coroutine_handle<>> coroutines_;
 };
 

@@ -54,30 +54,4 @@ FlowMetrics FlowMeter::Read() {
   return metrics;
 }
 
-void FlowMeters::Start(FlowMeter& meter) {
-  const std::lock_guard lock(mutex_);
-  running_.PushBack(meter);
-}
-
-void FlowMeters::End(FlowMeter& meter, Outcome outcome) {
-  const std::lock_guard lock(mutex_);
-  running_.Remove(meter);
-  meter.AddTo(ended_);
-  outcomes_.Add(outcome);
-}
-
-FlowMetrics FlowMeters::Read() {
-  const std::lock_guard lock(mutex_);
-  FlowTotals totals = ended_;
-  int64_t running = 0;
-  running_.ForEach([&](FlowMeter& meter) {
-    meter.AddTo(totals);
-    ++running;
-  });
-  FlowMetrics metrics = totals.Snapshot();
-  metrics.running = running;
-  outcomes_.AddTo(metrics);
-  return metrics;
-}
-
 }  // namespace troupe

@@ -6,12 +6,11 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "actor/base/intrusive_list.h"
 #include "actor/base/sharded.h"
 #include "actor/base/spin.h"
-#include "executor/metrics/outcome.h"
 #include "executor/metrics/tally.h"
 
 namespace troupe {
@@ -50,12 +49,11 @@ class FlowMeter {
     if (shard.sheet || MakeSheet(shard)) record(shard.sheet->flow, shard.sheet->steps[step]);
   }
 
+  void AddTo(FlowTotals& totals);
   // All but the outcome, and the items that are queued.
   FlowMetrics Read();
 
  private:
-  friend class FlowMeters;
-
   struct Sheet {
     FlowTotals flow;
     std::vector<StepTotals> steps;
@@ -66,27 +64,9 @@ class FlowMeter {
   };
 
   bool MakeSheet(Shard& shard) const;
-  void AddTo(FlowTotals& totals);
 
   const std::vector<std::string> step_names_;
   actor::Sharded<Shard> shards_;
-  actor::ListLinks<FlowMeter> links_;
-};
-
-// The meters of an engine's running flows, and the sum of those that have ended. Any thread may use
-// it.
-class FlowMeters {
- public:
-  void Start(FlowMeter& meter);
-  void End(FlowMeter& meter, Outcome outcome);
-
-  FlowMetrics Read();
-
- private:
-  std::mutex mutex_;
-  actor::IntrusiveList<FlowMeter, &FlowMeter::links_> running_;
-  FlowTotals ended_;
-  OutcomeCounts outcomes_;
 };
 
 }  // namespace troupe

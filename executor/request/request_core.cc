@@ -110,7 +110,7 @@ bool RequestCore::Open(absl::Status so_far, bool keeps_partials) {
   is_open_ = true;
   if (options().trace) trace_id_ = Tracer(*options().trace).NewRequestId();
   if (options().deadline != absl::InfiniteFuture() && !pool().timer().Arm(*this, deadline_ns_))
-    Attempt([] { return absl::ResourceExhaustedError("no thread could be started"); });
+    Stop(NoThread());
   return true;
 }
 
@@ -167,8 +167,7 @@ bool RequestCore::DropForNewer(RequestCore& older, bool ends_it) {
 void RequestCore::Publish() {
   RequestCore* const dropped = std::exchange(dropped_, nullptr);
   const bool may_start = !member_ || member_->ArriveAtStart(first_);
-  if (may_start && !pool().Publish(actor::ActivationList(first_)))
-    Cancel(Guarded([] { return absl::ResourceExhaustedError("no thread could be started"); }));
+  if (may_start && !pool().Publish(actor::ActivationList(first_))) Cancel(NoThread());
   if (dropped != nullptr) dropped->EndEarly();
 }
 

@@ -96,7 +96,7 @@ void SubmittedRequest::Cancel() {
 void SubmittedRequest::Wait(int64_t until_ns, Outbox* readable) {
   const auto is_own = [&](const UserCodeFrame& frame) { return &frame.request.whole() == this; };
   if (done() || UserCodeFrame::Any(is_own)) return;
-  Sleeper sleeper;
+  actor::Sleeper sleeper;
   std::unique_lock lock(waiting_mutex_);
   if (done()) return;
   // Until the request is done, its hold keeps the engine alive.
@@ -130,7 +130,7 @@ void SubmittedRequest::OnEnd(actor::Worker* worker, AdmissionControl::Hold hold)
   }
   const std::lock_guard lock(waiting_mutex_);
   done_.store(true, std::memory_order_release);
-  sleepers_.ForEach([](Sleeper& sleeper) { sleeper.event.Signal(); });
+  sleepers_.WakeAll();
 }
 
 // Users' destructors run here too, and may call the engine or destroy it.

@@ -6,9 +6,8 @@
 #include <mutex>
 
 #include "absl/functional/function_ref.h"
-#include "actor/base/event.h"
 #include "actor/base/fork.h"
-#include "actor/base/intrusive_list.h"
+#include "actor/waiting/sleepers.h"
 #include "executor/request/request_core.h"
 #include "executor/scope/user_code_frame.h"
 
@@ -42,11 +41,6 @@ class SubmittedRequest final : private OwnedOptions,
   absl::Status outcome() const;
 
  private:
-  struct Sleeper {
-    actor::Event event;
-    actor::ListLinks<Sleeper> links;
-  };
-
   void OnEnd(actor::Worker* worker, AdmissionControl::Hold hold) override;
   void CallBack(UserCodeFrame::Kind kind);
 
@@ -57,7 +51,7 @@ class SubmittedRequest final : private OwnedOptions,
   std::atomic<bool> done_ = false;
 
   std::mutex waiting_mutex_;  // Guards the list, and setting `done_`.
-  actor::IntrusiveList<Sleeper, &Sleeper::links> sleepers_;
+  actor::Sleepers sleepers_;
 };
 
 }  // namespace troupe

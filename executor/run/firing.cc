@@ -97,7 +97,7 @@ absl::Status CheckGiven(const Firing& firing) {
 }
 
 void PerformWatched(Firing& firing, absl::FunctionRef<absl::Status()> work) {
-  NotifyObserver(firing, /*after=*/false);
+  CallHook(firing, /*after=*/false);
   if (firing.job->stopped()) return;
   const int64_t start_ns = actor::NowNs();
   const absl::Status status = Guarded(work);
@@ -108,24 +108,21 @@ void PerformWatched(Firing& firing, absl::FunctionRef<absl::Status()> work) {
   if (firing.context.sampling() && firing.step.sampled && !request.stopped())
     RecordSample(firing, end_ns - start_ns);
   if (const std::optional<Trace>& trace = request.options().trace) {
-    request.Attempt([&] {
-      AddToTrace(*trace, firing, start_ns, end_ns);
-      return absl::OkStatus();
-    });
+    request.Attempt([&] { AddToTrace(*trace, firing, start_ns, end_ns); });
   }
 }
 
-void NotifyObserver(const Firing& firing, bool after) {
+void CallHook(const Firing& firing, bool after) {
   const RunOptions& options = firing.context.request().options();
-  const auto& observer = after ? options.after_kernel : options.before_kernel;
-  if (!observer || firing.job->stopped()) return;
+  const auto& hook = after ? options.after_kernel : options.before_kernel;
+  if (!hook || firing.job->stopped()) return;
   const Node& node = firing.step.actor->node();
   const absl::Span<OpData* const> inputs = firing.context.inputs(firing.step);
   KernelEvent event{node.name, node.op_name(),
                     absl::Span<const OpData* const>(inputs.data(), inputs.size())};
   if (after) event.outputs = firing.context.outputs(firing.step);
-  // An observer is the caller's, so no Try catches its error.
-  if (const absl::Status status = Guarded([&] { return observer(event); }); !status.ok())
+  // A hook is the caller's, so no Try catches its error.
+  if (const absl::Status status = Guarded([&] { return hook(event); }); !status.ok())
     StopBecauseOf(firing, status, firing.context.request().whole());
 }
 

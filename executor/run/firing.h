@@ -36,9 +36,9 @@ bool MakeState(Firing& firing) {
   return firing.state != nullptr;
 }
 
-// The slow parts of the two functions below, for a run that is observed, traced or sampled.
+// The slow parts of the two functions below, for a run that has hooks, or is traced or sampled.
 void PerformWatched(Firing& firing, absl::FunctionRef<absl::Status()> work);
-void NotifyObserver(const Firing& firing, bool after);
+void CallHook(const Firing& firing, bool after);
 
 // Calls `work`, which returns a Status and may throw, unless the request has stopped.
 template <class Work>
@@ -53,10 +53,20 @@ void Perform(Firing& firing, Work work) {
     NoteInterrupted(firing);
 }
 
+// For the parts of a firing that come after a wait or a child run. It is like Perform, but traces
+// and hooks do not see it. False if the request has stopped, before or through `work`.
+template <class Work>
+bool Continue(Firing& firing, Work work) {
+  if (firing.job->stopped()) return false;
+  const absl::Status status = Guarded(work);
+  if (!status.ok()) Fail(firing, status);
+  return status.ok();
+}
+
 // The outputs are final. The firing may be gone afterwards.
 [[gnu::always_inline]] inline void Complete(Firing& firing, actor::Worker& worker) {
   if (firing.context.watched()) [[unlikely]]
-    NotifyObserver(firing, /*after=*/true);
+    CallHook(firing, /*after=*/true);
   firing.context.Forward(firing, worker);
 }
 

@@ -90,7 +90,7 @@ class OpContext {
   absl::StatusOr<Tensor> AllocateTensor(DType dtype, Shape shape);
 
   bool traced() const { return traced_; }
-  // Whether this run's firings are observed, traced or sampled.
+  // Whether this run has hooks, or is traced or sampled.
   bool watched() const { return watched_; }
   bool sampling() const { return sampling_; }
   // Has the next run sampled too.

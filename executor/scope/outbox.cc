@@ -135,7 +135,7 @@ Partial Outbox::Pop(Lock& lock) {
 void Outbox::OfferRoom(Lock& lock) {
   size_.store(queue_.size());
   if (is_full()) return lock.unlock();
-  SignalSenders();
+  sleeping_senders_.WakeAll();
   Resumptions resumptions = std::exchange(resumptions_, {});
   lock.unlock();
   emit_nodes_.Recheck();
@@ -150,11 +150,7 @@ void Outbox::Resume(Resumptions resumptions) {
 
 void Outbox::WakeSenders() {
   const Lock lock(mutex_);
-  SignalSenders();
-}
-
-void Outbox::SignalSenders() {
-  sleeping_senders_.ForEach([](SleepingSender& sender) { sender.event.Signal(); });
+  sleeping_senders_.WakeAll();
 }
 
 void Outbox::SignalWhenReadable(actor::Event* event) {
@@ -209,7 +205,7 @@ bool Outbox::Sender::Emit(OpData value) {
 // Only a thread that works for the pool keeps it alive, and so may sleep in it.
 void Outbox::Sender::SleepUntilRoom(Lock& lock) {
   actor::Pool* const pool = actor::Worker::IsInside(scope_->pool()) ? &scope_->pool() : nullptr;
-  SleepingSender sleeper;
+  actor::Sleeper sleeper;
   outbox_->sleeping_senders_.PushBack(sleeper);
   lock.unlock();
   {
@@ -247,7 +243,7 @@ absl::Status Outbox::Sender::Close() {
   Resumptions own;
   Lock lock(outbox_->mutex_);
   scope_ = nullptr;
-  outbox_->SignalSenders();
+  outbox_->sleeping_senders_.WakeAll();
   Resumptions& all = outbox_->resumptions_;
   for (auto next = all.begin(); next != all.end();) {
     if (const auto entry = next++; entry->sender == this) own.splice(own.end(), all, entry);

@@ -14,6 +14,7 @@
 #include "actor/base/fork.h"
 #include "actor/base/intrusive_list.h"
 #include "actor/waiting/gate.h"
+#include "actor/waiting/sleepers.h"
 #include "executor/scope/request_scope.h"
 #include "troupe/io.h"
 #include "troupe/stage.h"
@@ -61,10 +62,6 @@ class Outbox final : public std::enable_shared_from_this<Outbox>,
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  struct SleepingSender {
-    actor::Event event;
-    actor::ListLinks<SleepingSender> links;
-  };
   struct Resumption {
     const Sender* sender;
     OnceCallback<> resume;
@@ -81,7 +78,6 @@ class Outbox final : public std::enable_shared_from_this<Outbox>,
   void Push(Lock& lock, Partial& partial, actor::Worker* worker);
   Partial Pop(Lock& lock);
   void OfferRoom(Lock& lock);
-  void SignalSenders();
   void EndDelivery();
 
   RequestScope& request_;  // Used only while it has a firing or a delivery.
@@ -97,7 +93,7 @@ class Outbox final : public std::enable_shared_from_this<Outbox>,
   actor::Activation* end_ = nullptr;
   actor::Event* sleeping_reader_ = nullptr;
   OnceCallback<> reader_;
-  actor::IntrusiveList<SleepingSender, &SleepingSender::links> sleeping_senders_;
+  actor::Sleepers sleeping_senders_;
   Resumptions resumptions_;
 };
 

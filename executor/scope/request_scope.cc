@@ -14,6 +14,10 @@ absl::Status DeadlinePassed() {
   return Guarded([] { return absl::DeadlineExceededError("the deadline passed"); });
 }
 
+absl::Status NoThread() {
+  return Guarded([] { return absl::ResourceExhaustedError("no thread could be started"); });
+}
+
 // The bound is far enough for any purpose, and near enough that the clock's count cannot overflow.
 int64_t NsAfter(absl::Duration duration) {
   return actor::NowNs() +

@@ -23,6 +23,8 @@ class StreamMember;
 
 // What a request is stopped with at its deadline.
 absl::Status DeadlinePassed();
+// And what it is stopped with if it needs a worker or the timer, and the system has no thread.
+absl::Status NoThread();
 
 // The time on the engine's clock after `duration`, which may be negative or infinite.
 int64_t NsAfter(absl::Duration duration);
