@@ -139,27 +139,40 @@ void FlowCore::Fire(actor::Activation& activation, actor::Worker& worker) const 
 }
 
 void FlowCore::Work(Runner& runner, actor::Worker& worker) {
-  StepFiring firing(*this, worker);
   Lock lock(mutex_);
   if (called_ == &runner) called_ = nullptr;
   if (!std::exchange(has_begun_, true) && !closer_waiter_.Park(closer_))
     pool().Publish(actor::ActivationList(closer_));
   const uint64_t fired = ++runner.fired;
-  if (Node* const node = stopped() ? nullptr : network_->FindReady()) {
-    if (MayYield() && worker.YieldIfSliceIsOver()) return worker.Ready(runner);
-    Attempt([&] { network_->Begin(*node, firing.assignment, firing); });
-  }
-  if (firing.assignment.node == nullptr) {
+  Node* node = stopped() ? nullptr : network_->FindReady();
+  if (node == nullptr) {
     retired_.push_back(&runner);
     return Leave(std::move(lock), worker);
   }
-  ++parties_;
-  firing.is_draining = is_draining_;
-  CallRunner(std::move(lock));
-
-  // The runner is made ready before the step is called. If that waits in the engine, the worker
+  // The runner is made ready before a step is called. If that waits in the engine, the worker
   // publishes the runner, and the flow goes on without this thread.
   worker.Ready(runner);
+  if (MayYield() && worker.YieldIfSliceIsOver()) return;
+  ++parties_;
+  // Unless other work waits, the thread takes its results on to the next step before another can.
+  // They are in its cache, and what they own is best freed by the thread that allocated it.
+  do {
+    FireStep(*node, lock, worker);
+    node = network_->ReadyReceiverOf(*node);
+  } while (node != nullptr && runner.fired == fired && !stopped() && !pool().has_waiting_work());
+  if (runner.fired != fired) {  // It has gone, so another must find what this thread has readied.
+    CallRunner(std::move(lock));
+    lock = Lock(mutex_);
+  }
+  Leave(std::move(lock), worker);
+}
+
+void FlowCore::FireStep(Node& node, Lock& lock, actor::Worker& worker) {
+  StepFiring firing(*this, worker);
+  Attempt([&] { network_->Begin(node, firing.assignment, firing); });
+  if (firing.assignment.node == nullptr) return;
+  firing.is_draining = is_draining_;
+  CallRunner(std::move(lock));
   firing.Perform();
 
   lock = Lock(mutex_);
@@ -167,11 +180,6 @@ void FlowCore::Work(Runner& runner, actor::Worker& worker) {
     Stop(error);
   busy_ns_ += firing.assignment.end_ns - firing.assignment.start_ns;
   if (network_->is_finished()) closer_waiter_.Wake();
-  if (runner.fired != fired) {  // It has gone, so another must find what this firing has readied.
-    CallRunner(std::move(lock));
-    lock = Lock(mutex_);
-  }
-  Leave(std::move(lock), worker);
 }
 
 // A lone item should not queue between its steps. And a runner that is on its way to an idle thread

@@ -28,9 +28,9 @@ struct FlowResources : OwnedOptions {
 // Runs a flow on an engine's pool, as one job.
 //
 // Its activations are *runners*, at most one for each permit. A runner is tied to no step: when it
-// fires, it does whichever firing the network finds best then. So a runner that waits in a run
-// queue holds nothing back. A runner that leaves more work behind calls another, and one that finds
-// none retires.
+// fires, it does whichever firing the network finds best then, and follows the results downstream.
+// So a runner that waits in a run queue holds nothing back. A runner that leaves more work behind
+// calls another, and one that finds none retires.
 //
 // One more activation, the *closer*, is parked all the while. It fires when the job is stopped, or
 // the last step has closed. The flow ends when that has happened, and no runner or firing is left.
@@ -77,6 +77,8 @@ class FlowCore final : private FlowResources,
   void DestroySteps();
 
   bool MayYield() const;  // Needs the mutex.
+  // Needs the mutex, and releases it while the step is called.
+  void FireStep(Node& node, Lock& lock, actor::Worker& worker);
   // These need the mutex, and release it.
   void CallRunner(Lock lock);
   void Leave(Lock lock, actor::Worker& worker);

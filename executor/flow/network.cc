@@ -88,6 +88,13 @@ Node* Network::FindReady() {
   return nullptr;
 }
 
+Node* Network::ReadyReceiverOf(const Node& node) const {
+  for (Edge* edge : node.outputs) {
+    if (IsReady(edge->receiver)) return &edge->receiver;
+  }
+  return nullptr;
+}
+
 void Network::Begin(Node& node, Assignment& assignment, Firing& firing) {
   if (!node.is_done) {
     for (Edge* edge : node.outputs) edge->mailbox.Stock();

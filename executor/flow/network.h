@@ -82,9 +82,11 @@ class Network {
 
   std::deque<Node>& nodes() { return nodes_; }
 
-  // The step that should fire next, or null. Later steps go first, so a thread tends to take its
-  // chunk on while that is in its cache, and sources make items only when nothing else is to do.
+  // The step that should fire next, or null. Later steps go first, so sources make items only when
+  // nothing else is to do.
   Node* FindReady();
+  // A step that gets this one's results and may fire, or null.
+  Node* ReadyReceiverOf(const Node& node) const;
   // Takes the step's items and reserves its results. If it throws, nothing has changed.
   void Begin(Node& node, Assignment& assignment, Firing& firing);
   // Returns the error that the flow must stop with, if one has nowhere further to travel.
