@@ -49,7 +49,7 @@
   X(BlockMatMul)                                                                                   \
   X(QuantizedFusedConv) X(QuantizedFusedMatMul) X(QuantizedAdd) X(QuantizedSub) X(QuantizedMul)    \
   X(QuantizedAveragePool) X(QuantizedSoftmax) X(QuantizedLstm) X(QuantizedRnn) X(ForEachCall)      \
-  X(ListTokens) X(Glu)                                                                             \
+  X(ListTokens) X(Glu) X(GroupNorm)                                                                \
   /* Positions */                                                                                  \
   X(Rotary)
 // clang-format on

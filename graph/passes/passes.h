@@ -60,7 +60,8 @@ absl::Status SimplifyArithmetic(Editor& editor);
 // These need SimplifyArithmetic to have run.
 absl::Status RecognizeNorms(Editor& editor);
 absl::Status RecognizeActivations(Editor& editor);
-// It comes before the passes that move transposes, which would hide what it looks for.
+// These come before the passes that move transposes, which would hide what they look for.
+absl::Status RecognizeGroupNorms(Editor& editor);
 absl::Status RecognizeRotary(Editor& editor);
 // Rewrites what would be slow as it is written, in terms of operators with better kernels.
 absl::Status ReduceStrength(Editor& editor);
@@ -87,8 +88,9 @@ absl::Status TabulateInt8Maps(Editor& editor, Evaluator evaluate);
 absl::Status FuseQuantized(Editor& editor);
 // Must come after FuseLayers.
 absl::Status FuseBlocks(Editor& editor);
-// These must come after FuseLayers. SkipConcats slices weights, and leaves those slices to be
+// These must come after FuseLayers. The first two slice weights, and leave those slices to be
 // folded.
+absl::Status ConvolveBeforeEnlarging(Editor& editor);
 absl::Status SkipConcats(Editor& editor);
 absl::Status FuseSeparableConvs(Editor& editor);
 // It comes after the fusions, since those need values that have only one reader.

@@ -220,6 +220,33 @@ absl::Status Glu(KernelContext& context) {
   return absl::OkStatus();
 }
 
+absl::Status GroupNorm(KernelContext& context) {
+  const Tensor& x = context.input(0);
+  const int64_t channels = x.shape().back();
+  const int64_t width = channels / attr::kGroups.Of(context);
+  const int64_t image = x.size() / x.dim(0);
+  const int64_t count = image / channels * width;
+  const Activation activation = Activation::Of(context.attributes());
+  for (int64_t group = 0; group < x.dim(0) * channels / width; ++group) {
+    const int64_t first = group * width / channels * image + group * width % channels;
+    const auto place = [&](int64_t i) { return first + i / width * channels + i % width; };
+    const auto value = [&](int64_t i) -> double { return x.data<float>()[place(i)]; };
+    double mean = 0;
+    for (int64_t i = 0; i < count; ++i) mean += value(i);
+    mean /= count;
+    double squares = 0;
+    for (int64_t i = 0; i < count; ++i) squares += (value(i) - mean) * (value(i) - mean);
+    const double factor = 1 / std::sqrt(squares / count + attr::kEpsilon.Of(context));
+    for (int64_t i = 0; i < count; ++i) {
+      const float scale = context.input(1).data<float>()[place(i) % channels];
+      const float bias = context.input(2).data<float>()[place(i) % channels];
+      context.output(0).mutable_data<float>()[place(i)] =
+          static_cast<float>(Activated(activation, (value(i) - mean) * factor * scale + bias, 0));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status FusedConv(KernelContext& context) {
   TROUPE_RETURN_IF_ERROR(Conv(context));
   return FinishLayer(context);
@@ -246,13 +273,9 @@ absl::Status SeparableConv(KernelContext& context) {
 }
 
 constexpr Entry kLinearKernels[] = {
-    {OpId::kConv, Conv},
-    {OpId::kConvTranspose, ConvTranspose},
-    {OpId::kMatMul, MatMul},
-    {OpId::kFusedConv, FusedConv},
-    {OpId::kFusedMatMul, FusedMatMul},
-    {OpId::kGlu, Glu},
-    {OpId::kSeparableConv, SeparableConv},
+    {OpId::kConv, Conv},           {OpId::kConvTranspose, ConvTranspose}, {OpId::kMatMul, MatMul},
+    {OpId::kFusedConv, FusedConv}, {OpId::kFusedMatMul, FusedMatMul},     {OpId::kGlu, Glu},
+    {OpId::kGroupNorm, GroupNorm}, {OpId::kSeparableConv, SeparableConv},
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ constexpr absl::Span<const Entry> (*kFamilies[])() = {
     ArgExtremeKernels,       //
     SoftmaxKernels,          //
     LayerNormKernels,        //
+    GroupNormKernels,        //
     LrnKernels,              //
     PoolingKernels,          //
     RecurrentKernels,        //

@@ -33,6 +33,7 @@ absl::Span<const Entry> LineTotalKernels();
 absl::Span<const Entry> ArgExtremeKernels();
 absl::Span<const Entry> SoftmaxKernels();
 absl::Span<const Entry> LayerNormKernels();
+absl::Span<const Entry> GroupNormKernels();
 absl::Span<const Entry> LrnKernels();
 absl::Span<const Entry> PoolingKernels();
 absl::Span<const Entry> RecurrentKernels();

@@ -107,6 +107,11 @@ std::vector<SelectionCase> LayerCases() {
           const Value x = n.Fed(n.random.Values(DType::kFloat64, {3, 3}, -1, 1));
           return n.MatMul(x, x);
         }},
+       {"group norm",
+        [](Int8Network& n) -> Value {
+          const Value x = n.Op("Transpose", {n.FedFloats({1, 5, 8})}, {{"perm", {0, 2, 1}}});
+          return n.Op("Transpose", {n.Op("LayerNorm", {x}, {{"axis", 2}})}, {{"perm", {0, 2, 1}}});
+        }},
        {"glu",
         [](Int8Network& n) {
           const Value x = n.FedFloats({2, 4});

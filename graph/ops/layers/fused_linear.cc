@@ -1,4 +1,4 @@
-// Convolutions and matrix products together with what usually follows them.
+// Convolutions, matrix products and other layers together with what usually follows them.
 #include "graph/ops/layers/fused_linear.h"
 
 #include <string>
@@ -78,6 +78,11 @@ absl::Status InferGlu(Inference& node) {
   return absl::OkStatus();
 }
 
+absl::Status InferGroupNorm(Inference& node) {
+  node.AddOutput(node.input(0));
+  return absl::OkStatus();
+}
+
 double SeparableConvOperations(const NodeView& node) {
   const Shape output = node.output_shape(0);
   const int64_t weights =
@@ -130,6 +135,16 @@ constexpr OpDef kFusedLinearOps[] = {
                 "is a sigmoid, a Swish or a Gelu, and the size of that axis is constant.",
      .attributes = {kActivationKind, kActivationAlpha, kActivationBeta},
      .infer = InferGlu,
+     .fused = true},
+    {.id = OpId::kGroupNorm,
+     .summary = "x[N,...,C], scale[C], bias[C]: activation((x - mean) / sqrt(variance + epsilon) * "
+                "scale + bias), with the moments of each of an image's groups of channels. C is "
+                "constant, and the activation is no PRelu.",
+     .min_inputs = 3,
+     .max_inputs = 3,
+     .attributes = {kConvGroups, FloatAttribute(attr::kEpsilon, 1e-5), kActivationKind,
+                    kActivationAlpha, kActivationBeta},
+     .infer = InferGroupNorm,
      .fused = true},
 };
 

@@ -1,5 +1,5 @@
 // Fuses each convolution and matrix product with the padding or transposition before it, and with
-// the scaling, bias, residual and activation after it.
+// the scaling, bias, residual and activation after it. A GroupNorm takes its activation too.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -369,6 +369,23 @@ absl::Status GrowFromScale(Editor& editor, NodeId id) {
   return GrowingLayer(editor, editor.node(editor.producer(y))).Grow();
 }
 
+absl::Status ActivateGroupNorm(Editor& editor, NodeId id) {
+  if (!editor.node(id).Is(OpId::kGroupNorm)) return absl::OkStatus();
+  Node norm = editor.node(id);
+  const NodeId reader = editor.SoleReader(norm.outputs[0]);
+  const auto activation = reader != kNoNode ? AsActivation(editor.node(reader)) : std::nullopt;
+  if (!activation || Activation::Of(norm.attributes).kind != Activation::Kind::kNone) {
+    return absl::OkStatus();
+  }
+  const ValueId result = editor.node(reader).outputs[0];
+  if (!IsPlainFloat32(editor.value(result).type)) return absl::OkStatus();
+  activation->Store(norm.attributes);
+  TROUPE_ASSIGN_OR_RETURN(const ValueId fused,
+                          editor.AddNode(norm.name, norm.op_id(), norm.inputs, norm.attributes));
+  editor.Replace(result, fused);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Status FuseLayers(Editor& editor) {
@@ -381,6 +398,7 @@ absl::Status FuseLayers(Editor& editor) {
   // Go forwards, so that a chain of scales and shifts is absorbed from its first node.
   for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
     if (editor.is_live(id)) TROUPE_RETURN_IF_ERROR(GrowFromScale(editor, id));
+    if (editor.is_live(id)) TROUPE_RETURN_IF_ERROR(ActivateGroupNorm(editor, id));
   }
   return absl::OkStatus();
 }

@@ -8,33 +8,21 @@
 #include "graph/ir/op_def.h"
 #include "graph/ops/layers/fused_linear.h"
 #include "graph/ops/layers/linear.h"
+#include "graph/passes/fuse/joined_channels.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
 namespace {
 
-// The number of channels in each part. Empty unless `id` comes from a Concat along the channels,
-// has a single use, and all those numbers are known.
-std::vector<int64_t> JoinedChannels(const Editor& editor, ValueId id) {
-  const Node* concat = editor.ProducedBy(id, OpId::kConcat);
-  if (concat == nullptr || editor.SoleReader(id) == kNoNode) return {};
-  const int64_t axis = attr::kAxis.Of(concat->attributes);
-  std::vector<int64_t> channels;
-  for (const ValueId part : concat->inputs) {
-    const TensorType& type = editor.value(part).type;
-    if (type.dtype != DType::kFloat32 || !type.dims || type.dims->back().size() < 1 ||
-        (axis != -1 && axis != std::ssize(*type.dims) - 1)) {
-      return {};
-    }
-    channels.push_back(type.dims->back().size());
-  }
-  return channels;
+// Like JoinedChannels, but empty unless the Concat's result has a single use.
+std::vector<int64_t> ChannelsOfSkippable(const Editor& editor, ValueId id) {
+  return editor.SoleReader(id) != kNoNode ? JoinedChannels(editor, id) : std::vector<int64_t>();
 }
 
 // A pool handles each channel separately, so a strided one can be applied to the parts first. The
 // Concat then copies less.
 absl::Status PoolParts(Editor& editor, const Node& pool) {
-  if (JoinedChannels(editor, pool.input(0)).empty() || AllEqual(attr::kStrides.Of(pool), 1)) {
+  if (ChannelsOfSkippable(editor, pool.input(0)).empty() || AllEqual(attr::kStrides.Of(pool), 1)) {
     return absl::OkStatus();
   }
   Node concat = *editor.ProducedBy(pool.input(0), OpId::kConcat);
@@ -48,7 +36,7 @@ absl::Status PoolParts(Editor& editor, const Node& pool) {
 }
 
 absl::Status ConvolveParts(Editor& editor, const Node& conv) {
-  const std::vector<int64_t> channels = JoinedChannels(editor, conv.input(kLayerInput));
+  const std::vector<int64_t> channels = ChannelsOfSkippable(editor, conv.input(kLayerInput));
   const Tensor* weights = editor.constant(conv.input(kLayerWeights));
   if (channels.size() < 2 || weights == nullptr || conv.input(kLayerResidual) != kNoValue ||
       !IsPointwiseConv(conv.attributes, weights->shape()) ||

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_replace.h"
 #include "test/support/kernel_check.h"
 #include "test/support/ops.h"
 
@@ -39,12 +40,14 @@ class Network : public GraphBuilder {
   }
   static constexpr int kActivations = 11;
 
-  void CheckBecomes(Value output, std::string_view ops) {
+  // Checks that optimising keeps the result, and returns the operators that are left.
+  std::string Check(Value output) {
     Output("y", output);
     const Graph graph = Must(Finish());
-    CHECK(OpNames(Optimized(graph)) == ops);
     CheckKernels(graph, inputs_, 1e-4);
+    return OpNames(Optimized(graph));
   }
+  void CheckBecomes(Value output, std::string_view ops) { CHECK(Check(output) == ops); }
 
   Random random;
 
@@ -206,6 +209,88 @@ TEST_CASE("A narrowing convolution reads the parts of a Concat") {
   SECTION("and so does a pool that shrinks") {
     n.CheckBecomes(n.Op("MaxPool", {joined}, {{"window", {2, 2}}, {"strides", {2, 2}}}),
                    "MaxPool MaxPool MaxPool Concat");
+  }
+}
+
+TEST_CASE("A pointwise convolution is done before its input is enlarged") {
+  Network n;
+  const auto enlarged = [&](int64_t channels, const char* mode) -> Value {
+    const Value x = n.Fed({2, 3, 4, channels}, {"n", 3, 4, channels});
+    const Value sizes = n.Concat({n.Op("Shape", {x}, {{"end", 1}}), n.Ints({6, 9, channels})}, 0);
+    return n.Op("Resize", {x, sizes}, {{"mode", mode}});
+  };
+  const auto plain = [&] { return n.Fed({2, 6, 9, 5}, {"n", 6, 9, 5}); };
+  const auto kernels_of = [&](Value x, int64_t channels, bool activates = true) {
+    const Value y = n.Conv(x, {12, 1, 1, channels});
+    return absl::StrReplaceAll(n.Check(activates ? n.Op("Tanh", {y}) : y),
+                               {{"Shape ", ""}, {"Gather ", ""}, {"Concat ", ""}});
+  };
+  SECTION("as one part of a Concat") {
+    const Value first = plain();
+    const Value middle = enlarged(20, "linear");
+    CHECK(kernels_of(n.Concat({first, middle, plain()}, 3), 30) == "Conv Resize FusedConv");
+  }
+  SECTION("as several") {
+    const Value first = enlarged(16, "nearest");
+    const Value middle = plain();
+    CHECK(kernels_of(n.Concat({first, middle, enlarged(13, "cubic")}, 3), 34) ==
+          "Conv Resize Conv Resize Add FusedConv");
+  }
+  SECTION("alone") { CHECK(kernels_of(enlarged(20, "linear"), 20, false) == "Conv Resize"); }
+  SECTION("with an activation, if pixels are only repeated") {
+    CHECK(kernels_of(enlarged(20, "nearest"), 20) == "FusedConv Resize");
+  }
+  SECTION("but not if they are blended") {
+    CHECK(kernels_of(enlarged(20, "linear"), 20) == "Resize FusedConv");
+  }
+  SECTION("nor if that widens a narrow image") {
+    CHECK(kernels_of(enlarged(3, "nearest"), 3) == "Resize FusedConv");
+  }
+}
+
+TEST_CASE("A channels-first group normalisation between layers is one channels-last kernel") {
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    Network n(seed);
+    const int64_t groups = n.random.Int(1, 8);
+    const int64_t channels = groups * n.random.Int(8 / groups + 1, 11);
+    const int64_t height = n.random.Int(1, 40);
+    const int64_t width = n.random.Int(2, 30);
+    INFO(groups << " groups of " << channels << " channels, " << height << " by " << width);
+    // A mean far from zero shows a variance that loses its digits.
+    const Value image = n.Fed({2, height, width, channels}, {"n", height, width, channels});
+    const Value x = n.Op("Transpose", {n.Add(image, n.Constant(20.0f))}, {{"perm", {0, 3, 1, 2}}});
+    Value y = n.Op("Reshape", {x, n.Ints({0, groups, -1})}, {{"copy_zeros", true}});
+    y = n.Op("LayerNorm", {y}, {{"axis", 2}});
+    y = n.Mul(y, n.Positive({groups, 1}));
+    y = n.Add(y, n.Weights({groups, 1}));
+    y = n.Op("Reshape", {y, n.Op("Shape", {x})});
+    y = n.Mul(y, n.Weights({channels, 1, 1}));
+    y = n.Add(y, n.Weights({1, channels, 1, 1}));
+    y = n.Activated(y, channels, seed % 8 == 7 ? 9 : static_cast<int>(seed % 8));
+    n.CheckBecomes(n.Op("Transpose", {y}, {{"perm", {0, 2, 3, 1}}}), "Add GroupNorm");
+  }
+}
+
+TEST_CASE("Normalisations that only resemble one by groups keep their results") {
+  Network n;
+  const Value x = n.Op("Transpose", {n.Fed({2, 4, 12, 12})}, {{"perm", {0, 3, 1, 2}}});
+  const auto normalized = [&](std::vector<int64_t> shape) -> Value {
+    return n.Op("LayerNorm", {n.Reshape(x, std::move(shape))}, {{"axis", 2}});
+  };
+  const auto is_recognised = [&](Value y) {
+    return n.Check(y).find("GroupNorm") != std::string::npos;
+  };
+  SECTION("groups that cut channels") {
+    CHECK_FALSE(is_recognised(n.Reshape(normalized({2, 8, -1}), {2, 12, 4, 12})));
+  }
+  SECTION("groups that span images") {
+    CHECK_FALSE(is_recognised(n.Reshape(normalized({1, 3, -1}), {2, 12, 4, 12})));
+  }
+  SECTION("another shape afterwards") {
+    CHECK_FALSE(is_recognised(n.Reshape(normalized({2, 3, -1}), {2, 12, 12, 4})));
+  }
+  SECTION("a scale along the width, which stays a node") {
+    CHECK(is_recognised(n.Mul(n.Reshape(normalized({2, 3, -1}), {2, 12, 4, 12}), n.Weights({12}))));
   }
 }
 
