@@ -31,7 +31,7 @@ void Waiter::Wake() {
 Job::Job(PartOf part)
     : Job(part.whole.pool_, part.whole.priority_, part.whole.arrival_ns_, part.whole.group_) {
   expected_ns_ = part.whole.expected_ns_;
-  works_alone_ = part.whole.works_alone_;
+  sharing_ = part.whole.sharing_;
   times_waits_ = part.whole.times_waits_;
   started_ = true;
 }

@@ -81,9 +81,10 @@ class Job {
   // How long jobs like this one compute, or 0 if that is not known. Its group is charged that much
   // when it starts. Set it before the first activation is published.
   void set_expected_ns(int64_t ns) { expected_ns_ = ns; }
-  // Has workers keep its short firings and loops to themselves; long ones are shared regardless.
+  // Which of its firings and loops a worker may share with others.
+  enum class Sharing : uint8_t { kAll, kOnlyLong, kNone };
   // Set it while only one of its activations exists.
-  void set_works_alone(bool alone) { works_alone_ = alone; }
+  void set_sharing(Sharing sharing) { sharing_ = sharing; }
   // Counts the time during which some activation is parked, from 0. Nothing may be parked now.
   void StartTimingWaits() { times_waits_ = true; }
   int64_t parked_ns() const { return parked_ns_; }
@@ -111,7 +112,7 @@ class Job {
   const int priority_;
   const int64_t arrival_ns_;
   int64_t expected_ns_ = 0;
-  bool works_alone_ = false;
+  Sharing sharing_ = Sharing::kAll;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> has_spread_ = false;  // Set by a worker, before it publishes.
   // When it first noticed others waiting, since it last let them by; or 0.

@@ -62,8 +62,11 @@ class Pool final : private Timer::Alarm {
   // Fires `first`, and more of its job, on this thread, and returns once Finish has been called for
   // the job. Within a firing it uses that firing's permit, and otherwise it waits for one. When the
   // job has nothing for it to do, it sleeps without a permit, and at times calls `on_long_wait`.
+  // It calls `poll`, unless that is null, then too, and between its firings and the slices of
+  // loops.
   void Run(
-      Activation& first, absl::FunctionRef<void()> on_long_wait = [] {});
+      Activation& first, absl::FunctionRef<void()> on_long_wait = [] {},
+      const absl::FunctionRef<void()>* poll = nullptr);
   // Ends Run, which may destroy the job at once.
   static void Finish(Job& job);
 

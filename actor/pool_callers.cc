@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "actor/pool.h"
 
 namespace troupe::actor {
@@ -60,7 +61,8 @@ class Pool::PermitRequest final : public Activation, private Actor {
   int permit_ = kNoPermit;
 };
 
-void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
+void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait,
+               const absl::FunctionRef<void()>* poll) {
   Job& job = *first.job;
   const JobGroup* const group = job.group();
   const int priority = job.priority();
@@ -70,6 +72,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
   int permit = is_nested ? std::exchange(outer.permit_, kNoPermit) : Acquire(job);
   {
     Worker worker(*this, permit, &job);
+    worker.poll_ = poll;
     WorkAsCaller(worker, first);
     permit = worker.permit();
   }
@@ -86,6 +89,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait) {
   Event finished;
   if (Event* none = nullptr; !job.caller_.compare_exchange_strong(none, &finished)) return;
   SleepWhile(finished, [&] {
+    if (poll != nullptr) (*poll)();
     on_long_wait();
     return true;
   });
@@ -101,7 +105,7 @@ bool Pool::Sleep(Event& event, int64_t until_ns) {
 
 bool Pool::SleepWhile(Event& event, absl::FunctionRef<bool()> keep_waiting, int64_t until_ns) {
   for (int64_t period = 50 * kMillisecond;; period = std::min(2 * period, 1000 * kMillisecond)) {
-    const int64_t wake_ns = std::min(NowNs() + period, until_ns);
+    const int64_t wake_ns = InterruptCheck::WakeTime(std::min(NowNs() + period, until_ns));
     if (Sleep(event, wake_ns)) return true;
     if (wake_ns == until_ns || !keep_waiting()) return false;
   }

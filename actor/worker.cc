@@ -66,6 +66,7 @@ void Worker::Work(ActivationList activations) {
     current->actor->Fire(*current, *this);
     // The job may be gone as soon as this worker has none of its activations.
     if (next_ == nullptr && local_.empty()) return;
+    Poll();
     if (shared.top_rank() >= yield_rank_ && MustYield()) [[unlikely]]
       return PublishAll();
     current = next_ != nullptr ? std::exchange(next_, nullptr) : &local_.PopFront();
@@ -109,9 +110,14 @@ bool Worker::IsAlone() const {
          !pool_.permits_.AnyWorking(/*except=*/permit_);
 }
 
+bool Worker::MayShare(bool is_long) const {
+  return job_->sharing_ == Job::Sharing::kAll ||
+         (is_long && job_->sharing_ == Job::Sharing::kOnlyLong);
+}
+
 void Worker::ShareBefore(const Activation& next) {
   if (job_->stopped() || permit_ == kNoPermit) return;
-  if (job_->works_alone_ && !next.may_block && next.cost_ns < kAlwaysWorthSharingNs) return;
+  if (!MayShare(next.may_block || next.cost_ns >= kAlwaysWorthSharingNs)) return;
   if (next.cost_ns >= kWakeNs) {
     // Behind a long firing the list would be stranded, should a core come free meanwhile.
     Publish(std::move(local_), /*is_optional=*/!next.may_block);
@@ -138,7 +144,7 @@ void Worker::PublishAll() {
 }
 
 bool Worker::CanBeHelped(double work_ns) {
-  if (job_->works_alone_ && work_ns < kAlwaysWorthSharingNs) return false;
+  if (!MayShare(work_ns >= kAlwaysWorthSharingNs)) return false;
   if (pool_.HasAwakeHelper()) return !pool_.HasQueuedWork(permit_);
   if ((unshared_ns_ += work_ns) < kWakeNs) return false;
   if (pool_.MayWakeHelper(permit_)) return true;

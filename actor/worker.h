@@ -73,6 +73,11 @@ class Worker {
   // Fires these, and all that they make ready and it keeps, or until it must make way for others.
   void Work(ActivationList activations);
   bool MustYield();
+  void Poll() const {
+    if (poll_ != nullptr) [[unlikely]]
+      (*poll_)();
+  }
+  bool MayShare(bool is_long) const;
   void ShareBefore(const Activation& next);
   void Publish(ActivationList activations, bool is_optional);
   void PublishAll();
@@ -93,6 +98,7 @@ class Worker {
   Pool& pool_;
   int permit_ = kNoPermit;
   Job* const caller_of_;
+  const absl::FunctionRef<void()>* poll_ = nullptr;  // See Pool::Run.
   Worker* const outer_;
   bool is_blocked_ = false;
   uint64_t callback_mark_ = 0;  // See Permits::BeginCallback; 0 outside a callback.

@@ -49,6 +49,7 @@ void Worker::ParallelFor(int64_t count, double item_ns,
       const int64_t items = left / 2 >= slice ? slice : left;
       body(first, first + items);
       first += items;
+      Poll();
     }
   }
 }
@@ -68,6 +69,7 @@ int64_t Worker::ShareLoop(int64_t first, int64_t count, double item_ns, int part
   const int64_t opened_ns = pool_.Now();
   const int own_units = loop.WorkAsOwner(permit_, [&] {
     pool_.Checkpoint();
+    Poll();
     return true;
   });
   const int64_t waited_ns = AwaitHelpers(loop);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "actor/worker.h"
 
 namespace troupe::actor {
@@ -29,21 +30,22 @@ bool WaitingRoom::Wait(Caller& caller, Lock& lock, Pool& pool, int64_t until_ns)
   lock.unlock();
 
   const BlockingScope blocking;
-  for (const int64_t wake_ns : {std::min(NowNs() + kPatience, until_ns), until_ns}) {
+  for (int64_t wake_ns = std::min(NowNs() + kPatience, until_ns);;
+       wake_ns = InterruptCheck::WakeTime(until_ns)) {
     if (pool.Sleep(caller.woken, wake_ns)) return true;
+    const bool gives_up = wake_ns == until_ns || InterruptCheck::IsInterrupted();
     const std::lock_guard again(*lock.mutex());
     if (!caller.has_entered) {
       caller.insists = true;
       Offer(/*is_running_low=*/false);
     }
     if (caller.has_entered) return true;
-    if (wake_ns == until_ns) {
+    if (gives_up) {
       callers_.Remove(caller);
       Offer(/*is_running_low=*/false);  // It may have held others back.
-      break;
+      return false;
     }
   }
-  return false;
 }
 
 // One patient caller is enough to fill the queue. If it does not, the next offer wakes another.

@@ -42,8 +42,8 @@ class WaitingRoom {
   // Whether a newcomer must leave a free place to somebody here.
   bool HoldsBack(int priority, const void* key) const;
 
-  // Sleeps until `try_enter` has returned true, or returns false at `until_ns`. The mutex must be
-  // held on entry, and is not on return.
+  // Sleeps until `try_enter` has returned true, or returns false at `until_ns` or when the thread
+  // is interrupted. The mutex must be held on entry, and is not on return.
   bool Wait(Caller& caller, Lock& lock, Pool& pool, int64_t until_ns);
 
   // Call it when a place has come free. `is_running_low` says that the queue's consumers will soon

@@ -19,6 +19,7 @@ struct IoAccess {
   static Outputs MakeOutputs(std::shared_ptr<const PortNames> ports, std::vector<OpData> values) {
     return {std::move(ports), std::move(values)};
   }
+  static std::vector<OpData>& Values(Outputs& outputs) { return outputs.values_; }
 };
 
 }  // namespace troupe

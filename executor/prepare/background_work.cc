@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "executor/scope/request_scope.h"
 #include "graph/base/guarded.h"
 
@@ -53,6 +54,7 @@ absl::Status BackgroundWork::Do(Step step) const {
       std::this_thread::sleep_for(std::chrono::nanoseconds(kRestPerWork * slice.length_ns));
     }
     if (!slice.more.value_or(false)) return slice.more.status();
+    if (actor::InterruptCheck::IsInterrupted()) return Interrupted();
   }
   return EngineIsGone();
 }

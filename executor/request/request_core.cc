@@ -5,6 +5,7 @@
 
 #include "absl/time/clock.h"
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "executor/io/io_access.h"
 #include "executor/scope/blocked_wait.h"
 #include "executor/scope/outbox.h"
@@ -176,7 +177,12 @@ void RequestCore::Await() {
   if (parent_ != nullptr) JoinParent(*parent_);
   {
     BlockedWait wait(*this);
-    pool().Run(first_, [&] { wait.Check(); });
+    const auto stop_if_interrupted = [&] {
+      if (actor::InterruptCheck::IsInterrupted()) Stop(Interrupted());
+    };
+    const absl::FunctionRef<void()> poll = stop_if_interrupted;
+    pool().Run(
+        first_, [&] { wait.Check(); }, actor::InterruptCheck::IsActive() ? &poll : nullptr);
   }
   if (parent_ != nullptr) LeaveParent(*parent_);
 }
@@ -242,8 +248,12 @@ bool RequestCore::IsTooLate(int64_t now_ns) const {
 }
 
 absl::Status RequestCore::StartRun(actor::Worker& worker) {
-  sharing_ = estimate_->ChooseSharing();
-  set_works_alone(sharing_.works_alone);
+  if (options().single_threaded) {
+    set_sharing(Sharing::kNone);
+  } else {
+    sharing_ = estimate_->ChooseSharing();
+    set_sharing(sharing_.works_alone ? Sharing::kOnlyLong : Sharing::kAll);
+  }
   timing_ = estimate_->ChooseTiming(opened_ns_);
   // A trace must not make its slower requests count for more in the estimate than the others.
   teaches_estimate_ =

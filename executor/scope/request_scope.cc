@@ -18,6 +18,10 @@ absl::Status NoThread() {
   return Guarded([] { return absl::ResourceExhaustedError("no thread could be started"); });
 }
 
+absl::Status Interrupted() {
+  return Guarded([] { return absl::CancelledError("the caller was interrupted"); });
+}
+
 // The bound is far enough for any purpose, and near enough that the clock's count cannot overflow.
 int64_t NsAfter(absl::Duration duration) {
   return actor::NowNs() +

@@ -25,6 +25,8 @@ class StreamMember;
 absl::Status DeadlinePassed();
 // And what it is stopped with if it needs a worker or the timer, and the system has no thread.
 absl::Status NoThread();
+// The same when its caller is interrupted: see actor::InterruptCheck.
+absl::Status Interrupted();
 
 // The time on the engine's clock after `duration`, which may be negative or infinite.
 int64_t NsAfter(absl::Duration duration);

@@ -75,6 +75,9 @@ struct RunOptions {
   // an executor's requests start roughly in order of arrival.
   int priority = 0;
   WhenFull when_full = WhenFull::kDefault;  // Whether to wait for room, or to be refused.
+  // Keeps the request to one thread at a time, even while others are idle. It is for callers that
+  // bring their own parallelism, and for timing.
+  bool single_threaded = false;
 
   // Empty means all. Kernels that serve only other outputs do not fire; stages always do.
   std::vector<WantedOutput> outputs = {};
