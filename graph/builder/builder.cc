@@ -7,6 +7,7 @@
 #include "graph/base/guarded.h"
 #include "graph/base/status.h"
 #include "graph/base/tensor_access.h"
+#include "graph/builder/builder_access.h"
 #include "graph/builder/builder_impl.h"
 #include "graph/ir/file_constants.h"
 #include "graph/ir/infer.h"
@@ -238,6 +239,12 @@ void GraphBuilder::SetConstant(Value declared, Tensor tensor) {
 TensorType GraphBuilder::TypeOf(Value value) const {
   const ValueInfo* info = impl_->Find(value);
   return info != nullptr ? info->type : TensorType();
+}
+
+internal::CppType BuilderAccess::CppTypeOf(const GraphBuilder& builder, Value value) {
+  const ValueInfo* info = builder.impl_->Find(value);
+  return info != nullptr ? internal::CppType{info->cpp_type, info->copy}
+                         : internal::CppType::Of<Tensor>();
 }
 
 const Tensor* GraphBuilder::ConstantOf(Value value) const { return impl_->FindConstant(value); }

@@ -86,6 +86,8 @@ absl::StatusOr<Graph> ImportAnyFormat(const ModelFile& file, const LoadOptions& 
   return ImportWith(kImporters.zip, "a zipped nnpackage", file, options, summary);
 }
 
+}  // namespace
+
 absl::StatusOr<Graph> ImportPath(const std::string& path, const LoadOptions& options,
                                  ModelSummary& summary) {
   absl::StatusOr<Graph> graph = Guarded([&]() -> absl::StatusOr<Graph> {
@@ -101,7 +103,10 @@ absl::StatusOr<Graph> ImportPath(const std::string& path, const LoadOptions& opt
   return graph;
 }
 
-}  // namespace
+absl::StatusOr<Graph> ImportBytes(SharedBytes bytes, const LoadOptions& options,
+                                  ModelSummary& summary) {
+  return Guarded([&] { return ImportAnyFormat({.contents = std::move(bytes)}, options, summary); });
+}
 
 absl::Status ModelSummary::CheckSupported() const {
   if (unsupported.empty()) return absl::OkStatus();
@@ -158,8 +163,7 @@ absl::StatusOr<Graph> Load(const std::string& path, const LoadOptions& options) 
 absl::StatusOr<Graph> LoadFromMemory(absl::Span<const std::byte> bytes,
                                      const LoadOptions& options) {
   ModelSummary summary;
-  return Guarded(
-      [&] { return ImportAnyFormat({.contents = SharedBytes{bytes}}, options, summary); });
+  return ImportBytes({bytes}, options, summary);
 }
 
 }  // namespace troupe

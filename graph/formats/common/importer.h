@@ -35,6 +35,17 @@ struct ModelSummary {
   std::map<std::string, int, std::less<>> operators;
   // Every operator that Troupe lacks, and any other feature: "SVDF", "VARIANT tensors".
   std::set<std::string, std::less<>> unsupported;
+
+  // What the author wrote about the model: the format's own fields, such as "producer_name", and
+  // free entries.
+  std::map<std::string, std::string> properties;
+  std::map<std::string, std::string> metadata;
+
+  // A graph has only tensors at its boundary. These tell, by name, what else the file had there.
+  std::set<std::string> map_inputs;                // Each is `NAME.keys` and `NAME.values`.
+  std::map<std::string, size_t> sequence_outputs;  // Each is `NAME.0` and so on, so many times.
+  // Each row of such an output was a map, with these keys for its columns.
+  std::map<std::string, Tensor> labelled_outputs;
 };
 
 // Reads one file format. It fills in `summary` before it builds the graph, so that the summary is
@@ -59,8 +70,14 @@ BuilderOptions BuilderOptionsOf(const LoadOptions& options);
 // Applies LoadOptions::input_dims.
 absl::Status OverrideDims(const LoadOptions& options, std::vector<Port>& inputs);
 
-// Load, for tools that look inside a model. It also fills in `summary`, and the graph's constants
-// are resident (see graph/ir/file_constants.h), so that passes can be applied to it directly.
+// Load and LoadFromMemory, which also fill in `summary`.
+absl::StatusOr<Graph> ImportPath(const std::string& path, const LoadOptions& options,
+                                 ModelSummary& summary);
+absl::StatusOr<Graph> ImportBytes(SharedBytes bytes, const LoadOptions& options,
+                                  ModelSummary& summary);
+
+// ImportPath, for tools that look inside a model. The graph's constants are resident (see
+// graph/ir/file_constants.h), so that passes can be applied to it directly.
 absl::StatusOr<Graph> Import(const std::string& path, const LoadOptions& options,
                              ModelSummary& summary);
 

@@ -93,12 +93,40 @@ void AddPorts(const BodyInput& input, const TensorType& type, std::vector<Port>&
   ports.push_back({Cat(input.name, ".values"), {type.dtype, entries}});
 }
 
+// Finds the outputs that come from a ZipMap, perhaps through Identity nodes.
+void NoteLabelledOutputs(const Body& graph, ModelSummary& summary) {
+  absl::flat_hash_map<std::string_view, Tensor> labels;
+  for (const ModelNode& node : graph.nodes) {
+    if (node.inputs.empty() || node.outputs.empty()) continue;
+    if (node.op == "Identity" && labels.contains(node.inputs[0])) {
+      const Tensor passed = labels[node.inputs[0]];
+      labels[node.outputs[0]] = passed;
+    }
+    if (node.op != "ai.onnx.ml.ZipMap") continue;
+    for (const NodeAttribute& attribute : node.attributes) {
+      const auto take = [&](const auto* list) {
+        if (list != nullptr && !list->empty()) labels[node.outputs[0]] = Tensor::FromVector(*list);
+      };
+      if (!attribute.value) continue;
+      take(std::get_if<Attribute::Ints>(&*attribute.value));
+      take(std::get_if<Attribute::Strings>(&*attribute.value));
+    }
+  }
+  for (const std::string& name : graph.outputs) {
+    if (labels.contains(name)) summary.labelled_outputs[name] = labels[name];
+  }
+}
+
 void Summarize(const Model& model, const OpRegistry& custom_ops, ModelSummary& summary) {
   summary.format = Cat("ONNX, opset ", model.opset);
+  summary.properties = model.properties;
+  summary.metadata = model.metadata;
   for (const BodyInput& input : model.graph.inputs) {
+    if (IsMap(input)) summary.map_inputs.insert(input.name);
     AddPorts(input, input.type.value_or(ValueType()).tensor, summary.inputs);
   }
   for (const std::string& name : model.graph.outputs) summary.outputs.push_back({name});
+  NoteLabelledOutputs(model.graph, summary);
   CountOperators(model, custom_ops, summary);
 }
 
@@ -138,7 +166,8 @@ void BindInputs(const Body& graph, absl::Span<const Port> ports, Scope& scope) {
 }
 
 // A sequence of known length gives an output for each item.
-absl::Status BindOutputs(const Body& graph, const DatumList& outputs, GraphBuilder& builder) {
+absl::Status BindOutputs(const Body& graph, const DatumList& outputs, GraphBuilder& builder,
+                         ModelSummary& summary) {
   Emitter e(builder);
   ValueList tensors;
   std::vector<std::string> names;
@@ -152,6 +181,7 @@ absl::Status BindOutputs(const Body& graph, const DatumList& outputs, GraphBuild
                          "': maps, and sequences that are empty or of unknown length, are "
                          "supported only inside a model");
     }
+    if (!output->is_tensor()) summary.sequence_outputs[name] = output->parts.size();
     for (size_t item = 0; item < output->parts.size(); ++item) {
       tensors.push_back(output->parts[item]);
       names.push_back(output->is_tensor() ? name : Cat(name, ".", item));
@@ -162,7 +192,8 @@ absl::Status BindOutputs(const Body& graph, const DatumList& outputs, GraphBuild
   return absl::OkStatus();
 }
 
-absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options) {
+absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options,
+                                 ModelSummary& summary) {
   if (!options.signature.empty()) return Invalid("an ONNX model has no signatures");
   TROUPE_ASSIGN_OR_RETURN(std::vector<Port> inputs, InputPorts(model.graph));
   TROUPE_RETURN_IF_ERROR(OverrideDims(options, inputs));
@@ -172,7 +203,7 @@ absl::StatusOr<Graph> BuildGraph(const Model& model, const LoadOptions& options)
   Scope scope(session, builder);
   BindInputs(model.graph, inputs, scope);
   TROUPE_ASSIGN_OR_RETURN(const DatumList outputs, scope.Lower(model.graph));
-  TROUPE_RETURN_IF_ERROR(BindOutputs(model.graph, outputs, builder));
+  TROUPE_RETURN_IF_ERROR(BindOutputs(model.graph, outputs, builder, summary));
   return builder.Finish();
 }
 
@@ -188,7 +219,7 @@ absl::StatusOr<Graph> ImportOnnx(const ModelFile& file, const LoadOptions& optio
   onnx::Summarize(model, options.custom_ops, summary);
   TROUPE_RETURN_IF_ERROR(summary.CheckSupported());
   TROUPE_RETURN_IF_ERROR(model.unsupported_tensor);
-  TROUPE_ASSIGN_OR_RETURN(const Graph graph, onnx::BuildGraph(model, options));
+  TROUPE_ASSIGN_OR_RETURN(const Graph graph, onnx::BuildGraph(model, options, summary));
   summary.outputs.assign(graph.outputs().begin(), graph.outputs().end());
   return graph;
 }

@@ -229,6 +229,7 @@ class GraphBuilder {
   absl::StatusOr<Graph> Finish();
 
  private:
+  friend struct BuilderAccess;
   class Impl;
 
   // `body` as a function that returns a vector, whichever way it gives its results.

@@ -98,6 +98,9 @@ struct Model {
   // only after the operators have been checked, because a list of unsupported operators is the more
   // useful message.
   absl::Status unsupported_tensor;
+  // As in ModelSummary.
+  std::map<std::string, std::string> properties;
+  std::map<std::string, std::string> metadata;
 };
 
 // The tensors that a node takes, and those that its subgraphs capture.

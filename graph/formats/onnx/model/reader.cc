@@ -182,6 +182,13 @@ class ProtoReader {
       model.functions[{name, OverloadOf(function)}] = *std::move(read);
     }
     model.unsupported_tensor = unsupported_tensor_;
+    model.properties = {{"producer_name", proto.producer_name()},
+                        {"domain", proto.domain()},
+                        {"version", Cat(proto.model_version())},
+                        {"description", proto.doc_string()},
+                        {"graph_name", proto.graph().name()},
+                        {"graph_description", proto.graph().doc_string()}};
+    for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
     return model;
   }
 
