@@ -62,11 +62,11 @@ void Worker::Work(ActivationList activations) {
   local_.Append(std::move(activations));
   const RunQueue& shared = pool_.queues_.shared();
   for (Activation* current = &local_.PopFront();;) {
+    Poll();  // It may block, as a firing may.
     if (!local_.empty() && current->cost_ns >= kHandOffNs) ShareBefore(*current);
     current->actor->Fire(*current, *this);
     // The job may be gone as soon as this worker has none of its activations.
     if (next_ == nullptr && local_.empty()) return;
-    Poll();
     if (shared.top_rank() >= yield_rank_ && MustYield()) [[unlikely]]
       return PublishAll();
     current = next_ != nullptr ? std::exchange(next_, nullptr) : &local_.PopFront();
