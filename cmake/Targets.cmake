@@ -24,6 +24,8 @@ function(troupe_configure target)
   if(TROUPE_SANITIZERS)
     target_compile_options(${target} PRIVATE
       -fsanitize=${TROUPE_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    # Instrumented units are large, and GCC would spend a sixth of its time collecting garbage.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1500000>)
     target_link_options(${target} PUBLIC -fsanitize=${TROUPE_SANITIZERS})
   endif()
 endfunction()
