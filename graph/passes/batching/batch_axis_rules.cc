@@ -272,8 +272,8 @@ class BatchAxisRules {
     return axis && (own ? own == axis : IsBroadcastAlong(0, *axis)) ? axis : std::nullopt;
   }
 
-  // Exporters often list the batch axis, with its own size or a scale of 1. TensorFlow's modes
-  // would shift even such an axis.
+  // Exporters often list the batch axis, with its own size or a scale of 1. Some of
+  // TensorFlow's modes would shift or crop even such an axis.
   Axis Resize() const {
     const std::string_view coordinates = attr::kCoordinates.Of(node_);
     if (!Of(0) || Of(1) || !IsShared(2) || !IsShared(3) || !KeepsBatchSize()) return std::nullopt;

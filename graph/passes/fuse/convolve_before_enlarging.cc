@@ -2,15 +2,18 @@
 // does not matter, and the convolution has less to do on the smaller image. Detectors and
 // segmenters mostly enlarge some parts of a Concat, so those parts get convolutions of their own,
 // whose enlarged results are the residual of the one that is left.
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "graph/ir/op_def.h"
 #include "graph/ops/layers/fused_linear.h"
 #include "graph/ops/layers/linear.h"
+#include "graph/passes/editing/channels.h"
 #include "graph/passes/editing/node_adder.h"
-#include "graph/passes/fuse/joined_channels.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
@@ -53,13 +56,15 @@ double Growth(const NodeView& resize) {
 std::optional<Node> EnlargementOf(const Editor& editor, ValueId id, int64_t outputs) {
   // From this many input channels on, the products that are saved outweigh a wider Resize.
   constexpr int64_t kManyChannels = 64;
+  constexpr double kLeastGrowth = 2;
   if (editor.ProducedBy(id, OpId::kResize) == nullptr) return std::nullopt;
   const NodeView resize = editor.view(editor.producer(id));
-  // The first of these modes adds a constant, and the second shifts the channels too.
+  // The first of these modes fills in a constant, and the second shifts even an axis that keeps its
+  // size, such as that of the channels.
   const std::string_view coordinates = attr::kCoordinates.Of(resize);
-  if (coordinates == "tf_crop_and_resize" || coordinates == "tf_half_pixel_for_nn" ||
+  if (coordinates == "tf_crop_and_resize" || coordinates == "tf_half_pixel_align_corners" ||
       attr::kAspect.Of(resize) != "stretch" || resize.input(0).dtype != DType::kFloat32 ||
-      !resize.input(0).dims || !resize.output(0).dims || Growth(resize) < 2) {
+      !resize.input(0).dims || !resize.output(0).dims || Growth(resize) < kLeastGrowth) {
     return std::nullopt;
   }
   const int64_t channels = resize.input(0).dims->back().size();
@@ -109,18 +114,17 @@ absl::Status ConvolvePartsBefore(Editor& editor, Node conv, int64_t outputs, int
   if (std::ranges::none_of(resizes, &std::optional<Node>::has_value)) return absl::OkStatus();
 
   NodeAdder add(editor, conv.name);
+  const std::vector<ValueId> weights = WeightsOfParts(add, conv.input(kLayerWeights), channels);
   std::vector<ValueId> kept_parts;
   std::vector<ValueId> kept_weights;
   ValueId sums = kNoValue;
-  for (int64_t i = 0, first = 0; i < std::ssize(parts); first += channels[i++]) {
-    const ValueId weights = add.Op(OpId::kSlice, {conv.input(kLayerWeights), add.Ints({first}),
-                                                  add.Ints({first + channels[i]}), add.Ints({-1})});
+  for (size_t i = 0; i < parts.size(); ++i) {
     if (!resizes[i]) {
       kept_parts.push_back(parts[i]);
-      kept_weights.push_back(weights);
+      kept_weights.push_back(weights[i]);
       continue;
     }
-    const ValueId small = add.Op(OpId::kConv, {resizes[i]->input(0), weights});
+    const ValueId small = add.Op(OpId::kConv, {resizes[i]->input(0), weights[i]});
     const ValueId large = EnlargeLike(*resizes[i], small, rank, add);
     sums = sums == kNoValue ? large : add.Op(OpId::kAdd, {sums, large});
   }

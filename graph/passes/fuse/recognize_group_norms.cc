@@ -31,7 +31,8 @@ bool ComesFromChannelsLast(const Editor& editor, ValueId id, int64_t rank, int s
   if (id == kNoValue || editor.producer(id) == kNoNode) return false;
   const Node& node = editor.node(editor.producer(id));
   if (node.Is(OpId::kTranspose)) {
-    // After a view, it is an image that becomes tokens, and it will cancel with an earlier one.
+    // A Transpose after a view turns a flattened image into tokens. Those are not held
+    // channels-last, since it will cancel with the Transpose that made the image channels-first.
     const NodeId source = editor.producer(node.input(0));
     const OpDef* const before = source != kNoNode ? editor.node(source).op : nullptr;
     return (before == nullptr || !before->view) &&
@@ -46,8 +47,7 @@ bool ComesFromChannelsLast(const Editor& editor, ValueId id, int64_t rank, int s
          (is_channels_last(node.input(0)) || is_channels_last(node.input(1)));
 }
 
-// Whether a Reshape gives `to`. The number of elements settles one size, so that one
-// may be unknown.
+// Whether a Reshape gives `to`. The number of elements settles one size, so one may be unknown.
 bool ReshapesTo(const NodeView& reshape, const Dims& to, bool has_same_batch) {
   const std::optional<Dims>& dims = reshape.output(0).dims;
   if (!dims || dims->size() != to.size()) return false;
@@ -108,6 +108,7 @@ class GroupNormMatch {
         constant->rank() > std::ssize(dims)) {
       return false;
     }
+    // The constant's axis that broadcasting aligns with axis 1, if it is not negative.
     const int axis = constant->rank() + 1 - static_cast<int>(dims.size());
     const int64_t count = constant->size();
     if (count != 1 && (axis < 0 || constant->dim(axis) != count || count != dims[1].size())) {
@@ -157,9 +158,8 @@ class GroupNormMatch {
 
 // Whether `id` is a channels-first image whose channels make that many groups.
 bool IsImageOf(const Editor& editor, ValueId id, int64_t groups) {
-  // Fewer would leave most of a vector empty. The bound on the others keeps the constants small.
-  constexpr int64_t kFewestChannels = 8;
-  constexpr int64_t kMostChannels = 1 << 16;
+  constexpr int64_t kFewestChannels = 8;      // Fewer would leave most of a vector empty.
+  constexpr int64_t kMostChannels = 1 << 16;  // The scale and the bias have a float for each.
   const TensorType& type = editor.value(id).type;
   if (type.dtype != DType::kFloat32 || !type.dims || type.dims->size() < 3) return false;
   const int64_t channels = (*type.dims)[1].size();

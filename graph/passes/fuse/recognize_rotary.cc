@@ -12,32 +12,27 @@
 #include "graph/ir/op_def.h"
 #include "graph/ops/movement/regions.h"
 #include "graph/passes/editing/axis_order.h"
+#include "graph/passes/editing/channels.h"
 #include "graph/passes/editing/node_adder.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
 namespace {
 
-// The size of the last axis of plain float32. It is negative if unknown, or for any other tensor.
-int64_t RowSize(const Editor& editor, ValueId id) {
-  const TensorType& type = editor.value(id).type;
-  const bool has_rows = type.dtype == DType::kFloat32 && type.dims && !type.dims->empty();
-  return has_rows ? type.dims->back().size() : -1;
-}
-
 int64_t AxisCount(const Editor& editor, ValueId id) {
   return std::ssize(*editor.value(id).type.dims);
 }
 
-// The tensor of whose rows `id` has the first or the second half, or kNoValue.
+// The tensor whose channels `id` is half of, or kNoValue. `which` is 0 for the first half, and 1
+// for the second.
 ValueId WholeOfHalf(const Editor& editor, ValueId id, int which) {
-  const int64_t half = RowSize(editor, id);
+  const int64_t half = ChannelsOf(editor, id);
   if (half < 1 || editor.producer(id) == kNoNode) return kNoValue;
   const NodeView cut = editor.view(editor.producer(id));
   const Node& node = cut.node();
   if (!node.Is(OpId::kSlice) && !node.Is(OpId::kSplit)) return kNoValue;
   const ValueId whole = node.inputs[0];
-  if (RowSize(editor, whole) != 2 * half) return kNoValue;
+  if (ChannelsOf(editor, whole) != 2 * half) return kNoValue;
   // The last axis has changed, so if only one was cut, it is that.
   if (node.Is(OpId::kSplit))
     return node.outputs.size() == 2 && node.outputs[which] == id ? whole : kNoValue;
@@ -57,7 +52,7 @@ ValueId BeforeQuarterTurn(const Editor& editor, ValueId id) {
   const ValueId x = WholeOfHalf(editor, concat->inputs[1], 0);
   const bool matches = negation != nullptr && x != kNoValue &&
                        WholeOfHalf(editor, negation->inputs[0], 1) == x &&
-                       RowSize(editor, id) == RowSize(editor, x);
+                       ChannelsOf(editor, id) == ChannelsOf(editor, x);
   return matches ? x : kNoValue;
 }
 
@@ -71,7 +66,8 @@ std::optional<std::vector<ValueId>> RotaryOperands(const Editor& editor, ValueId
     if (x == kNoValue || std::ranges::count(straight->inputs, x) == 0) continue;
     const ValueId cos = straight->inputs[straight->inputs[0] == x ? 1 : 0];
     const ValueId sin = turned->inputs[1 - side];
-    if (RowSize(editor, cos) == RowSize(editor, x) && RowSize(editor, sin) == RowSize(editor, x))
+    if (ChannelsOf(editor, cos) == ChannelsOf(editor, x) &&
+        ChannelsOf(editor, sin) == ChannelsOf(editor, x))
       return std::vector{x, cos, sin};
   }
   return std::nullopt;
@@ -89,10 +85,10 @@ absl::Status RecognizeRotation(Editor& editor, const Node& sum) {
 // The tables are transposed the other way. That usually moves only an axis of size 1, and is free.
 absl::Status RotateBeforeTransposing(Editor& editor, Node rotary) {
   const Node* transpose = editor.ProducedBy(rotary.inputs[0], OpId::kTranspose);
-  const auto has_rows = [&](ValueId id) { return RowSize(editor, id) >= 0; };
+  const auto has_channels = [&](ValueId id) { return ChannelsOf(editor, id) >= 0; };
   const auto reads_elements = [&](NodeId id) { return !editor.node(id).Is(OpId::kShape); };
   if (transpose == nullptr || attr::kHeads.Of(rotary) != 0 ||
-      !std::ranges::all_of(rotary.inputs, has_rows) || editor.is_output(rotary.inputs[0]) ||
+      !std::ranges::all_of(rotary.inputs, has_channels) || editor.is_output(rotary.inputs[0]) ||
       std::ranges::count_if(editor.readers(rotary.inputs[0]), reads_elements) != 1) {
     return absl::OkStatus();
   }

@@ -8,7 +8,8 @@
 #include "graph/ir/op_def.h"
 #include "graph/ops/layers/fused_linear.h"
 #include "graph/ops/layers/linear.h"
-#include "graph/passes/fuse/joined_channels.h"
+#include "graph/passes/editing/channels.h"
+#include "graph/passes/editing/node_adder.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
@@ -36,31 +37,29 @@ absl::Status PoolParts(Editor& editor, const Node& pool) {
 }
 
 absl::Status ConvolveParts(Editor& editor, const Node& conv) {
+  // Each part after the first costs a pass over the output. Together those must be this many times
+  // smaller than the copy that is saved.
+  constexpr int64_t kLeastSaving = 4;
   const std::vector<int64_t> channels = ChannelsOfSkippable(editor, conv.input(kLayerInput));
   const Tensor* weights = editor.constant(conv.input(kLayerWeights));
   if (channels.size() < 2 || weights == nullptr || conv.input(kLayerResidual) != kNoValue ||
       !IsPointwiseConv(conv.attributes, weights->shape()) ||
-      4 * weights->dim(0) * (std::ssize(channels) - 1) > weights->shape().back()) {
+      kLeastSaving * weights->dim(0) * (std::ssize(channels) - 1) > weights->shape().back()) {
     return absl::OkStatus();
   }
   const std::vector<ValueId> parts =
       editor.ProducedBy(conv.input(kLayerInput), OpId::kConcat)->inputs;
+  NodeAdder add(editor, conv.name);
+  const std::vector<ValueId> own_weights = WeightsOfParts(add, conv.input(kLayerWeights), channels);
   ValueId sums = kNoValue;
-  for (int64_t i = 0, first = 0; i < std::ssize(parts); first += channels[i++]) {
-    TROUPE_ASSIGN_OR_RETURN(
-        const ValueId own_weights,
-        editor.AddNode(conv.name, OpId::kSlice,
-                       {conv.input(kLayerWeights), editor.AddInts({first}),
-                        editor.AddInts({first + channels[i]}), editor.AddInts({-1})}));
-    const bool last = i + 1 == std::ssize(parts);
-    TROUPE_ASSIGN_OR_RETURN(
-        sums, editor.AddNode(conv.name, OpId::kFusedConv,
-                             {parts[i], own_weights, last ? conv.input(kLayerBias) : kNoValue, sums,
-                              last ? conv.input(kLayerSlopes) : kNoValue},
-                             last ? conv.attributes : Attributes()));
-  }
-  editor.Replace(conv.outputs[0], sums);
-  return absl::OkStatus();
+  for (size_t i = 0; i + 1 < parts.size(); ++i)
+    sums = add.Op(OpId::kFusedConv, {parts[i], own_weights[i], /*bias=*/kNoValue, sums});
+  // The last part takes the bias and the activation.
+  add.Replace(conv.outputs[0], add.Op(OpId::kFusedConv,
+                                      {parts.back(), own_weights.back(), conv.input(kLayerBias),
+                                       sums, conv.input(kLayerSlopes)},
+                                      conv.attributes));
+  return add.status();
 }
 
 }  // namespace

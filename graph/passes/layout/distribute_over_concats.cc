@@ -8,22 +8,11 @@
 #include <vector>
 
 #include "graph/ir/op_def.h"
+#include "graph/passes/editing/channels.h"
 #include "graph/passes/passes.h"
 
 namespace troupe {
 namespace {
-
-int64_t ChannelsOf(const Editor& editor, ValueId id) {
-  const TensorType& type = editor.value(id).type;
-  const bool is_plain = type.dtype == DType::kFloat32 && type.dims && !type.dims->empty();
-  return is_plain ? type.dims->back().size() : -1;
-}
-
-bool WorksAlongChannels(const Editor& editor, const Node& node) {
-  const int64_t axis = attr::kAxis.Of(node);
-  return ChannelsOf(editor, node.inputs[0]) > 0 &&
-         (axis == -1 || axis + 1 == std::ssize(*editor.value(node.inputs[0]).type.dims));
-}
 
 bool IsScaleOrShift(const Editor& editor, const Node& node) {
   if (!node.Is(OpId::kMul) && !node.Is(OpId::kAdd)) return false;

@@ -39,7 +39,7 @@ class PaddingAnalysis {
     std::map<NodeId, PaddedRegion> regions;
     for (NodeId id = 0; id < editor_.num_nodes(); ++id) {
       if (members_[id] && members_[id]->gives_tokens && editor_.node(id).Is(OpId::kAttention))
-        regions[LeaderOf(id)];
+        regions.try_emplace(LeaderOf(id));
     }
     for (NodeId id = 0; id < editor_.num_nodes(); ++id) {
       const auto region = regions.find(LeaderOf(id));
@@ -162,8 +162,8 @@ class PaddingAnalysis {
     std::vector<Reader> readers;
     for (const ValueId output : editor_.node(member.id).outputs) {
       if (!HasTokens(TypeOf(output))) {
-        if (editor_.node(member.id).Is(OpId::kDynamicQuantize))
-          continue;  // Its scale and zero point.
+        // The scale and the zero point that a DynamicQuantize gives need have no tokens.
+        if (editor_.node(member.id).Is(OpId::kDynamicQuantize)) continue;
         return false;
       }
       if (editor_.is_output(output) && !may_drop_any) return false;

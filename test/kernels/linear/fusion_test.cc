@@ -248,6 +248,55 @@ TEST_CASE("A pointwise convolution is done before its input is enlarged") {
   }
 }
 
+TEST_CASE("A convolution keeps its results after every kind of enlarging") {
+  for (const std::string coordinates :
+       {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+        "tf_half_pixel_for_nn", "tf_half_pixel_align_corners", "tf_crop_and_resize"}) {
+    for (const char* mode : {"nearest", "linear", "cubic"}) {
+      for (const bool by_scales : {false, true}) {
+        INFO(coordinates << ", " << mode << (by_scales ? ", by scales" : ", to sizes"));
+        Network n;
+        // All axes are listed, so a mode that shifts an axis of unchanged size shifts the channels.
+        const Value x =
+            n.Fed({1, 3, 4, 6}, by_scales ? Dims{"n", Dim(), "w", 6} : Dims{1, 3, 4, 6});
+        const Value sizes = by_scales ? Value() : n.Ints({1, 7, 9, 6});
+        const Value scales =
+            by_scales ? n.Constant(Tensor::FromVector<float>({1.f, 2.5f, 2.f, 1.f})) : Value();
+        const Value roi =
+            n.Constant(Tensor::FromVector<float>({0.f, -0.5f, 0.f, 0.f, 1.f, 1.f, 1.5f, 1.f}));
+        const Value large = n.Op("Resize", {x, sizes, scales, roi},
+                                 {{"mode", mode},
+                                  {"coordinates", coordinates},
+                                  {"rounding", "round_prefer_ceil"},
+                                  {"exclude_outside", by_scales}});
+        const bool commutes =
+            coordinates != "tf_half_pixel_align_corners" && coordinates != "tf_crop_and_resize";
+        n.CheckBecomes(n.Conv(large, {4, 1, 1, 6}), commutes ? "Conv Resize" : "Resize Conv");
+      }
+    }
+  }
+}
+
+TEST_CASE("Group norms and enlargements may be empty, of free sizes, and outputs themselves") {
+  for (const Shape& shape : {Shape{2, 3, 5, 8}, Shape{0, 3, 5, 8}, Shape{1, 1, 1, 8}}) {
+    INFO(ToString(shape));
+    Network n;
+    const Value image = n.Fed(shape, {"n", Dim(), Dim(), 8});
+    const Value x = n.Op("Transpose", {image}, {{"perm", {0, 3, 1, 2}}});
+    const Value scaled = n.Mul(n.Op("LayerNorm", {x}, {{"axis", 2}}), n.Weights({8, 1, 1}));
+    n.Output("scaled", scaled);
+    const Value shifted = n.Add(scaled, n.Weights({8, 1, 1}));
+    const Value small = n.Op("Transpose", {shifted}, {{"perm", {0, 2, 3, 1}}});
+    const Value large =
+        n.Op("Resize", {small, Value(), n.Constant(Tensor::FromVector<float>({2.f, 2.f}))},
+             {{"axes", {1, -2}}});
+    n.Output("large", large);
+    const std::string ops = n.Check(n.Conv(n.Concat({large, large}, -1), {4, 1, 1, 16}));
+    CHECK(ops.find("GroupNorm") != std::string::npos);
+    CHECK(ops.find("Concat") == std::string::npos);
+  }
+}
+
 TEST_CASE("A channels-first group normalisation between layers is one channels-last kernel") {
   for (uint64_t seed = 0; seed < 24; ++seed) {
     Network n(seed);
