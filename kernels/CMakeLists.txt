@@ -1,4 +1,4 @@
-troupe_library(troupe_kernels common/*.cc reference/*.cc *.cc)
+troupe_library(troupe_kernels common/*.cc reference/*.cc reference/*/*.cc *.cc)
 troupe_sources(troupe_kernels simd/*.cc simd/*/*.cc)
 troupe_sources(troupe_kernels paged/*.cc)
 troupe_sources(troupe_kernels text/*.cc)

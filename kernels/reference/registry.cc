@@ -4,24 +4,28 @@ namespace troupe::reference {
 namespace {
 
 constexpr absl::Span<const Entry> (*kFamilies[])() = {
-    UnaryKernels,                           //
-    BinaryKernels,                          //
-    ReductionKernels,      FourierKernels,  //
-    NormalizationKernels,                   //
-    PoolingKernels,                         //
-    RecurrentKernels,                       //
-    LinearKernels,                          //
-    BlockKernels,                           //
-    AttentionKernels,                       //
-    RearrangeKernels,                       //
-    IndexingKernels,                        //
-    SelectionKernels,                       //
-    ResizeKernels,                          //
-    SamplingKernels,       TreeKernels,     //
-    TextKernels,                            //
-    QuantizationKernels,                    //
-    FusedQuantizedKernels,                  //
-    RandomKernels,                          //
+    UnaryKernels,           //
+    BinaryKernels,          //
+    ReductionKernels,       //
+    FourierKernels,         //
+    NormalizationKernels,   //
+    PoolingKernels,         //
+    RecurrentKernels,       //
+    LinearKernels,          //
+    FusedLinearKernels,     //
+    BlockKernels,           //
+    AttentionKernels,       //
+    RearrangeKernels,       //
+    IndexingKernels,        //
+    SelectionKernels,       //
+    BoxKernels,             //
+    ResizeKernels,          //
+    SamplingKernels,        //
+    TreeKernels,            //
+    TextKernels,            //
+    RandomKernels,          //
+    QuantizationKernels,    //
+    FusedQuantizedKernels,  //
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 #include "graph/ir/op_def.h"
 #include "kernels/reference/converted_context.h"
-#include "kernels/reference/quantization.h"
+#include "kernels/reference/layers/quantization.h"
 #include "kernels/reference/registry.h"
 
 namespace troupe::reference {

@@ -120,9 +120,11 @@ absl::Status RunCumLogSumExp(KernelContext& context) {
 void MinimizeOnSimplex(const Context& context, const double* q, absl::Span<double> p,
                        absl::Span<double> qp) {
   const int64_t size = std::ssize(p);
+  // It stops when the elements of Qp agree this closely, or after this many sweeps.
   const double tolerance = 0.005 / static_cast<double>(size);
+  constexpr int kMostSweeps = 100;
   std::ranges::fill(p, 1.0 / static_cast<double>(size));
-  for (int sweep = 0; sweep < 100 && !context.stopped(); ++sweep) {
+  for (int sweep = 0; sweep < kMostSweeps && !context.stopped(); ++sweep) {
     for (int64_t i = 0; i < size; ++i)
       qp[i] = std::inner_product(p.begin(), p.end(), q + i * size, 0.0);
     double cost = std::inner_product(p.begin(), p.end(), qp.begin(), 0.0);

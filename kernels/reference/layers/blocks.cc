@@ -5,6 +5,7 @@
 
 #include "kernels/common/block_matrix.h"
 #include "kernels/reference/converted_context.h"
+#include "kernels/reference/layers/linear.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 
@@ -42,10 +43,6 @@ void RoundRows(const Tensor& x, int64_t block, Tensor& output) {
     const float step = std::isfinite(peak) ? peak / 127 : std::numeric_limits<float>::quiet_NaN();
     for (int64_t j = i; j < i + count; ++j) to[j] = std::nearbyint(from[j] * (127 / peak)) * step;
   }
-}
-
-const Tensor* InputOrNull(const KernelContext& context, int operand) {
-  return context.has_input(operand) ? &context.input(operand) : nullptr;
 }
 
 absl::Status RunDequantizeBlocks(KernelContext& context) {

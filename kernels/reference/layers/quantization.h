@@ -1,6 +1,6 @@
 // Steps of the reference kernels on quantised tensors.
-#ifndef TROUPE_KERNELS_REFERENCE_QUANTIZATION_H_
-#define TROUPE_KERNELS_REFERENCE_QUANTIZATION_H_
+#ifndef TROUPE_KERNELS_REFERENCE_LAYERS_QUANTIZATION_H_
+#define TROUPE_KERNELS_REFERENCE_LAYERS_QUANTIZATION_H_
 
 #include <cstdint>
 
@@ -34,4 +34,4 @@ void DequantizeInto(const Tensor& x, const Spread& scales, const Spread& zero_po
 
 }  // namespace troupe::reference
 
-#endif  // TROUPE_KERNELS_REFERENCE_QUANTIZATION_H_
+#endif  // TROUPE_KERNELS_REFERENCE_LAYERS_QUANTIZATION_H_

@@ -1,4 +1,4 @@
-#include "kernels/reference/quantization.h"
+#include "kernels/reference/layers/quantization.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "graph/ir/attribute_keys.h"
 #include "kernels/common/axes.h"
 #include "kernels/common/int8_range.h"
-#include "kernels/reference/linear.h"
+#include "kernels/reference/layers/linear.h"
 #include "kernels/reference/registry.h"
 #include "kernels/reference/wide.h"
 

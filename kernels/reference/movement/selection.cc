@@ -48,20 +48,11 @@ absl::StatusOr<Tensor> CountingIndices(KernelContext& context, int64_t count) {
   return indices;
 }
 
-// Orders indices by their keys. Ties go to the lower index.
-template <class Key>
-auto ByKey(Key key) {
-  return [key](int64_t a, int64_t b) {
-    const auto order = key(a) <=> key(b);
-    return std::is_eq(order) ? a < b : std::is_lt(order);
-  };
-}
-
 absl::Status RankStrings(KernelContext& context, absl::Span<const std::string> strings,
                          int64_t* ranks) {
   TROUPE_ASSIGN_OR_RETURN(Tensor order, CountingIndices(context, std::ssize(strings)));
-  std::ranges::sort(order.mutable_values<int64_t>(),
-                    ByKey([&](int64_t i) { return std::string_view(strings[i]); }));
+  std::ranges::sort(order.mutable_values<int64_t>(), {},
+                    [&](int64_t i) { return std::string_view(strings[i]); });
   std::string_view previous;
   int64_t rank = 0;
   for (const int64_t i : order.values<int64_t>()) {
@@ -155,8 +146,10 @@ absl::Status ChooseTopK(KernelContext& context, const T* keys) {
       }
     }
   };
-  context.ParallelForWithScratch(lines.lines(), static_cast<double>(lines.size + 40 * results.size),
-                                 results.size * sizeof(Ranked), choose);
+  // An element that loses at once takes about 1 ns, and a chosen one goes through the heap.
+  constexpr int64_t kChosenNs = 40;
+  const auto line_ns = static_cast<double>(lines.size + kChosenNs * results.size);
+  context.ParallelForWithScratch(lines.lines(), line_ns, results.size * sizeof(Ranked), choose);
   return absl::OkStatus();
 }
 
@@ -179,7 +172,8 @@ absl::Status RunTopK(KernelContext& context) {
 absl::Status RunNonZero(KernelContext& context) {
   const Tensor& x = context.input(0);
   TROUPE_ASSIGN_OR_RETURN(OrderKeys keys, OrderKeys::Of(context, x));
-  // The places of those that are not zero replace the keys. There is no branch to mispredict.
+  // The flat indices of the elements that are not zero overwrite the keys, from the front. The loop
+  // has no branch to mispredict.
   auto* const places = keys.keys.mutable_data<int64_t>();
   int64_t count = 0;
   for (int64_t i = 0, size = x.size(), zero = keys.zero; i < size; ++i) {
@@ -285,154 +279,6 @@ absl::Status RunUnique(KernelContext& context) {
   return absl::OkStatus();
 }
 
-struct CornerBox {
-  static CornerBox Of(const float* given, bool centred) {
-    CornerBox box;
-    for (const int axis : {0, 1}) {
-      const float a = given[axis];
-      const float b = given[axis + 2];
-      box.low[axis] = centred ? a - b / 2 : std::min(a, b);
-      box.high[axis] = centred ? a + b / 2 : std::max(a, b);
-    }
-    return box;
-  }
-
-  float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-
-  float low[2];
-  float high[2];
-};
-
-float IntersectionOverUnion(const CornerBox& a, const CornerBox& b) {
-  const auto common = [&](int axis) {
-    return std::min(a.high[axis], b.high[axis]) - std::max(a.low[axis], b.low[axis]);
-  };
-  // Most pairs of boxes do not overlap. One test of both axes is predicted far better than two.
-  if (std::min(common(0), common(1)) <= 0) return 0;
-  const float shared = common(0) * common(1);
-  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
-}
-
-auto ByScore(const float* scores) {
-  return ByKey([scores](int64_t i) { return -scores[i]; });
-}
-
-// Chooses among the boxes of one class.
-class BoxChooser {
- public:
-  BoxChooser(const KernelContext& context, const float* boxes)
-      : context_(context),
-        boxes_(boxes),
-        max_overlap_(Setting(3, 0)),
-        min_score_(Setting(4, -INFINITY)),
-        sigma_(Setting(5, 0)),
-        centred_(attr::kCenterPointBox.Of(context)),
-        inclusive_(attr::kInclusive.Of(context)) {}
-
-  // Leaves the chosen boxes at the front of `order`, and returns them. `kept` has room for as many
-  // as may be chosen. Soft suppression lowers `scores`.
-  absl::Span<const int64_t> Choose(float* scores, absl::Span<CornerBox> kept,
-                                   absl::Span<int64_t> order) const {
-    size_t candidates = 0;
-    for (int64_t i = 0; i < std::ssize(order); ++i) {
-      order[candidates] = i;
-      candidates += scores[i] > min_score_ ? 1 : 0;
-    }
-    order = order.first(candidates);
-    return order.first(sigma_ > 0 ? ChooseSoftly(scores, kept.size(), order)
-                                  : ChooseInOrder(scores, kept, order));
-  }
-
- private:
-  float Setting(int operand, float fallback) const {
-    return context_.has_input(operand) ? *context_.input(operand).data<float>() : fallback;
-  }
-  CornerBox Box(int64_t index) const { return CornerBox::Of(boxes_ + 4 * index, centred_); }
-  bool Suppresses(float overlap) const {
-    return inclusive_ ? overlap >= max_overlap_ : overlap > max_overlap_;
-  }
-
-  size_t ChooseInOrder(const float* scores, absl::Span<CornerBox> kept,
-                       absl::Span<int64_t> order) const {
-    // Few candidates are usually looked at, so they come from a heap. It lies backwards, so that
-    // each one leaves it at the front of `order`.
-    const auto is_worse = [better = ByScore(scores)](int64_t a, int64_t b) { return better(b, a); };
-    std::make_heap(order.rbegin(), order.rend(), is_worse);
-    size_t chosen = 0;
-    for (size_t i = 0; i < order.size() && chosen < kept.size() && !context_.stopped(); ++i) {
-      std::pop_heap(order.rbegin(), order.rend() - i, is_worse);
-      const CornerBox box = Box(order[i]);
-      const auto hides_it = [&](const CornerBox& better) {
-        return Suppresses(IntersectionOverUnion(better, box));
-      };
-      if (std::ranges::any_of(kept.first(chosen), hides_it)) continue;
-      kept[chosen] = box;
-      order[chosen++] = order[i];
-    }
-    return chosen;
-  }
-
-  // Each choice changes the others' scores, so they cannot be sorted beforehand.
-  size_t ChooseSoftly(float* scores, size_t most, absl::Span<int64_t> order) const {
-    size_t chosen = 0;
-    while (chosen < std::min(most, order.size()) && !context_.stopped()) {
-      std::swap(order[chosen],
-                *std::min_element(order.begin() + chosen, order.end(), ByScore(scores)));
-      const CornerBox best = Box(order[chosen++]);
-      size_t remaining = chosen;
-      for (const int64_t other : order.subspan(chosen)) {
-        const float overlap = IntersectionOverUnion(best, Box(other));
-        scores[other] *= std::exp(-0.5f / sigma_ * overlap * overlap);
-        if (!Suppresses(overlap) && scores[other] > min_score_) order[remaining++] = other;
-      }
-      order = order.first(remaining);
-    }
-    return chosen;
-  }
-
-  const KernelContext& context_;
-  const float* boxes_;
-  float max_overlap_;
-  float min_score_;
-  float sigma_;
-  bool centred_;
-  bool inclusive_;
-};
-
-absl::Status RunNonMaxSuppression(KernelContext& context) {
-  const Tensor& scores = context.input(1);
-  const int64_t classes = scores.dim(1);
-  const int64_t boxes = scores.dim(2);
-  const int64_t lists = scores.dim(0) * classes;
-  const int64_t limit =
-      context.has_input(2) ? std::clamp<int64_t>(IndexAt(context.input(2), 0), 0, boxes) : 0;
-  TROUPE_ASSIGN_OR_RETURN(Tensor order, context.Allocate(DType::kInt64, {boxes}));
-  TROUPE_ASSIGN_OR_RETURN(Tensor rows, context.Allocate(DType::kInt64, {lists * limit, 3}));
-  TROUPE_ASSIGN_OR_RETURN(Tensor corners, context.Allocate(DType::kFloat32, {limit, 4}));
-  TROUPE_ASSIGN_OR_RETURN(Tensor current, context.Allocate(DType::kFloat32, {boxes}));
-  TROUPE_ASSIGN_OR_RETURN(Tensor kept_scores, context.Allocate(DType::kFloat32, {lists * limit}));
-  const absl::Span<CornerBox> kept(corners.mutable_data<CornerBox>(), limit);
-  int64_t count = 0;
-  for (int64_t list = 0; list < lists && limit > 0; ++list) {
-    const int64_t image = list / classes;
-    const BoxChooser chooser(context, context.input(0).data<float>() + image * boxes * 4);
-    CopyElements(scores, list * boxes, current, 0, boxes);
-    for (const int64_t box :
-         chooser.Choose(current.mutable_data<float>(), kept, order.mutable_values<int64_t>())) {
-      const int64_t row[] = {image, list % classes, box};
-      std::copy_n(row, 3, rows.mutable_data<int64_t>() + 3 * count);
-      kept_scores.mutable_data<float>()[count++] = current.data<float>()[box];
-    }
-  }
-  TROUPE_RETURN_IF_ERROR(context.AllocateOutput(0, {count, 3}));
-  CopyElements(rows, 0, context.output(0), 0, 3 * count);
-  if (context.has_input(5)) {
-    TROUPE_RETURN_IF_ERROR(context.AllocateOutput(1, {count}));
-    CopyElements(kept_scores, 0, context.output(1), 0, count);
-  }
-  return absl::OkStatus();
-}
-
 absl::Status RunCheck(KernelContext& context) {
   if (std::ranges::count(context.input(1).values<bool>(), false) > 0)
     return Invalid(attr::kMessage.Of(context));
@@ -445,7 +291,6 @@ constexpr Entry kSelectionKernels[] = {
     {OpId::kTopK, RunTopK},
     {OpId::kNonZero, RunNonZero},
     {OpId::kUnique, RunUnique},
-    {OpId::kNonMaxSuppression, RunNonMaxSuppression},
 };
 
 }  // namespace
