@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "graph/base/status.h"
 #include "graph/formats/common/importer.h"
+#include "graph/formats/onnx/control/optionals.h"
 #include "graph/formats/onnx/control/sequences.h"
 #include "graph/formats/onnx/lowering/scope.h"
 #include "graph/formats/onnx/model/input_groups.h"

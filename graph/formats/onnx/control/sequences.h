@@ -1,12 +1,24 @@
-// Sequences and optionals, as tensors. lowering/datum.h describes the forms that they take.
+// Sequences, as tensors. lowering/datum.h describes the forms that they take.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_CONTROL_SEQUENCES_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_CONTROL_SEQUENCES_H_
+
+#include <cstdint>
+#include <utility>
 
 #include "graph/formats/onnx/lowering/datum.h"
 
 namespace troupe::onnx {
 
 Datum ListOf(ValueSpan items, DType dtype);
+
+// The list of the `count` slices of `x` along `axis`. `sizes` is left out if they are all equal.
+Datum ListOfSlices(Emitter& e, Value x, Value sizes, int64_t axis, int64_t count, bool drops_axis);
+
+// The lengths of the slices that SplitToSequence's `split` makes of an axis, and their starts.
+std::pair<Value, Value> SplitBounds(Emitter& e, Value size, Value split);
+
+// The number of items, as a size.
+Value LengthOf(Emitter& e, const Datum& sequence);
 
 // Makes a list of slices whose number is known, or refuses them if they are very many. Anything
 // else is returned as it is.
@@ -20,11 +32,18 @@ absl::Status CheckOneRank(const Emitter& e, const Datum& datum, Value added = {}
 // else is returned as it is.
 Datum AsRagged(Emitter& e, const Datum& datum);
 
+// The matrix of the items' shapes, with as many columns as their rank if that is known.
+Value ShapesOf(Emitter& e, const Datum& ragged);
+
+// The items from `begin` up to `end`, which are sizes.
+Datum Subsequence(Emitter& e, const Datum& ragged, Value begin, Value end);
+
+// Joins the items of a ragged sequence along `axis`. `shapes` has their shapes, with the new axis
+// already if they are to be stacked.
+Value ConcatRagged(Emitter& e, Value elements, Value shapes, int64_t axis);
+
 // The items of `first` and then those of `second`.
 Datum Chained(Emitter& e, const Datum& first, const Datum& second);
-
-// What an optional holds. A run in which it is empty fails. Anything else is returned as it is.
-Datum ElementOf(Emitter& e, Datum optional);
 
 }  // namespace troupe::onnx
 

@@ -34,6 +34,8 @@ struct Datum {
 
   bool is_tensor() const { return form == Form::kTensor; }
   bool is_sequence() const { return form >= Form::kList; }
+  // Whether it is a kSlices with an item for each index of the axis.
+  bool is_stack() const { return form == Form::kSlices && parts.size() == 1; }
   bool is_left_out() const { return is_tensor() && tensor().is_left_out(); }
   // Requires is_tensor().
   Value tensor() const { return parts[0]; }

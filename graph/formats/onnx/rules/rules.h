@@ -1,5 +1,5 @@
 // The rules by which ONNX operators become Troupe's. Each family of operators has a file of its
-// own: here, or in control/ or ml/.
+// own: here, or in attention/, control/, ml/ or quantized/.
 #ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
 #define TROUPE_GRAPH_FORMATS_ONNX_RULES_RULES_H_
 
@@ -19,12 +19,15 @@ Lowered SameOp(Lowering& n);
 
 absl::Span<const Rule> AttentionRules();
 absl::Span<const Rule> ControlFlowRules();
+absl::Span<const Rule> ConversionRules();
 absl::Span<const Rule> ConvolutionRules();
 absl::Span<const Rule> ElementwiseRules();
 absl::Span<const Rule> FeatureRules();
 absl::Span<const Rule> GeneratorRules();
+absl::Span<const Rule> GroupedAttentionRules();
 absl::Span<const Rule> ImageRules();
 absl::Span<const Rule> IndexingRules();
+absl::Span<const Rule> IntegerProductRules();
 absl::Span<const Rule> LinearAttentionRules();
 absl::Span<const Rule> LossRules();
 absl::Span<const Rule> MatrixRules();
@@ -32,9 +35,10 @@ absl::Span<const Rule> MicrosoftAttentionRules();
 absl::Span<const Rule> MicrosoftBlockRules();
 absl::Span<const Rule> MicrosoftLayerRules();
 absl::Span<const Rule> NormalizationRules();
+absl::Span<const Rule> OptionalRules();
 absl::Span<const Rule> PackingRules();
 absl::Span<const Rule> PredictorRules();
-absl::Span<const Rule> QuantizationRules();
+absl::Span<const Rule> QLinearRules();
 absl::Span<const Rule> RecurrentRules();
 absl::Span<const Rule> ReductionRules();
 absl::Span<const Rule> SequenceRules();

@@ -1,6 +1,6 @@
-// What other families of rules need from the quantised operators.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_QUANTIZATION_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_RULES_QUANTIZATION_H_
+// Products of 8-bit integers, for the other families of rules that have them.
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_QUANTIZED_INTEGER_PRODUCTS_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_QUANTIZED_INTEGER_PRODUCTS_H_
 
 #include "absl/types/span.h"
 #include "graph/formats/lowering/emitter.h"
@@ -14,4 +14,4 @@ Value ScaledProduct(Emitter& e, absl::Span<const Value> operands, Value a_scale,
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_RULES_QUANTIZATION_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_QUANTIZED_INTEGER_PRODUCTS_H_

@@ -1,7 +1,7 @@
 // The parts that the standard's attention operators and ONNX Runtime's have in common. They are
 // written as exporters write them, so that the passes fuse them in the same way.
-#ifndef TROUPE_GRAPH_FORMATS_ONNX_RULES_HEADS_H_
-#define TROUPE_GRAPH_FORMATS_ONNX_RULES_HEADS_H_
+#ifndef TROUPE_GRAPH_FORMATS_ONNX_ATTENTION_HEADS_H_
+#define TROUPE_GRAPH_FORMATS_ONNX_ATTENTION_HEADS_H_
 
 #include <cstdint>
 #include <limits>
@@ -14,6 +14,19 @@
 namespace troupe::onnx {
 
 inline constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
+
+// Each is [batch, heads, sequence, size].
+struct Heads {
+  Value query;
+  Value key;
+  Value value;
+};
+
+// ONNX Runtime's attribute `scale`, in which zero stands for the default.
+std::optional<float> ScaleUnlessZero(Lowering& n);
+
+// An error if the node sets this flag.
+absl::Status RefuseFlag(Lowering& n, std::string_view name);
 
 // Reads a required attribute that counts heads.
 absl::StatusOr<int64_t> HeadCount(Lowering& n, std::string_view name);
@@ -40,4 +53,4 @@ Value Rotated(Emitter& e, Value x, Value cos, Value sin, Value width, bool inter
 
 }  // namespace troupe::onnx
 
-#endif  // TROUPE_GRAPH_FORMATS_ONNX_RULES_HEADS_H_
+#endif  // TROUPE_GRAPH_FORMATS_ONNX_ATTENTION_HEADS_H_

@@ -1,9 +1,18 @@
-#include "graph/formats/onnx/rules/heads.h"
+#include "graph/formats/onnx/attention/heads.h"
 
 #include <algorithm>
 #include <cmath>
 
 namespace troupe::onnx {
+
+std::optional<float> ScaleUnlessZero(Lowering& n) {
+  const float scale = n.Float("scale", 0);
+  return scale != 0 ? std::optional(scale) : std::nullopt;
+}
+
+absl::Status RefuseFlag(Lowering& n, std::string_view name) {
+  return n.Flag(name) ? Unsupported(name, " is not supported") : absl::OkStatus();
+}
 
 absl::StatusOr<int64_t> HeadCount(Lowering& n, std::string_view name) {
   const int64_t count = n.Int(name);

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "graph/formats/lowering/steps.h"
+#include "graph/formats/onnx/attention/heads.h"
 #include "graph/formats/onnx/lowering/scope.h"
-#include "graph/formats/onnx/rules/heads.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {

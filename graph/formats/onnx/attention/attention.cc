@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "graph/base/dims.h"
+#include "graph/formats/onnx/attention/heads.h"
 #include "graph/formats/onnx/lowering/closure.h"
-#include "graph/formats/onnx/rules/heads.h"
 #include "graph/formats/onnx/rules/rules.h"
 
 namespace troupe::onnx {
@@ -67,6 +67,10 @@ Value ScoreBias(Lowering& n, Value scores) {
   return n.Select(visible, n.has_input(3) ? bias : n.Like(scores, 0), n.Like(scores, kMaskedScore));
 }
 
+std::optional<float> ScaleIfAny(Lowering& n) {
+  return n.Has("scale") ? std::optional(n.Float("scale", 1)) : std::nullopt;
+}
+
 Lowered LowerAttention(Lowering& n) {
   TROUPE_ASSIGN_OR_RETURN(const Value query, WithHeads(n, 0, "q_num_heads"));
   TROUPE_ASSIGN_OR_RETURN(Value key, WithHeads(n, 1, "kv_num_heads"));
@@ -76,9 +80,7 @@ Lowered LowerAttention(Lowering& n) {
     value = n.Concat({n.Input(5), value}, 2);
   }
 
-  const std::optional<float> scale =
-      n.Has("scale") ? std::optional(n.Float("scale", 1)) : std::nullopt;
-  const Value scores = ScaledScores(n, query, ForEachQueryHead(n, key, query), scale);
+  const Value scores = ScaledScores(n, query, ForEachQueryHead(n, key, query), ScaleIfAny(n));
   const Value capped = SoftCapped(n, scores, n.Float("softcap", 0));
   const Value bias = ScoreBias(n, scores);
   const Value biased = bias.is_left_out() ? capped : n.Add(capped, bias);
@@ -120,10 +122,8 @@ Lowered LowerFlexAttention(Lowering& n) {
   const Value query = n.Cast(n.OfRank(n.Input(0), 4), precision);
   const Value key = ForEachQueryHead(n, n.Cast(n.Input(1), precision), query);
   const Value value = ForEachQueryHead(n, n.Cast(n.Input(2), precision), query);
-  const std::optional<float> scale =
-      n.Has("scale") ? std::optional(n.Float("scale", 1)) : std::nullopt;
   TROUPE_ASSIGN_OR_RETURN(const Value scores,
-                          Modified(n, "score_mod", ScaledScores(n, query, key, scale)));
+                          Modified(n, "score_mod", ScaledScores(n, query, key, ScaleIfAny(n))));
   TROUPE_ASSIGN_OR_RETURN(const Value weights, Modified(n, "prob_mod", n.Op("Softmax", {scores})));
   return n.Cast(n.Op("MatMul", {weights, value}), dtype);
 }
