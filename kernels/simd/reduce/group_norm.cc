@@ -89,8 +89,9 @@ class BoundGroupNorm final : public BoundKernel {
         images_(shape.front()),
         channels_(shape.back()),
         groups_(attr::kGroups.Of(node)),
-        blocks_{Product(absl::MakeSpan(shape).subspan(1, shape.size() - 2)),
-                std::clamp<int64_t>(kBlockFloats / channels_, 64, 256)},
+        blocks_{
+            Product(absl::MakeSpan(shape).subspan(1, shape.size() - 2)),
+            std::clamp<int64_t>(kBlockFloats / channels_, kFewestBlockPixels, kMostBlockPixels)},
         epsilon_(attr::kEpsilon.Of(node)),
         activation_(Activation::Of(node.attributes())) {
     in_place_operands = Operands(0);
@@ -108,17 +109,18 @@ class BoundGroupNorm final : public BoundKernel {
         for (int64_t i = begin; i < end; ++i) body(i / blocks_.count(), i % blocks_.count());
       });
     };
-    for_each_block(0.04, [&](int64_t image, int64_t block) {
+    for_each_block(kSumNs, [&](int64_t image, int64_t block) {
       TROUPE_FOR_ISA(isa_, SumDistances)
       (x + Start(image, block), Pixels(block).size(), channels_, scratch + Sums(image, block));
     });
-    const double group_ns = 2.0 * static_cast<double>(blocks_.count() * channels_ / groups_);
-    context.ParallelFor(images_ * groups_, 10 + group_ns, [&](int64_t begin, int64_t end) {
+    const double group_ns =
+        kGroupNs + kMergeNs * static_cast<double>(blocks_.count() * channels_ / groups_);
+    context.ParallelFor(images_ * groups_, group_ns, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         MergeGroup(x, context.input(1).data<float>(), i / groups_, i % groups_, scratch);
       }
     });
-    for_each_block(0.1, [&](int64_t image, int64_t block) {
+    for_each_block(kNormalizeNs, [&](int64_t image, int64_t block) {
       const Epilogue epilogue = {
           .output = context.output(0).mutable_data<float>() + Start(image, block),
           .stride = channels_,
@@ -132,7 +134,17 @@ class BoundGroupNorm final : public BoundKernel {
   }
 
  private:
+  // A block has about this many elements. With few pixels, its sums would be large beside it and
+  // slow to merge. With many, they would lose digits in float32.
   static constexpr int64_t kBlockFloats = 8192;
+  static constexpr int64_t kFewestBlockPixels = 64;
+  static constexpr int64_t kMostBlockPixels = 256;
+  // Rough times: for an element in each of the two passes, and for merging a group and each of its
+  // sums.
+  static constexpr double kSumNs = 0.04;
+  static constexpr double kNormalizeNs = 0.1;
+  static constexpr double kGroupNs = 10;
+  static constexpr double kMergeNs = 2;
 
   Range Pixels(int64_t block) const { return blocks_.Span({block, block + 1}); }
   int64_t Start(int64_t image, int64_t block) const {

@@ -1,8 +1,8 @@
+// Attention for a block of queries, each of which has a lane, and the table of all the tiles.
 #include "kernels/simd/sequence/attention_tiles.h"
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 
 #include "graph/ops/layers/attention.h"
 #include "kernels/simd/vector/dispatch.h"
@@ -14,6 +14,9 @@
 // After foreach_target.h, which includes this file once for each target.
 #include "hwy/highway.h"
 #include "kernels/simd/gemm/epilogue-inl.h"
+#include "kernels/simd/sequence/few_queries-inl.h"
+#include "kernels/simd/sequence/rounding-inl.h"
+#include "kernels/simd/sequence/softmax-inl.h"
 #include "kernels/simd/vector/dot-inl.h"
 #include "kernels/simd/vector/reduce-inl.h"
 
@@ -27,70 +30,10 @@ constexpr int64_t kBlockQueries = kBlockVectors * kFloatLanes;
 constexpr int kValueRows = kHas32Registers ? 4 : 2;
 // The floats between the rows of a block's matrices, which have a column for each query.
 constexpr int64_t kBlockStride = std::max(kBlockQueries, int64_t{3} * kValueRows);
+// The most keys in a tile of scores.
 constexpr int64_t kMostKeyRows = 8;
-constexpr int64_t kLineFloats = 16;
 
-// A running peak starts here and not at -infinity, so that subtracting it never makes a NaN.
-constexpr float kNoPeak = std::numeric_limits<float>::lowest();
-
-// The work on a key is skipped only if the mask lowers it by more than a score could make up for.
-constexpr float kSkippingGap = 1e8;
-
-HWY_INLINE Floats MaskedScore(Floats dot, Floats scale, Floats bias) {
-  return hn::IfThenElse(hn::Le(bias, Splat(kAbsorbsAnyScore)), bias, hn::MulAdd(dot, scale, bias));
-}
-
-Range VisibleKeys(const AttentionHead& head, Range queries) {
-  if (head.mask == nullptr || head.key_positions != nullptr) return {0, head.keys};
-  if (head.mask_stride == 0) queries.end = queries.begin + 1;
-  int64_t begin = head.keys;
-  int64_t end = 0;
-  // Backwards, since under a causal mask the last query sees the most.
-  for (int64_t query = queries.end; query-- > queries.begin && end - begin < head.keys;) {
-    const float* const row = head.MaskRow(query);
-    const float peak = hn::GetLane(ReduceRow<PeakReducer>(row, head.keys));
-    const auto is_hidden = [&](int64_t key) { return row[key] - peak <= -kSkippingGap; };
-    const auto are_hidden = [&](int64_t key) TROUPE_VECTOR_LAMBDA {
-      const Floats gaps = hn::Sub(WholeVector().Load(row + key), Splat(peak));
-      return hn::AllTrue(FloatTag(), hn::Le(gaps, Splat(-kSkippingGap)));
-    };
-    int64_t first = 0;
-    while (first + kFloatLanes <= begin && are_hidden(first)) first += kFloatLanes;
-    while (first < begin && is_hidden(first)) ++first;
-    int64_t last = head.keys;
-    while (last - kFloatLanes >= end && are_hidden(last - kFloatLanes)) last -= kFloatLanes;
-    while (last > end && is_hidden(last - 1)) --last;
-    begin = first;
-    end = last;
-  }
-  return {begin, end};
-}
-
-// Divides a query's weighted values by the sum of its weights.
-HWY_INLINE void WriteOutput(const AttentionHead& head, int64_t query, const float* totals,
-                            float sum) {
-  float* const output = head.output + query * head.output_stride;
-  if (head.zero_nans && !(sum > 0)) {
-    std::fill_n(output, head.value_depth, 0.f);
-    return;
-  }
-  const Floats factor = Splat(1 / sum);
-  ForEachVector(head.value_depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-    lanes.Store(hn::Mul(lanes.Load(totals + i), factor), output + i);
-  });
-}
-
-// Copies a query's entries for `keys` out of the mask.
-HWY_INLINE void CopyBiases(const AttentionHead& head, int64_t query, Range keys, float* to,
-                           int64_t step) {
-  const float* const row = head.MaskRow(query);
-  if (step == 1 && head.key_positions == nullptr) {
-    std::copy_n(row + keys.begin, keys.size(), to);
-    return;
-  }
-  for (int64_t i = 0; i < keys.size(); ++i) to[i * step] = row[head.MaskColumn(keys.begin + i)];
-}
-
+// For a QueryBlock. Its last part holds copied values in float32, and rounded queries in 16 bits.
 int64_t ScratchFloats(int64_t depth, int64_t value_depth) {
   const int64_t width = RoundUp(value_depth, kFloatLanes);
   const int64_t rounded_queries = kBlockQueries * (depth + 3 * kLineFloats);
@@ -116,91 +59,6 @@ struct InInt16 {
   }
 };
 #endif
-
-// A head's rows are too far apart for the hardware prefetcher.
-HWY_INLINE void FetchRows(TokenRows rows, Range tokens, int64_t depth) {
-  for (int64_t token = tokens.begin; token < tokens.end; ++token) {
-    for (int64_t i = 0; i < depth; i += kLineFloats) Prefetch(rows[token], i);
-  }
-}
-
-// Rounds each column of a chunk's matrix to int16, at a Euclidean length of 32,700, and returns its
-// unit. `row_at(i)` gives a vector of columns. Rows 2i and 2i + 1 become row i of `to`.
-template <class RowAt>
-HWY_INLINE Floats RoundColumns(int64_t rows, const RowAt& row_at, Floats length, float* to,
-                               int64_t stride) {
-  const Floats unit = hn::Mul(length, Splat(1.f / 32700));
-  const Floats per_unit = hn::Div(Splat(1), unit);
-  const auto rounded = [&](int64_t row) TROUPE_VECTOR_LAMBDA {
-    return hn::BitCast(IntTag(), hn::MulAdd(row_at(row), per_unit, Splat(kRoundingShift)));
-  };
-  for (int64_t row = 0; row < rows; row += 2, to += stride) {
-    Ints words = hn::And(rounded(row), hn::Set(IntTag(), 0xffff));
-    if (row + 1 < rows) words = hn::Or(words, hn::ShiftLeft<16>(rounded(row + 1)));
-    WholeVector().Store(hn::BitCast(FloatTag(), words), to);
-  }
-  return unit;
-}
-
-// Sets the flag of each key of a chunk, unless each query has another there that hides it.
-void FlagVisibleKeys(const AttentionHead& head, Range keys, bool (&is_visible)[kChunkKeys]) {
-  std::fill_n(is_visible, keys.size(), head.mask == nullptr);
-  if (head.mask == nullptr) return;
-  HWY_ALIGN float biases[kChunkKeys];
-  HWY_ALIGN float least_gaps[kChunkKeys];
-  std::fill_n(least_gaps, kChunkKeys, kHidingGap);
-  // Backwards, since under a causal mask the last query sees the most.
-  for (int64_t query = head.mask_stride == 0 ? 1 : head.queries; query-- > 0;) {
-    CopyBiases(head, query, keys, biases, 1);
-    const Floats peak = ReduceRow<PeakReducer>(biases, keys.size());
-    // A query that sees none of these keys needs none of their values.
-    if (hn::GetLane(peak) == PeakReducer::kNeutral) continue;
-    const Floats widest =
-        ReduceRow<PeakReducer>(keys.size(), [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-          const Floats gap =
-              AtMost(WholeVector().Load(least_gaps + i), hn::Sub(peak, lanes.Load(biases + i)));
-          WholeVector().Store(gap, least_gaps + i);
-          return gap;
-        });
-    if (hn::GetLane(widest) < kHidingGap) break;
-  }
-  for (int64_t i = 0; i < keys.size(); ++i) is_visible[i] = least_gaps[i] < kHidingGap;
-}
-
-// Values that no query can see count as zeros, so what padding holds does not set the units.
-void RoundChunk(const AttentionHead& head, int64_t chunk) {
-  const int64_t first = chunk * kChunkKeys;
-  const int64_t count = std::min(kChunkKeys, head.keys - first);
-  const int64_t stride = head.rounding->stride();
-  FetchRows(head.key, {first, first + count}, head.depth);
-  FetchRows(head.value, {first, first + count}, head.value_depth);
-  head.rounding->Round({head.key[first], count, head.key.stride}, {0, count},
-                       {head.rounded_keys + first * stride, stride});
-
-  bool is_visible[kChunkKeys];
-  FlagVisibleKeys(head, {first, first + count}, is_visible);
-  const int64_t width = RoundedWidth(head.value_depth);
-  float* const units = head.rounded_values + chunk * kRoundedChunkRows * width;
-  for (int64_t column = 0; column < head.value_depth; column += kFloatLanes) {
-    const FirstLanes lanes(head.value_depth - column);
-    const auto value = [&](int64_t row) TROUPE_VECTOR_LAMBDA {
-      return is_visible[row] ? lanes.Load(head.value[first + row] + column) : Splat(0);
-    };
-    // Squares are taken relative to the peak, so that they neither overflow nor vanish.
-    const Floats peak = hn::Max(
-        Splat(0x1p-100f), ReduceVectors<PeakReducer>(count, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
-          return hn::Abs(value(row));
-        }));
-    const Floats per_peak = hn::Div(Splat(1), peak);
-    const Floats squares = ReduceVectors<SumReducer>(count, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
-      const Floats share = hn::Mul(value(row), per_peak);
-      return hn::Mul(share, share);
-    });
-    const Floats length = hn::Mul(peak, hn::Sqrt(AtLeast(squares, Splat(1))));
-    WholeVector().Store(RoundColumns(count, value, length, units + width + column, width),
-                        units + column);
-  }
-}
 
 // A block of queries on its way through the keys.
 template <class Arithmetic>
@@ -298,8 +156,8 @@ class QueryBlock {
     [[maybe_unused]] Floats squares[kVectors];
     TROUPE_UNROLLED
     for (int v = 0; v < kVectors; ++v) {
-      squares[v] =
-          Splat(0x1p-100f);  // Smaller weights do not matter beside the peak's, which is 1.
+      // Weights that are smaller than this do not matter beside the peak's, which is 1.
+      squares[v] = Splat(kLeastDivisor);
       peaks[v] = whole.Load(peaks_ + v * kFloatLanes);
       const Floats decay =
           ExpOfNegative(hn::Sub(whole.Load(old_peaks + v * kFloatLanes), peaks[v]));
@@ -478,6 +336,7 @@ class QueryBlock {
         float* const to = corner + r * width + v * kFloatLanes;
         if constexpr (kRounds) {
           KeepInRegister(totals[r][v]);
+          // The row before a chunk's rounded values has their units.
           const Floats units =
               hn::Mul(whole.Load(values[-1] + column + v * kFloatLanes), Splat(units_[query + r]));
           whole.Store(hn::MulAdd(hn::ConvertTo(FloatTag(), totals[r][v]), units, decayed(r, v)),
@@ -508,78 +367,6 @@ class QueryBlock {
 template <class Arithmetic>
 void AttendBlock(const AttentionHead& head, Range queries, Range keys, float* scratch) {
   QueryBlock<Arithmetic>(head, queries, scratch).Attend(keys);
-}
-
-// A lone query is bound by memory, so this also fetches the values, and the keys that come next.
-HWY_INLINE void MultiplyKeys(const AttentionHead& head, int64_t query, Range keys, float* dots) {
-  constexpr int64_t kKeysAhead = 16;
-  const float* const row = head.query[query];
-  if (head.key.step > 1) {
-    return head.gemm->multiply_unpacked(row, {head.key[keys.begin], head.key.step, false},
-                                        head.depth, keys.size(), {dots});
-  }
-  for (int64_t key = keys.begin; key < keys.end; ++key) {
-    const float* const column = head.key[key];
-    const float* const value = head.value[key];
-    const int64_t ahead = kKeysAhead * head.key.stride;
-    Floats total = Splat(0);
-    ForEachVector(head.depth, [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-      Prefetch(column, ahead + i);
-      Prefetch(value, i);
-      total = hn::MulAdd(lanes.Load(row + i), lanes.Load(column + i), total);
-    });
-    dots[key - keys.begin] = hn::GetLane(SumReducer::Across(total));
-  }
-}
-
-// A partial has the weighted values, then the peak and the sum of the weights.
-void AttendChunk(const AttentionHead& head, int64_t query, Range keys, float* partial) {
-  const WholeVector whole;
-  HWY_ALIGN float scores[kChunkKeys];
-  HWY_ALIGN float biases[kChunkKeys] = {};
-  if (head.mask != nullptr) CopyBiases(head, query, keys, biases, 1);
-  // What lies beyond the end of a sequence, or in the unused part of a cache, is not even read.
-  while (keys.size() > 1 && biases[keys.size() - 1] == PeakReducer::kNeutral) --keys.end;
-  MultiplyKeys(head, query, keys, scores);
-  const Floats peak =
-      hn::Max(Splat(kNoPeak),
-              ReduceRow<PeakReducer>(keys.size(), [&](int64_t i, auto lanes) TROUPE_VECTOR_LAMBDA {
-                const Floats score =
-                    MaskedScore(lanes.Load(scores + i), Splat(head.scale), whole.Load(biases + i));
-                whole.Store(score, scores + i);
-                return score;
-              }));
-  const Floats sum = ReduceRow<SumReducer>(keys.size(), [&](int64_t i, auto) TROUPE_VECTOR_LAMBDA {
-    const Floats weight = ExpOfNegative(hn::Sub(whole.Load(scores + i), peak));
-    whole.Store(weight, scores + i);
-    return weight;
-  });
-  const bool by_columns = head.value.step > 1;
-  head.gemm->multiply_unpacked(
-      scores,
-      {head.value[keys.begin], by_columns ? head.value.step : head.value.stride, by_columns},
-      keys.size(), head.value_depth, {partial});
-  partial[head.value_depth] = hn::GetLane(peak);
-  partial[head.value_depth + 1] = hn::GetLane(sum);
-}
-
-void JoinChunks(const AttentionHead& head, int64_t query, const float* partials, int64_t count,
-                int64_t stride) {
-  const int64_t depth = head.value_depth;
-  float peak = kNoPeak;
-  for (int64_t i = 0; i < count; ++i) peak = std::max(peak, partials[i * stride + depth]);
-  float* const totals = head.output + query * head.output_stride;
-  std::fill_n(totals, depth, 0.f);
-  float sum = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    const float* const partial = partials + i * stride;
-    const Floats decay = ExpOfNegative(Splat(partial[depth] - peak));
-    sum += hn::GetLane(decay) * partial[depth + 1];
-    ForEachVector(depth, [&](int64_t c, auto lanes) TROUPE_VECTOR_LAMBDA {
-      lanes.Store(hn::MulAdd(decay, lanes.Load(partial + c), lanes.Load(totals + c)), totals + c);
-    });
-  }
-  WriteOutput(head, query, totals, sum);
 }
 
 template <auto attend_rounded_block>
