@@ -4,8 +4,8 @@ troupe_find(CLI11::CLI11 CLI11 REQUIRED)
 troupe_library(troupe_npy npy*.cc output.cc utf8.cc)
 target_link_libraries(troupe_npy PUBLIC troupe_formats)
 
-troupe_program(troupe_cli bench.cc convert.cc generate.cc inputs.cc inspect.cc job.cc main.cc
-  profile.cc random_inputs.cc run.cc)
+troupe_program(troupe_cli bench.cc convert.cc figures.cc generate.cc inputs.cc inspect.cc job.cc
+  main.cc profile.cc random_inputs.cc run.cc)
 set_target_properties(troupe_cli PROPERTIES OUTPUT_NAME troupe)
 target_link_libraries(troupe_cli PRIVATE
   troupe_executor troupe_npy CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "graph/base/status.h"
 #include "nlohmann/json.hpp"
 #include "tools/commands.h"
@@ -148,37 +149,23 @@ absl::Status WithFreeShapes(const absl::Status& status, absl::Span<const Port> p
   return shapes.empty() ? status : Annotate(status, Cat("with ", shapes, "(see --shape)"));
 }
 
-void PrintFigures(const Arguments& arguments, int threads, const Timing& timing, Seconds load,
-                  const std::optional<Trace>& profile) {
-  const double load_ms = load.count() * 1000;
-  const double peak_rss_mb = PeakResidentMegabytes();
-  if (!arguments.json) {
-    std::printf("threads %d, in flight %d, runs %lld\n", threads, arguments.in_flight,
-                static_cast<long long>(timing.runs));
-    std::printf("p50 %.1f us, p99 %.1f us, %.1f runs/s\n", timing.p50_us, timing.p99_us,
-                timing.runs_per_s);
-    std::printf("load and prepare %.2f ms, peak RSS %.1f MB\n", load_ms, peak_rss_mb);
-    if (!profile) return;
-    std::printf("modelled speed-up of one request, at most:");
+void PrintFigures(const Figures& figures, const std::optional<Trace>& profile) {
+  figures.Print(absl::StrFormat("p50 %.1f us, p99 %.1f us, %.1f runs/s", figures.p50_us,
+                                figures.p99_us, figures.runs_per_s));
+  if (!profile) return;
+  std::printf("modelled speed-up of one request, at most:");
+  for (const int cores : kModelledCores)
+    std::printf(" %.1f on %d cores", profile->SpeedupBound(cores), cores);
+  std::puts("");
+}
+
+void PrintJson(const Figures& figures, const std::optional<Trace>& profile) {
+  nlohmann::json json = figures.ToJson();
+  if (profile) {
     for (const int cores : kModelledCores)
-      std::printf(" %.1f on %d cores", profile->SpeedupBound(cores), cores);
-    std::puts("");
-    return;
+      json["speedup_bound"][std::to_string(cores)] = RoundedFigure(profile->SpeedupBound(cores));
   }
-  nlohmann::json figures;
-  figures["threads"] = threads;
-  figures["in_flight"] = arguments.in_flight;
-  figures["runs"] = timing.runs;
-  figures["p50_us"] = RoundedFigure(timing.p50_us);
-  figures["p99_us"] = RoundedFigure(timing.p99_us);
-  figures["runs_per_s"] = RoundedFigure(timing.runs_per_s);
-  figures["load_ms"] = RoundedFigure(load_ms);
-  figures["peak_rss_mb"] = RoundedFigure(peak_rss_mb);
-  for (const int cores : kModelledCores) {
-    if (profile)
-      figures["speedup_bound"][std::to_string(cores)] = RoundedFigure(profile->SpeedupBound(cores));
-  }
-  std::puts(figures.dump().c_str());
+  std::puts(json.dump().c_str());
 }
 
 }  // namespace
@@ -216,7 +203,14 @@ absl::Status BenchCommand(const Arguments& arguments) {
                             measure(std::min(length, kLongestProfile), {.trace = totals}));
     std::fputs(FormatProfile(*totals, traced.runs).c_str(), arguments.json ? stderr : stdout);
   }
-  PrintFigures(arguments, engine.threads(), timing, start_up + subject.load_time, totals);
+  const Figures figures = {.threads = engine.threads(),
+                           .in_flight = arguments.in_flight,
+                           .runs = timing.runs,
+                           .runs_per_s = timing.runs_per_s,
+                           .p50_us = timing.p50_us,
+                           .p99_us = timing.p99_us,
+                           .load_ms = (start_up + subject.load_time).count() * 1000};
+  (arguments.json ? PrintJson : PrintFigures)(figures, totals);
   return absl::OkStatus();
 }
 

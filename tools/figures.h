@@ -1,28 +1,31 @@
-// What the benchmarks report alike.
+// What the benchmarks of models and of generators both report.
 #ifndef TROUPE_TOOLS_FIGURES_H_
 #define TROUPE_TOOLS_FIGURES_H_
 
-#include <sys/resource.h>
+#include <cstdint>
+#include <string_view>
 
-#include <cmath>
-#include <fstream>
-#include <string>
+#include "nlohmann/json.hpp"
 
 namespace troupe::tools {
 
-inline double RoundedFigure(double value) { return std::round(value * 1000) / 1000; }
+// Both ways of reporting add the peak memory of the process.
+struct Figures {
+  // `speed` is a line of the benchmark's own.
+  void Print(std::string_view speed) const;
+  nlohmann::json ToJson() const;
 
-// getrusage comes second because Linux lets it include the process that started this one.
-inline double PeakResidentMegabytes() {
-  std::ifstream status("/proc/self/status");
-  double kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kilobytes) return kilobytes / 1024;
-  }
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
-}
+  int threads;
+  int in_flight;
+  int64_t runs;
+  double runs_per_s;
+  double p50_us;
+  double p99_us;
+  double load_ms;
+};
+
+// To three decimals, for JSON.
+double RoundedFigure(double value);
 
 }  // namespace troupe::tools
 

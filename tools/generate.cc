@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "graph/base/random_seed.h"
 #include "graph/base/status.h"
 #include "nlohmann/json.hpp"
@@ -85,7 +86,7 @@ absl::Status TimeRound(const Generator& generator, const Arguments& arguments, u
 absl::Status GenerateCommand(const Arguments& arguments) {
   Prompt prompt = arguments.prompt;
   if (!arguments.features.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(prompt.features, ReadNpy(arguments.features));
+    TROUPE_ASSIGN_OR_RETURN(prompt.features, ReadNpy(arguments.features, arguments.load.limits));
   }
   Engine engine({.threads = arguments.threads});
   bool has_text = false;
@@ -121,6 +122,7 @@ absl::Status BenchGenerateCommand(const Arguments& arguments) {
   }
 
   PhaseTimes times;
+  // The first round only warms up.
   TROUPE_RETURN_IF_ERROR(TimeRound(generator, arguments, 0, times));
   times = {};
   int64_t rounds = 0;
@@ -137,27 +139,23 @@ absl::Status BenchGenerateCommand(const Arguments& arguments) {
       static_cast<double>(runs * arguments.prompt_length) / times.prompt.count();
   const double decode_rate =
       static_cast<double>(runs * arguments.new_tokens) / times.decode.count();
+  const Figures figures = {
+      .threads = engine.threads(),
+      .in_flight = arguments.in_flight,
+      .runs = runs,
+      .runs_per_s = static_cast<double>(runs) / (times.prompt + times.decode).count(),
+      .p50_us = times.latencies.PercentileMicroseconds(0.5),
+      .p99_us = times.latencies.PercentileMicroseconds(0.99),
+      .load_ms = load.count() * 1000};
   if (!arguments.json) {
-    std::printf("threads %d, in flight %d, runs %lld\n", engine.threads(), arguments.in_flight,
-                static_cast<long long>(runs));
-    std::printf("prompt %.1f tokens/s, decode %.1f tokens/s\n", prompt_rate, decode_rate);
-    std::printf("load and prepare %.2f ms, peak RSS %.1f MB\n", load.count() * 1000,
-                PeakResidentMegabytes());
+    figures.Print(
+        absl::StrFormat("prompt %.1f tokens/s, decode %.1f tokens/s", prompt_rate, decode_rate));
     return absl::OkStatus();
   }
-  const Duration total = times.prompt + times.decode;
-  const nlohmann::json figures = {
-      {"threads", engine.threads()},
-      {"in_flight", arguments.in_flight},
-      {"runs", runs},
-      {"runs_per_s", RoundedFigure(static_cast<double>(runs) / total.count())},
-      {"prompt_tokens_per_s", RoundedFigure(prompt_rate)},
-      {"decode_tokens_per_s", RoundedFigure(decode_rate)},
-      {"p50_us", RoundedFigure(times.latencies.PercentileMicroseconds(0.5))},
-      {"p99_us", RoundedFigure(times.latencies.PercentileMicroseconds(0.99))},
-      {"load_ms", RoundedFigure(load.count() * 1000)},
-      {"peak_rss_mb", RoundedFigure(PeakResidentMegabytes())}};
-  std::puts(figures.dump().c_str());
+  nlohmann::json json = figures.ToJson();
+  json["prompt_tokens_per_s"] = RoundedFigure(prompt_rate);
+  json["decode_tokens_per_s"] = RoundedFigure(decode_rate);
+  std::puts(json.dump().c_str());
   return absl::OkStatus();
 }
 

@@ -186,6 +186,8 @@ TEST_CASE_METHOD(Lookup, "--limit raises and lowers limits") {
   CheckLookup({"-i", Table(), "-i", Ids(), "--limit", "max_tensor_bytes=16"});
   CHECK_EXIT(Command("run", {"-i", Table(), "-i", Ids(), "--limit", "max_tensor_bytes=15"}), 1,
              "table.npy", "15 bytes (max_tensor_bytes)");
+  CHECK_EXIT(Command("generate", {"--features", Table(), "--limit", "max_tensor_bytes=15"}), 1,
+             "table.npy", "15 bytes (max_tensor_bytes)");
   CHECK_EXIT(Command("bench", {"--shape", "table=100000000000x2"}), 1, "'table'",
              "(max_tensor_bytes)");
   CHECK_EXIT(Command("bench", {"--limit", "max_nodes=1"}), 1, "(max_nodes)");
