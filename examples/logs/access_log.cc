@@ -39,6 +39,8 @@ absl::Status WriteSampleLog(const std::string& path, int64_t lines) {
   constexpr int64_t kLinesPerSecond = 200;
   constexpr int64_t kAttackEvery = 150'000;
   constexpr int64_t kAttackLength = 9'000;
+  constexpr int64_t kTearEvery = 400'000;
+  constexpr size_t kTornLength = 30;
   std::mt19937 random(1);
   const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
   std::ofstream file(path);
@@ -61,7 +63,8 @@ absl::Status WriteSampleLog(const std::string& path, int64_t lines) {
     const std::string& time = times[line >= kLinesPerSecond && below(10) == 0 ? 1 : 0];
     const std::string text = absl::StrFormat(R"(%s - - [%s] "%s HTTP/1.1" %d %d)", client, time,
                                              request, status, below(20'000));
-    file << (line % 400'000 == 399'999 ? text.substr(0, 30) : text) << '\n';
+    const bool is_torn = (line + 1) % kTearEvery == 0;
+    file << (is_torn ? text.substr(0, kTornLength) : text) << '\n';
   }
   return file.flush() ? absl::OkStatus() : absl::UnavailableError("cannot write " + path);
 }

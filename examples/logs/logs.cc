@@ -105,7 +105,11 @@ absl::Status Watch(const std::string& path) {
   troupe::Engine engine;
   const troupe::Executor scorer = OrExit(engine.Prepare(BuildScorer()));
   Console console;
-  const auto count = [&](const std::string&) { return console.CountLine(), true; };
+  // A filter that keeps every line lets the console see them go by.
+  const auto count = [&](const std::string&) {
+    console.CountLine();
+    return true;
+  };
   const auto skip = [](const absl::Status& error) {
     absl::FPrintF(stderr, "skipped: %s\n", error.message());
   };

@@ -71,13 +71,12 @@ absl::StatusOr<Value> DequantizedAlong(Emitter& e, const Tensor& integers, int a
 
 absl::StatusOr<Tensor> FromNibbles(DType dtype, const Shape& shape, const Tensor& pairs) {
   TROUPE_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Zeros(dtype, shape));
-  const int sign = dtype == DType::kInt8 ? 8 : 0;
-  const auto* from = pairs.data<uint8_t>();
-  auto* to = tensor.mutable_data<uint8_t>();
-  for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
-    const int nibble = from[i / 2] >> (i % 2 * 4) & 15;
-    to[i] = static_cast<uint8_t>((nibble ^ sign) - sign);
-  }
+  auto* const bytes = tensor.mutable_data<uint8_t>();
+  UnpackBits(pairs.data<uint8_t>(), tensor.size(), 4, bytes);
+  // This extends the sign of a signed nibble.
+  const uint8_t sign = UnsigningBias(dtype, 4);
+  std::transform(bytes, bytes + tensor.size(), bytes,
+                 [sign](uint8_t nibble) { return static_cast<uint8_t>((nibble ^ sign) - sign); });
   return tensor;
 }
 

@@ -21,6 +21,14 @@ constexpr int kCandidate = 2;
 constexpr int kOutputGate = 3;
 constexpr int kGateCount = 4;
 
+// The offset of a gate's peephole. The candidate has none, so the output gate's takes its place.
+int PeepholeOf(int gate) { return gate == kOutputGate ? kCandidate : gate; }
+
+// The activations that are not applied by their names, as the formats number them.
+constexpr int64_t kNoActivation = 0;
+constexpr int64_t kClampToOne = 2;
+constexpr int64_t kRelu6 = 3;
+
 // The name that the operators Lstm and Rnn have for an activation, or nothing.
 std::string GateFunctionName(int64_t activation) {
   constexpr const char* kNames[] = {"Affine", "Relu", "", "", "Tanh", "", "Sigmoid"};
@@ -28,9 +36,9 @@ std::string GateFunctionName(int64_t activation) {
 }
 
 absl::StatusOr<Value> Activated(Emitter& e, Value x, int64_t activation) {
-  if (activation == 0) return x;
-  if (activation == 2) return e.Op("Clamp", {x}, {{"min", -1.0}, {"max", 1.0}})[0];
-  if (activation == 3) return e.Op("Clamp", {x}, {{"min", 0.0}, {"max", 6.0}})[0];
+  if (activation == kNoActivation) return x;
+  if (activation == kClampToOne) return e.Op("Clamp", {x}, {{"min", -1.0}, {"max", 1.0}})[0];
+  if (activation == kRelu6) return e.Op("Clamp", {x}, {{"min", 0.0}, {"max", 6.0}})[0];
   const std::string name = GateFunctionName(activation);
   if (name.empty()) return Unsupported("the activation ", activation, " is not supported");
   return e.Op(name, {x})[0];
@@ -100,9 +108,10 @@ absl::StatusOr<ValueList> AsLoop(Emitter& e, Value x, Value weights, StepOperand
 // forget in its place, and 1 - sigmoid(z) is sigmoid(-z).
 Value JoinGates(Emitter& e, const ValueList& operands, int first) {
   const Value* const gates = &operands[first];
-  const Value input =
-      operands[kLstmWeights].is_left_out() ? e.Op("Neg", {gates[kForgetGate]})[0] : gates[0];
-  if (first == kLstmPeepholes) return e.Concat({input, gates[2], gates[kForgetGate]});
+  const Value input = operands[kLstmWeights].is_left_out() ? e.Op("Neg", {gates[kForgetGate]})[0]
+                                                           : gates[kInputGate];
+  if (first == kLstmPeepholes)
+    return e.Concat({input, gates[PeepholeOf(kOutputGate)], gates[kForgetGate]});
   return e.Concat({input, gates[kOutputGate], gates[kForgetGate], gates[kCandidate]});
 }
 
@@ -118,7 +127,7 @@ absl::StatusOr<ValueList> LstmStep(Emitter& e, const StepOperands& in, int first
   const auto sum_of = [&](int gate, Value cell) {
     Value sum = sums[gate - first_gate];
     const Value peephole =
-        gate == kCandidate ? Value() : operands[kLstmPeepholes + std::min(gate, 2)];
+        gate == kCandidate ? Value() : operands[kLstmPeepholes + PeepholeOf(gate)];
     if (!peephole.is_left_out()) sum = e.Add(sum, e.Mul(cell, peephole));
     const Value norm = operands[kLstmLayerNorms + gate];
     const Value bias = operands[kLstmBiases + gate];
@@ -229,7 +238,7 @@ absl::Status CheckLstm(const Emitter& e, ValueSpan operands) {
     };
     TROUPE_RETURN_IF_ERROR(check_optional(kLstmLayerNorms, gate, "layer normalisation"));
     if (gate == kCandidate) continue;
-    TROUPE_RETURN_IF_ERROR(check_optional(kLstmPeepholes, std::min(gate, 2), "peephole"));
+    TROUPE_RETURN_IF_ERROR(check_optional(kLstmPeepholes, PeepholeOf(gate), "peephole"));
   }
   if (has(kLstmProjection + 1) && !has(kLstmProjection))
     return Invalid("the projection has a bias but no weights");

@@ -199,9 +199,8 @@ constexpr OpDef kControlFlowOps[] = {
      .data_dependent = true},
     {.id = OpId::kLoop,
      .summary = "[max_trips], [condition], carried..., captured...: Runs `body` while the "
-                "condition holds. It takes (iteration, "
-                "condition, carried..., captured...) and gives (condition, carried..., "
-                "scanned...). The outputs are the last carried "
+                "condition holds. It takes (iteration, condition, carried..., captured...) and "
+                "gives (condition, carried..., scanned...). The outputs are the last carried "
                 "values, then the scanned ones stacked on a new first axis.",
      .min_inputs = 0,
      .max_inputs = kVariadic - 1,

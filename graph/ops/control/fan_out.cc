@@ -159,8 +159,7 @@ constexpr OpDef kFanOutOps[] = {
     {.id = OpId::kMap,
      .summary = "items, captured...: Runs `body` on (row, captured...) for each row, at most "
                 "`max_concurrency` at once unless that is 0, and stacks its outputs on a new first "
-                "axis. `listed` is for "
-                "the builder's vectors.",
+                "axis. `listed` is for the builder's vectors.",
      .max_inputs = kVariadic,
      .attributes = {RequiredAttribute(attr::kBody), IntAttribute(attr::kMaxConcurrency, 16),
                     OptionalAttribute(attr::kListed)},

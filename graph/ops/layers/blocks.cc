@@ -109,15 +109,13 @@ double BlockMatMulOperations(const NodeView& node) {
 
 constexpr OpDef kBlockOps[] = {
     {.id = OpId::kDequantizeBlocks,
-     .summary =
-         "integers, scales, [zero points], [offsets], [scale units], [offset units]: Rows of "
-         "`size` "
-         "float32 weights, (integer - zero point) * scale + offset. The last axis of the integers "
-         "holds `bits` for each, lowest first. The next three operands have an element for each "
-         "`block` weights; the zero point is by default `zero_point`. With `levels`, an integer "
-         "stands for the level that it indexes. With units, one for each `unit_blocks` blocks, "
-         "scales or offsets are int8 multiples of those. A MatMul or a Gather reads such weights "
-         "without widening them.",
+     .summary = "integers, scales, [zero points], [offsets], [scale units], [offset units]: Rows "
+                "of `size` float32 weights, (integer - zero point) * scale + offset. The last axis "
+                "of the integers holds `bits` for each, lowest first. The next three operands have "
+                "an element for each `block` weights; the zero point is by default `zero_point`. "
+                "With `levels`, an integer stands for the level that it indexes. With units, one "
+                "for each `unit_blocks` blocks, scales or offsets are int8 multiples of those. A "
+                "MatMul or a Gather reads such weights without widening them.",
      .min_inputs = 2,
      .max_inputs = kBlockOperands,
      .attributes = {RequiredAttribute(attr::kBits), RequiredAttribute(attr::kSize),

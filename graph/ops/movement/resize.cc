@@ -116,12 +116,11 @@ constexpr OpDef kResizeOps[] = {
          "x, [sizes], [scales], [roi]: Resamples `axes` (by default all) to the sizes or by the "
          "float32 scales, as ONNX does; `aspect` is its keep_aspect_ratio_policy. Only "
          "tf_crop_and_resize reads the float32 roi. Integers are saturated, and rounded with ties "
-         "away from zero, to even or to odd. "
-         "TensorFlow's modes are asymmetric, align_corners and half_pixel for linear; for nearest "
-         "they are asymmetric with floor, align_corners with round_prefer_ceil, and "
-         "tf_half_pixel_for_nn with floor, or with both of its flags tf_half_pixel_align_corners "
-         "with round_prefer_ceil. With `single_precision`, those four multiply by the ratio of the "
-         "sizes in float32, as TensorFlow does.",
+         "away from zero, to even or to odd. TensorFlow's modes are asymmetric, align_corners and "
+         "half_pixel for linear; for nearest they are asymmetric with floor, align_corners with "
+         "round_prefer_ceil, and tf_half_pixel_for_nn with floor, or with both of its flags "
+         "tf_half_pixel_align_corners with round_prefer_ceil. With `single_precision`, those four "
+         "multiply by the ratio of the sizes in float32, as TensorFlow does.",
      .max_inputs = 4,
      .attributes =
          {OptionalAttribute(attr::kAxes), ChoiceAttribute(attr::kMode, "nearest|linear|cubic"),

@@ -104,15 +104,14 @@ constexpr OpDef kSelectionOps[] = {
      .infer = InferUnique,
      .data_dependent = true},
     {.id = OpId::kNonMaxSuppression,
-     .summary = "boxes[N,B,4], scores[N,C,B], [max_per_class], [iou_threshold], [score_threshold], "
-                "[sigma]: "
-                "Rows of int64 (image, class, box) for the best boxes that score above the "
-                "threshold and overlap no better one by more than iou_threshold (by default 0). A "
-                "box is two corners, or with `center_point_box` a centre and a size. Without "
-                "max_per_class nothing is chosen. With `inclusive`, an overlap equal to the "
-                "threshold suppresses too. A positive sigma makes each chosen box multiply the "
-                "others' scores by exp(-overlap^2 / (2 * sigma)). If sigma is given, a second "
-                "result has the chosen boxes' scores.",
+     .summary =
+         "boxes[N,B,4], scores[N,C,B], [max_per_class], [iou_threshold], [score_threshold], "
+         "[sigma]: Rows of int64 (image, class, box) for the best boxes that score above the "
+         "threshold and overlap no better one by more than iou_threshold (by default 0). A box is "
+         "two corners, or with `center_point_box` a centre and a size. Without max_per_class "
+         "nothing is chosen. With `inclusive`, an overlap equal to the threshold suppresses too. A "
+         "positive sigma makes each chosen box multiply the others' scores by exp(-overlap^2 / (2 "
+         "* sigma)). If sigma is given, a second result has the chosen boxes' scores.",
      .min_inputs = 2,
      .max_inputs = 6,
      .attributes = {OptionalAttribute(attr::kCenterPointBox), OptionalAttribute(attr::kInclusive)},
