@@ -26,6 +26,8 @@ bool CountsUpTo(const Editor& editor, ValueId id, int64_t count) {
 
 // JAX writes an embedding as the product of one-hot rows with the table.
 absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
+  // The bounds of a Clamp are floats, which hold larger integers only roughly.
+  constexpr int64_t kMostRows = 1 << 24;
   const Tensor* table = editor.constant(node.input(1));
   const Node* cast = editor.ProducedBy(node.input(0), OpId::kCast);
   const Node* equal = cast != nullptr ? editor.ProducedBy(cast->input(0), OpId::kEqual) : nullptr;
@@ -38,7 +40,7 @@ absl::StatusOr<ValueId> LookUpOneHotRows(Editor& editor, const Node& node) {
   const int64_t rows = table->dim(0);
   const absl::Span<const float> values = table->values<float>();
   if ((type.dtype != DType::kInt32 && type.dtype != DType::kInt64) || type.quantization ||
-      !type.dims || type.dims->empty() || type.dims->back().size() != 1 || rows > (1 << 24) ||
+      !type.dims || type.dims->empty() || type.dims->back().size() != 1 || rows > kMostRows ||
       !CountsUpTo(editor, equal->input(1), rows) ||
       editor.constant(equal->input(1))->rank() > std::ssize(*type.dims) ||
       !std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) {
@@ -129,8 +131,9 @@ absl::StatusOr<ValueId> ConvolveGroupsApart(Editor& editor, const Node& node) {
 // A large 2-D MaxPool is cheaper as two 1-D pools, since a window's maximum is the maximum of its
 // columns' maxima.
 absl::StatusOr<ValueId> PoolAxisByAxis(Editor& editor, const Node& node) {
+  constexpr int64_t kShortestSide = 4;
   const absl::Span<const int64_t> window = attr::kWindow.Of(node);
-  if (window.size() != 2 || std::min(window[0], window[1]) < 4 ||
+  if (window.size() != 2 || std::min(window[0], window[1]) < kShortestSide ||
       !AllEqual(attr::kStrides.Of(node), 1)) {
     return kNoValue;
   }

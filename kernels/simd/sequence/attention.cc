@@ -23,14 +23,15 @@ constexpr int64_t kFewQueries = 4;
 // Rounding a key and its value to 16 bits is repaid by about this many queries.
 constexpr int64_t kQueriesToRepayRounding = 48;
 
-// The queries in one parallel item. A whole block is the quickest, and half a vector gives enough
-// items to a short sequence.
+// The queries in one parallel item. A block, which is three vectors, is the quickest. A shorter
+// sequence gets enough items from one vector, or from half of the widest.
 int64_t QueriesInItem(const AttentionShape& shape, int64_t block) {
   constexpr int64_t kEnoughItems = WorkGrid::kEnoughItems / 2;
+  constexpr int64_t kHalfOfWidestVector = 8;
   for (const int64_t size : {block, block / 3}) {
     if (shape.heads * (shape.queries / size) >= kEnoughItems) return size;
   }
-  return std::min<int64_t>(8, block / 3);
+  return std::min(kHalfOfWidestVector, block / 3);
 }
 
 // Cuts each sequence into pieces of `grain` tokens, and numbers them all without a table. In a
@@ -116,20 +117,21 @@ class BoundAttention final : public BoundKernel {
   bool GainsByRounding() const {
     // Each head rounds its own copy, which would be large beside keys that very many heads share.
     constexpr int64_t kMostCopies = 8;
+    constexpr int64_t kLeastDepth = 32;
     int64_t copies = 1;
     for (size_t axis = 0; axis < shape_.key.batch.size(); ++axis) {
       if (shape_.key.batch_strides[axis] == 0 && (axis > 0 || shape_.sequences == 1))
         copies *= shape_.key.batch[axis];
     }
     return copies <= kMostCopies && tiles_.attend_rounded_block != nullptr &&
-           shape_.queries >= kQueriesToRepayRounding && shape_.depth >= 32 &&
+           shape_.queries >= kQueriesToRepayRounding && shape_.depth >= kLeastDepth &&
            Rounding::Suits(shape_.depth) && shape_.key.row_stride == 1 &&
            shape_.value.column_stride == 1;
   }
 
   // The scratch has the rounded keys and values of one sequence after another. This is what one
-  // head takes for the sequences before one that starts at `key`. Each may end in a part of a
-  // chunk.
+  // head takes for the sequences before one that starts at `key`. Two keys' values share a row,
+  // each chunk has a row of units, and each sequence may end in a part of both a row and a chunk.
   int64_t RoundedFloatsBefore(int64_t sequence, int64_t key) const {
     const int64_t value_rows = key / 2 + key / kChunkKeys + 2 * sequence;
     return key * rounding_->stride() + value_rows * RoundedWidth(shape_.value_depth);

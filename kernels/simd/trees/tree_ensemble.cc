@@ -124,8 +124,8 @@ class TreeSummer {
     }
   }
 
-  // Sweeping a branch costs each row about a step of a walk divided by twice the lanes. So the top
-  // levels are worth sweeping, and a tree that is not much larger is, because that saves the walk.
+  // Sweeping a branch costs each row about a step of a walk divided by twice the lanes. So it pays
+  // for the top levels. A tree of up to four times their size is swept whole, which saves the walk.
   int32_t SweptBranches(const PackedForest::Tree& tree) const {
     return tree.branches <= 16 * sweep_.lanes ? tree.branches
                                               : static_cast<int32_t>(4 * sweep_.lanes - 1);

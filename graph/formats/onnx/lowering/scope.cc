@@ -10,13 +10,17 @@
 namespace troupe::onnx {
 namespace {
 
-// The work of expanding `body` once, counted in nodes. A node with very many inputs or a very long
-// name counts as several.
+// The work of expanding is counted in nodes. So many values, or bytes of a name, count as one more.
+constexpr int kValuesPerNode = 8;
+constexpr int kNameBytesPerNode = 1024;
+
+// The work of expanding `body` once.
 int64_t ExpansionCost(const Body& body, const std::string& prefix) {
-  size_t cost = 1 + body.initializers.size() + (body.inputs.size() + body.captures.size()) / 8;
+  size_t cost =
+      1 + body.initializers.size() + (body.inputs.size() + body.captures.size()) / kValuesPerNode;
   for (const ModelNode& node : body.nodes) {
-    cost += 1 + (node.inputs.size() + node.outputs.size()) / 8 +
-            (prefix.size() + node.name.size()) / 1024;
+    cost += 1 + (node.inputs.size() + node.outputs.size()) / kValuesPerNode +
+            (prefix.size() + node.name.size()) / kNameBytesPerNode;
   }
   return static_cast<int64_t>(cost);
 }
@@ -78,7 +82,7 @@ Scope Scope::Nested(GraphBuilder& builder) const {
 absl::StatusOr<Datum> Scope::Find(std::string_view name) const {
   const auto found = data_.find(name);
   if (found == data_.end()) return Invalid("nothing defines the tensor '", name, "'");
-  session_.expanded_nodes += std::ssize(found->second.parts) / 8;
+  session_.expanded_nodes += std::ssize(found->second.parts) / kValuesPerNode;
   session_.expansion_status.Update(
       CheckExpansion(depth_, session_.expanded_nodes, options().limits));
   TROUPE_RETURN_IF_ERROR(session_.expansion_status);
