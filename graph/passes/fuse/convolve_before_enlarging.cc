@@ -108,6 +108,7 @@ absl::Status ConvolvePartsBefore(Editor& editor, Node conv, int64_t outputs, int
   const std::vector<ValueId> parts =
       editor.ProducedBy(conv.input(kLayerInput), OpId::kConcat)->inputs;
   std::vector<std::optional<Node>> resizes;
+  resizes.reserve(parts.size());
   for (const ValueId part : parts) resizes.push_back(EnlargementOf(editor, part, outputs));
   // One part must stay, for the convolution that adds the others up.
   if (std::ranges::all_of(resizes, &std::optional<Node>::has_value)) resizes.back().reset();
