@@ -140,9 +140,12 @@ class KernelActor final : public OpActor {
     if (allocates_scratch) {
       TROUPE_ASSIGN_OR_RETURN(scratch, context.allocator().Allocate(kernel->scratch_bytes));
     }
-    TROUPE_RETURN_IF_ERROR(FillCounted(firing));
     std::byte* const memory =
         scratch ? scratch.get() : context.in_arena(firing.step.scratch_offset);
+    // A state's initial value is borrowed from the graph, and must stay as it is.
+    if (firing.step.overwrites_state && context.inputs(firing.step)[0]->tensor().is_owned())
+      return RunInState(firing, kernel, memory);
+    TROUPE_RETURN_IF_ERROR(FillCounted(firing));
     const absl::Span<const OpData> outputs = context.outputs(firing.step);
     const auto has_strings = [](const OpData& output) {
       return output.tensor().dtype() == DType::kString;
@@ -155,6 +158,15 @@ class KernelActor final : public OpActor {
     TROUPE_RETURN_IF_ERROR(strings.status());
     for (const OpData& output : outputs)
       TROUPE_RETURN_IF_ERROR(context.allocator().ChargeForStrings(output.tensor()));
+    return absl::OkStatus();
+  }
+
+  // A scatter that fails in place has written nothing, so the stream stays intact.
+  absl::Status RunInState(Firing& firing, const BoundKernel* kernel, std::byte* scratch) const {
+    TensorAccess::Alias(firing.context.outputs(firing.step)[0].tensor(),
+                        firing.context.inputs(firing.step)[0]->tensor());
+    TROUPE_RETURN_IF_ERROR(RunBound(firing, kernel, scratch));
+    NoteStateConsumed(firing);
     return absl::OkStatus();
   }
 

@@ -51,9 +51,15 @@ class StateActor final : public OpActor {
 
   absl::Status Update(Firing& firing, StreamMember& stream) const {
     stream.NoteStateConsumed();
-    TROUPE_RETURN_IF_ERROR(Invoke(firing));
+    OpData& next = firing.context.outputs(firing.step)[0];
+    // An observer sees the input after this, when the next request may be writing into it.
+    if (firing.step.hands_on_state && !firing.context.request().options().after_kernel) {
+      next = firing.context.inputs(firing.step)[0]->tensor();
+    } else {
+      TROUPE_RETURN_IF_ERROR(Invoke(firing));
+    }
     TROUPE_RETURN_IF_ERROR(CheckGiven(firing));
-    stream.PutState(station_, std::move(firing.context.outputs(firing.step)[0]));
+    stream.PutState(station_, std::move(next));
     return absl::OkStatus();
   }
 

@@ -60,6 +60,8 @@ struct Step {
   bool sampled = false;            // Its cost is measured, not estimated.
   bool allocates_scratch = false;  // Its kernel needs some, and the plan has no arena.
   bool depends_on_state = false;
+  bool hands_on_state = false;    // It updates a state with its input's buffer, and not a copy.
+  bool overwrites_state = false;  // It is a scatter that writes into the buffer of its state.
   uint32_t senders = 0;
   uint32_t cost_ns = 0;
   double operations = 0;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <set>
 #include <utility>
 
 #include "executor/memory/constant_tensor.h"
@@ -6,6 +8,7 @@
 #include "executor/plan/op_actor.h"
 #include "executor/plan/plan.h"
 #include "executor/plan/specialize.h"
+#include "graph/base/dims.h"
 #include "graph/ir/user_code.h"
 
 namespace troupe {
@@ -25,7 +28,16 @@ class Planner {
     plan_->steps.reserve(known_.nodes.size() + 2);
     plan_->cells.reserve(graph_.values.size() + 1);
     AddInjector();
-    for (const size_t index : known_.nodes) TROUPE_RETURN_IF_ERROR(AddNode(index));
+    std::vector<size_t> large_updates;
+    for (const size_t index : known_.nodes) {
+      if (UpdatesLargeState(graph_.nodes[index])) {
+        large_updates.push_back(index);
+      } else {
+        TROUPE_RETURN_IF_ERROR(AddNode(index));
+      }
+    }
+    ClaimOutputs();
+    TROUPE_RETURN_IF_ERROR(AddLargeUpdates(large_updates));
     AddCollector();
     ChooseStorage();
     PlaceInArena();
@@ -48,6 +60,9 @@ class Planner {
     uint32_t root;
     bool needs_owner = false;  // Of a root: somebody may keep the bytes past their firing.
     uint32_t block = kNone;    // Of a root in the arena.
+    // Of a root, in a graph with stages or states: the steps that read the bytes, once for each
+    // port.
+    std::vector<uint32_t> readers = {};
   };
 
   uint32_t current_step() const { return plan_->steps.size() - 1; }
@@ -96,9 +111,12 @@ class Planner {
     } else {
       AddArrow(cell);
       ++plan_->cells[cell].readers;
+      if (graph_.has_effects) facts_[RootOf(cell)].readers.push_back(current_step());
     }
     return cell;
   }
+
+  uint32_t RootOf(uint32_t cell) const { return cell == kNone ? kNone : facts_[cell].root; }
 
   OpData* ConstantOf(ValueId id) {
     if (id == kNoValue || known_.missing[id]) return actors_.nothing();
@@ -136,6 +154,9 @@ class Planner {
     for (const ValueId id : node.after) {
       if (places_[id].cell != kNone) AddArrow(places_[id].cell);
     }
+    if (const uint32_t state = StateScatteredBy(current_step()); state != kNone) {
+      if (scattered_states_.insert(state).second) WaitForReaders(state);
+    }
     if (step.senders == 0) AddArrow(start_signal_);
 
     for (const ValueId id : node.outputs) {
@@ -155,16 +176,86 @@ class Planner {
     return status.ok() ? status : Annotate(status, node.Describe());
   }
 
-  void AddCollector() {
-    AddStep(graph_.outputs.size(), 0);
+  // Copying a smaller state costs less than making its update wait for other steps.
+  bool UpdatesLargeState(const Node& node) const {
+    constexpr int64_t kLargeBytes = 16 << 10;
+    if (!node.stage || node.stage->role != StageDef::Role::kUpdatesState ||
+        !node.stage->is_tensor_state() || node.stage->initial.dtype() == DType::kString) {
+      return false;
+    }
+    const TensorType& type = known_.values[node.inputs[0]].type;
+    const std::optional<Shape> shape = type.shape();
+    return !shape || Product(*shape) >= kLargeBytes / static_cast<int64_t>(SizeOf(type.dtype));
+  }
+
+  // The cell of the state that a step scatters into, if it does.
+  uint32_t StateScatteredBy(uint32_t step) const {
+    const Node& node = plan_->steps[step].actor->node();
+    if (!node.Is(OpId::kScatterElements) && !node.Is(OpId::kScatterND)) return kNone;
+    const uint32_t root = RootOf(reads_[step][0]);
+    return std::ranges::binary_search(state_cells_, root) ? root : kNone;
+  }
+
+  // Orders the current step after all earlier ones that read these bytes.
+  void WaitForReaders(uint32_t root) {
+    for (const uint32_t reader : facts_[root].readers) {
+      if (reader != current_step()) AddArrow(plan_->steps[reader].first_cell);
+    }
+  }
+
+  // Whether only kernels read these bytes, and so nobody has them once those have fired.
+  bool IsPrivate(uint32_t root) const {
+    const auto is_kernel = [&](uint32_t step) {
+      return !plan_->steps[step].actor->gives_outputs();
+    };
+    return !facts_[root].needs_owner && std::ranges::all_of(facts_[root].readers, is_kernel);
+  }
+
+  // An update *hands on* the buffer of a private tensor, where it would otherwise copy it. The next
+  // request may write there, so the update comes after all other readers. A scatter that is the
+  // last reader of a private state, and whose result is handed on, then needs no buffer of its own.
+  absl::Status AddLargeUpdates(absl::Span<const size_t> updates) {
+    const auto root_of = [&](size_t index) {
+      return RootOf(places_[graph_.nodes[index].inputs[0]].cell);
+    };
+    std::map<uint32_t, int> takers;
+    for (const size_t index : updates) ++takers[root_of(index)];
+    std::vector<uint32_t> writers;
+    for (const size_t index : updates) {
+      const uint32_t root = root_of(index);
+      const bool hands_on = root != kNone && takers[root] == 1 && IsPrivate(root) &&
+                            plan_->cells[root].storage == Cell::Storage::kCounted &&
+                            !IsView(plan_->steps[facts_[root].writer]);
+      TROUPE_RETURN_IF_ERROR(AddNode(index));
+      if (!hands_on) continue;
+      plan_->steps.back().hands_on_state = facts_[root].needs_owner = true;
+      WaitForReaders(root);
+      writers.push_back(facts_[root].writer);
+    }
+    for (const uint32_t writer : writers) {
+      const uint32_t state = StateScatteredBy(writer);
+      if (state == kNone || !IsPrivate(state)) continue;
+      const std::vector<uint32_t>& readers = facts_[state].readers;
+      const auto scatters = [&](uint32_t step) { return StateScatteredBy(step) == state; };
+      plan_->steps[writer].overwrites_state =
+          readers.back() == writer && std::ranges::count_if(readers, scatters) == 1;
+    }
+    return absl::OkStatus();
+  }
+
+  // Only the first output gets to lend its buffer, and none if a stage might keep it.
+  void ClaimOutputs() {
     for (size_t i = 0; i < graph_.outputs.size(); ++i) {
-      const uint32_t cell = AddInput(io_.wants(i) ? graph_.outputs[i].value : kNoValue);
-      if (cell == kNone) continue;
-      const uint32_t root = facts_[cell].root;
-      // Only the first output gets to lend its buffer, and none if a stage might keep it.
-      if (!std::exchange(facts_[root].needs_owner, true))
+      const uint32_t root = io_.wants(i) ? RootOf(places_[graph_.outputs[i].value].cell) : kNone;
+      if (root != kNone && !std::exchange(facts_[root].needs_owner, true))
         plan_->cells[root].output = static_cast<int32_t>(i);
     }
+  }
+
+  void AddCollector() {
+    AddStep(graph_.outputs.size(), 0);
+    for (size_t i = 0; i < graph_.outputs.size(); ++i)
+      AddInput(io_.wants(i) ? graph_.outputs[i].value : kNoValue);
     // A state lasts until the end, so that a request that fails early can put it back.
     for (const uint32_t cell : state_cells_) {
       reads_.back().push_back(cell);
@@ -299,7 +390,8 @@ class Planner {
   std::vector<CellFacts> facts_;  // By cell.
   std::vector<DataArrow> arrows_;
   uint32_t start_signal_ = 0;
-  std::vector<uint32_t> state_cells_;
+  std::vector<uint32_t> state_cells_;  // In ascending order.
+  std::set<uint32_t> scattered_states_;
   bool may_wait_ = false;
   // By step.
   std::vector<Predecessors> predecessors_;

@@ -20,8 +20,8 @@ void Fail(const Firing& firing, const absl::Status& status);
 // comes to say so: "the deadline passed `when` stage 'fetch'".
 void NoteInterrupted(const Firing& firing, const char* when = "in");
 
-// For a stage, or a node with stages in it, that is about to work: if an input came from a state, a
-// failure from now on breaks the stream.
+// For a stage, or a node with stages in it, that is about to work, and for a scatter in place: if
+// an input came from a state, a failure from now on breaks the stream.
 void NoteStateConsumed(const Firing& firing);
 
 // Checks the tensors that the actor has brought against their planned types.

@@ -52,8 +52,8 @@ class StreamMember {
   void TakeState(size_t station, OpData& cell);
   // Stores the next state, and passes the station.
   void PutState(size_t station, OpData state);
-  // A stage, or a state's update, is about to work on a value that came from a state. Operators
-  // need not say so: they change nothing, so all that they have done can be forgotten.
+  // A stage, or a state's update, is about to work on a value that came from a state; or a scatter
+  // has written into one. Other operators change nothing, so all that they did can be forgotten.
   void NoteStateConsumed() { has_consumed_state_.store(true, std::memory_order_relaxed); }
   // When no firing is left, and the cells still exist. If the request has stopped before it
   // consumed any state, this puts back what it took.

@@ -48,14 +48,25 @@ Lowered LowerMirrorPad(Operator& op) {
                {{"mode", mode == schema::MirrorPadMode::REFLECT ? "reflect" : "symmetric"}});
 }
 
-// The start indices are clamped so that the whole update lies within the tensor.
+// The start indices are clamped so that the whole update lies within the tensor. As a scatter, it
+// can update a variable in place.
 Lowered LowerDynamicUpdateSlice(Operator& op) {
-  const Value update_shape = op.Op("Shape", {op.input(1)});
-  const Value room = op.Sub(op.Op("Shape", {op.input(0)}), update_shape);
-  const Value before = op.Op("Min", {op.builder().Relu(op.AsList(op.input(2))), room});
-  const Value pads = op.Concat({before, op.Sub(room, before)}, 0);
-  const Value covered = op.Op("Pad", {op.Filled(op.Number(1, DType::kBool), update_shape), pads});
-  return op.Op("Select", {covered, op.Op("Pad", {op.input(1), pads}), op.input(0)});
+  const int rank = op.rank(0);
+  const Value shape = op.ShapeOf(op.input(0));
+  const Value update = op.OfRank(op.input(1), rank);
+  const Value room = op.Sub(shape, op.ShapeOf(update));
+  const Value starts = op.Op("Min", {op.builder().Relu(op.AsList(op.input(2))), room});
+  Value places = op.Index(0);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Value along =
+        op.Add(op.Iota(op.SizeOf(update, axis)), op.Gather(starts, op.Index(axis), 0));
+    places = op.Add(op.Mul(places, op.SizeOf(op.input(0), axis)), op.AlongAxis(along, rank, axis));
+  }
+  places = op.Checked(places, op.Op("GreaterEqual", {room, op.Index(0)}),
+                      "the update is larger than the operand");
+  const auto flat = [&](Value x) { return op.Regroup(x, {-1}); };
+  return Only(
+      op.Reshape(op.Op("ScatterElements", {flat(op.input(0)), flat(places), flat(update)}), shape));
 }
 
 constexpr Lowering kRegionLowerings[] = {

@@ -191,10 +191,15 @@ void CombineWideMatches(const Matches& matches, const Combine& combine, const Te
   }
 }
 
+// The output may be x itself. It is then written only if every index is in range.
 absl::Status ScatterAlong(KernelContext& context, PlaceWalk walk) {
   const Tensor& updates = context.input(2);
   Tensor& y = context.output(0);
-  CopyElements(context.input(0), 0, y, 0, y.size());
+  if (y.data() == context.input(0).data()) {
+    TROUPE_RETURN_IF_ERROR(walk(context, [](const Matches&) {}));
+  } else {
+    CopyElements(context.input(0), 0, y, 0, y.size());
+  }
   const std::string_view reduction = attr::kReduction.Of(context);
   if (reduction == "none") {
     return walk(context, [&](const Matches& matches) {
