@@ -171,9 +171,30 @@ absl::StatusOr<std::unique_ptr<Model>> ReadUnigram(const JsonEntry& model,
   return MakeUnigram(vocabulary, unknown, byte_fallback);
 }
 
+// Once parsed, a list or an object takes some 70 bytes, though its text may be one bracket. Real
+// files nest a few levels deep, and have at most one for each 8 bytes, as in `["a",0],`.
+absl::Status CheckNesting(std::string_view json) {
+  constexpr int64_t kDeepest = 128;
+  const size_t most = 4096 + json.size() / 8;
+  int64_t depth = 0;
+  size_t count = 0;
+  for (size_t at = 0; at < json.size(); ++at) {
+    if (json[at] == '"') {
+      for (++at; at < json.size() && json[at] != '"'; ++at) at += json[at] == '\\' ? 1 : 0;
+    } else if (json[at] == ']' || json[at] == '}') {
+      --depth;
+    } else if (json[at] == '[' || json[at] == '{') {
+      if (++depth > kDeepest) return Invalid("it nests deeper than ", kDeepest, " at byte ", at);
+      if (++count > most) return Invalid("it has too many lists and objects for its size");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Parts> ReadJson(std::string_view json) {
+  TROUPE_RETURN_IF_ERROR(CheckNesting(json));
   Json document;
   try {
     document = Json::parse(json);

@@ -151,6 +151,11 @@ TEST_CASE("A file or its folder is loaded, and errors name it") {
   folder.Write("short.json", json.substr(0, 100));
   CHECK_ERROR(Tokenizer::Load(folder / "short.json"), "short.json", "not JSON, from byte 101");
   CHECK_ERROR(Tokenizer::FromJson(std::string(100'000, '[') + std::string(100'000, ']')),
+              "nests deeper than 128");
+  std::string lists = "[";
+  while (lists.size() < 100'000) lists += "[[]],";
+  CHECK_ERROR(Tokenizer::FromJson(lists + "0]"), "too many lists");
+  CHECK_ERROR(Tokenizer::FromJson(R"(["\")" + std::string(100'000, '[') + R"("])"),
               "model is missing");
 }
 
