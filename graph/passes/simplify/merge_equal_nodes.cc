@@ -13,13 +13,14 @@
 namespace troupe {
 namespace {
 
-// Gives equal constants one id. Exporters write a new one for each use of a small number.
+// Gives equal constants one id. Exporters write a new one for each use of a small number, and
+// importers for each use of a list, such as the indices of a rotary head.
 class ConstantRepresentatives {
  public:
   explicit ConstantRepresentatives(const Editor& editor) : editor_(editor) {}
 
   ValueId Of(ValueId id) {
-    constexpr size_t kMostComparedBytes = 64;
+    constexpr size_t kMostComparedBytes = 2048;
     const Tensor* tensor = editor_.constant(id);
     if (tensor == nullptr || tensor->dtype() == DType::kString ||
         editor_.value(id).type.quantization) {

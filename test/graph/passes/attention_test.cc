@@ -200,6 +200,10 @@ TEST_CASE("Equal nodes are merged") {
   const auto shifted = [&](float by) { return g.Op("Sin", {g.Add(x, g.Constant(by))}); };
   const auto elu = [&](double alpha) { return g.Op("Elu", {x}, {{"alpha", alpha}}); };
   SECTION("in chains") { CHECK(both(shifted(2), shifted(2)) == "Add Sin Max"); }
+  SECTION("with equal lists of indices") {
+    const auto spread = [&] { return g.Op("Gather", {x, g.Ints(std::vector<int64_t>(128, 2))}); };
+    CHECK(both(spread(), spread()) == "Gather Max");
+  }
   SECTION("not with other constants") {
     CHECK(both(shifted(2), shifted(3)) == "Add Sin Add Sin Max");
   }
