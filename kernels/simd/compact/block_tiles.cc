@@ -30,18 +30,28 @@ constexpr int64_t kHeaderWords = BlockTiles::kHeaderWords;
 // Multiplies unsigned weights of kBits by signed inputs, four in each lane.
 template <bool kByDot, int kBits>
 struct QuadProducts {
-  // Arm's instruction takes signed weights, so 8-bit ones have this taken off first.
-  static constexpr int32_t kTakenOff = TROUPE_NEON && kByDot && kBits == 8 ? 128 : 0;
+  // Two products of full unsigned bytes overflow an int16, but those of magnitudes do not. Only
+  // AVX2 can move the weights' signs to the inputs.
+  static constexpr bool kMovesSigns =
+      TROUPE_AVX2_OR_BETTER && !TROUPE_AVX512 && !kByDot && kBits == 8;
+  // That, and Arm's instruction, need signed weights, so 8-bit ones have this taken off first.
+  static constexpr int32_t kTakenOff =
+      kMovesSigns || (TROUPE_NEON && kByDot && kBits == 8) ? 128 : 0;
   // Without dot products, x86 is quickest if a lane has two int16 sums for as long as those cannot
   // overflow. This is that many steps, or 0 if the sums are int32 throughout.
   static constexpr int kShortSteps = TROUPE_AVX2_OR_BETTER && !kByDot ? 128 >> kBits : 0;
 
   static HWY_INLINE Ints Add(Ints sums, Ints weights, Ints x) {
+    if (kTakenOff != 0)
+      weights = hn::Xor(weights, hn::Set(IntTag(), static_cast<int32_t>(0x80808080)));
 #if TROUPE_MAY_HAVE_DOT
-    if constexpr (kByDot) {
-      if (kTakenOff != 0)
-        weights = hn::Xor(weights, hn::Set(IntTag(), static_cast<int32_t>(0x80808080)));
-      return AddQuadProductsByDot(sums, weights, x);
+    if constexpr (kByDot) return AddQuadProductsByDot(sums, weights, x);
+#endif
+#if TROUPE_AVX2_OR_BETTER && !TROUPE_AVX512
+    if constexpr (kMovesSigns) {
+      const Ints pairs = {
+          _mm256_maddubs_epi16(_mm256_abs_epi8(weights.raw), _mm256_sign_epi8(x.raw, weights.raw))};
+      return AddPairProducts(sums, pairs, hn::Set(IntTag(), 0x10001));
     }
 #endif
 #if TROUPE_AVX2_OR_BETTER
