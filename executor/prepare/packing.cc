@@ -1,6 +1,7 @@
 #include "executor/prepare/packing.h"
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 #include <string>
 #include <utility>
@@ -31,7 +32,7 @@ class CachedPacking final : public PackContext {
   absl::StatusOr<Weights> Pack(uint32_t operands, std::string_view layout, size_t bytes,
                                absl::FunctionRef<void(std::byte*)> fill) override {
     std::string key = Cat(isa().name(), " ", layout, " ", bytes);
-    for (int i = 0; i < num_inputs(); ++i) {
+    for (int i = 0; i < static_cast<int>(std::bit_width(operands)); ++i) {
       if (HasOperand(operands, i)) key += has_input(i) ? Cat(" ", input_info(i).constant_id) : " -";
     }
     bytes_used_ += static_cast<int64_t>(bytes);

@@ -54,6 +54,7 @@ constexpr Pass kPasses[] = {
     {"merge-products", MergeProducts},
     {"pack-tokens", WithoutEvaluator<PackTokens>},
     {"fold-all-constants", FoldAllConstants},
+    {"share-tables", WithoutEvaluator<ShareTables>},
     {"fuse-separable-convs", WithoutEvaluator<FuseSeparableConvs>},
     {"forget-invented-names", WithoutEvaluator<ForgetInventedNames>},
     {"isolate-batched-calls", IsolateBatchedCalls},

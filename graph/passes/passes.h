@@ -88,6 +88,8 @@ absl::Status TabulateInt8Maps(Editor& editor, Evaluator evaluate);
 absl::Status FuseQuantized(Editor& editor);
 // Must come after FuseLayers.
 absl::Status FuseBlocks(Editor& editor);
+// Lets a look-up in a table in blocks use a product's equal weights. It must come after FuseBlocks.
+absl::Status ShareTables(Editor& editor);
 // These must come after FuseLayers. The first two slice weights, and leave those slices to be
 // folded.
 absl::Status ConvolveBeforeEnlarging(Editor& editor);

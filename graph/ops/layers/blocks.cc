@@ -10,6 +10,7 @@
 #include "graph/base/dims.h"
 #include "graph/ops/element_kinds.h"
 #include "graph/ops/layers/linear.h"
+#include "graph/ops/movement/movement.h"
 #include "graph/ops/registry.h"
 
 namespace troupe::ops {
@@ -74,6 +75,12 @@ absl::Status InferDequantizeBlocks(Inference& node) {
   for (const int operand : {kBlockScaleUnits, kBlockOffsetUnits}) {
     TROUPE_RETURN_IF_ERROR(CheckPerRow(node, operand, "the units", DType::kFloat32, units));
   }
+  if (node.has_input(kBlockRows)) {
+    TROUPE_RETURN_IF_ERROR(CheckIndexOperand(node, kBlockRows, "rows"));
+    if (type.dims && type.dims->size() != 2) return Invalid("rows need a matrix, not ", type);
+    type.dims = type.dims ? node.input(kBlockRows).dims : std::nullopt;
+    if (type.dims) type.dims->emplace_back();
+  }
   type = WithDType(type, DType::kFloat32);
   if (type.dims) type.dims->back() = size;
   node.AddOutput(std::move(type));
@@ -109,15 +116,16 @@ double BlockMatMulOperations(const NodeView& node) {
 
 constexpr OpDef kBlockOps[] = {
     {.id = OpId::kDequantizeBlocks,
-     .summary = "integers, scales, [zero points], [offsets], [scale units], [offset units]: Rows "
-                "of `size` float32 weights, (integer - zero point) * scale + offset. The last axis "
-                "of the integers holds `bits` for each, lowest first. The next three operands have "
-                "an element for each `block` weights; the zero point is by default `zero_point`. "
-                "With `levels`, an integer stands for the level that it indexes. With units, one "
-                "for each `unit_blocks` blocks, scales or offsets are int8 multiples of those. A "
-                "MatMul or a Gather reads such weights without widening them.",
+     .summary = "integers, scales, [zero points], [offsets], [scale units], [offset units], "
+                "[rows]: Rows of `size` float32 weights, (integer - zero point) * scale + offset. "
+                "The last axis of the integers holds `bits` for each, lowest first. The next "
+                "three operands have an element for each `block` weights; the zero point is by "
+                "default `zero_point`. With `levels`, an integer stands for the level that it "
+                "indexes. With units, one for each `unit_blocks` blocks, scales or offsets are "
+                "int8 multiples of those. With the indices `rows`, it gathers those rows of a "
+                "matrix. A MatMul or a Gather reads such weights without widening them.",
      .min_inputs = 2,
-     .max_inputs = kBlockOperands,
+     .max_inputs = kBlockRows + 1,
      .attributes = {RequiredAttribute(attr::kBits), RequiredAttribute(attr::kSize),
                     RequiredAttribute(attr::kBlock), IntAttribute(attr::kZeroPoint),
                     IntAttribute(attr::kUnitBlocks, 1), OptionalAttribute(attr::kLevels)},

@@ -17,6 +17,9 @@ enum BlockOperand : int {
   kBlockOperands,
 };
 
+// The operand after those, if any, names the rows to dequantise.
+inline constexpr int kBlockRows = kBlockOperands;
+
 // Where BlockMatMul has that operand. Its first five are those of any layer.
 constexpr int InBlockMatMul(int operand) {
   return operand == kBlockIntegers ? kLayerWeights : kLayerSlopes + operand;

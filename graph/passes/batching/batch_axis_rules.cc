@@ -4,6 +4,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/ir/op_def.h"
+#include "graph/ops/layers/blocks.h"
 #include "graph/ops/layers/recurrent.h"
 #include "graph/ops/movement/movement.h"
 #include "graph/ops/movement/rearrange.h"
@@ -66,7 +67,7 @@ class BatchAxisRules {
       case OpId::kCumLogSumExp:
         return AlongOtherAxes(node_.ints(1));
       case OpId::kDequantizeBlocks:
-        return KeptIf(AllJoinedAlike() && Of(0) < rank(0) - 1);
+        return KeptIf(!node_.has_input(kBlockRows) && AllJoinedAlike() && Of(0) < rank(0) - 1);
       case OpId::kRoundBlocks:
       case OpId::kLrn:
         return AlongOtherAxes(std::vector<int64_t>{-1});

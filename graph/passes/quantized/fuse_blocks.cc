@@ -14,9 +14,15 @@ namespace {
 
 constexpr int64_t kBlockGrain = 16;
 
+// The DequantizeBlocks that makes `value` of all its rows, if one does.
+const Node* WholeBlocksOf(const Editor& editor, ValueId value) {
+  const Node* const node = editor.ProducedBy(value, OpId::kDequantizeBlocks);
+  return node != nullptr && node->input(kBlockRows) == kNoValue ? node : nullptr;
+}
+
 // Gathers the rows first, and dequantises only those.
 absl::Status GatherBeforeDequantizing(Editor& editor, const Node& gather) {
-  const Node* found = editor.ProducedBy(gather.inputs[0], OpId::kDequantizeBlocks);
+  const Node* found = WholeBlocksOf(editor, gather.inputs[0]);
   const std::optional<Dims>& dims = editor.value(gather.inputs[0]).type.dims;
   if (found == nullptr || !dims) return absl::OkStatus();
   const int64_t rank = std::ssize(*dims);
@@ -36,7 +42,7 @@ absl::Status GatherBeforeDequantizing(Editor& editor, const Node& gather) {
 }
 
 absl::Status MultiplyByBlocks(Editor& editor, const Node& product) {
-  const Node* weights = editor.ProducedBy(product.inputs[kLayerWeights], OpId::kDequantizeBlocks);
+  const Node* weights = WholeBlocksOf(editor, product.inputs[kLayerWeights]);
   const std::optional<Shape> shape = editor.value(product.inputs[kLayerWeights]).type.shape();
   if (weights == nullptr || !shape || shape->size() != 2 || Product(*shape) == 0 ||
       attr::kTransposeA.Of(product) || !attr::kTransposeB.Of(product)) {

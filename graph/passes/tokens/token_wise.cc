@@ -5,6 +5,7 @@
 
 #include "graph/base/dims.h"
 #include "graph/ir/op_def.h"
+#include "graph/ops/layers/blocks.h"
 #include "graph/ops/layers/fused_quantized.h"
 
 namespace troupe {
@@ -125,7 +126,8 @@ TokenOperands TokenOperandsOf(const NodeView& node) {
   if (source.Is(OpId::kGather) && attr::kAxis.Of(node) == 0 && attr::kBatchDims.Of(node) == 0)
     return WholeOperands(node, {1});
   if ((source.Is(OpId::kConcat) && IsWithinToken(node, attr::kAxis.Of(node))) ||
-      (source.Is(OpId::kDequantizeBlocks) && IsWithinToken(node, -1)))
+      (source.Is(OpId::kDequantizeBlocks) && !node.has_input(kBlockRows) &&
+       IsWithinToken(node, -1)))
     return WholeOperands(node, AxesBetween(0, node.num_inputs()));
   return StaysWithinTokens(node) ? WholeOperands(node, {0}) : std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/common/block_matrix.h"
+#include "kernels/common/operands.h"
 #include "kernels/reference/converted_context.h"
 #include "kernels/reference/layers/linear.h"
 #include "kernels/reference/registry.h"
@@ -12,24 +13,34 @@
 namespace troupe::reference {
 namespace {
 
-void DequantizeRows(const BlockMatrix& matrix, Tensor& output) {
-  auto* to = output.mutable_data<float>();
-  for (int64_t row = 0; row * matrix.size < output.size(); ++row) {
-    uint8_t integers[kWideChunk];
-    for (int64_t k = 0, index = 0; k < matrix.size; ++index) {
-      const float scale = matrix.Scale(row, index);
-      const float offset = matrix.Offset(row, index);
-      const auto zero = static_cast<float>(matrix.ZeroPoint(row, index));
-      for (const int64_t end = k + std::min(matrix.block, matrix.size - k); k < end; ++k) {
-        if (k % kWideChunk == 0) {
-          matrix.Unpack(row, k, std::min(kWideChunk, matrix.size - k), integers);
-        }
-        const uint8_t integer = integers[k % kWideChunk];
-        const float level = matrix.levels.empty() ? integer : matrix.levels[integer];
-        *to++ = (level - zero) * scale + offset;
+void DequantizeRow(const BlockMatrix& matrix, int64_t row, float* to) {
+  uint8_t integers[kWideChunk];
+  for (int64_t k = 0, index = 0; k < matrix.size; ++index) {
+    const float scale = matrix.Scale(row, index);
+    const float offset = matrix.Offset(row, index);
+    const auto zero = static_cast<float>(matrix.ZeroPoint(row, index));
+    for (const int64_t end = k + std::min(matrix.block, matrix.size - k); k < end; ++k) {
+      if (k % kWideChunk == 0) {
+        matrix.Unpack(row, k, std::min(kWideChunk, matrix.size - k), integers);
       }
+      const uint8_t integer = integers[k % kWideChunk];
+      const float level = matrix.levels.empty() ? integer : matrix.levels[integer];
+      to[k] = (level - zero) * scale + offset;
     }
   }
+}
+
+// All of them, or those that `rows` names.
+absl::Status DequantizeRows(const BlockMatrix& matrix, const Tensor* rows, Tensor& output) {
+  for (int64_t i = 0; i * matrix.size < output.size(); ++i) {
+    int64_t row = i;
+    if (rows != nullptr) {
+      TROUPE_ASSIGN_OR_RETURN(
+          row, ResolveIndex(IndexAt(*rows, i), matrix.operands[kBlockIntegers]->dim(0)));
+    }
+    DequantizeRow(matrix, row, output.mutable_data<float>() + i * matrix.size);
+  }
+  return absl::OkStatus();
 }
 
 void RoundRows(const Tensor& x, int64_t block, Tensor& output) {
@@ -46,9 +57,8 @@ void RoundRows(const Tensor& x, int64_t block, Tensor& output) {
 }
 
 absl::Status RunDequantizeBlocks(KernelContext& context) {
-  DequantizeRows({context.attributes(), [&](int operand) { return InputOrNull(context, operand); }},
-                 context.output(0));
-  return absl::OkStatus();
+  const auto operand = [&](int index) { return InputOrNull(context, index); };
+  return DequantizeRows({context.attributes(), operand}, operand(kBlockRows), context.output(0));
 }
 
 absl::Status RunRoundBlocks(KernelContext& context) {
@@ -78,7 +88,7 @@ class WidenedBlockMatMul final : public ConvertedContext {
     });
     TROUPE_ASSIGN_OR_RETURN(operands_[kLayerWeights],
                             Allocate(DType::kFloat32, {output(0).shape().back(), weights.size}));
-    DequantizeRows(weights, operands_[kLayerWeights].tensor());
+    TROUPE_RETURN_IF_ERROR(DequantizeRows(weights, nullptr, operands_[kLayerWeights].tensor()));
     const int64_t block = attr::kInputBlock.Of(original_);
     if (block == 0) return absl::OkStatus();
     const Tensor& x = original_.input(kLayerInput);

@@ -1,12 +1,14 @@
 // Chooses the dense layers whose weights stay compact, and packs those.
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "graph/ops/layers/linear.h"
 #include "kernels/simd/compact/format.h"
+#include "kernels/simd/compact/lookup.h"
 #include "kernels/simd/compact/products.h"
 #include "kernels/simd/compact/tiles.h"
 #include "kernels/simd/lambda_kernel.h"
@@ -15,19 +17,40 @@
 namespace troupe::simd {
 namespace {
 
-template <class Weights>
+// `bind(node, format, packed)` gives the bound kernel.
+template <class Weights, class Bind>
 absl::StatusOr<std::unique_ptr<Kernel>> PackCompact(PackContext& context,
                                                     const CompactFormat& format,
                                                     const Weights& weights, uint32_t operands,
-                                                    const std::string& layout,
-                                                    int64_t input_block) {
+                                                    const std::string& layout, Bind bind) {
   TROUPE_ASSIGN_OR_RETURN(const PackContext::Weights packed,
                           context.Pack(operands, layout, format.packed_bytes(),
                                        [&](std::byte* to) { format.Pack(weights, to); }));
-  const auto bind = [=, isa = context.isa()](const NodeView& node) {
-    return BindCompactProduct(isa, format, packed.get(), input_block, node);
+  return KernelBoundBy([=](const NodeView& node) { return bind(node, format, packed.get()); },
+                       operands);
+}
+
+auto AsProduct(Isa isa, int64_t input_block) {
+  return [=](const NodeView& node, const CompactFormat& format, const std::byte* packed) {
+    return BindCompactProduct(isa, format, packed, input_block, node);
   };
-  return KernelBoundBy(bind, operands);
+}
+
+// `place(BlockOperand)` is where the node has that operand.
+template <class Place, class Bind>
+absl::StatusOr<std::unique_ptr<Kernel>> PackBlocks(PackContext& context, Place place,
+                                                   int64_t input_block, Bind bind) {
+  const BlockMatrix weights(context.attributes(),
+                            [&](int operand) { return context.constant(place(operand)); });
+  const std::optional<CompactFormat> format =
+      CompactFormat::OfBlocks(weights, input_block, WideningTiles::For(context.isa()).panel_width);
+  if (!format) return nullptr;
+  uint32_t operands = 0;
+  for (int i = 0; i < kBlockOperands; ++i) operands |= Operands(place(i));
+  const std::string layout =
+      Cat(weights.size, " of ", weights.bits, " bits from ", weights.zero_point, " in blocks of ",
+          weights.block, " and ", format->block, ", groups of ", weights.unit_blocks);
+  return PackCompact(context, *format, weights, operands, layout, bind);
 }
 
 // Passes widen float16 and bfloat16 weights, and many float32 files were trained in 16 bits.
@@ -57,30 +80,35 @@ absl::StatusOr<std::unique_ptr<Kernel>> PackIfHalves(PackContext& context) {
   return PackCompact(context, CompactFormat::OfHalves(encoding, depth, columns, width),
                      GemmMatrix{weights->data<float>(), by_columns ? depth : columns, by_columns},
                      Operands(kLayerWeights), by_columns ? "halves by columns" : "halves by rows",
-                     0);
+                     AsProduct(context.isa(), 0));
 }
 
 absl::StatusOr<std::unique_ptr<Kernel>> PackBlockMatMul(PackContext& context) {
-  const BlockMatrix weights(context.attributes(),
-                            [&](int operand) { return context.constant(InBlockMatMul(operand)); });
   int64_t input_block = attr::kInputBlock.Of(context);
-  if (input_block == 0 && context.precision() == Precision::k8 && weights.levels.empty())
+  if (input_block == 0 && context.precision() == Precision::k8 && attr::kLevels.Of(context).empty())
     input_block = 32;
-  const std::optional<CompactFormat> format =
-      CompactFormat::OfBlocks(weights, input_block, WideningTiles::For(context.isa()).panel_width);
-  if (!format) return nullptr;
-  uint32_t operands = 0;
-  for (int i = 0; i < kBlockOperands; ++i) operands |= Operands(InBlockMatMul(i));
-  const std::string layout =
-      Cat(weights.size, " of ", weights.bits, " bits from ", weights.zero_point, " in blocks of ",
-          weights.block, " and ", format->block, ", groups of ", weights.unit_blocks);
-  return PackCompact(context, *format, weights, operands, layout, input_block);
+  return PackBlocks(context, InBlockMatMul, input_block, AsProduct(context.isa(), input_block));
+}
+
+// The table is packed as a product's weights are, so a product by the same table shares it.
+absl::StatusOr<std::unique_ptr<Kernel>> PackBlockLookup(PackContext& context) {
+  if (!context.has_input(kBlockRows) || attr::kSize.Of(context) == 0) return nullptr;
+  for (int i = 0; i < kBlockOperands; ++i) {
+    if (context.has_input(i) &&
+        (context.constant(i) == nullptr || context.constant(i)->size() == 0))
+      return nullptr;
+  }
+  const auto bind = [isa = context.isa()](const NodeView&, const CompactFormat& format,
+                                          const std::byte* packed) {
+    return BindCompactLookup(isa, format, packed);
+  };
+  return PackBlocks(context, std::identity(), /*input_block=*/0, bind);
 }
 
 constexpr Entry kCompactKernels[] = {
     {OpId::kMatMul, PackIfHalves},         {OpId::kFusedMatMul, PackIfHalves},
     {OpId::kConv, PackIfHalves},           {OpId::kFusedConv, PackIfHalves},
-    {OpId::kBlockMatMul, PackBlockMatMul},
+    {OpId::kBlockMatMul, PackBlockMatMul}, {OpId::kDequantizeBlocks, PackBlockLookup},
 };
 
 }  // namespace

@@ -52,6 +52,14 @@ TEST_CASE("DequantizeBlocks gives each block its own scale") {
   CHECK_CLOSE(eval({integers, scales}, {{"bits", 2}, {"levels", Attribute::Floats{5, 6, 7, 8}}}),
               Make({3}, {12, 10, -7}));
 
+  std::vector<Tensor> lookup(7);
+  lookup[0] = Make<uint8_t>({2, 2}, {0, 0, 0x21, 0x0f});
+  lookup[1] = Make({2, 2}, {1, 1, 2, -1});
+  lookup[6] = Make<int64_t>({2}, {-1, 0});
+  CHECK_CLOSE(eval(lookup), Make({2, 3}, {2, 4, -15, 0, 0, 0}));
+  lookup[6] = Make<int64_t>({}, {2});
+  CHECK_ERROR(TryOp("DequantizeBlocks", lookup, with({})), "index 2");
+
   CHECK_ERROR(TryOp("DequantizeBlocks", {integers, scales}, with({{"size", 5}})), "3 bytes");
   CHECK_ERROR(TryOp("DequantizeBlocks", {integers, scales}, with({{"block", 1}})), "scales", "[3]");
   CHECK_ERROR(TryOp("DequantizeBlocks", {integers, scales}, with({{"bits", 9}})), "bits");
@@ -141,6 +149,38 @@ TEST_CASE("Products by weights in blocks, at random shapes") {
     const Value weights = RandomBlockWeights(b, random, columns, depth, block, input_block == 0);
     CheckCompactLayer(b, random, weights, columns, depth, input_block);
   }
+}
+
+TEST_CASE("A table in blocks that is also multiplied is held once") {
+  const ExpectKernels kernels({"block lookup"});
+  for (int seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    const int64_t rows = random.Pick({7, 90, 300});
+    GraphBuilder b;
+    const Value table = RandomBlockWeights(b, random, rows, random.Pick({40, 96, 250}),
+                                           random.Pick({16, 32, 512}), /*may_have_levels=*/true);
+    const Value x = b.Op("Gather", {table, b.Input("ids", DType::kInt32, {2, 3})});
+    b.Output("x", x);
+    b.Output("y", b.Op("MatMul", {x, table}, {{"transpose_b", true}}));
+    const auto most = static_cast<double>(rows);
+    CheckKernels(Must(b.Finish()), {random.Values(DType::kInt32, {2, 3}, -most, most - 1)}, 1e-4);
+  }
+
+  const auto bytes_held = [](bool looks_up) {
+    Random random(1);
+    GraphBuilder b;
+    const Value table = RandomBlockWeights(b, random, 640, 256, 32, /*may_have_levels=*/false);
+    const Value x = looks_up ? b.Op("Gather", {table, b.Input("ids", DType::kInt64, {1})})[0]
+                             : b.Input("x", DType::kFloat32, {1, 256});
+    b.Output("y", b.Op("MatMul", {x, table}, {{"transpose_b", true}}));
+    Engine engine({.threads = 1});
+    const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+    const int64_t bytes = engine.counters().bytes_held;
+    if (looks_up) CHECK_ERROR(executor.Run({Make<int64_t>({1}, {640})}), "640");
+    return bytes;
+  };
+  CHECK(bytes_held(true) == bytes_held(false));
 }
 
 TEST_CASE("Products by 16-bit weights, at random shapes") {
