@@ -84,17 +84,12 @@ bool EngineCore::WaitsForThisThread() const {
 
 void EngineCore::Trim() {
   // Dropping a program may run users' destructors, so that happens without the lock.
-  std::vector<std::shared_ptr<const Program>> programs;
+  std::list<std::function<void()>> trims;
   Guarded([&] {
     const std::lock_guard lock(mutex_);
-    programs.reserve(programs_.size());
-    for (const std::weak_ptr<const Program>& program : programs_)
-      programs.push_back(program.lock());
+    trims = trims_;
   }).IgnoreError();
-  for (const std::shared_ptr<const Program>& program : programs) {
-    if (program) program->Trim();
-  }
-  programs.clear();
+  for (const std::function<void()>& trim : trims) trim();
   resources.scratch.Trim();
   resources.allocator->Trim();
 }
@@ -119,17 +114,16 @@ void EngineCore::Shutdown() {
   Trim();
 }
 
-EngineCore::Registration::Registration(EngineCore& engine,
-                                       const std::shared_ptr<const Program>& program)
+EngineCore::Registration::Registration(EngineCore& engine, std::function<void()> trim)
     : engine_(engine) {
   const std::lock_guard lock(engine.mutex_);
-  entry_ = engine.programs_.emplace(engine.programs_.end(), program);
+  entry_ = engine.trims_.insert(engine.trims_.end(), std::move(trim));
 }
 
 EngineCore::Registration::~Registration() {
   if (engine_.is_inherited()) return;
   const std::lock_guard lock(engine_.mutex_);
-  engine_.programs_.erase(entry_);
+  engine_.trims_.erase(entry_);
 }
 
 }  // namespace troupe

@@ -1,6 +1,7 @@
 #ifndef TROUPE_EXECUTOR_ENGINE_ENGINE_CORE_H_
 #define TROUPE_EXECUTOR_ENGINE_ENGINE_CORE_H_
 
+#include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -20,16 +21,23 @@ namespace troupe {
 // Engine is gone.
 class EngineCore : public std::enable_shared_from_this<EngineCore> {
  public:
-  // Keeps a program among those that Trim visits, for as long as it lives.
+  // For as long as this lives, the engine's Trim calls that of a program or another owner of
+  // caches.
   class Registration {
    public:
-    Registration(EngineCore& engine, const std::shared_ptr<const Program>& program);
+    template <class Owner>
+    Registration(EngineCore& engine, const std::shared_ptr<Owner>& owner)
+        : Registration(engine, [weak = std::weak_ptr(owner)] {
+            if (const std::shared_ptr<Owner> alive = weak.lock()) alive->Trim();
+          }) {}
     Registration(const Registration&) = delete;
     ~Registration();
 
    private:
+    Registration(EngineCore& engine, std::function<void()> trim);
+
     EngineCore& engine_;
-    std::list<std::weak_ptr<const Program>>::iterator entry_;
+    std::list<std::function<void()>>::iterator entry_;
   };
 
   // With a null `scheduler`, the options choose one. A test's scheduler has a core for each thread.
@@ -64,7 +72,7 @@ class EngineCore : public std::enable_shared_from_this<EngineCore> {
 
   const actor::ForkMarker fork_marker_;
   std::mutex mutex_;
-  std::list<std::weak_ptr<const Program>> programs_;
+  std::list<std::function<void()>> trims_;
 };
 
 // For flows, generators and tests.

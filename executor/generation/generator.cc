@@ -125,10 +125,12 @@ absl::StatusOr<std::shared_ptr<StepScheduler>> PrepareScheduler(
   EngineCore& core = EngineAccess::Core(engine);
   StepRunner trial(steps, graphs.sizes, step_options.max_segments, std::nullopt);
   TROUPE_RETURN_IF_ERROR(Annotate(trial.CheckIsolation(*core.resources.allocator), "the decoder"));
-  return std::make_shared<StepScheduler>(
+  auto scheduler = std::make_shared<StepScheduler>(
       core.shared_from_this(),
       std::make_unique<StepRunner>(steps, graphs.sizes, step_options.max_segments, options.trace),
       options, max_pages, std::min(step_options.context, max_pages * kPageTokens));
+  scheduler->RegisterForTrim();
+  return scheduler;
 }
 
 absl::StatusOr<std::optional<SourceEncoder>> PrepareEncoder(Engine& engine,

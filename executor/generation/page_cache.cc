@@ -3,34 +3,52 @@
 #include <algorithm>
 #include <bit>
 
+#include "absl/container/flat_hash_set.h"
 #include "graph/base/status.h"
 
 namespace troupe {
 
+absl::Status PageCache::CheckRoom(int64_t own, int64_t others) const {
+  if (own + others > max_pages_)
+    return absl::ResourceExhaustedError("the generator's cache is full");
+  const int64_t change =
+      (own + others - used_pages() - kept_pages()) * Allocator::FootprintOf(page_bytes_);
+  // Steps and other requests need half of the engine's memory, so only a lone sequence takes more.
+  if (others > 0 ? allocator_->IsUnderPressure(change) : allocator_->WouldRunOut(change)) {
+    return absl::ResourceExhaustedError(Cat("the engine has no memory for ", own, " pages of ",
+                                            page_bytes_, " bytes (max_request_bytes)"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PageCache::CouldGrow(const Table& table, int64_t tokens,
+                                  absl::Span<const Table* const> staying) const {
+  absl::flat_hash_set<const std::byte*> others;
+  for (const Table* other : staying)
+    others.insert(other->addresses_.begin(), other->addresses_.end());
+  for (const std::byte* page : table.addresses_) others.erase(page);
+  return CheckRoom(PagesFor(tokens), std::ssize(others));
+}
+
 absl::Status PageCache::Grow(Table& table, int64_t tokens) {
   const int64_t pages = PagesFor(tokens);
   if (pages <= table.size()) return absl::OkStatus();
-  if (pages - table.size() > max_pages_ - used_pages())
-    return absl::ResourceExhaustedError("the generator's cache is full");
+  TROUPE_RETURN_IF_ERROR(CheckRoom(pages, used_pages() - table.size()));
   // With these, Put cannot fail and leave a page without an owner.
   table.pages_.reserve(std::bit_ceil(static_cast<size_t>(pages)));
   table.addresses_.reserve(table.pages_.capacity());
   while (table.size() < pages) {
-    TROUPE_ASSIGN_OR_RETURN(const Handle page, BlankPage(table));
+    TROUPE_ASSIGN_OR_RETURN(const Handle page, BlankPage());
     Put(page, table, table.size());
   }
   return absl::OkStatus();
 }
 
 // The memory of a page that is freed here waits in the allocator's pool for the next.
-absl::StatusOr<PageCache::Handle> PageCache::BlankPage(const Table& table) {
+absl::StatusOr<PageCache::Handle> PageCache::BlankPage() {
   if (used_pages() + kept_pages() == max_pages_) FreeOldestKept();
-  RelievePressure();
+  RelievePressure(Allocator::FootprintOf(page_bytes_));
   TROUPE_ASSIGN_OR_RETURN(Allocator::Buffer memory, allocator_->Allocate(page_bytes_));
-  // Steps and other requests need the rest of the engine's memory, so only a lone sequence goes on.
-  if (used_pages() > table.size() && allocator_->IsUnderPressure()) {
-    return absl::ResourceExhaustedError("the engine is short of memory");
-  }
   return kept_.insert(kept_.end(), {std::move(memory)});
 }
 
@@ -66,8 +84,12 @@ void PageCache::Publish(Table& table, absl::Span<const int64_t> tokens, int64_t 
   }
 }
 
-void PageCache::RelievePressure() {
-  while (!kept_.empty() && allocator_->IsUnderPressure()) FreeOldestKept();
+void PageCache::RelievePressure(int64_t wanted_bytes) {
+  while (!kept_.empty() && allocator_->IsUnderPressure(wanted_bytes)) FreeOldestKept();
+}
+
+void PageCache::FreeKept() {
+  while (!kept_.empty()) FreeOldestKept();
 }
 
 PageCache::Key PageCache::KeyOf(const Table& table, absl::Span<const int64_t> tokens,

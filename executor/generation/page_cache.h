@@ -55,7 +55,11 @@ class PageCache {
   int64_t used_pages() const { return std::ssize(used_); }
   int64_t kept_pages() const { return std::ssize(kept_); }
 
-  // Adds pages until the table has room for so many tokens. It may have grown even if this fails.
+  // Whether `table` could grow to so many tokens, if all other tables but `staying` were released.
+  absl::Status CouldGrow(const Table& table, int64_t tokens,
+                         absl::Span<const Table* const> staying) const;
+  // Adds pages until the table has room for so many tokens. Kept pages make way only if that is
+  // enough. It may have grown even if this fails.
   absl::Status Grow(Table& table, int64_t tokens);
   void Release(Table& table);
 
@@ -65,12 +69,15 @@ class PageCache {
   // Publishes the pages that have been filled by going from `computed` tokens to all of `tokens`.
   void Publish(Table& table, absl::Span<const int64_t> tokens, int64_t computed);
 
-  // Frees kept pages while the engine is short of memory.
-  void RelievePressure();
+  // Frees kept pages while the engine is short of memory, or would be with `wanted_bytes` less.
+  void RelievePressure(int64_t wanted_bytes = 0);
+  void FreeKept();
 
  private:
   static Key KeyOf(const Table& table, absl::Span<const int64_t> tokens, int64_t index);
-  absl::StatusOr<Handle> BlankPage(const Table& table);
+  // Whether there is room for `own` pages of one table and `others` of other tables, and no more.
+  absl::Status CheckRoom(int64_t own, int64_t others) const;
+  absl::StatusOr<Handle> BlankPage();
   // `index` is that of a page to replace, or the table's size.
   void Put(Handle page, Table& table, int64_t index);
   void Drop(Handle page);

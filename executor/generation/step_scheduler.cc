@@ -51,6 +51,20 @@ StepScheduler::StepScheduler(std::shared_ptr<EngineCore> engine, std::unique_ptr
       meter_{.max_pages = max_pages},
       published_meter_(meter_) {}
 
+void StepScheduler::RegisterForTrim() { registration_.emplace(*engine_, shared_from_this()); }
+
+void StepScheduler::Trim() {
+  const std::lock_guard lock(mutex_);
+  should_trim_ = true;
+  if (!is_working_) TrimIfAsked();
+}
+
+void StepScheduler::TrimIfAsked() {
+  if (!std::exchange(should_trim_, false)) return;
+  cache_.FreeKept();
+  published_meter_.kept_pages = 0;
+}
+
 GeneratorMetrics StepScheduler::metrics(Metrics requests) const {
   if (engine_->is_inherited()) return {};
   GeneratorMetrics metrics = {std::move(requests)};
@@ -72,7 +86,7 @@ void StepScheduler::Add(Sequence sequence) {
   if (is_working_ || TryToQueueShift()) return arrivals_.splice(arrivals_.end(), one);
   lock.unlock();
   one.front().promise.Set(engine_->admission.is_closed()
-                              ? absl::CancelledError("the engine was destroyed")
+                              ? CancelledByEngine()
                               : absl::UnavailableError("the generator could not start a step"));
 }
 
@@ -114,6 +128,7 @@ void StepScheduler::Work(Shift& shift) {
     const std::optional<int> next = Step(shift, std::move(arrivals));
     lock.lock();
     last_step_ns_ = actor::NowNs() - start_ns;
+    TrimIfAsked();
     wanted_ = std::max(wanted_, next);
   } while (wanted_ && (should_go_on() || !TryToQueueShift()));
   is_working_ = false;
@@ -149,11 +164,12 @@ std::optional<int> StepScheduler::Step(Shift& shift, std::list<Sequence> arrival
 }
 
 absl::Status StepScheduler::ChooseAndRun() {
-  if (engine_->admission.is_closed()) return absl::CancelledError("the engine was destroyed");
+  if (engine_->admission.is_closed()) return CancelledByEngine();
   for (Sequence& sequence : sequences_) {
     if (sequence.promise.stopped()) End(sequence, absl::CancelledError());
   }
   ChooseSequences();
+  if (!std::exchange(was_express_, false)) was_express_ = TryToKeepOnlyShortPrompts();
   ChooseRows();
   if (shares_.empty()) return absl::OkStatus();
   for (Share& share : shares_) {
@@ -197,14 +213,26 @@ absl::Status StepScheduler::ProvidePages(Sequence& sequence) {
         cache_.TakePublished(sequence.pages, tokens.first(tokens.size() - 1), computed);
   }
   absl::Status status = cache_.Grow(sequence.pages, std::ssize(tokens));
-  while (Sequence* const victim = status.ok() ? nullptr : VictimFor(sequence)) {
-    DropPages(*victim);
-    ++meter_.evictions;
-    status = cache_.Grow(sequence.pages, std::ssize(tokens));
-  }
+  if (!status.ok()) status = GrowByEvicting(sequence);
   if (!status.ok() && !had_pages) DropPages(sequence);
   meter_.shared_tokens += sequence.computed - computed;
   return status;
+}
+
+// Nobody loses pages unless that makes enough room.
+absl::Status StepScheduler::GrowByEvicting(Sequence& sequence) {
+  const int64_t tokens = std::ssize(sequence.continuation.tokens());
+  std::vector<const PageCache::Table*> chosen;
+  chosen.reserve(shares_.size());
+  for (const Share& share : shares_) chosen.push_back(&share.sequence->pages);
+  TROUPE_RETURN_IF_ERROR(cache_.CouldGrow(sequence.pages, tokens, chosen));
+  while (true) {
+    absl::Status status = cache_.Grow(sequence.pages, tokens);
+    Sequence* const victim = status.ok() ? nullptr : VictimFor(sequence);
+    if (victim == nullptr) return status;
+    DropPages(*victim);
+    ++meter_.evictions;
+  }
 }
 
 // A sequence whose reader has come back since ChooseSequences passed it is not in this step either.
@@ -225,20 +253,47 @@ Sequence* StepScheduler::VictimFor(const Sequence& sequence) {
   return paused != nullptr ? paused : later;
 }
 
+// Beside many sequences, a few new tokens would mostly wait for those sequences' rows. A step of
+// their own costs the others one more pass over the weights, so it never comes twice running.
+bool StepScheduler::TryToKeepOnlyShortPrompts() {
+  constexpr int64_t kFewestGenerating = 4;
+  const int64_t generating = std::ranges::count_if(shares_, &Share::is_generating);
+  if (generating < kFewestGenerating) return false;
+  const int priority = shares_.front().sequence->priority;
+  int64_t left = std::min(2 * generating, max_step_tokens_ / 2);
+  std::vector<Share> prompts;
+  for (const Share& share : shares_) {
+    const Sequence& sequence = *share.sequence;
+    if (share.is_generating() || sequence.priority < priority || sequence.pending() > left)
+      continue;
+    left -= sequence.pending();
+    prompts.push_back(share);
+  }
+  if (prompts.empty()) return false;
+  shares_ = std::move(prompts);
+  return true;
+}
+
 // Each sequence that is generating gets its one row. Short prompts get up to half of the others, so
 // that they need not wait behind a long one, and the rest go to prompts in order. While anybody
 // waits for a next token, steps are shorter.
 void StepScheduler::ChooseRows() {
-  int64_t generating = 0;
-  for (Share& share : shares_) generating += share.rows = share.sequence->pending() == 1 ? 1 : 0;
+  const int64_t generating = std::ranges::count_if(shares_, &Share::is_generating);
   int64_t left = generating > 0 ? (max_step_tokens_ - generating + 1) / 2 : max_step_tokens_;
   const int64_t reserved = (left + 1) / 2;
+  const auto give_rows = [&](Share& share) {
+    share.rows = std::min(share.sequence->pending(), left);
+    left -= share.rows;
+  };
   for (Share& share : shares_) {
-    if (share.rows == 0 && share.sequence->pending() <= left - reserved)
-      left -= share.rows = share.sequence->pending();
+    if (share.is_generating()) {
+      share.rows = 1;
+    } else if (share.sequence->pending() <= left - reserved) {
+      give_rows(share);
+    }
   }
   for (Share& share : shares_) {
-    if (share.rows == 0) left -= share.rows = std::min(share.sequence->pending(), left);
+    if (share.rows == 0) give_rows(share);
   }
   std::erase_if(shares_, [](const Share& share) { return share.rows == 0; });
 }

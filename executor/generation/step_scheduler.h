@@ -66,19 +66,27 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
 
   void Add(Sequence sequence);
 
+  // Call this once. From then on, Engine::Trim calls Trim.
+  void RegisterForTrim();
+  // Frees the pages that are kept for their prefixes: at once, or after the step that is under way.
+  void Trim();
+
  private:
   class Shift;
   // A sequence's part in the next step.
   struct Share {
+    bool is_generating() const { return sequence->pending() == 1; }
+
     Sequence* sequence;
     int64_t rows = 0;
     std::optional<size_t> logits = {};
   };
 
   void Resume(int priority);
-  // These need the mutex. The second is false if no shift could be queued.
+  // These need the mutex.
   void Want(int priority);
   bool TryToQueueShift();
+  void TrimIfAsked();  // Only between steps.
 
   // The rest is for the one shift that is at work.
   void Work(Shift& shift);
@@ -87,7 +95,9 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
   absl::Status ChooseAndRun();
   void ChooseSequences();
   absl::Status ProvidePages(Sequence& sequence);
+  absl::Status GrowByEvicting(Sequence& sequence);
   Sequence* VictimFor(const Sequence& sequence);
+  bool TryToKeepOnlyShortPrompts();
   void ChooseRows();
   absl::Status Advance(const Share& share);
   void DropPages(Sequence& sequence);
@@ -103,17 +113,20 @@ class StepScheduler : public std::enable_shared_from_this<StepScheduler> {
   const bool shares_prefixes_;
   const int64_t context_;
   actor::JobGroup group_;
+  std::optional<EngineCore::Registration> registration_;
 
   PageCache cache_;
   std::list<Sequence> sequences_;  // In the order in which they are served.
   std::vector<Share> shares_;
   GenerationMeter meter_;
+  bool was_express_ = false;  // The last step had only short prompts, though others could go on.
 
   mutable std::mutex mutex_;  // Guards the rest.
   std::list<Sequence> arrivals_;
   std::optional<int> wanted_;  // The highest priority that has asked for a step since the last.
   std::optional<int> queued_;  // That of the most urgent shift in the pool's queues.
   bool is_working_ = false;
+  bool should_trim_ = false;
   int64_t last_step_ns_ = 0;
   GenerationMeter published_meter_;
 };

@@ -109,7 +109,7 @@ Allocator::Allocator(int permits, Bounds bounds)
 
 absl::StatusOr<Allocator::Buffer> Allocator::Allocate(size_t bytes) {
   if (bytes > kMaxBlockBytes) return OutOfMemory(bytes);
-  return Obtain(PooledSize(kHeaderBytes + bytes), static_cast<int>(shards_.home()));
+  return Obtain(FootprintOf(bytes), static_cast<int>(shards_.home()));
 }
 
 absl::StatusOr<Allocator::Buffer> Allocator::AllocateLasting(size_t bytes) {
@@ -173,13 +173,17 @@ void Allocator::Close() {
   Trim();
 }
 
-bool Allocator::IsUnderPressure() {
-  int64_t bytes = request_bytes_.load(std::memory_order_relaxed);
-  for (size_t index = 0; index < shards_.size() && bytes > max_request_bytes_ / 2; ++index) {
+int64_t Allocator::FootprintOf(size_t bytes) {
+  return static_cast<int64_t>(PooledSize(kHeaderBytes + bytes));
+}
+
+bool Allocator::HoldsMoreThan(int64_t bound, int64_t change) {
+  int64_t bytes = request_bytes_.load(std::memory_order_relaxed) + change;
+  for (size_t index = 0; index < shards_.size() && bytes > bound; ++index) {
     const std::lock_guard lock(shards_[index].mutex);
     bytes -= shards_[index].pooled_bytes;
   }
-  return bytes > max_request_bytes_ / 2;
+  return bytes > bound;
 }
 
 absl::StatusOr<Allocator::Buffer> Allocator::Obtain(size_t block_bytes, int shard) {

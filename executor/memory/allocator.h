@@ -59,8 +59,12 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   void Close();
 
   int64_t bytes_held() const { return bytes_held_.load(std::memory_order_relaxed); }
-  // Whether requests hold more than half of the budget.
-  bool IsUnderPressure();
+  // What Allocate takes of the budget.
+  static int64_t FootprintOf(size_t bytes);
+  // Whether requests would hold more than the budget with `change` more bytes, or fewer.
+  bool WouldRunOut(int64_t change) { return HoldsMoreThan(max_request_bytes_, change); }
+  // The same for half of the budget.
+  bool IsUnderPressure(int64_t change = 0) { return HoldsMoreThan(max_request_bytes_ / 2, change); }
 
   // For tests: of the allocations from now on, counted from 0, this one fails. Negative means none.
   void FailAllocation(int64_t index) { failure_countdown_.store(index); }
@@ -91,6 +95,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   class InHeader;
   struct StringsDeleter;
 
+  bool HoldsMoreThan(int64_t bound, int64_t change);
   absl::StatusOr<Buffer> Obtain(size_t block_bytes, int shard);
   void* TakeFromPool(size_t block_bytes, int shard);
   absl::StatusOr<void*> TakeFromSystem(size_t block_bytes, bool is_lasting);

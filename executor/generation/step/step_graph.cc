@@ -47,6 +47,37 @@ std::vector<Dependence> DependencesOf(const GraphIr& graph) {
   return dependences;
 }
 
+// Dynamic quantisation gives a whole tensor one scale, which would make the rows of a step depend
+// on each other. This gives each row its own, as a step of one token has in the file itself.
+absl::Status QuantizeEachRow(GraphIr& graph) {
+  if (std::ranges::count(graph.nodes, OpId::kDynamicQuantize, &Node::op_id) == 0)
+    return absl::OkStatus();
+  TROUPE_RETURN_IF_ERROR(RunPassesThrough(kScaleIntegerProductsPass, graph, EvaluateConstants));
+  const std::vector<Dependence> dependences = DependencesOf(graph);
+  Editor editor(graph);
+  for (NodeId id = 0, end = editor.num_nodes(); id < end; ++id) {
+    if (!editor.is_live(id) || !editor.node(id).Is(OpId::kDequantize)) continue;
+    const ValueId rounded = editor.node(id).outputs[0];
+    const Node* const found = editor.ProducedBy(editor.node(id).inputs[0], OpId::kDynamicQuantize);
+    if (found == nullptr || found->outputs != editor.node(id).inputs ||
+        attr::kBatchAxes.Of(*found) != 0 || dependences[rounded] != Dependence::kTokens) {
+      continue;
+    }
+    Node quantize = *found;
+    const std::optional<Dims>& dims = editor.value(rounded).type.dims;
+    if (!dims || dims->empty()) continue;
+    quantize.attributes.Set({attr::kBatchAxes, std::ssize(*dims) - 1});
+    TROUPE_ASSIGN_OR_RETURN(const ValueId bytes,
+                            editor.AddNode(quantize.name, OpId::kDynamicQuantize, quantize.inputs,
+                                           quantize.attributes));
+    const std::vector<ValueId> parts = editor.node(editor.producer(bytes)).outputs;
+    TROUPE_ASSIGN_OR_RETURN(const ValueId by_rows,
+                            editor.AddNode(quantize.name, OpId::kDequantize, parts));
+    editor.Replace(rounded, by_rows);
+  }
+  return std::move(editor).Finish();
+}
+
 // Drops the nodes that no output needs, and then input `index`, which nothing may read.
 absl::Status DropInput(GraphIr& graph, size_t index) {
   Editor editor(graph);
@@ -244,6 +275,7 @@ class StepRewriter {
 absl::StatusOr<StepGraphs> MakeStepGraphs(Graph decoder, const StepGraphOptions& options) {
   TROUPE_ASSIGN_OR_RETURN(const Isa isa, ChooseIsa());
   TROUPE_ASSIGN_OR_RETURN(GraphIr model, MakeStateless(std::move(decoder)));
+  TROUPE_RETURN_IF_ERROR(QuantizeEachRow(model));
   TROUPE_RETURN_IF_ERROR(RunPassesThrough(kLastPassBeforePaging, model, EvaluateConstants));
   TROUPE_ASSIGN_OR_RETURN(Probes probes, Probes::Of(model, options.context));
   return StepRewriter(model, probes, options, isa).Run();

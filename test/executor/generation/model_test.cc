@@ -60,6 +60,16 @@ TEST_CASE("Each form of decoder gives the logits that it gives on a whole sequen
   CheckLogits({.has_past = true, .is_merged = true, .has_encoder = true}, 3);
 }
 
+TEST_CASE("A dynamically quantised decoder rounds each token by itself") {
+  const auto multiply_as_integers = [](GraphBuilder& b, Value x) {
+    const Values rounded = b.Op("DynamicQuantize", {x});
+    const Value weights = b.Cast(b.Constant(Random(3).Floats({16, 16}, -100, 100)), DType::kInt8);
+    const Value sums = b.Op("IntegerMatMul", {rounded[0], weights, rounded[2]});
+    return b.Mul(b.Cast(sums, DType::kFloat32), b.Mul(rounded[1], b.Constant(0.005f)));
+  };
+  CheckLogits({.has_past = true, .alter = multiply_as_integers}, 20, {.max_step_tokens = 7}, 3e-2);
+}
+
 TEST_CASE("A long context's mask is never computed whole") {
   using enum TinyModel::Mask;
   for (const TinyModel::Mask mask : {kCompared, kTriangular, kScattered})

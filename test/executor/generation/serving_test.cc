@@ -1,4 +1,5 @@
 // Many sequences at once.
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
@@ -132,6 +133,29 @@ TEST_CASE("Sequences share steps, and a short prompt does not wait for a long on
   CHECK(metrics.time_to_first_token.sum + metrics.time_between_tokens.sum < metrics.latency.sum);
 }
 
+TEST_CASE("Beside many sequences a short prompt gets a step of its own, but cannot starve them") {
+  SeededEngine engine(1);
+  const Generator generator = Must(Generator::Prepare(*engine, TinyModel{.layers = 1}.Build()));
+  const auto next_step = [&] {
+    const GeneratorMetrics before = generator.metrics();
+    while (generator.metrics().steps == before.steps) REQUIRE(engine.Step());
+    return generator.metrics().computed_tokens - before.computed_tokens;
+  };
+  std::vector<Future> futures(6);
+  for (Future& future : futures)
+    future = generator.RunAsync({.tokens = {1}}, {.max_partials = 500});
+  while (next_step() != 6) continue;
+  std::vector<int64_t> rows;
+  for (int i = 0; i < 20; ++i) {
+    futures.push_back(generator.RunAsync({.tokens = RandomTokens(i, 5), .max_tokens = 1}));
+    rows.push_back(next_step());
+  }
+  const auto lacks_the_six = [](int64_t count) { return count % 5 == 0; };
+  CHECK(std::ranges::any_of(rows, lacks_the_six));
+  for (size_t i = 1; i < rows.size(); ++i)
+    CHECK(!(lacks_the_six(rows[i - 1]) && lacks_the_six(rows[i])));
+}
+
 TEST_CASE("An urgent sequence takes the pages of another, which then goes on unharmed") {
   const TinyModel model;
   SeededEngine engine(3);
@@ -193,6 +217,39 @@ TEST_CASE("Pages leave the steps their memory") {
     futures.push_back(generator.RunAsync({.tokens = RandomTokens(i, 70), .max_tokens = 3}));
   }
   for (Future& future : futures) CHECK(TokensOf(future).size() == 3);
+}
+
+TEST_CASE("A prompt that cannot fit takes no kept page, and Trim frees them all") {
+  const TinyModel model = {.depth = 64};
+  Engine engine({.threads = 1, .max_request_bytes = 7 * PageBytesOf(model)});
+  const Generator generator =
+      Must(Generator::Prepare(engine, model.Build(), {.max_step_tokens = 8}));
+  engine.Trim();
+  const int64_t weights = engine.counters().bytes_held;
+  CHECK_OK(generator.Run({.tokens = RandomTokens(1, 70), .max_tokens = 1}));
+  CHECK_ERROR(generator.Run({.tokens = RandomTokens(2, 500)}), "8 pages", "max_request_bytes");
+  CHECK(generator.metrics().kept_pages == 1);
+  CHECK(Eventually([&] { return engine.Trim(), engine.counters().bytes_held == weights; }));
+  CHECK(generator.metrics().kept_pages == 0);
+}
+
+TEST_CASE("A sequence that must wait anyway evicts nobody") {
+  const TinyModel model;
+  SeededEngine engine(3);
+  const Generator generator =
+      Must(Generator::Prepare(*engine, model.Build(), {.max_cache_bytes = 4 * PageBytesOf(model)}));
+  const auto start = [&](int64_t length, int priority) {
+    Future future = generator.RunAsync({.tokens = RandomTokens(length, length), .max_tokens = 40},
+                                       {.priority = priority, .max_partials = 100});
+    const int64_t steps = generator.metrics().steps;
+    while (generator.metrics().steps < steps + 5) REQUIRE(engine.Step());
+    return future;
+  };
+  // The last needs three pages. It may take the first's one, but not the second's two.
+  Future futures[] = {start(2, 0), start(70, 2), start(130, 1)};
+  CHECK(generator.metrics().evictions == 0);
+  engine.RunUntilIdle();
+  for (Future& future : futures) CHECK(TokensOf(future).size() == 40);
 }
 
 TEST_CASE("A generator is a node of a larger graph, and outlives its handle") {
