@@ -24,9 +24,11 @@ std::discrete_distribution<size_t> PopularityOf(const std::deque<Model>& models)
 
 }  // namespace
 
-Client::Client(Engine& engine, std::deque<Model>& models, Ledger& ledger, uint64_t seed)
+Client::Client(Engine& engine, std::deque<Model>& models, const Storyteller& storyteller,
+               Ledger& ledger, uint64_t seed)
     : engine_(engine),
       models_(models),
+      storyteller_(storyteller),
       ledger_(ledger),
       random_(seed),
       popularity_(PopularityOf(models)) {}
@@ -44,6 +46,10 @@ void Client::Act(bool may_trim) {
   if (may_trim && OneIn(300)) OneIn(4) ? engine_.Trim() : model.executor().Trim();
   if (OneIn(100)) return Flood(model);
   if (OneIn(30)) return RunFlow(model);
+  if (OneIn(30)) {
+    const RunOptions options = ChooseOptions();
+    return storyteller_.RunAndJudge(ledger_, random_(), options);
+  }
   if (OneIn(10)) return FeedStream(model);
   if (OneIn(10)) return RunInto(model);
   if (OneIn(4)) return Run({model});

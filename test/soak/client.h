@@ -7,6 +7,7 @@
 #include <random>
 
 #include "test/soak/ledger.h"
+#include "test/soak/storyteller.h"
 #include "troupe/stream.h"
 
 namespace troupe::soak {
@@ -14,7 +15,8 @@ namespace troupe::soak {
 // One thread's worth of everything that a service does to an engine, at random.
 class Client {
  public:
-  Client(Engine& engine, std::deque<Model>& models, Ledger& ledger, uint64_t seed);
+  Client(Engine& engine, std::deque<Model>& models, const Storyteller& storyteller, Ledger& ledger,
+         uint64_t seed);
 
   // It leaves some requests in flight.
   void ActUntil(absl::Time end, bool may_trim);
@@ -47,6 +49,7 @@ class Client {
 
   Engine& engine_;
   std::deque<Model>& models_;
+  const Storyteller& storyteller_;
   Ledger& ledger_;
   std::mt19937_64 random_;
   std::discrete_distribution<size_t> popularity_;

@@ -18,6 +18,12 @@ class Ledger {
   int64_t requests() const { return requests_; }
   int64_t ended_with(absl::StatusCode code) const { return by_code_[static_cast<int>(code)]; }
 
+  // For a request that has ended, and that its client has judged without an Entry.
+  void Count(absl::StatusCode code) {
+    ++requests_;
+    ++by_code_[static_cast<int>(code)];
+  }
+
   // Once no more requests are made: waits for all to end, and fails unless the engine agrees.
   void Audit(const Engine& engine) const;
 

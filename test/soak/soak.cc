@@ -35,6 +35,7 @@ class Soak {
     for (Workload& workload : BuiltInWorkloads())
       models_.emplace_back(engine_, std::move(workload));
     for (const std::string& path : paths) models_.emplace_back(engine_, WorkloadOfFile(path));
+    engine_.Trim();
     weight_bytes_ = engine_.counters().bytes_held;
   }
 
@@ -75,13 +76,14 @@ class Soak {
     clients.reserve(kClients);
     for (int i = 0; i < kClients; ++i) {
       clients.push_back(std::async(std::launch::async, [=, this, seed = seeds_++] {
-        Client(engine_, models_, ledger_, seed).ActUntil(end, may_trim);
+        Client(engine_, models_, storyteller_, ledger_, seed).ActUntil(end, may_trim);
       }));
     }
     for (const std::future<void>& client : clients) {
       if (client.wait_until(absl::ToChronoTime(end + kPatience)) != std::future_status::ready)
         Fail("a client is stuck");
     }
+    storyteller_.CheckAtRest();
     ledger_.Audit(engine_);
   }
 
@@ -115,6 +117,7 @@ class Soak {
   }
 
   void CheckCoverage() const {
+    if (storyteller_.evictions() == 0) Fail("no sequence lost its pages");
     for (const Model& model : models_) {
       if (model.executor().counters().succeeded == 0) Fail(model.name(), " never succeeded");
     }
@@ -130,6 +133,7 @@ class Soak {
   // On any machine, requests overlap and the pool soon fills.
   Engine engine_{{.threads = 3, .max_pooled_bytes = 2 << 20}};
   std::deque<Model> models_;
+  const Storyteller storyteller_{engine_, ledger_};
   int64_t weight_bytes_ = 0;
   uint64_t seeds_ = 0;
 };
