@@ -18,7 +18,9 @@ namespace troupe::bench {
 namespace {
 
 constexpr int kStreams = 8;
-constexpr int kTrials = 40;
+// Calls alone and beside the sequences alternate in rounds, and each round has new sequences.
+constexpr int kRounds = 5;
+constexpr int kTrials = 20;
 
 class RandomPrompts {
  public:
@@ -36,16 +38,14 @@ class RandomPrompts {
 };
 
 // The pauses vary, so that calls come at any point of a step.
-std::vector<double> Milliseconds(const std::function<void()>& call) {
+void AddMilliseconds(const std::function<void()>& call, std::vector<double>& samples) {
   call();
-  std::vector<double> samples;
   for (int trial = 0; trial < kTrials; ++trial) {
     std::this_thread::sleep_for(std::chrono::microseconds(2000 + trial * 317 % 5000));
     const Clock::time_point start = Clock::now();
     call();
     samples.push_back(SecondsSince(start) * 1000);
   }
-  return samples;
 }
 
 void Main(const char* language_model, const char* urgent_model) {
@@ -62,18 +62,27 @@ void Main(const char* language_model, const char* urgent_model) {
       {"First token of 32", first_token_of(32)},
       {"An urgent request", [&] { urgent.Run({.priority = 1}); }}};
 
-  PrintHeader({"ms", "Alone, p50", "Beside 8 sequences, p50", "The longest"});
+  PrintHeader(
+      {"ms", "Alone, p50", "Beside 8 sequences, p50", "p95", "The longest", "Ratio of p50"});
   for (const auto& [name, call] : calls) {
-    const std::vector<double> alone = Milliseconds(call);
-    std::vector<Future> streams(kStreams);
-    for (int i = 0; i < kStreams; ++i) {
-      streams[i] =
-          generator.RunAsync(prompts.Next(144 + 32 * i, INT64_MAX), {.max_partials = 1 << 20});
+    std::vector<double> alone;
+    std::vector<double> beside;
+    for (int round = 0; round < kRounds; ++round) {
+      AddMilliseconds(call, alone);
+      std::vector<Future> streams(kStreams);
+      for (int i = 0; i < kStreams; ++i) {
+        streams[i] =
+            generator.RunAsync(prompts.Next(144 + 32 * i, INT64_MAX), {.max_partials = 1 << 20});
+      }
+      for (Future& stream : streams) stream.Next();
+      AddMilliseconds(call, beside);
+      for (Future& stream : streams) stream.Cancel();
+      while (generator.metrics().used_pages > 0)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
-    for (Future& stream : streams) stream.Next();
-    const std::vector<double> beside = Milliseconds(call);
     PrintRow({name, Fixed(Median(alone), 2), Fixed(Median(beside), 2),
-              Fixed(Percentile(beside, 100), 2)});
+              Fixed(Percentile(beside, 95), 2), Fixed(Percentile(beside, 100), 2),
+              Fixed(Median(beside) / Median(alone), 2)});
   }
 }
 

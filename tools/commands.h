@@ -38,7 +38,8 @@ struct Arguments {
   double seconds = 2;
   bool json = false;
   bool profile = false;
-  int64_t prompt_length = 0;  // With these two, it times a generator.
+  int64_t shortest_prompt = 0;  // With these three, it times a generator.
+  int64_t longest_prompt = 0;
   int64_t new_tokens = 0;
 
   // For generate.

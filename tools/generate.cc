@@ -38,6 +38,11 @@ absl::StatusOr<Generator> LoadGenerator(Engine& engine, const Arguments& argumen
   return generator;
 }
 
+absl::StatusOr<Tensor> FeaturesOf(const Arguments& arguments) {
+  if (arguments.features.empty()) return Tensor();
+  return ReadNpy(arguments.features, arguments.load.limits);
+}
+
 // A model's text may have lines and tabs, but nothing else that a terminal acts on.
 void PrintText(std::string_view text) {
   for (size_t end = 0; !text.empty(); text.remove_prefix(std::min(end + 1, text.size()))) {
@@ -51,17 +56,22 @@ void PrintText(std::string_view text) {
 struct PhaseTimes {
   Duration prompt{};
   Duration decode{};
+  int64_t prompt_tokens = 0;
   Latencies latencies;  // Of whole rounds.
 };
 
 // A sequence pauses until its first token is read, which keeps the two phases apart.
-absl::Status TimeRound(const Generator& generator, const Arguments& arguments, uint64_t round,
-                       PhaseTimes& times) {
+absl::Status TimeRound(const Generator& generator, const Arguments& arguments,
+                       const Tensor& features, uint64_t round, PhaseTimes& times) {
   std::vector<Prompt> prompts(
-      arguments.in_flight, {.max_tokens = arguments.new_tokens + 1, .stop_at_end_tokens = false});
+      arguments.in_flight,
+      {.features = features, .max_tokens = arguments.new_tokens + 1, .stop_at_end_tokens = false});
+  const int64_t spread = arguments.longest_prompt - arguments.shortest_prompt;
   uint64_t drawn = 0;
-  for (Prompt& prompt : prompts) {
-    prompt.tokens.resize(arguments.prompt_length);
+  for (int64_t index = 0; Prompt & prompt : prompts) {
+    prompt.tokens.resize(arguments.shortest_prompt +
+                         spread * index++ / std::max(arguments.in_flight - 1, 1));
+    times.prompt_tokens += std::ssize(prompt.tokens);
     for (int64_t& token : prompt.tokens)
       token = static_cast<int64_t>(RandomBits(round, drawn++) % generator.vocabulary());
   }
@@ -85,9 +95,7 @@ absl::Status TimeRound(const Generator& generator, const Arguments& arguments, u
 
 absl::Status GenerateCommand(const Arguments& arguments) {
   Prompt prompt = arguments.prompt;
-  if (!arguments.features.empty()) {
-    TROUPE_ASSIGN_OR_RETURN(prompt.features, ReadNpy(arguments.features, arguments.load.limits));
-  }
+  TROUPE_ASSIGN_OR_RETURN(prompt.features, FeaturesOf(arguments));
   Engine engine({.threads = arguments.threads});
   bool has_text = false;
   TROUPE_ASSIGN_OR_RETURN(const Generator generator,
@@ -111,23 +119,24 @@ absl::Status GenerateCommand(const Arguments& arguments) {
 absl::Status BenchGenerateCommand(const Arguments& arguments) {
   GeneratorOptions options = {
       .max_requests = arguments.in_flight, .max_cache_bytes = INT64_MAX, .share_prefixes = false};
+  TROUPE_ASSIGN_OR_RETURN(const Tensor features, FeaturesOf(arguments));
   if (arguments.profile) options.trace.emplace(/*max_slices=*/0);
   const Duration start = TimeNow();
   Engine engine({.threads = arguments.threads, .max_requests = options.max_requests});
   TROUPE_ASSIGN_OR_RETURN(const Generator generator, LoadGenerator(engine, arguments, options));
   const Duration load = TimeNow() - start;
-  if (arguments.prompt_length + arguments.new_tokens > generator.context()) {
-    return Invalid(arguments.prompt_length, " and ", arguments.new_tokens,
+  if (arguments.longest_prompt + arguments.new_tokens > generator.context()) {
+    return Invalid(arguments.longest_prompt, " and ", arguments.new_tokens,
                    " tokens do not fit in the context of ", generator.context());
   }
 
   PhaseTimes times;
   // The first round only warms up.
-  TROUPE_RETURN_IF_ERROR(TimeRound(generator, arguments, 0, times));
+  TROUPE_RETURN_IF_ERROR(TimeRound(generator, arguments, features, 0, times));
   times = {};
   int64_t rounds = 0;
   do {
-    TROUPE_RETURN_IF_ERROR(TimeRound(generator, arguments, ++rounds, times));
+    TROUPE_RETURN_IF_ERROR(TimeRound(generator, arguments, features, ++rounds, times));
   } while ((times.prompt + times.decode).count() < arguments.seconds);
 
   if (options.trace) {
@@ -135,8 +144,7 @@ absl::Status BenchGenerateCommand(const Arguments& arguments) {
                arguments.json ? stderr : stdout);
   }
   const int64_t runs = rounds * arguments.in_flight;
-  const double prompt_rate =
-      static_cast<double>(runs * arguments.prompt_length) / times.prompt.count();
+  const double prompt_rate = static_cast<double>(times.prompt_tokens) / times.prompt.count();
   const double decode_rate =
       static_cast<double>(runs * arguments.new_tokens) / times.decode.count();
   const Figures figures = {

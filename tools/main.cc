@@ -98,6 +98,12 @@ void AddEngineOptions(CLI::App& command, Arguments& arguments) {
       ->check(CLI::IsMember({32, 16, 8}));
 }
 
+CLI::Option* AddFeatures(CLI::App& command, Arguments& arguments) {
+  return command.add_option("--features", arguments.features, "The input of an encoder of speech")
+      ->option_text("FILE.npy")
+      ->check(CheckPath);
+}
+
 CLI::Option* AddContext(CLI::App& command, Arguments& arguments) {
   return command
       .add_option("--context", arguments.context,
@@ -175,19 +181,26 @@ CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
   bench.add_flag("--json", arguments.json, "Print the figures as a JSON object");
   bench.add_flag("--profile", arguments.profile, "Print the time of each node and operator");
   const auto set_lengths = [&arguments](const std::string& text) {
-    const std::vector<int64_t> lengths = ParseNumbers("--generate", text);
-    if (lengths.size() != 2 || std::ranges::min(lengths) < 1 ||
-        std::ranges::max(lengths) > INT32_MAX)
+    std::string list = text;
+    const size_t dash = text.find_first_of(",-");
+    const bool is_range = dash != text.npos && text[dash] == '-';
+    if (is_range) list[dash] = ',';
+    const std::vector<int64_t> lengths = ParseNumbers("--generate", list);
+    if (lengths.size() != (is_range ? 3 : 2) || std::ranges::min(lengths) < 1 ||
+        std::ranges::max(lengths) > INT32_MAX || lengths[0] > lengths[lengths.size() - 2]) {
       throw CLI::ValidationError("--generate",
-                                 text + " is not two positive lengths, such as 256,64");
-    arguments.prompt_length = lengths[0];
-    arguments.new_tokens = lengths[1];
+                                 text + " is not positive lengths, such as 256,64 or 128-384,64");
+    }
+    arguments.shortest_prompt = lengths[0];
+    arguments.longest_prompt = lengths[lengths.size() - 2];
+    arguments.new_tokens = lengths.back();
   };
   bench
       .add_option_function<std::string>("--generate", set_lengths,
                                         "Time a language model, on random prompts")
-      ->option_text("PROMPT,NEW")
+      ->option_text("PROMPT[-LONGEST],NEW")
       ->excludes("--input", "--shape", "--resize");
+  AddFeatures(bench, arguments)->needs("--generate");
   AddContext(bench, arguments)->needs("--generate");
   return bench;
 }
@@ -206,9 +219,7 @@ CLI::App& AddGenerate(CLI::App& app, Arguments& arguments) {
       ->excludes("--prompt");
   generate.add_flag("--special", prompt.has_special_tokens, "Let the prompt spell special tokens")
       ->needs("--prompt");
-  generate.add_option("--features", arguments.features, "The input of an encoder of speech")
-      ->option_text("FILE.npy")
-      ->check(CheckPath);
+  AddFeatures(generate, arguments);
   generate.add_option("--max-tokens", prompt.max_tokens, "The most new tokens; by default 256")
       ->option_text("N")
       ->check(CLI::PositiveNumber);

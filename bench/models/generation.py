@@ -5,31 +5,35 @@ It downloads the model, and makes each peer's files from it, once.
 
 import argparse
 import contextlib
+import functools
 import json
 import math
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import export_gguf
 import numpy as np
 import report
 from compare import race
-from contenders import Figures, Resident, environment
-from generators import LlamaCpp
+from contenders import Contender, Figures, Resident, environment
+from generators import LlamaCpp, settings
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["Q8_0", "Q4_0", "Q4_K_M", "genai"]
 NEW_TOKENS = 64
-# The length of the prompts, and how many there are at once.
-CASES = {"lone": (256, 1), "eight": (256, 8), "long": (2000, 1)}
+# The length of each user's prompt.
+CASES = {"lone": [256], "eight": list(range(144, 369, 32)), "long": [2000]}
+PHASES = ["prompt_tokens_per_s", "decode_tokens_per_s"]
 # What perplexity is measured on. Every Debian system has it.
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 PASSAGES, PASSAGE_TOKENS = 6, 512
 
 
+@functools.cache
 def downloaded() -> Path:
     from huggingface_hub import snapshot_download
 
@@ -55,7 +59,7 @@ def made(name: str, folder: Path) -> Path:
 
 
 class TroupeGenerator:
-    def __init__(self, command: list[str], avx2: bool) -> None:
+    def __init__(self, command: list[str], avx2: bool = False) -> None:
         self.command, self.environment = command, environment(avx2)
 
     def start(self, seconds: float) -> None:
@@ -63,25 +67,63 @@ class TroupeGenerator:
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, env=self.environment)
 
     def finish(self) -> Figures:
-        figures = json.loads(self.process.communicate()[0])
-        return {key: figures[key] for key in ("prompt_tokens_per_s", "decode_tokens_per_s")}
+        return dict(json.loads(self.process.communicate()[0]))
 
 
-def speeds(path: Path, case: str, options: argparse.Namespace) -> list[float]:
-    """For prompts, then for decoding: Troupe's tokens a second, the peer's, and the ratio."""
-    prompt, users = CASES[case]
-    command = [str(options.troupe), "bench", str(path), f"--generate={prompt},{NEW_TOKENS}"]
-    command += [f"--in-flight={users}", f"--threads={options.threads}"]
+def step_bytes(path: Path, lengths: list[int]) -> int:
+    """What a step of decoding must read: the weights, and each user's 16-bit keys and values."""
+    config = json.loads((downloaded() / "config.json").read_text())
+    depth = config["hidden_size"] // config["num_attention_heads"]
+    token_bytes: int = config["num_hidden_layers"] * config["num_key_value_heads"] * depth * 4
+    weights = path / "model.onnx.data" if path.is_dir() else path
+    return weights.stat().st_size + token_bytes * sum(n + NEW_TOKENS // 2 for n in lengths)
+
+
+class MemoryReader:
+    """Reads so many bytes again and again, and does nothing else. That bounds a step."""
+
+    REPEATS = 20
+
+    def __init__(self, size: int, threads: int) -> None:
+        self.parts = np.array_split(np.ones(size // 4, "u4"), threads)
+
+    def start(self, seconds: float) -> None:
+        pass
+
+    def finish(self) -> Figures:
+        with ThreadPoolExecutor(len(self.parts)) as pool:
+            start = time.perf_counter()
+            list(pool.map(lambda part: [part.max() for _ in range(self.REPEATS)], self.parts))
+            return {"steps_per_s": self.REPEATS / (time.perf_counter() - start)}
+
+
+def speeds(path: Path, lengths: list[int], options: argparse.Namespace) -> list[float]:
+    """For each phase, Troupe's tokens a second, and its ratios to the peer's default setting and to
+    its best. Last, decoding as a percentage of the memory's bound."""
+    command = [str(options.troupe), "bench", str(path), f"--threads={options.threads}"]
+    command += [
+        f"--generate={lengths[0]}-{lengths[-1]},{NEW_TOKENS}",
+        f"--in-flight={len(lengths)}",
+    ]
     script = Path(__file__).with_name("generators.py")
-    sizes = map(str, (options.threads, prompt, NEW_TOKENS, users))
-    with contextlib.closing(Resident([sys.executable, script, path, *sizes])) as peer:
-        troupe = TroupeGenerator(command, options.avx2)
-        results = race({"troupe": troupe, "peer": peer}, time.monotonic() + options.seconds)
+    sizes = [str(size) for size in (options.threads, NEW_TOKENS, *lengths)]
+    contenders: dict[str, Contender] = {
+        "troupe": TroupeGenerator(command, options.avx2),
+        "memory": MemoryReader(step_bytes(path, lengths), options.threads),
+    }
+    with contextlib.ExitStack() as stack:
+        for setting in settings(path, len(lengths)):
+            peer = Resident([sys.executable, script, path, setting, *sizes])
+            contenders[setting] = stack.enter_context(contextlib.closing(peer))
+        peers = race(contenders, time.monotonic() + options.seconds)
+    print(path.name, lengths, peers, file=sys.stderr)
+    own, memory = peers.pop("troupe"), peers.pop("memory")
     row = []
-    for key, own in results["troupe"].items():
-        other = results.get("peer", {}).get(key, math.nan)
-        row += [own, other, own / other]
-    return row
+    for phase in PHASES:
+        rates = {setting: figures[phase] for setting, figures in peers.items()}
+        best = max(rates.values(), default=math.nan)
+        row += [own[phase], own[phase] / rates.get("default", math.nan), own[phase] / best]
+    return [*row, 100 * own[PHASES[1]] / len(lengths) / memory["steps_per_s"]]
 
 
 def perplexity(logits: np.ndarray, ids: np.ndarray) -> float:
@@ -95,7 +137,7 @@ def perplexities(path: Path, options: argparse.Namespace) -> list[float]:
     from tokenizers import Tokenizer
 
     ids = Tokenizer.from_file(str(downloaded() / "tokenizer.json")).encode(TEXT.read_text()).ids
-    peer = LlamaCpp(path, options.threads, 1, PASSAGE_TOKENS)
+    peer = LlamaCpp(path, "default", options.threads, 1, PASSAGE_TOKENS)
     own, other = [], []
     with tempfile.TemporaryDirectory() as folder:
         for passage in np.reshape(ids[: PASSAGES * PASSAGE_TOKENS], (PASSAGES, -1)):
@@ -120,7 +162,7 @@ def main() -> None:
         "--seconds", type=float, default=10, help="for each row, of 3 rounds or more"
     )
     parser.add_argument(
-        "--avx2", action="store_true", help="hold Troupe, and not its peers, to AVX2"
+        "--avx2", action="store_true", help="hold Troupe to AVX2; ./dev does so to llama.cpp"
     )
     parser.add_argument("--perplexity", action="store_true", help="measure that, and not speed")
     options = parser.parse_args()
@@ -132,14 +174,14 @@ def main() -> None:
             [[name, *(f"{figure:.3f}" for figure in row)] for name, row in rows.items()],
         )
         return
-    report.table(
-        ["File", "Case", "Prompt", "Peer's", "Ratio", "Decode", "Peer's", "Ratio"],
-        (
-            [name, case, *speeds(path, case, options)]
-            for case in options.cases
-            for name, path in paths.items()
-        ),
-    )
+    ratios = ["Over default", "Over best"]
+    for case in options.cases:
+        rows = {name: speeds(path, CASES[case], options) for name, path in paths.items()}
+        rows["Geometric mean"] = [report.mean(cells) for cells in zip(*rows.values(), strict=True)]
+        report.table(
+            [case.title(), "Prompt", *ratios, "Decode", *ratios, "% of bound"],
+            [[name, *row] for name, row in rows.items()],
+        )
 
 
 if __name__ == "__main__":

@@ -79,12 +79,14 @@ TEST_CASE("generate gives the tokens that the file's own cache gives") {
   folder.Write("generation_config.json", nlohmann::json{{"eos_token_id", {expected[2]}}}.dump());
   expected.erase(std::ranges::find(expected, expected[2]) + 1, expected.end());
   CHECK(generated() == expected);
-  CHECK_EXIT(Troupe({"bench", folder / "", "--generate", "5,3", "--in-flight", "3", "--seconds",
+  CHECK_EXIT(Troupe({"bench", folder / "", "--generate", "2-5,3", "--in-flight", "3", "--seconds",
                      "0.01", "--json"}),
              0, "prompt_tokens_per_s", "decode_tokens_per_s");
 
   CHECK_EXIT(Troupe({"bench", folder / "", "--generate", "10,7"}), 1, "context of 16");
-  CHECK_EXIT(Troupe({"bench", folder / "", "--generate", "10"}), 2, "--generate");
+  CHECK_EXIT(Troupe({"bench", folder / "", "--generate", "2-10,7"}), 1, "context of 16");
+  for (const char* const lengths : {"10", "2-10", "5-2,3", "2,5,3", "2,5-3", "-2,3"})
+    CHECK_EXIT(Troupe({"bench", folder / "", "--generate", lengths}), 2, "--generate");
   CHECK_EXIT(Troupe({"generate", folder / ""}), 2, "--prompt or --tokens");
   CHECK_EXIT(Troupe({"generate", folder / "", "--tokens", "1,x"}), 2, "--tokens");
   CHECK_EXIT(Troupe({"generate", folder / "", "--tokens", "20"}), 1, "vocabulary of 20");
