@@ -98,8 +98,7 @@ class Draft {
   // below take these as `passed`.
   absl::StatusOr<Ids> PassArguments(const GraphIr& callee, Ids arguments, std::string_view call);
   absl::StatusOr<Ids> Inline(const GraphIr& callee, const Ids& passed, std::string_view call);
-  absl::StatusOr<Ids> CallAsSubgraph(const GraphIr& callee, const Ids& passed,
-                                     const std::string& call);
+  absl::StatusOr<Ids> CallAsSubgraph(const GraphIr& callee, Ids passed, const std::string& call);
   // `given` holds the arguments as they were before PassArguments converted them.
   absl::StatusOr<Ids> CallBatched(const Graph& callee, const Ids& given, Ids passed,
                                   const std::string& call, const Batching& batching);

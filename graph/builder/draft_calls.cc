@@ -42,6 +42,19 @@ bool PaysAsSubgraph(const Graph& callee, const Limits& limits) {
          std::ranges::all_of(callee.outputs(), is_typed);
 }
 
+// A stage's sizes have no names, but the passes must know which of a model's inputs agree, as an
+// encoder's ids and mask do. So a subgraph keeps its callee's names, and each of its plans checks
+// them. The call's name keeps them apart from the caller's.
+TensorType WithNamesOf(const TensorType& port, std::string_view call, TensorType argument) {
+  if (!port.dims) return argument;
+  Dims& dims = argument.dims ? *argument.dims : argument.dims.emplace(port.dims->size());
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    const Dim& stated = (*port.dims)[axis];
+    if (stated.is_named() && !dims[axis].is_constant()) dims[axis] = Cat(call, "/", stated.name());
+  }
+  return argument;
+}
+
 bool HasBatchAxis(const TensorType& type) {
   return !type.dims || (!type.dims->empty() && !type.dims->front().is_constant());
 }
@@ -70,14 +83,26 @@ absl::StatusOr<Draft::Ids> Draft::Call(const Graph& callee, const Ids& arguments
   return Inline(ir, passed, call);
 }
 
-absl::StatusOr<Draft::Ids> Draft::CallAsSubgraph(const GraphIr& callee, const Ids& passed,
+absl::StatusOr<Draft::Ids> Draft::CallAsSubgraph(const GraphIr& callee, Ids passed,
                                                  const std::string& call) {
   const Scope scope = OpenScope();
+  Ids operands;
+  Ids parameters;
+  for (size_t i = 0; i < passed.size(); ++i) {
+    if (passed[i] == kNoValue || !value(passed[i]).is_tensor() || value(passed[i]).is_constant())
+      continue;
+    const GraphInput& input = callee.inputs[i];
+    TensorType type = WithNamesOf(callee.values[input.value].type, call, value(passed[i]).type);
+    parameters.push_back(
+        AddParameter({.name = Cat(call, "/", input.name), .type = std::move(type)}));
+    operands.push_back(std::exchange(passed[i], parameters.back()));
+  }
   TROUPE_ASSIGN_OR_RETURN(Ids results, Inline(callee, passed, call));
   Captures captures;
-  Body body = CloseScope(scope, {}, std::move(results), captures);
+  Body body = CloseScope(scope, std::move(parameters), std::move(results), captures);
   TROUPE_ASSIGN_OR_RETURN(const Graph subgraph, MakeSubgraph(std::move(body), captures.read));
-  return AddOp({call, &DefOf(OpId::kCall), {{attr::kCallee, subgraph}}, std::move(captures.read)});
+  operands.insert(operands.end(), captures.read.begin(), captures.read.end());
+  return AddOp({call, &DefOf(OpId::kCall), {{attr::kCallee, subgraph}}, std::move(operands)});
 }
 
 absl::StatusOr<Draft::Ids> Draft::CallBatched(const Graph& callee, const Ids& given, Ids passed,

@@ -42,7 +42,11 @@ Graph WithKnownArguments(const Editor& editor, const Node& node, const Graph& su
       parameter = argument;
       continue;
     }
-    parameter.type = Merge(argument.type, parameter.type).value_or(parameter.type);
+    // A called model's names say more than a stage's sizes do, so it gets those and no others.
+    const TensorType& own = GraphAccess::Ir(subgraph).values[input.value].type;
+    parameter.type = (node.Is(OpId::kCall) ? Merge(own, WithoutNames(argument.type))
+                                           : Merge(argument.type, parameter.type))
+                         .value_or(parameter.type);
     inputs.push_back(input);
   }
   ir.inputs = std::move(inputs);

@@ -38,6 +38,27 @@ TEST_CASE("Packed encoders give the interpreter's results for any mask") {
   }
 }
 
+TEST_CASE("An encoder that a stage feeds is packed too, and its inputs must agree") {
+  const Graph encoder = MakeEncoder(Masking::kAdded, Pooling::kMaskedSum);
+  const auto pass_on = [](const Tensor& tensor) { return tensor; };
+  const bool mask_comes_from_stage = GENERATE(true, false);
+  GraphBuilder b;
+  const Value ids = b.Stage("ids", pass_on, b.Input("ids", TensorType(DType::kInt64)));
+  const Value mask = b.Input("mask", DType::kInt64, {"rows", Dim()});
+  const Value passed = mask_comes_from_stage ? b.Stage("mask", pass_on, mask) : mask;
+  b.Output("y", b.Call(encoder, {ids, passed}, "encoder"));
+  Engine engine({.threads = 1});
+  const Executor executor = Must(engine.Prepare(Must(b.Finish())));
+
+  const std::vector<Tensor> inputs = PaddedInputs(9, 1);
+  const Trace trace;
+  CHECK_CLOSE(Must(executor.Run({inputs[0], inputs[1]}, {.trace = trace}))[0],
+              Must(Interpret(encoder, inputs))[0], 1e-4);
+  CHECK(std::ranges::count(trace.Totals(), "ListTokens", &Trace::NodeTotal::op) == 1);
+  const absl::Status status = executor.Run({inputs[0], PaddedInputs(1, 1)[1]}).status();
+  CHECK(status.message().find("'encoder/length'") != std::string::npos);
+}
+
 TEST_CASE("A packed encoder computes only the tokens that are seen or read") {
   Engine engine({.threads = 1});
   const Executor executor =
