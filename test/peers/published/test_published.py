@@ -32,9 +32,8 @@ class PublishedTest(unittest.TestCase):
         """The `result` of the code on ONNX Runtime, and on Troupe with ONNX Runtime out of reach."""
 
         def run(prelude):
-            script = (
-                f"import json, sys\n{prelude}\n{textwrap.dedent(code)}\nprint(json.dumps(result))"
-            )
+            lines = "import json, sys", prelude, textwrap.dedent(code), "print(json.dumps(result))"
+            script = "\n".join(lines)
             output = subprocess.check_output([sys.executable, "-c", script], cwd=self.folder)
             return json.loads(output)
 
