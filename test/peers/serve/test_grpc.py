@@ -1,31 +1,33 @@
-"""examples/serve, through the unmodified tritonclient package. `./dev compare` runs this."""
+"""Inference over gRPC, through the unmodified tritonclient package."""
 
 import collections
-import os
 import queue
-import re
 import resource
 import subprocess
 import time
+import unittest
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import numpy as np
-import onnx
 import onnxruntime
 import tritonclient.grpc as triton
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from test_peers import MINILM, ROOT, PeerTest
+from test_support import (
+    FOREVER,
+    MINILM,
+    PATIENCE,
+    PRESET,
+    ROOT,
+    SANITIZED,
+    SERVE,
+    counted,
+    extremes,
+)
+from test_triton_support import TritonTest, code_of, counting, tensors
 from tokenizers import Tokenizer, Truncation
-from tritonclient.grpc import service_pb2, service_pb2_grpc
+from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
-
-os.environ["no_grpc_proxy"] = "127.0.0.1"  # noqa: SIM112 (gRPC's own spelling)
-
-SERVE = ROOT / "build" / "bin" / "serve"
-PATIENCE = 30  # Seconds, after which something counts as lost.
-FOREVER = 1 << 60  # Steps of the model `count`.
 
 TYPED_FIELDS = {
     "?": "bool_contents",
@@ -42,39 +44,6 @@ TYPED_FIELDS = {
     "O": "bytes_contents",
 }
 
-MODELS = {
-    "math": """(float[n, 4] x, int64[k] rows) => (float[n, 4] tanh, float[k, 4] picked) {
-        tanh = Tanh(x)
-        picked = Gather(x, rows)
-    }""",
-    "count": """(int64 steps, int64[n] x) => (int64[n] y) {
-        y = Loop(steps, , x) <body = step (int64 i, bool go, int64[n] a) => (bool on, int64[n] b) {
-            on = Identity(go)
-            b = Add(a, i)
-        }>
-    }""",
-    "spread": "(uint8[1] x, int64[1] size) => (uint8[n] y) { y = Expand(x, size) }",
-}
-
-
-def tensors(**arrays):
-    return [
-        triton.InferInput(name, x.shape, np_to_triton_dtype(x.dtype)).set_data_from_numpy(x)
-        for name, x in arrays.items()
-    ]
-
-
-def counting(steps, x=(0,)):
-    return tensors(steps=np.array(steps), x=np.array(x))
-
-
-def counted(steps, x=(0,)):
-    return np.array(x) + steps * (steps - 1) // 2
-
-
-def code_of(error):
-    return error.status().removeprefix("StatusCode.")
-
 
 def embeddings(texts):
     tokenizer = Tokenizer.from_file(str(MINILM / "tokenizer.json")).compile()
@@ -89,46 +58,7 @@ def embeddings(texts):
     return np.array(vectors)
 
 
-class ServerTest(PeerTest):
-    def model(self, name, text=None):
-        header = f'<ir_version: 8, opset_import: ["" : 17]> {name} '
-        path = self.folder / f"{name}.onnx"
-        onnx.save(onnx.parser.parse_model(header + (text or MODELS[name])), path)
-        return path
-
-    def start(self, *arguments):
-        command = [SERVE, "--port", "0", *arguments]
-        self.server = self.enterContext(
-            subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        )
-        self.addCleanup(self.server.kill)
-        announcement = next(line for line in self.server.stdout if line.startswith("listening"))
-        self.address = announcement.split()[-1]
-        self.assertRegex(self.address, r"^127\.0\.0\.1:[1-9]")
-        self.client = self.enterContext(self.connect())
-
-    def connect(self):
-        """With a connection of its own, which closing it breaks."""
-        options = [("grpc.use_local_subchannel_pool", 1)]
-        return triton.InferenceServerClient(self.address, channel_args=options)
-
-    def stub(self):
-        """For requests that the client's helpers do not make."""
-        channel = self.enterContext(grpc.insecure_channel(self.address))
-        return service_pb2_grpc.GRPCInferenceServiceStub(channel)
-
-    def status(self, field):
-        lines = Path(f"/proc/{self.server.pid}/status").read_text()
-        return int(re.search(rf"{field}:\s*(\d+)", lines)[1])
-
-    def stop(self):
-        """How the server's runs ended."""
-        self.server.terminate()
-        self.assertEqual(self.server.wait(PATIENCE), 0)
-        return {how: int(n) for n, how in re.findall(r"(\d+) (\w+)", self.server.stdout.read())}
-
-
-class AnswerTest(ServerTest):
+class AnswerTest(TritonTest):
     def test_health_and_metadata(self):
         self.start(self.model("math"))
         self.assertTrue(self.client.is_server_live())
@@ -164,6 +94,7 @@ class AnswerTest(ServerTest):
             for name, array in zip(names, expected, strict=True):
                 np.testing.assert_allclose(result.as_numpy(name), array, atol=1e-6, strict=True)
 
+    @unittest.skipIf(PRESET == "tsan", "that build reads no packages")
     def test_a_tflite_model_and_a_package(self):
         path = self.shared("tiny_resnet_f32.tflite")
         package = self.shared("nnpackage/add")
@@ -201,15 +132,8 @@ class AnswerTest(ServerTest):
             embed([""] * 257)
 
     def test_every_datatype_raw_and_typed(self):
-        arrays = {"?": np.array([True, False]), "O": np.array([b"", b"\0\xff" * 40], "O")}
-        for dtype in ["f2", *TYPED_FIELDS.keys() - arrays.keys()]:
-            limits = np.finfo(dtype) if dtype[0] == "f" else np.iinfo(dtype)
-            arrays[dtype] = np.array([limits.min, limits.max], dtype)
-        models = {}
-        for dtype, array in arrays.items():
-            number = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            t = onnx.TensorProto.DataType.Name(number).lower()
-            models[dtype] = self.model(f"same_{t}", f"({t}[n] x) => ({t}[n] y) {{y = Identity(x)}}")
+        arrays = extremes()
+        models = {dtype: self.identity(dtype) for dtype in arrays}
         self.start(*models.values())
         stub = self.stub()
         for dtype, array in arrays.items():
@@ -228,8 +152,54 @@ class AnswerTest(ServerTest):
                 for result in results:
                     np.testing.assert_array_equal(result.as_numpy("y"), x, name, strict=True)
 
+    def test_parameters_that_change_nothing(self):
+        self.start(self.model("count"))
+        request = service_pb2.ModelInferRequest(
+            model_name="count",
+            parameters={
+                "triton_enable_empty_final_response": {"bool_param": False},
+                "sequence_id": {"int64_param": 0},
+                "priority": {"uint64_param": 0},
+                "timeout": {"int64_param": 0},
+                "my_own": {"double_param": 0.5},
+            },
+            raw_input_contents=[np.int64(4).tobytes(), bytes(8)],
+        )
+        for name, shape in [("steps", []), ("x", [1])]:
+            size = {"binary_data_size": {"int64_param": 8}}
+            request.inputs.add(name=name, datatype="INT64", shape=shape, parameters=size)
+        request.outputs.add(name="y", parameters={"binary_data": {"bool_param": True}})
+        self.assertEqual(
+            triton.InferResult(self.stub().ModelInfer(request)).as_numpy("y"), counted(4)
+        )
 
-class RefusalTest(ServerTest):
+    def test_classification(self):
+        self.start(self.model("same", "(float[n, k] x) => (float[n, k] y) { y = Identity(x) }"))
+        x = np.array([[1.1, 3.3, np.nan, 3.3], [-1, -np.inf, 0.5, 2]], "f4")
+
+        def best(count):
+            outputs = [triton.InferRequestedOutput("y", class_count=count)]
+            return self.client.infer("same", tensors(x=x), outputs=outputs).as_numpy("y").tolist()
+
+        self.assertEqual(best(2), [[b"3.3:1", b"3.3:3"], [b"2:3", b"0.5:2"]])
+        self.assertEqual(best(9)[0], [b"3.3:1", b"3.3:3", b"1.1:0", b"nan:2"])
+
+    def test_precision(self):
+        weights = ", ".join(map(str, self.random.normal(size=64 * 64)))
+        text = f"""(float[n, 64] x) => (float[n, 64] y) <float[64, 64] w = {{{weights}}}> {{
+            y = MatMul(x, w)
+        }}"""
+        path = self.model("dense", text)
+        x = self.random.normal(size=(8, 64)).astype("f4")
+        (expected,) = onnxruntime.InferenceSession(path).run(None, {"x": x})
+        self.start("--precision", "16", path)
+        error = np.abs(self.client.infer("dense", tensors(x=x)).as_numpy("y") - expected).max()
+        self.assertLess(error, 0.01)
+        if not SANITIZED:  # Those builds may lack the kernels.
+            self.assertGreater(error, 1e-4)
+
+
+class RefusalTest(TritonTest):
     def test_bad_requests(self):
         self.start(self.model("math"), self.model("spread"), MINILM)
         stub = self.stub()
@@ -253,7 +223,7 @@ class RefusalTest(ServerTest):
             "inputs": [x | {"datatype": "UINT8", "shape": [1]}, rows | {"name": "size"}],
             "raw_input_contents": [b"a", np.int64(257 << 20).tobytes()],
         }
-        option = {"parameters": {"sequence_id": {"int64_param": 1}}}
+        option = {"parameters": {"shared_memory_region": {"string_param": "mine"}}}
         cases = {
             "NOT_FOUND": [
                 ({"model_name": "other"}, "no model 'other'"),
@@ -279,14 +249,17 @@ class RefusalTest(ServerTest):
                 ({"raw_input_contents": [bytes(16), np.int64(5).tobytes()]}, "index 5"),
                 ({"outputs": [{"name": "z"}]}, "no output 'z'"),
                 ({"outputs": [{"name": "tanh"}] * 2}, "twice"),
+                ({"parameters": {"priority": {"int64_param": -1}}}, "'priority' must be"),
+                ({"parameters": {"timeout": {"string_param": "1"}}}, "'timeout' must be"),
+                ({"parameters": {"sequence_id": {"double_param": 1}}}, "'sequence_id' must be"),
+                ({"parameters": {"sequence_end": {"bool_param": True}}}, "need a sequence_id"),
                 (text(b"\1\0"), "element 0 is cut short"),
                 (text(b"\xff\xff\xff\xffabc"), "element 0 is cut short"),
                 (text(b"\1\0\0\0\xff"), "UTF-8"),
             ],
             "UNIMPLEMENTED": [
-                (option, "'sequence_id'"),
-                ({"inputs": [x | option, rows]}, "'sequence_id'"),
-                ({"outputs": [{"name": "tanh"} | option]}, "'sequence_id'"),
+                ({"inputs": [x | option, rows]}, "'shared_memory_region'"),
+                ({"outputs": [{"name": "tanh"} | option]}, "'shared_memory_region'"),
             ],
             "RESOURCE_EXHAUSTED": [
                 (only(x, bytes(16), shape=[1 << 62, 4]), "past the limit"),
@@ -300,8 +273,14 @@ class RefusalTest(ServerTest):
                         stub.ModelInfer(service_pb2.ModelInferRequest(**good | changes), PATIENCE)
                     self.assertEqual(refusal.exception.code().name, code)
                     self.assertIn(message, refusal.exception.details())
+        with (
+            grpc.insecure_channel(self.address) as channel,
+            self.assertRaisesRegex(grpc.RpcError, "not a valid"),
+        ):
+            channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")(b"\xff" * 9)
         self.assertEqual(len(stub.ModelInfer(service_pb2.ModelInferRequest(**good)).outputs), 2)
 
+    @unittest.skipIf(SANITIZED, "a sanitizer has its own allocator")
     def test_running_out_of_memory_for_a_response(self):
         self.start("--threads", "1", self.model("spread"))
 
@@ -325,6 +304,15 @@ class RefusalTest(ServerTest):
         for arguments, status, message in [
             ([], 2, "usage"),
             (["--max_requests", "0", model], 2, "at least 1"),
+            (["--http_port", "65536", model], 2, "--http_port"),
+            (["--http_timeout", "0s", model], 2, "--http_timeout"),
+            (["--sequence_timeout", "0s", model], 2, "--sequence_timeout"),
+            (["--precision", "4", model], 2, "--precision"),
+            (
+                ["--http_port", self.http_address.split(":")[1], model],
+                1,
+                f"cannot listen on {self.http_address}",
+            ),
             ([self.folder / "absent.onnx"], 1, "absent.onnx"),
             ([model, model], 1, "two models are named 'math'"),
             (["--port", self.address.split(":")[1], model], 1, f"cannot listen on {self.address}"),
@@ -335,7 +323,7 @@ class RefusalTest(ServerTest):
             self.assertIn(message, ended.stderr)
 
 
-class LifeTest(ServerTest):
+class LifeTest(TritonTest):
     """The server has room for one request."""
 
     def occupy(self, client, steps, **options):
@@ -379,8 +367,8 @@ class LifeTest(ServerTest):
     def test_sigterm_lets_calls_finish_and_takes_no_more(self):
         self.start("--max_requests", "1", self.model("count"))
         began = time.monotonic()
-        self.client.infer("count", counting(200000))
-        steps = int(200000 * 2 / (time.monotonic() - began))  # For about two seconds.
+        self.client.infer("count", counting(50000))
+        steps = int(50000 * 2 / (time.monotonic() - began))  # For about two seconds.
         _, ends = self.occupy(self.client, steps)
         self.server.terminate()
         with self.assertRaises(InferenceServerException) as refusal:
@@ -397,7 +385,7 @@ class LifeTest(ServerTest):
         self.assertIn(code_of(ends.get(timeout=PATIENCE)), ["UNAVAILABLE", "CANCELLED"])
 
 
-class LoadTest(ServerTest):
+class LoadTest(TritonTest):
     CLIENTS = 64
 
     def visit(self, seed):
@@ -406,7 +394,7 @@ class LoadTest(ServerTest):
         ends = collections.Counter()
         with self.connect() as client:
             for timeout in [PATIENCE, *random.choice([0.002, 0.02, 0.1, PATIENCE], 7)]:
-                if random.random() < 0.25:
+                if random.random() < (0.02 if SANITIZED else 0.25):
                     rows = random.integers(len(self.texts), size=random.integers(1, 3))
                     model, inputs = MINILM.name, tensors(texts=self.texts[rows])
                     output, expected = "vectors", self.vectors[rows]
@@ -434,7 +422,7 @@ class LoadTest(ServerTest):
         self.start("--threads", "2", self.model("count"), MINILM)
         ends, kilobytes, threads = collections.Counter(), [], []
         with ThreadPoolExecutor(self.CLIENTS) as pool:
-            for wave in range(12):
+            for wave in range(2 if SANITIZED else 12):
                 seeds = range(wave * self.CLIENTS, (wave + 1) * self.CLIENTS)
                 for visit in pool.map(self.visit, seeds):
                     ends += visit
@@ -447,6 +435,8 @@ class LoadTest(ServerTest):
         self.assertGreaterEqual(runs["succeeded"], ends["answered"])
         self.assertEqual(runs["failed"], 0)
         self.assertLess(max(threads), self.CLIENTS)
+        if SANITIZED:  # Freed memory is held back, and leaks are reported at the exit.
+            return
         # Caches and the allocator settle by a few MiB. Between these waves, the requests that were
         # hung up on hold 12 MiB, and the others six times that.
         growth = np.median(kilobytes[-3:]) - np.median(kilobytes[3:6])
