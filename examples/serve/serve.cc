@@ -63,7 +63,7 @@ void RaiseFileLimit() {
 }
 
 // By default glibc returns a large message's memory to the system, and the page faults of taking it
-// again are a quarter of the next request's time.
+// again are a quarter of the next request's CPU time.
 void KeepFreedMemory() {
 #ifdef __GLIBC__
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
