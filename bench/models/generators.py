@@ -22,7 +22,7 @@ Rows = Sequence[Sequence[int]]
 def settings(path: Path, users: int) -> list[str]:
     """The peer's defaults, and each other setting that can be faster at the same precision."""
     if path.is_dir():
-        return ["default", "chunked"]
+        return ["default", *(["chunked"] if users == 1 else [])]  # It cannot chunk a batch.
     return ["default", "no-flash", *(["unified"] if users > 1 else [])]
 
 
