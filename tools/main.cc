@@ -199,7 +199,7 @@ CLI::App& AddBench(CLI::App& app, Arguments& arguments) {
       .add_option_function<std::string>("--generate", set_lengths,
                                         "Time a language model, on random prompts")
       ->option_text("PROMPT[-LONGEST],NEW")
-      ->excludes("--input", "--shape", "--resize");
+      ->excludes("--input", "--shape", "--resize", "--skip-padding");
   AddFeatures(bench, arguments)->needs("--generate");
   AddContext(bench, arguments)->needs("--generate");
   return bench;
