@@ -29,7 +29,7 @@ class PublishedTest(unittest.TestCase):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
 
     def results(self, package, code):
-        """The `result` of the code on ONNX Runtime, and on Troupe with ONNX Runtime out of reach."""
+        """The `result` of the code on ONNX Runtime, and on Troupe with that out of reach."""
 
         def run(prelude):
             lines = "import json, sys", prelude, textwrap.dedent(code), "print(json.dumps(result))"
