@@ -6,7 +6,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind 3 CONFIG REQUIRED)
 
 nanobind_add_module(troupe_python NB_DOMAIN troupe NB_SUPPRESS_WARNINGS NOSTRIP)
-set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# nanobind's own sources compile faster as one unit, and are not ours to lint.
+set_target_properties(nanobind-static PROPERTIES
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 EXPORT_COMPILE_COMMANDS OFF)
 troupe_sources(troupe_python binding/*.cc)
 troupe_configure(troupe_python)
 troupe_expose_layer(troupe_python PRIVATE)

@@ -97,7 +97,7 @@ def run_job(make: Callable[[], object], source: Path, target: Path) -> tuple[flo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("--texts", type=int, default=2048)
+    parser.add_argument("--texts", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     entrants = contenders(arguments.model)
@@ -105,7 +105,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, local_cluster.two_nodes():
         folder = Path(temporary)
         local_cluster.write_texts(folder / "texts", arguments.texts, most_words=240)
-        for round in range(arguments.rounds):
+        for round in range(arguments.rounds + 1):  # The first only warms the cluster up.
             for name, make in entrants.items():
                 times[name].append(run_job(make, folder / "texts", folder / f"{name} {round}"))
         vectors = {
@@ -117,7 +117,7 @@ def main() -> None:
     )
     print("|---|---|---|---|---|---|")
     medians = {
-        name: [*map(statistics.median, zip(*own, strict=True))] for name, own in times.items()
+        name: [*map(statistics.median, zip(*own[1:], strict=True))] for name, own in times.items()
     }
     for name, own in medians.items():
         pairs = zip(own, medians["Troupe"], strict=True)

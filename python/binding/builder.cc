@@ -67,6 +67,7 @@ nb::list AddStage(GraphBuilder& builder, const nb::weakref& function, const nb::
   const auto values = As<ValueList>(inputs);
   const auto kinds = As<std::vector<Kind>>(results);
   std::vector<internal::CppType> parameters;
+  parameters.reserve(values.size());
   for (const Value value : values) parameters.push_back(BuilderAccess::CppTypeOf(builder, value));
   for (const Kind& kind : kinds) options.output_types.push_back(kind.tensor);
   return ListOf(BuilderAccess::Stage(builder, std::move(options),

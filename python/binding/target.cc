@@ -23,7 +23,7 @@ absl::string_view NameOf(nb::handle name) {
 void ReadRunOptions(const nb::dict& given, Target::Arguments& arguments) {
   RunOptions& options = arguments.options;
   options.when_full = WhenFull::kWait;
-  if (given.size() == 0) return;
+  if (given.empty()) return;
   Keywords(given)
       .Read("single_threaded", options.single_threaded)
       .With("timeout",
