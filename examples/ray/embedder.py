@@ -19,9 +19,7 @@ def with_pooling(encoder: troupe.Graph) -> troupe.Graph:
     )
     weights = b.op("Unsqueeze", b.op("Cast", mask, to=np.float32), [2])
     states = b.call(encoder, ids, mask, segments) * weights
-    # A float32 sum's order follows its length, so a row's last bit would depend on its padding.
-    total = b.op("ReduceSum", b.op("Cast", states, to=np.float64), [1])
-    total = b.op("Cast", total, to=np.float32)
+    total = b.op("ReduceSum", states, [1])
     b.output("vector", total * b.op("Rsqrt", b.op("ReduceSum", total * total, [1], keep_dims=True)))
     return b.finish()
 

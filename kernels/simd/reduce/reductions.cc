@@ -21,6 +21,8 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::simd::HWY_NAMESPACE {
 namespace {
 
+// A row's place in the order of operations does not depend on how many follow it. So zeros at the
+// end, as in the pooling of a padded sequence, do not change a sum's bits.
 template <class Reducer>
 HWY_NOINLINE void ReduceColumns(const float* x, int64_t rows, int64_t stride, int64_t width,
                                 float divisor, float* y) {
@@ -28,11 +30,14 @@ HWY_NOINLINE void ReduceColumns(const float* x, int64_t rows, int64_t stride, in
   const int64_t group = stride > kTinyRowBlock ? 8 : rows;
   for (int64_t first = 0; first < rows; first += group) {
     const int64_t count = std::min(group, rows - first);
+    // ReduceVectors has four chains, and would put the rows after the last four on the first.
+    const int64_t terms = count < 4 ? count : RoundUp(count, 4);
     const bool divides = first + count == rows && divisor != 1;
     ForEachVector(width, [&](int64_t column, auto lanes) TROUPE_VECTOR_LAMBDA {
       const float* top = x + first * stride + column;
-      Floats total = ReduceVectors<Reducer>(
-          count, [&](int64_t row) TROUPE_VECTOR_LAMBDA { return lanes.Load(top + row * stride); });
+      Floats total = ReduceVectors<Reducer>(terms, [&](int64_t row) TROUPE_VECTOR_LAMBDA {
+        return row < count ? lanes.Load(top + row * stride) : Splat(Reducer::kNeutral);
+      });
       if (first > 0) total = Reducer::Combine(total, lanes.Load(y + column));
       lanes.Store(divides ? hn::Div(total, Splat(divisor)) : total, y + column);
     });
@@ -84,7 +89,7 @@ class AxisReduction {
         band_rows_(std::max(kMinBandRows, kBandElements / shape.inner)),
         bands_(shape.outer, DivideUp(shape.size, band_rows_), shape.inner),
         divisor_(reduction == Reduction::kMean ? shape.size : 1) {
-    if (shape.size >= 2 * band_rows_) scratch_floats_ = bands_.lines() * bands_.size;
+    if (shape.size > band_rows_) scratch_floats_ = bands_.lines() * bands_.size;
   }
 
   int64_t results() const { return shape_.lines(); }

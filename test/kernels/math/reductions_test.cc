@@ -24,6 +24,26 @@ TEST_CASE("Reductions reduce the axes that they are given") {
   CHECK_ERROR(TryOp("ReduceSum", {x, Row({1.f})}), "axes", "float32");
 }
 
+TEST_CASE("Padding after a sequence does not change the bits of its sum over the tokens") {
+  GraphBuilder b;
+  const Value states = b.Input("states", DType::kFloat32, {1, "tokens", "width"});
+  b.Output("sum", b.Op("ReduceSum", {states, b.Ints({1})}));
+  const Graph graph = Must(b.Finish());
+  Random random(3);
+  for (int trial = 0; trial < 24; ++trial) {
+    const int64_t width = random.Pick<int64_t>({2, 24, 70, 200});
+    const Tensor alone = random.Floats({1, random.Int(2, 150), width});
+    Tensor padded = Must(Tensor::Zeros(DType::kFloat32, {1, random.Int(151, 300), width}));
+    std::ranges::copy(alone.values<float>(), padded.mutable_data<float>());
+    for (const Isa isa : TestableIsas()) {
+      INFO(alone.dim(1) << " of " << padded.dim(1) << " tokens of " << width << " on "
+                        << isa.name());
+      CHECK(SameBits(RunKernels(graph, {alone}, isa, Precision::k32).outputs[0],
+                     RunKernels(graph, {padded}, isa, Precision::k32).outputs[0]));
+    }
+  }
+}
+
 TEST_CASE("CumProd and CumLogSumExp run along an axis as CumSum does") {
   const Tensor axis = Tensor::Scalar(int64_t{0});
   const float log2 = std::log(2.f);
