@@ -74,6 +74,14 @@ Value ByBlocks(Int8Network& n) {
   return n.Op("MatMul", {n.FedFloats({3, 32}), weights}, {{"transpose_b", true}})[0];
 }
 
+Value RowsOfBlocks(Int8Network& n) {
+  return n.Op("DequantizeBlocks",
+              {n.Constant(n.random.Values(DType::kUInt8, {5, 16}, 0, 255)),
+               n.Constant(n.random.Floats({5, 1})), Value(), Value(), Value(), Value(),
+               n.Fed(Ints({4, 0}))},
+              {{"bits", 4}, {"size", 32}, {"block", 32}})[0];
+}
+
 std::vector<SelectionCase> LayerCases() {
   const Attributes same = {{"padding", "same"}};
   const Attributes depthwise = {{"groups", 16}};
@@ -82,6 +90,7 @@ std::vector<SelectionCase> LayerCases() {
       OnHalves("MatMul", {1, 256}, {256, 256}),
       OnHalves("Conv", {1, 1, 1, 256}, {256, 1, 1, 256}),
       {"block gemm", ByBlocks},
+      {"block lookup", RowsOfBlocks},
       OnFloats("batched gemm", "MatMul", {2, 3, 8}, {{2, 8, 5}}),
       OnFloats("gemm", "Conv", {1, 4, 4, 8}, {{5, 1, 1, 8}}),
       OnFloats("gemm conv", "Conv", {1, 6, 6, 3}, {{8, 3, 3, 3}}),
