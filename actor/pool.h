@@ -133,9 +133,9 @@ class Pool final : private Timer::Alarm {
   // pool_callers.cc
   static bool IsFinished(const Job& job);
   // These sleep until they have a permit, or may go on without one.
-  int Acquire(Job& job);
+  int Acquire(Job& job, const absl::FunctionRef<void()>* poll);
   int Reacquire(const Job& job);
-  int AwaitPermit(Job& job);
+  int AwaitPermit(Job& job, const absl::FunctionRef<void()>* poll);
   // Gives a free permit to the caller that is next in line. False if it could not.
   bool HandPermitToCaller();
   void WorkAsCaller(Worker& worker, Activation& first);

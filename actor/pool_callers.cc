@@ -46,8 +46,10 @@ class Pool::PermitRequest final : public Activation, private Actor {
     granted_.Signal();
   }
 
-  int Await(Pool& pool) {
-    pool.Sleep(granted_, kNever);
+  int Await(Pool& pool, const absl::FunctionRef<void()>* poll) {
+    while (!pool.Sleep(granted_, poll != nullptr ? InterruptCheck::WakeTime(kNever) : kNever)) {
+      if (poll != nullptr) (*poll)();
+    }
     return permit_;
   }
 
@@ -69,7 +71,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait,
   queues_.NotePriority(priority);
   BlockingScope outer(/*keeper=*/this);
   const bool is_nested = outer.permit_ != kNoPermit;
-  int permit = is_nested ? std::exchange(outer.permit_, kNoPermit) : Acquire(job);
+  int permit = is_nested ? std::exchange(outer.permit_, kNoPermit) : Acquire(job, poll);
   {
     Worker worker(*this, permit, &job);
     worker.poll_ = poll;
@@ -140,7 +142,7 @@ void Pool::WorkAsCaller(Worker& worker, Activation& first) {
 
 // Work in the permits' own queues does not hold a caller back. Mostly it is branches that their
 // publisher will come back for, and the watchdog moves the rest to the shared queue.
-int Pool::Acquire(Job& job) {
+int Pool::Acquire(Job& job, const absl::FunctionRef<void()>* poll) {
   if (const int64_t left_ns = std::exchange(habit.left_ns, 0); left_ns != 0) {
     const bool is_quick = Now() - left_ns < CallerHabit::kQuickReturn;
     // One slow return is forgiven, since the thread may only have been preempted.
@@ -156,20 +158,20 @@ int Pool::Acquire(Job& job) {
     }
   }
   habit.slice_start_ns = 0;
-  return AwaitPermit(job);
+  return AwaitPermit(job, poll);
 }
 
 // The request for a permit has a job of its own, since stopping the blocked job must not wake it
 // without one: the firing that blocked goes on computing.
 int Pool::Reacquire(const Job& job) {
   Job resumption(*this, job.priority(), job.arrival_ns());
-  return Acquire(resumption);
+  return Acquire(resumption, /*poll=*/nullptr);
 }
 
-int Pool::AwaitPermit(Job& job) {
+int Pool::AwaitPermit(Job& job, const absl::FunctionRef<void()>* poll) {
   PermitRequest request(job);
   Push(ActivationList(request), kNoPermit);
-  return request.Await(*this);
+  return request.Await(*this, poll);
 }
 
 bool Pool::HandPermitToCaller() {

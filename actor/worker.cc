@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "actor/job.h"
 #include "actor/pool.h"
 
@@ -108,6 +109,13 @@ void Worker::SwitchTo(Activation& activation) {
 bool Worker::IsAlone() const {
   return next_ == nullptr && local_.empty() && !pool_.queues_.HasWaiting() &&
          !pool_.permits_.AnyWorking(/*except=*/permit_);
+}
+
+// A signal's handler is users' code, and may wait for a thread that needs this one's permit.
+void Worker::PollIfDue() {
+  if (!InterruptCheck::IsDue()) return;
+  const BlockingScope blocking;
+  (*poll_)();
 }
 
 bool Worker::MayShare(bool is_long) const {

@@ -73,10 +73,11 @@ class Worker {
   // Fires these, and all that they make ready and it keeps, or until it must make way for others.
   void Work(ActivationList activations);
   bool MustYield();
-  void Poll() const {
+  void Poll() {
     if (poll_ != nullptr) [[unlikely]]
-      (*poll_)();
+      PollIfDue();
   }
+  void PollIfDue();
   bool MayShare(bool is_long) const;
   void ShareBefore(const Activation& next);
   void Publish(ActivationList activations, bool is_optional);

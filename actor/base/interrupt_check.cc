@@ -6,6 +6,9 @@
 namespace troupe::actor {
 namespace {
 
+// Half a period, so that a thread that sleeps for whole ones checks each time that it wakes.
+constexpr int64_t kLeastGapNs = InterruptCheck::kPeriodNs / 2;
+
 // It is a few milliseconds behind, and several times cheaper to read than NowNs.
 int64_t CoarseNowNs() {
   timespec now = {};
@@ -19,13 +22,17 @@ int64_t InterruptCheck::WakeTime(int64_t until_ns) {
   return IsActive() ? std::min(until_ns, NowNs() + kPeriodNs) : until_ns;
 }
 
-bool InterruptCheck::Poll() {
-  if (was_interrupted_) return true;
+bool InterruptCheck::IsDue() {
+  if (!IsActive() || innermost->was_interrupted_) return false;
   const int64_t now_ns = CoarseNowNs();
-  if (now_ns < due_ns_) return false;
-  // Half a period, so that a thread that sleeps for whole ones checks each time that it wakes.
-  const bool is_first = std::exchange(due_ns_, now_ns + kPeriodNs / 2) == 0;
-  return was_interrupted_ = !is_first && is_interrupted_();
+  if (innermost->due_ns_ == 0) innermost->due_ns_ = now_ns + kLeastGapNs;
+  return now_ns >= innermost->due_ns_;
+}
+
+bool InterruptCheck::Poll() {
+  if (!IsDue()) return was_interrupted_;
+  due_ns_ = CoarseNowNs() + kLeastGapNs;
+  return was_interrupted_ = is_interrupted_();
 }
 
 }  // namespace troupe::actor

@@ -25,7 +25,9 @@ class InterruptCheck {
 
   // Whether this thread has one.
   static bool IsActive() { return innermost != nullptr; }
-  // Once true it stays so. It takes a few nanoseconds unless a check is due.
+  // Whether IsInterrupted would call `is_interrupted` now. It takes a few nanoseconds.
+  static bool IsDue();
+  // Once true it stays so.
   static bool IsInterrupted() { return IsActive() && innermost->Poll(); }
   // How long this thread may sleep at once, if it wants to until `until_ns`.
   static int64_t WakeTime(int64_t until_ns);

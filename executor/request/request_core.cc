@@ -104,8 +104,10 @@ bool RequestCore::Open(absl::Status so_far, bool keeps_partials) {
   const bool is_valid = status.ok();
   if (is_valid) status = Guarded([&] { return Enter(); });
   if (!status.ok()) {
-    was_refused_ = is_valid && !absl::IsDeadlineExceeded(status);
-    Stop(status);
+    // A wait for room ends in the same way at the deadline and at an interrupt.
+    const bool gave_up = absl::IsDeadlineExceeded(status);
+    was_refused_ = is_valid && !gave_up;
+    Stop(gave_up && actor::InterruptCheck::IsInterrupted() ? Interrupted() : status);
     return false;
   }
   is_open_ = true;

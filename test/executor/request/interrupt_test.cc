@@ -33,9 +33,44 @@ TEST_CASE("an interrupt ends a Run that computes, that waits, or that waits for 
   CHECK(absl::IsCancelled(interrupted(endless, {Tensor::Scalar(0.0f)})));
   CHECK(absl::IsCancelled(interrupted(waiting, {0})));
   const Request occupant = waiting.Submit({0}, nullptr);
-  CHECK(!interrupted(waiting, {0}).ok());
+  CHECK(absl::IsCancelled(interrupted(waiting, {0})));
   CHECK(checks == 6);
   CHECK(!occupant.done());
+}
+
+TEST_CASE("an interrupt's check may wait for a thread that needs the caller's permit") {
+  Engine engine({.threads = 1});
+  const Executor increment = Must(engine.Prepare(Increment()));
+  const Executor endless = Must(engine.Prepare(EndlessCount()));
+  int result = 0;
+  const auto is_interrupted = [&] {
+    std::thread([&] { result = IntOf(increment.Run({1})); }).join();
+    return true;
+  };
+  const actor::InterruptCheck check(is_interrupted);
+  CHECK(absl::IsCancelled(endless.Run({Tensor::Scalar(0.0f)}).status()));
+  CHECK(result == 2);
+}
+
+TEST_CASE("an interrupt ends a Run that waits for a permit") {
+  Engine engine({.threads = 1});
+  const Executor increment = Must(engine.Prepare(Increment()));
+  std::atomic<bool> has_begun = false;
+  std::atomic<bool> may_end = false;
+  const Executor hog = Must(engine.Prepare(OneStage({}, [&](int x) {
+    has_begun = true;
+    while (!may_end) std::this_thread::yield();
+    return x;
+  })));
+  const Request hogging = hog.Submit({0}, nullptr);
+  CHECK(Eventually([&] { return has_begun.load(); }));
+  {
+    const auto always = [] { return true; };
+    const actor::InterruptCheck check(always);
+    CHECK(absl::IsCancelled(increment.Run({0}).status()));
+  }
+  may_end = true;
+  hogging.Wait();
 }
 
 TEST_CASE("a single-threaded request shares neither its branches nor its loops") {
