@@ -142,9 +142,12 @@ class KernelActor final : public OpActor {
     }
     std::byte* const memory =
         scratch ? scratch.get() : context.in_arena(firing.step.scratch_offset);
-    // A state's initial value is borrowed from the graph, and must stay as it is.
-    if (firing.step.overwrites_state && context.inputs(firing.step)[0]->tensor().is_owned())
+    // A state's initial value is borrowed from the graph, and must stay as it is. So must the input
+    // that a hook is to see.
+    if (firing.step.overwrites_state && context.inputs(firing.step)[0]->tensor().is_owned() &&
+        !context.request().options().after_kernel) {
       return RunInState(firing, kernel, memory);
+    }
     TROUPE_RETURN_IF_ERROR(FillCounted(firing));
     const absl::Span<const OpData> outputs = context.outputs(firing.step);
     const auto has_strings = [](const OpData& output) {

@@ -52,7 +52,7 @@ class StateActor final : public OpActor {
   absl::Status Update(Firing& firing, StreamMember& stream) const {
     stream.NoteStateConsumed();
     OpData& next = firing.context.outputs(firing.step)[0];
-    // An observer sees the input after this, when the next request may be writing into it.
+    // A hook sees the input after this, when the next request may be writing into it.
     if (firing.step.hands_on_state && !firing.context.request().options().after_kernel) {
       next = firing.context.inputs(firing.step)[0]->tensor();
     } else {

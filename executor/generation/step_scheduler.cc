@@ -186,7 +186,7 @@ absl::Status StepScheduler::ChooseAndRun() {
   return runner_->Run();
 }
 
-// If one must wait for pages, those after it have none, and may not overtake it.
+// If one must wait for pages, those after it may not overtake it.
 void StepScheduler::ChooseSequences() {
   for (Sequence& sequence : sequences_) {
     if (std::ssize(shares_) == max_sequences_) return;
@@ -235,9 +235,10 @@ absl::Status StepScheduler::GrowByEvicting(Sequence& sequence) {
   }
 }
 
-// A sequence whose reader has come back since ChooseSequences passed it is not in this step either.
+// The last holder of pages that is idle in this step, or else the last that comes after `sequence`.
+// One whose reader has come back since ChooseSequences passed it over is idle too.
 Sequence* StepScheduler::VictimFor(const Sequence& sequence) {
-  Sequence* paused = nullptr;
+  Sequence* idle = nullptr;
   Sequence* later = nullptr;
   bool is_later = false;
   auto chosen = shares_.begin();
@@ -247,10 +248,10 @@ Sequence* StepScheduler::VictimFor(const Sequence& sequence) {
     } else if (&other == &sequence) {
       is_later = true;
     } else if (other.pages.size() > 0) {
-      (is_later && !other.is_paused->load() ? later : paused) = &other;
+      (is_later && !other.is_paused->load() ? later : idle) = &other;
     }
   }
-  return paused != nullptr ? paused : later;
+  return idle != nullptr ? idle : later;
 }
 
 // Beside many sequences, a few new tokens would mostly wait for those sequences' rows. A step of

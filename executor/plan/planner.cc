@@ -76,6 +76,7 @@ class Planner {
     predecessors_.emplace_back();
     reads_.emplace_back();
     has_successor_.push_back(false);
+    last_stage_.push_back(0);
     return step;
   }
 
@@ -100,6 +101,7 @@ class Planner {
     ++plan_->steps.back().senders;
     predecessors_.back().push_back(from);
     has_successor_[from] = true;
+    last_stage_.back() = std::max(last_stage_.back(), last_stage_[from]);
   }
 
   // Adds the current step's next input, and returns its cell if it has one.
@@ -154,9 +156,9 @@ class Planner {
     for (const ValueId id : node.after) {
       if (places_[id].cell != kNone) AddArrow(places_[id].cell);
     }
-    if (const uint32_t state = StateScatteredBy(current_step()); state != kNone) {
-      if (scattered_states_.insert(state).second) WaitForReaders(state);
-    }
+    PrepareToScatterInPlace(node);
+    if (node.HasSubgraphs() || (node.stage && !node.stage->is_tensor_state()))
+      last_stage_.back() = current_step();
     if (step.senders == 0) AddArrow(start_signal_);
 
     for (const ValueId id : node.outputs) {
@@ -177,15 +179,35 @@ class Planner {
   }
 
   // Copying a smaller state costs less than making its update wait for other steps.
-  bool UpdatesLargeState(const Node& node) const {
+  bool IsLargeState(ValueId id) const {
     constexpr int64_t kLargeBytes = 16 << 10;
-    if (!node.stage || node.stage->role != StageDef::Role::kUpdatesState ||
-        !node.stage->is_tensor_state() || node.stage->initial.dtype() == DType::kString) {
-      return false;
-    }
-    const TensorType& type = known_.values[node.inputs[0]].type;
+    const TensorType& type = known_.values[id].type;
+    if (type.dtype == DType::kString || type.dtype == DType::kUnknown) return false;
     const std::optional<Shape> shape = type.shape();
     return !shape || Product(*shape) >= kLargeBytes / static_cast<int64_t>(SizeOf(type.dtype));
+  }
+
+  bool UpdatesLargeState(const Node& node) const {
+    return node.stage && node.stage->role == StageDef::Role::kUpdatesState &&
+           node.stage->is_tensor_state() && IsLargeState(node.inputs[0]);
+  }
+
+  // A scatter can write into its state only after the state's other readers. Whether it does is
+  // settled in AddLargeUpdates, once all readers are known.
+  void PrepareToScatterInPlace(const Node& node) {
+    const uint32_t state = StateScatteredBy(current_step());
+    if (state != kNone && IsLargeState(node.inputs[0]) && IsPrivate(state) &&
+        AreReadersPrompt(state, current_step()) && scattered_states_.insert(state).second) {
+      WaitForReaders(state);
+    }
+  }
+
+  // Whether the readers of these bytes wait for no later stage than `step` does. Otherwise a state
+  // that waited for them would keep the stream's next request from overlapping with that stage.
+  bool AreReadersPrompt(uint32_t root, uint32_t step) const {
+    return std::ranges::all_of(facts_[root].readers, [&](uint32_t reader) {
+      return last_stage_[reader] <= last_stage_[step];
+    });
   }
 
   // The cell of the state that a step scatters into, if it does.
@@ -225,7 +247,8 @@ class Planner {
       const uint32_t root = root_of(index);
       const bool hands_on = root != kNone && takers[root] == 1 && IsPrivate(root) &&
                             plan_->cells[root].storage == Cell::Storage::kCounted &&
-                            !IsView(plan_->steps[facts_[root].writer]);
+                            !IsView(plan_->steps[facts_[root].writer]) &&
+                            AreReadersPrompt(root, facts_[root].writer);
       TROUPE_RETURN_IF_ERROR(AddNode(index));
       if (!hands_on) continue;
       plan_->steps.back().hands_on_state = facts_[root].needs_owner = true;
@@ -234,8 +257,9 @@ class Planner {
     }
     for (const uint32_t writer : writers) {
       const uint32_t state = StateScatteredBy(writer);
-      if (state == kNone || !IsPrivate(state)) continue;
+      if (!scattered_states_.contains(state) || !IsPrivate(state)) continue;
       const std::vector<uint32_t>& readers = facts_[state].readers;
+      // A scatter that also reads the state as its updates is listed twice, and so is left out.
       const auto scatters = [&](uint32_t step) { return StateScatteredBy(step) == state; };
       plan_->steps[writer].overwrites_state =
           readers.back() == writer && std::ranges::count_if(readers, scatters) == 1;
@@ -390,13 +414,15 @@ class Planner {
   std::vector<CellFacts> facts_;  // By cell.
   std::vector<DataArrow> arrows_;
   uint32_t start_signal_ = 0;
-  std::vector<uint32_t> state_cells_;  // In ascending order.
-  std::set<uint32_t> scattered_states_;
+  std::vector<uint32_t> state_cells_;    // In ascending order.
+  std::set<uint32_t> scattered_states_;  // Those whose first scatter waits for earlier readers.
   bool may_wait_ = false;
   // By step.
   std::vector<Predecessors> predecessors_;
   std::vector<absl::InlinedVector<uint32_t, 4>> reads_;  // The cell of each input.
   std::vector<bool> has_successor_;
+  // The last stage or node with subgraphs that the step is or waits for, or 0.
+  std::vector<uint32_t> last_stage_;
 };
 
 }  // namespace

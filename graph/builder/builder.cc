@@ -181,8 +181,8 @@ Value GraphBuilder::State(std::string name, const Tensor& initial, TensorType ty
     TROUPE_ASSIGN_OR_RETURN(owned, initial.Clone());
     return absl::OkStatus();
   });
-  // Both of the state's stages copy the tensor, because the state may also be an output of the
-  // graph, which the caller is free to modify.
+  // The state may also be an output of the graph, which the caller is free to modify, so both of
+  // its stages copy. An executor skips them where it can prove that no copy is needed.
   const auto copy = [](Context& context, const Tensor& tensor) {
     absl::StatusOr<Tensor> copied = context.Allocate(tensor.dtype(), tensor.shape());
     if (copied.ok()) CopyElements(tensor, *copied);

@@ -55,6 +55,30 @@ Inputs Addition(int64_t place, float amount) {
   return {Make<int64_t>({1}, {place}), Make({1}, {amount})};
 }
 
+TEST_CASE("a large state does not keep a stream's requests from overlapping in a stage") {
+  const bool stage_reads_old = GENERATE(true, false);
+  std::atomic<int> inside = 0;
+  const auto meet = [&](const Tensor&) {
+    ++inside;
+    return Tensor::Scalar<float>(Eventually([&] { return inside == 2; }));
+  };
+  GraphBuilder b;
+  const Value state = b.State("table", Tables::Zeros());
+  const StageOptions options = {.output_types = {{DType::kFloat32, Dims()}}};
+  Value met = stage_reads_old ? Value(b.Stage(options, meet, state)) : Value();
+  const Value next = b.Op("ScatterElements", {state, b.Ints({3}), b.Constant(Make({1}, {1}))});
+  if (!stage_reads_old)
+    met = b.Op("ReduceMax", {b.Mul(next, b.Stage(options, meet, TotalOf(b, next)))});
+  b.Update(state, next);
+  b.Output("met", met);
+  Engine engine({.threads = 3});
+  const Stream stream(Must(engine.Prepare(Must(b.Finish()))), {.max_running = 2});
+  Future first = stream.RunAsync({});
+  Future second = stream.RunAsync({});
+  CHECK_CLOSE(FirstOutput(first.Get()), Tensor::Scalar(1.f));
+  CHECK_CLOSE(FirstOutput(second.Get()), Tensor::Scalar(1.f));
+}
+
 TEST_CASE("a scatter updates a large state in place, and one that fails leaves it intact") {
   GraphBuilder b;
   const Value places = b.Input("places", DType::kInt64, {Dim()});
