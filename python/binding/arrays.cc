@@ -4,8 +4,10 @@
 #include <numpy/arrayobject.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -78,7 +80,25 @@ nb::object Convert(nb::handle value, PyArray_Descr* descriptor, int requirements
       [&] { return PyArray_FromAny(value.ptr(), descriptor, 0, 0, requirements, nullptr); }));
 }
 
-// Floats are never truncated to integers. NumPy refuses an integer that is out of range.
+// NumPy's cast would wrap around: it checks only Python's own integers, and only since version 2.
+// `Wide` is the 64-bit type that holds any of `integers`.
+template <class Wide>
+void CheckRange(nb::handle integers, DType expected, bool is_signed) {
+  const uint64_t max = UINT64_MAX >> (64 - 8 * SizeOf(expected) + (is_signed ? 1 : 0));
+  const int64_t min = is_signed ? -static_cast<int64_t>(max) - 1 : 0;
+  const DType wide_dtype = std::is_signed_v<Wide> ? DType::kInt64 : DType::kUInt64;
+  const nb::object wide = Convert(integers, DescriptorOf(wide_dtype), NPY_ARRAY_CARRAY_RO);
+  const auto* const elements = static_cast<const Wide*>(PyArray_DATA(AsArray(wide)));
+  for (const Wide value : absl::MakeSpan(elements, PyArray_SIZE(AsArray(wide)))) {
+    if (std::cmp_less(value, min) || std::cmp_greater(value, max)) {
+      PyErr_SetString(PyExc_OverflowError,
+                      Cat(value, " is out of range for ", ToString(expected)).c_str());
+      throw nb::python_error();
+    }
+  }
+}
+
+// Floats are never truncated to integers, and integers never wrap around.
 nb::object ArrayOfPlainValues(nb::handle value, DType expected) {
   if (expected == DType::kString) return Convert(value, DescriptorOf(expected), 0);
   const nb::object natural = Convert(value, nullptr, 0);
@@ -88,6 +108,10 @@ nb::object ArrayOfPlainValues(nb::handle value, DType expected) {
   const bool fits = from == 'b' || ((from == 'i' || from == 'u') && to != 'b') ||
                     (from == 'f' && (to == 'f' || expected == DType::kBFloat16));
   if (!fits && PyArray_SIZE(AsArray(natural)) > 0) return natural;
+  if (to == 'i' || to == 'u') {
+    if (from == 'i') CheckRange<int64_t>(natural, expected, to == 'i');
+    if (from == 'u') CheckRange<uint64_t>(natural, expected, to == 'i');
+  }
   return Convert(value, DescriptorOf(expected), NPY_ARRAY_FORCECAST);
 }
 

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
 #include <chrono>
 #include <future>
 #include <memory>
@@ -10,6 +11,8 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "executor/engine/engine_core.h"
 #include "graph/base/status.h"
 #include "python/binding/metrics.h"
 #include "python/binding/module.h"
@@ -19,6 +22,20 @@
 
 namespace troupe::python {
 namespace {
+
+// Without the GIL. It cancels the engine's work at once, whoever else shares the engine, and then
+// waits to destroy it as its last owner. If the others may be waiting for this thread, the last of
+// them destroys it instead.
+void CloseAndDrop(std::shared_ptr<Engine> engine, bool is_used_by_this_thread) {
+  if (!engine) return;
+  if (EngineCore& core = EngineAccess::Core(*engine); !core.is_inherited()) {
+    core.Close();
+    const bool may_wait = !is_used_by_this_thread && !core.WaitsForThisThread();
+    while (may_wait && engine.use_count() > 1)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  engine.reset();
+}
 
 // An Engine that may be closed while other threads are using it. Its destructor waits for stages
 // and callbacks, so its last owner must not hold the GIL.
@@ -44,17 +61,25 @@ class SharedEngine {
   auto With(Use use) const {
     std::shared_ptr<Engine> engine = engine_;
     if (!engine) Check(absl::UnavailableError("the engine is closed"));
+    const std::thread::id self = std::this_thread::get_id();
+    users_.push_back(self);
+    const absl::Cleanup leave = [&] { users_.erase(std::ranges::find(users_, self)); };
     return Interruptibly([&] { return use(*std::exchange(engine, nullptr)); });
   }
 
   std::shared_ptr<Engine> Take() { return std::exchange(engine_, nullptr); }
 
   void Close() {
-    if (std::shared_ptr<Engine> engine = Take()) WithoutGil([&] { engine.reset(); });
+    // A signal's handler may close the engine from within With.
+    const bool is_user = std::ranges::count(users_, std::this_thread::get_id()) > 0;
+    if (std::shared_ptr<Engine> engine = Take())
+      WithoutGil([&] { CloseAndDrop(std::move(engine), is_user); });
   }
 
  private:
+  // The GIL guards both.
   std::shared_ptr<Engine> engine_;
+  mutable std::vector<std::thread::id> users_;  // The threads that are within With.
 };
 
 // Other threads close them: so that all are cancelled at once, and so that Ctrl-C can end the wait
@@ -63,8 +88,9 @@ void CloseAtExit(const nb::list& engines) {
   NoteExit();
   std::vector<std::future<void>> closings;
   for (const nb::handle engine : engines) {
-    std::packaged_task<void()> close(
-        [last = nb::cast<SharedEngine&>(engine).Take()]() mutable { last.reset(); });
+    std::packaged_task<void()> close([taken = nb::cast<SharedEngine&>(engine).Take()]() mutable {
+      CloseAndDrop(std::move(taken), /*is_used_by_this_thread=*/false);
+    });
     closings.push_back(close.get_future());
     std::thread(std::move(close)).detach();
   }

@@ -1,6 +1,8 @@
 #include "python/binding/errors.h"
 
 #include <cstring>
+#include <exception>
+#include <new>
 #include <string>
 
 #include "absl/strings/cord.h"
@@ -59,20 +61,29 @@ void ThrowTypeError(std::string_view message) {
   throw nb::type_error(std::string(message).c_str());
 }
 
+std::optional<nb::python_error> ErrorFrom(absl::FunctionRef<void()> work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (nb::python_error& error) {
+    return std::move(error);
+  } catch (const nb::builtin_exception& mistake) {  // From ThrowTypeError.
+    PyErr_SetString(PyExc_TypeError, mistake.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nb::python_error();
+}
+
 absl::Status CallUsersCode(absl::FunctionRef<void()> work) {
   absl::Status status;
   bool ends_request = false;
   const bool was_called = InPython([&] {
-    try {
-      try {
-        work();
-      } catch (const nb::builtin_exception& mistake) {  // From ThrowTypeError.
-        PyErr_SetString(PyExc_TypeError, mistake.what());
-        throw nb::python_error();
-      }
-    } catch (const nb::python_error& error) {
-      status = StatusOf(error);
-      ends_request = !error.matches(PyExc_Exception);
+    if (const std::optional<nb::python_error> error = ErrorFrom(work)) {
+      status = StatusOf(*error);
+      ends_request = !error->matches(PyExc_Exception);
     }
   });
   if (!was_called) return absl::CancelledError("the interpreter is exiting");

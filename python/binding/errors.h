@@ -2,6 +2,7 @@
 #ifndef TROUPE_PYTHON_BINDING_ERRORS_H_
 #define TROUPE_PYTHON_BINDING_ERRORS_H_
 
+#include <optional>
 #include <string_view>
 #include <utility>
 
@@ -24,6 +25,10 @@ T Checked(absl::StatusOr<T> result) {
 }
 
 [[noreturn]] void ThrowTypeError(std::string_view message);
+
+// Calls `work`, and gives whatever it throws as a Python exception. It is for where nanobind does
+// not translate them: in code that the engine calls.
+std::optional<nb::python_error> ErrorFrom(absl::FunctionRef<void()> work);
 
 // InPython, for `work` that may throw a Python exception. The status then carries that.
 absl::Status CallUsersCode(absl::FunctionRef<void()> work);

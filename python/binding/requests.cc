@@ -17,11 +17,8 @@ namespace {
 // For a callback of the package's, whose exception nobody can catch.
 void CallBack(const Reference& callback, absl::FunctionRef<nb::tuple()> arguments) {
   InPython([&] {
-    try {
-      Call(callback.get(), arguments());
-    } catch (nb::python_error& error) {
-      error.discard_as_unraisable(callback.get());
-    }
+    if (auto error = ErrorFrom([&] { Call(callback.get(), arguments()); }))
+      error->discard_as_unraisable(callback.get());
   });
 }
 
@@ -34,12 +31,12 @@ nb::list Run(const Target& target, nb::handle inputs, nb::handle names, const nb
 
 // The outputs and None, or None and an exception.
 nb::tuple OutcomeOf(const Target::Reader& reader, absl::StatusOr<Outputs> result) {
-  if (!result.ok()) return nb::make_tuple(nb::none(), ExceptionOf(result.status()));
-  try {
-    return nb::make_tuple(reader.Read(*std::move(result)), nb::none());
-  } catch (const nb::python_error& error) {
-    return nb::make_tuple(nb::none(), error.value());
-  }
+  nb::tuple outcome;
+  const auto error = ErrorFrom([&] {
+    outcome = result.ok() ? nb::make_tuple(reader.Read(*std::move(result)), nb::none())
+                          : nb::make_tuple(nb::none(), ExceptionOf(result.status()));
+  });
+  return error ? nb::make_tuple(nb::none(), error->value()) : outcome;
 }
 
 Request Submit(const Target& target, nb::handle inputs, nb::handle names, const nb::dict& keywords,
@@ -55,7 +52,7 @@ Request Submit(const Target& target, nb::handle inputs, nb::handle names, const 
   const auto submit = [&](const auto& on) {
     return on.Submit(std::move(given.inputs), std::move(given.options), std::move(done));
   };
-  return Interruptibly([&] { return target.Visit(submit); });
+  return Interruptibly([&] { return target.Visit(submit); }, given.should_stop);
 }
 
 // A request whose partial results are read one by one. Dropping it cancels the request.

@@ -1,6 +1,7 @@
 #include "python/binding/values.h"
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "graph/base/text.h"
@@ -12,18 +13,20 @@ namespace troupe::python {
 namespace {
 
 // The hook gets a copy of the logits, since it may keep the array for longer than they last.
-auto LogitsHook(nb::handle function) {
-  return [hook = Keep(function)](absl::Span<const int64_t> tokens, absl::Span<float> logits) {
+struct LogitsHook {
+  absl::Status operator()(absl::Span<const int64_t> tokens, absl::Span<float> logits) const {
     return CallUsersCode([&] {
       const nb::object array = ArrayOf(Tensor::Wrap({std::ssize(logits)}, logits.data()));
-      Call(hook.get(), nb::make_tuple(ListOf(tokens), array));
+      Call(function.get(), nb::make_tuple(ListOf(tokens), array));
       const Tensor changed = TensorOf(array);
       if (changed.dtype() != DType::kFloat32 || changed.size() != std::ssize(logits))
         ThrowTypeError("the logits must keep their dtype and size");
       std::ranges::copy(changed.values<float>(), logits.begin());
     });
-  };
-}
+  }
+
+  Reference function;
+};
 
 Prompt PromptOf(nb::handle value) {
   if (!nb::isinstance(value, RecordClass("Prompt")))
@@ -43,9 +46,33 @@ Prompt PromptOf(nb::handle value) {
       .Read("stop_tokens", prompt.stop_tokens)
       .Read("stop_strings", prompt.stop_strings)
       .Read("stop_at_end_tokens", prompt.stop_at_end_tokens)
-      .With("on_logits", [&](nb::handle hook) { prompt.on_logits = LogitsHook(hook); })
+      .With("on_logits", [&](nb::handle hook) { prompt.on_logits = LogitsHook{Keep(hook)}; })
       .Finish();
   return prompt;
+}
+
+nb::object RecordOf(const Prompt& prompt) {
+  nb::dict fields;
+  fields["text"] = TextOf(prompt.text);
+  fields["tokens"] = nb::tuple(ListOf(prompt.tokens));
+  fields["has_special_tokens"] = prompt.has_special_tokens;
+  if (prompt.features.dtype() != DType::kUnknown)
+    fields["features"] = ReadOnlyArrayOf(prompt.features);
+  if (prompt.max_tokens != Prompt().max_tokens) fields["max_tokens"] = prompt.max_tokens;
+  fields["temperature"] = prompt.sampling.temperature;
+  fields["top_k"] = prompt.sampling.top_k;
+  fields["top_p"] = prompt.sampling.top_p;
+  if (prompt.sampling.seed) fields["seed"] = *prompt.sampling.seed;
+  fields["stop_tokens"] = nb::tuple(ListOf(prompt.stop_tokens));
+  fields["stop_strings"] =
+      nb::tuple(ListOf(prompt.stop_strings, [](const std::string& text) { return TextOf(text); }));
+  fields["stop_at_end_tokens"] = prompt.stop_at_end_tokens;
+  if (const auto* hook = prompt.on_logits.target<LogitsHook>())
+    fields["on_logits"] = nb::handle(hook->function.get());
+  const nb::object type = RecordClass("Prompt");
+  const nb::tuple no_arguments;
+  return Owned(
+      OrSleep([&] { return PyObject_Call(type.ptr(), no_arguments.ptr(), fields.ptr()); }));
 }
 
 nb::object RecordOf(const Generation& generation) {
@@ -66,6 +93,7 @@ nb::object ReadOnlyValueOf(const OpData& data) {
   if (data.empty()) return nb::none();
   if (const auto* tensor = data.Get<Tensor>()) return ReadOnlyArrayOf(*tensor);
   if (const auto* object = data.Get<Object>()) return nb::borrow(object->reference.get());
+  if (const auto* prompt = data.Get<Prompt>()) return RecordOf(*prompt);
   if (const auto* token = data.Get<Token>()) return Record("Token", token->id, TextOf(token->text));
   if (const auto* generation = data.Get<Generation>()) return RecordOf(*generation);
   if (const auto* status = data.Get<absl::Status>()) return ExceptionOf(*status);

@@ -40,7 +40,8 @@ class Engine:
         self._native.trim()
 
     def close(self) -> None:
-        """Cancels the requests in flight, waits for stages and callbacks, and refuses more."""
+        """Cancels the requests in flight, and refuses more. It waits for stages, callbacks and
+        other threads' calls of `prepare`, unless it is called from within one of those."""
         self._native.close()
 
     def __enter__(self) -> Self:

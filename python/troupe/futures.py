@@ -24,7 +24,14 @@ class Call(NamedTuple):
     options: Mapping[str, object]
 
 
-class Future(concurrent.futures.Future[Result]):
+class _AwaitableFuture(concurrent.futures.Future[Result]):
+    def __await__(self) -> Generator[Any, None, Result]:
+        import asyncio  # It is slow to import, and whoever awaits has it already.
+
+        return asyncio.wrap_future(self).__await__()
+
+
+class Future(_AwaitableFuture[Result]):
     """A standard future that can also be awaited, and be cancelled while its request is running.
 
     Its callbacks run on the engine's threads.
@@ -40,8 +47,13 @@ class Future(concurrent.futures.Future[Result]):
                 return
             if outputs is None:
                 self.set_exception(error)
+                return
+            try:
+                result = result_of(outputs)
+            except BaseException as failure:
+                self.set_exception(failure)
             else:
-                self.set_result(result_of(outputs))
+                self.set_result(result)
 
         self._request = call.target.submit(call.inputs, call.outputs, call.options, end)
 
@@ -64,9 +76,6 @@ class Future(concurrent.futures.Future[Result]):
             return timeout
         self._request.wait(timeout)
         return 0
-
-    def __await__(self) -> Generator[Any, None, Result]:
-        return _awaitable(self)
 
 
 class Partials(Generic[Item, Result]):
@@ -127,16 +136,7 @@ class Partials(Generic[Item, Result]):
         return partial
 
 
-class _Signal(concurrent.futures.Future[None]):
+class _Signal(_AwaitableFuture[None]):
     def send(self) -> None:
         if self.set_running_or_notify_cancel():
             self.set_result(None)
-
-    def __await__(self) -> Generator[Any, None, None]:
-        return _awaitable(self)
-
-
-def _awaitable(future: concurrent.futures.Future[Result]) -> Generator[Any, None, Result]:
-    import asyncio  # It is slow to import, and whoever awaits has it already.
-
-    return asyncio.wrap_future(future).__await__()

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from troupe import _native
 from troupe._onnx_boundary import Boundary, NodeArg
 from troupe.engine import shared_engine
-from troupe.errors import _from_status
+from troupe.errors import CancelledError, _from_status
 from troupe.executor import prepare
 from troupe.futures import Call, Future
 from troupe.graph import Source
@@ -75,9 +75,7 @@ class InferenceSession:
         """The outputs in the order of their names. None stands for all."""
         options, boundary = self._request_options, self._boundary
         if run_options is not None:
-            if run_options.terminate:
-                raise _from_status("CANCELLED", "RunOptions.terminate is set", None)
-            options = {**options, "should_stop": lambda: bool(run_options.terminate)}
+            options = self._options_with(run_options)
         if boundary.has_only_tensors:
             return self.executor._native.run(input_feed, output_names or (), options)
         inputs, outputs = boundary.split_inputs(input_feed), boundary.split_outputs(output_names)
@@ -93,14 +91,32 @@ class InferenceSession:
     ) -> None:
         """`callback` gets the outputs, `user_data`, and the error's message or ""."""
 
-        def report(future: Any) -> None:
-            error = future.exception()
-            callback([] if error else future.result(), user_data, str(error or ""))
+        def fail(error: BaseException) -> None:
+            callback([], user_data, str(error) or repr(error))
 
-        boundary = self._boundary
+        def report(future: Any) -> None:
+            if error := future.exception():
+                fail(error)
+            else:
+                callback(future.result(), user_data, "")
+
+        options, boundary = self._request_options, self._boundary
+        if run_options is not None:
+            try:
+                options = self._options_with(run_options)
+            except CancelledError as error:
+                return fail(error)
         inputs, outputs = boundary.split_inputs(input_feed), boundary.split_outputs(output_names)
-        call = Call(self, self.executor._native, inputs, outputs, self._request_options)
-        Future(call, lambda values: boundary.join(output_names, values)).add_done_callback(report)
+        call = Call(self, self.executor._native, inputs, outputs, options)
+        future = Future(call, lambda values: boundary.join(output_names, values))
+        if run_options is not None:
+            run_options._watch(future)
+        future.add_done_callback(report)
+
+    def _options_with(self, run_options: RunOptions) -> dict[str, object]:
+        if run_options.terminate:
+            raise _from_status("CANCELLED", "RunOptions.terminate is set", None)
+        return {**self._request_options, "should_stop": lambda: bool(run_options.terminate)}
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._boundary.inputs)

@@ -3,7 +3,10 @@ they are accepted and change nothing."""
 
 import enum
 from dataclasses import dataclass, field
+from typing import Any
 
+from troupe import _native
+from troupe.futures import Future
 from troupe.options import Precision
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -68,14 +71,33 @@ class SessionOptions:
 
 @dataclass(slots=True)
 class RunOptions:
+    # Those of `run_async` that are under way: no thread waits for them that could poll `terminate`.
+    _requests: set[_native.Request] = field(
+        default_factory=set, init=False, repr=False, compare=False
+    )
+
     terminate: bool = False
-    """Setting it from another thread cancels the calls of `run` that were given these options."""
+    """Setting it cancels the calls of `run` and `run_async` that were given these options."""
 
     only_execute_path_to_fetches: bool = False
     logid: str = ""
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     _entries: dict[str, str] = field(default_factory=dict)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+        if name == "terminate" and value:
+            for request in self._requests.copy():
+                request.cancel()
+
+    def _watch(self, future: Future[Any]) -> None:
+        """Lets `terminate` cancel its request, until that has ended."""
+        request = future._request
+        self._requests.add(request)
+        future.add_done_callback(lambda _: self._requests.discard(request))
+        if self.terminate:
+            request.cancel()
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

@@ -67,6 +67,19 @@ class ArrayTest(unittest.TestCase):
         with self.assertRaisesRegex(TypeError, "input 'x': expected str or bytes but got int"):
             passing("string")(["a", 1])
 
+    def test_integers_never_wrap_around(self):
+        forms = (lambda n: [[n]], lambda n: [np.array([n])], lambda n: [[np.array(n)[()]]])
+        for dtype in (name for name in NUMBERS if "int" in name):
+            model, low, high = passing(dtype), np.iinfo(dtype).min, np.iinfo(dtype).max
+            for form in forms:
+                with self.subTest(dtype=dtype, form=form(0)):
+                    self.assertEqual([model(form(n)).item() for n in (low, high)], [low, high])
+                    for n in (low - 1, high + 1):
+                        if -(2**63) <= n < 2**64:
+                            self.assertRaisesRegex(OverflowError, f"{n} .* {dtype}", model, form(n))
+                        else:
+                            self.assertRaises(TypeError, model, form(n))
+
     def test_nothing_is_copied_on_the_way_in_or_out(self):
         seen = []
         spying = troupe.prepare(of_input(lambda b, x: b.stage(seen.append, x), "float32"))

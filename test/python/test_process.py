@@ -99,6 +99,52 @@ class ProcessTest(unittest.TestCase):
         """
         self.assertEqual(run(code), "leaving")
 
+    def test_closing_an_engine_that_is_preparing(self):
+        # `prepare` waits for the only permit, which a stage holds until the engine is closed.
+        prelude = """
+        engine = troupe.Engine(threads=1)
+        started, released = threading.Event(), threading.Event()
+
+        def hold_the_permit(_):
+            started.set()
+            released.wait()
+            time.sleep(0.05)
+            os.write(1, b"stage ")
+
+        def prepare():
+            try:
+                troupe.prepare(graph, engine=engine)
+            except troupe.Error:
+                pass
+
+        graph, model = doubling(), troupe.prepare(one_stage(hold_the_permit), engine=engine)
+        model.submit([0])
+        started.wait()
+        model.submit([0]).add_done_callback(lambda _: released.set())  # When it is cancelled.
+        """
+        other_thread = "threading.Thread(target=prepare, daemon=True).start(); time.sleep(0.1)"
+        closing = other_thread + "; engine.close(); print('closed')"
+        self.assertEqual(run(prelude + closing), "stage closed")
+        self.assertEqual(run(prelude + other_thread), "stage")
+
+    def test_a_handler_may_close_the_engine_in_which_its_thread_is_preparing(self):
+        code = """
+        def chain(b, x):
+            for _ in range(20000):
+                x = b.op("Tanh", x)
+            return x
+
+        engine, graph = troupe.Engine(), of_input(chain, "float32")
+        signal.signal(signal.SIGALRM, lambda *_: engine.close())
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+        try:
+            while True:
+                troupe.prepare(graph, engine=engine)
+        except troupe.Error as error:
+            print(error.code)
+        """
+        self.assertIn(run(code), ("CANCELLED", "UNAVAILABLE"))
+
     def test_ctrl_c_ends_an_exit_that_waits_for_a_stage(self):
         code = """
         def stuck(_):

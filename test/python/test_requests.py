@@ -1,5 +1,6 @@
 import asyncio
 import concurrent.futures
+import dataclasses
 import gc
 import json
 import math
@@ -14,6 +15,7 @@ import numpy as np
 from support import counting, doubling, eventually, of_input, one_stage, vector
 
 import troupe
+from troupe.futures import Call, Future
 
 
 def two_by_two():
@@ -167,6 +169,23 @@ class FutureTest(unittest.TestCase):
         self.assertTrue(first.cancel())
         self.assertEqual(concurrent.futures.wait([first], 30).done, {first})
         self.assertTrue(eventually(lambda: endless.metrics().cancelled == 1))
+
+    def test_a_result_that_cannot_be_made_fails_the_future(self):
+        model = troupe.prepare(doubling())
+        future = Future(Call(model, model._native, [[1]], (), {}), lambda outputs: outputs[1])
+        self.assertIsInstance(future.exception(30), IndexError)
+
+    def test_a_prompt_can_be_an_output_and_a_stages_argument(self):
+        b = troupe.Builder()
+        prompt = b.stage(lambda x: x, b.input("x"), returns=troupe.Prompt)
+        b.output("output", prompt)
+        b.output("argument", b.stage(lambda x: x, prompt))
+        model = troupe.prepare(b.finish())
+        plain = troupe.Prompt()
+        values = "a", (1, 2), True, vector(3), 4, 0.5, 6, 0.25, 7, (8,), ("b",), False, print
+        full = troupe.Prompt(**dict(zip(dataclasses.asdict(plain), values, strict=True)))
+        for given in (plain, full):
+            self.assertEqual(model.submit([given]).result(30), {"output": given, "argument": given})
 
     def test_a_request_keeps_its_engine_and_stages_alive(self):
         go = threading.Event()

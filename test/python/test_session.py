@@ -100,6 +100,24 @@ class SessionTest(unittest.TestCase):
             options.terminate = True
             self.assertIsInstance(endless.exception(30), onnxruntime.CancelledError)
 
+    def test_terminate_cancels_run_async(self):
+        counting().save("model.troupe")
+        session = onnxruntime.InferenceSession("model.troupe")
+        options, calls = onnxruntime.RunOptions(), queue.SimpleQueue()
+
+        def start(count):
+            session.run_async(None, {"x": count}, lambda *call: calls.put(call), None, options)
+
+        start(math.inf)
+        options.terminate = True
+        self.assertRegex(calls.get(timeout=30)[2], "cancel")
+        start(1)
+        self.assertEqual(calls.get(timeout=30), ([], None, "RunOptions.terminate is set"))
+        options.terminate = False
+        start(1)
+        self.assertEqual(calls.get(timeout=30), ([1], None, ""))
+        self.assertEqual(pickle.loads(pickle.dumps(options)), onnxruntime.RunOptions())
+
     def test_run_async_and_profiling(self):
         session = onnxruntime.InferenceSession(
             MODEL, onnxruntime.SessionOptions(enable_profiling=True)
