@@ -173,10 +173,52 @@ def whisper_encoder() -> Example:
     return hidden_state(from_hub("openai/whisper-tiny").encoder, torch.randn(1, 80, 3000) / 2)
 
 
+def transformer(family: str, *shape: int, head: str = "Model", **settings: Any) -> Example:
+    """One of the library's families, with random weights. Most are cut to a few layers."""
+    config = getattr(transformers, f"{family}Config")(**settings)
+    network = getattr(transformers, family + head)(config)
+    for name, parameter in network.named_parameters():
+        if parameter.ndim == 1:
+            parameter.uniform_(*((-0.1, 0.1) if name.endswith("bias") else (0.8, 1.2)))
+        elif not parameter.any():
+            parameter.normal_(0, 0.02)
+    inputs = [torch.randn(shape)]
+    if network.main_input_name == "input_ids":
+        inputs = [torch.randint(5, 900, shape), torch.ones(shape, dtype=torch.long)]
+    return Wrapper(network, lambda net, *given: net(*given)[0]), inputs
+
+
+def sized(width: int, heads: int, layers: int) -> dict[str, Any]:
+    return {
+        "hidden_size": width,
+        "intermediate_size": 4 * width,
+        "num_attention_heads": heads,
+        "num_hidden_layers": layers,
+    }
+
+
 MODELS: dict[str, Callable[[], Example]] = {
     "distilbert_128": distilbert,
     "vit_base": vit,
     "whisper_tiny_encoder": whisper_encoder,
+    "albert_batch4": lambda: transformer("Albert", 4, 64, **sized(312, 12, 4)),
+    "beit": lambda: transformer(
+        "Beit", 1, 3, 224, 224, use_relative_position_bias=True, **sized(384, 6, 3)
+    ),
+    "clip_text": lambda: transformer("CLIPText", 2, 77, vocab_size=1000, **sized(512, 8, 3)),
+    "dinov2": lambda: transformer("Dinov2", 1, 3, 224, 224, patch_size=14, **sized(384, 6, 3)),
+    "levit": lambda: transformer("Levit", 1, 3, 224, 224),
+    "mobilebert": lambda: transformer("MobileBert", 1, 128, num_hidden_layers=6),
+    "modernbert": lambda: transformer(
+        "ModernBert", 1, 384, reference_compile=False, **sized(384, 6, 3)
+    ),
+    "segformer": lambda: transformer("Segformer", 1, 3, 256, 256, head="ForSemanticSegmentation"),
+    "swin": lambda: transformer("Swin", 1, 3, 224, 224, depths=[2, 2, 2, 2]),
+    "t5_encoder": lambda: transformer("T5", 1, 200, head="EncoderModel", num_layers=3),
+    "wav2vec2": lambda: transformer("Wav2Vec2", 1, 32000, num_hidden_layers=2),
+    "wav2vec2_conformer": lambda: transformer(
+        "Wav2Vec2Conformer", 1, 64000, conv_dim=(128,) * 7, **sized(256, 4, 3)
+    ),
     "resnet18_a1": lambda: pretrained("resnet18.a1_in1k"),
     "resnet50_a1": lambda: pretrained("resnet50.a1_in1k"),
     "convnext_atto": lambda: from_timm("convnext_atto", 1, 3, 224, 224),
