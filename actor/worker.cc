@@ -113,9 +113,7 @@ bool Worker::IsAlone() const {
 
 // A signal's handler is users' code, and may wait for a thread that needs this one's permit.
 void Worker::PollIfDue() {
-  if (!InterruptCheck::IsDue()) return;
-  const BlockingScope blocking;
-  (*poll_)();
+  if (InterruptCheck::IsDue()) RunCallbackAndGoOn(*poll_);
 }
 
 bool Worker::MayShare(bool is_long) const {

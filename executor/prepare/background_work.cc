@@ -25,15 +25,18 @@ class Slice final : public RequestScope, public actor::Activation, private actor
 
   absl::StatusOr<bool> more;
   int64_t length_ns = 0;
+  bool has_begun = false;
 
  private:
   void Fire(actor::Activation& activation, actor::Worker& worker) const override {
     auto& slice = static_cast<Slice&>(activation);
     const int64_t start_ns = actor::NowNs();
-    do {
+    slice.has_begun = true;
+    slice.more = true;
+    while (!stopped() && slice.more.value_or(false) && slice.length_ns < kSliceLength) {
       slice.more = Guarded([&] { return step_(worker); });
       slice.length_ns = actor::NowNs() - start_ns;
-    } while (slice.more.value_or(false) && slice.length_ns < kSliceLength);
+    }
     actor::Pool::Finish(slice);
   }
 
@@ -46,7 +49,13 @@ absl::Status BackgroundWork::Do(Step step) const {
   const RunOptions options;
   while (AdmissionControl::Hold hold = admission_.TryHold()) {
     Slice slice(resources_, options, step);
-    resources_.pool.Run(slice);
+    // A slice is stopped only while it waits, since a stop would cut its loops short.
+    const auto stop_if_interrupted = [&] {
+      if (!slice.has_begun && actor::InterruptCheck::IsInterrupted()) slice.Stop(Interrupted());
+    };
+    const absl::FunctionRef<void()> poll = stop_if_interrupted;
+    resources_.pool.Run(
+        slice, [] {}, actor::InterruptCheck::IsActive() ? &poll : nullptr);
     const bool rests = resources_.pool.has_waiting_work();
     hold = {};
     if (rests) {

@@ -114,7 +114,7 @@ class BoundGroupNorm final : public BoundKernel {
       (x + Start(image, block), Pixels(block).size(), channels_, scratch + Sums(image, block));
     });
     const double group_ns =
-        kGroupNs + kMergeNs * static_cast<double>(blocks_.count() * channels_ / groups_);
+        kGroupNs + kMergeNs * static_cast<double>(blocks_.count() * channels_) / groups_;
     context.ParallelFor(images_ * groups_, group_ns, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         MergeGroup(x, context.input(1).data<float>(), i / groups_, i % groups_, scratch);

@@ -52,7 +52,7 @@ TEST_CASE("an interrupt's check may wait for a thread that needs the caller's pe
   CHECK(result == 2);
 }
 
-TEST_CASE("an interrupt ends a Run that waits for a permit") {
+TEST_CASE("an interrupt ends a Run or a Prepare that waits for a permit") {
   Engine engine({.threads = 1});
   const Executor increment = Must(engine.Prepare(Increment()));
   std::atomic<bool> has_begun = false;
@@ -64,10 +64,14 @@ TEST_CASE("an interrupt ends a Run that waits for a permit") {
   })));
   const Request hogging = hog.Submit({0}, nullptr);
   CHECK(Eventually([&] { return has_begun.load(); }));
+  const auto always = [] { return true; };
   {
-    const auto always = [] { return true; };
     const actor::InterruptCheck check(always);
     CHECK(absl::IsCancelled(increment.Run({0}).status()));
+  }
+  {
+    const actor::InterruptCheck check(always);
+    CHECK(absl::IsCancelled(engine.Prepare(Increment()).status()));
   }
   may_end = true;
   hogging.Wait();
