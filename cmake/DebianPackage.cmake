@@ -4,7 +4,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_VERBATIM_VARIABLES ON)
 set(CPACK_PACKAGE_CONTACT "The Troupe project" CACHE STRING "The maintainer of the .deb")
 set(CPACK_PACKAGE_DESCRIPTION
-  "Troupe runs ONNX, TFLite and circle models, and C++ stages, as one graph
+  "Troupe runs ONNX, TFLite, circle and GGUF models, and C++ stages, as one graph
 inside a service. This package holds the library, its headers, the troupe
 command and an implementation of NNAPI.")
 
