@@ -122,9 +122,8 @@ bool Try(const absl::StatusOr<Graph>& graph) {
 }
 
 void PrintProgress() {
-  const auto share = [](int64_t count) {
-    return 100 * count / std::max<int64_t>(progress.tried, 1);
-  };
+  if (progress.tried == 0) return;  // The reader is not one of models.
+  const auto share = [](int64_t count) { return 100 * count / progress.tried; };
   std::fputs(Cat("Of ", progress.tried, " files, ", share(progress.loaded), "% loaded, ",
                  share(progress.prepared), "% were prepared and ", share(progress.ran),
                  "% ran to their end.\n")
