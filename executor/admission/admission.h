@@ -59,6 +59,8 @@ class AdmissionControl {
       if (count_ != nullptr) count_->fetch_sub(1, std::memory_order_release);
     }
     explicit operator bool() const { return count_ != nullptr; }
+    // A second one. Unlike TryHold, it works after the engine has closed.
+    Hold Another() const { return count_ != nullptr ? Hold(*count_) : Hold(); }
 
    private:
     friend class AdmissionControl;

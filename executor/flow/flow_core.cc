@@ -57,6 +57,8 @@ FlowHandle FlowCore::Start(const Outlet& sink, EngineCore& engine, FlowOptions o
   const auto made = Guarded([&] { return Make(sink, engine, std::move(options), nullptr); });
   if (!made.ok()) return FlowHandle(made.status());
   FlowCore& flow = **made;
+  // The flow may end, and a step destroy the engine, while this thread is still in the pool.
+  const AdmissionControl::Hold publishing = flow.hold_.Another();
   if (!flow.pool().Publish(actor::ActivationList(flow.runners_.back()))) flow.Stop(NoThread());
   return FlowHandle(*made);
 }

@@ -168,6 +168,9 @@ bool RequestCore::DropForNewer(RequestCore& older, bool ends_it) {
 }
 
 void RequestCore::Publish() {
+  // Once it is queued, the request may end and its callback destroy the engine, while this thread
+  // is still in the pool.
+  const AdmissionControl::Hold publishing = hold_.Another();
   RequestCore* const dropped = std::exchange(dropped_, nullptr);
   const bool may_start = !member_ || member_->ArriveAtStart(first_);
   if (may_start && !pool().Publish(actor::ActivationList(first_))) Cancel(NoThread());

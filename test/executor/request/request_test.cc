@@ -270,6 +270,8 @@ TEST_CASE("destroying an engine cancels what is in flight, and its executors the
 }
 
 TEST_CASE("a callback may destroy the executor and the engine") {
+  // In some rounds it does so before Submit has returned, which the sanitizers then judge.
+  INFO("round " << GENERATE(range(0, 100)));
   auto engine = std::make_unique<Engine>();
   std::optional<Executor> executor = Must(engine->Prepare(Increment()));
   const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).resources.allocator;
