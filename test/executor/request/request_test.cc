@@ -275,11 +275,13 @@ TEST_CASE("a callback may destroy the executor and the engine") {
   auto engine = std::make_unique<Engine>();
   std::optional<Executor> executor = Must(engine->Prepare(Increment()));
   const std::weak_ptr<Allocator> memory = EngineAccess::Core(*engine).resources.allocator;
+  std::atomic<bool> has_destroyed = false;
   executor->Submit({0}, [&](const auto&) {
     executor.reset();
     engine.reset();
+    has_destroyed = true;
   });
-  CHECK(Eventually([&] { return memory.expired(); }));
+  CHECK(Eventually([&] { return has_destroyed && memory.expired(); }));
 }
 
 TEST_CASE("retries after the engine has gone do not nest") {
