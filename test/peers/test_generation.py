@@ -5,21 +5,19 @@
 
 import importlib.util
 import json
-import os
 import subprocess
 import unittest
 import wave
-from pathlib import Path
 
 import numpy as np
+from test_fixture import CACHE, ROOT, SHARED
 
-ROOT = Path(__file__).resolve().parents[2]
 PROMPT = "The three most important things about the history of computing are"
 COUNT = 40
 
 
 def exported(name):
-    return Path(os.environ["TROUPE_CACHE"]) / "exports" / name.split("/")[1]
+    return CACHE / "exports" / name.split("/")[1]
 
 
 def generate(model, *arguments):
@@ -52,9 +50,10 @@ class GenerationTest(unittest.TestCase):
             self.assertEqual(generate(model, "--prompt", text), tokens[1:])
 
     def test_whisper(self):
-        speech = ROOT.parent / "shared/inputs/speech.wav"
+        speech = SHARED.parent / "inputs" / "speech.wav"
         if not speech.exists():
-            self.skipTest(f"it needs {speech}")
+            print("\nSKIPPED: ../shared/inputs/speech.wav is absent")
+            self.skipTest("no shared inputs")
         name = "openai/whisper-tiny"
         with wave.open(str(speech)) as file:
             sound = np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32768

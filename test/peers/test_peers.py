@@ -3,14 +3,10 @@
 import functools
 import itertools
 import json
-import os
 import re
 import shutil
 import subprocess
-import tempfile
-import unittest
 import wave
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,12 +15,8 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnxruntime import quantization
 from PIL import Image
+from test_fixture import CACHE, MINILM, ROOT, SHARED, Fixture
 from tokenizers import Tokenizer, Truncation
-
-ROOT = Path(__file__).resolve().parents[2]
-CACHE = Path(os.environ["TROUPE_CACHE"])
-MINILM = CACHE / "all-MiniLM-L6-v2"
-SHARED = ROOT.parent / "shared" / "models"
 
 
 def run(program, *arguments):
@@ -38,17 +30,7 @@ def tokens(random, batch, length, vocabulary):
     return [ids, mask.astype("i8"), np.zeros_like(ids)]
 
 
-class PeerTest(unittest.TestCase):
-    def setUp(self):
-        self.random = np.random.default_rng(1)
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
-    def shared(self, name):
-        if not (SHARED / name).exists():
-            print(f"\nSKIPPED: ../shared/models/{name} is absent")
-            self.skipTest("no shared models")
-        return SHARED / name
-
+class PeerTest(Fixture):
     def outputs_of_both(self, model, inputs):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3

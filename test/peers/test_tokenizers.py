@@ -1,17 +1,16 @@
 """The tokeniser against the tokenizers package. `./dev compare` runs this."""
 
 import json
-import os
 import random
 import subprocess
 import tempfile
 import unittest
 from pathlib import Path
 
+from test_fixture import CACHE, ROOT
 from tokenizers import Tokenizer, Truncation
 
-ROOT = Path(__file__).resolve().parents[2]
-FOLDER = Path(os.environ["TROUPE_CACHE"]) / "tokenizers"
+FOLDER = CACHE / "tokenizers"
 MODELS = sorted(FOLDER.glob("*/tokenizer.json"))
 
 TEXTS = [

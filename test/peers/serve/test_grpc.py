@@ -13,12 +13,11 @@ import numpy as np
 import onnxruntime
 import tritonclient.grpc as triton
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from test_fixture import MINILM, ROOT
 from test_support import (
     FOREVER,
-    MINILM,
     PATIENCE,
     PRESET,
-    ROOT,
     SANITIZED,
     SERVE,
     counted,

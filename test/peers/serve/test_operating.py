@@ -7,8 +7,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from test_fixture import MINILM
 from test_generate import write_gguf
-from test_support import FOREVER, MINILM, json_counting
+from test_support import FOREVER, json_counting
 from test_triton_support import TritonTest, counting, http_tensors, tensors
 from tritonclient.utils import InferenceServerException
 

@@ -7,20 +7,16 @@ import os
 import re
 import socket
 import subprocess
-import tempfile
 import time
-import unittest
 from pathlib import Path
 
 import numpy as np
 import onnx
 from prometheus_client.parser import text_string_to_metric_families
+from test_fixture import ROOT, Fixture
 
 os.environ["no_grpc_proxy"] = os.environ["no_proxy"] = "127.0.0.1"  # noqa: SIM112 (their spelling)
 
-ROOT = Path(__file__).resolve().parents[3]
-MINILM = Path(os.environ["TROUPE_CACHE"]) / "all-MiniLM-L6-v2"
-SHARED = ROOT.parent / "shared" / "models"
 PRESET = os.environ.get("TROUPE_PRESET", "release")
 SANITIZED = PRESET != "release"
 SERVE = ROOT / (f"build-{PRESET}" if SANITIZED else "build") / "bin" / "serve"
@@ -64,17 +60,7 @@ def counted(steps, x=(0,)):
     return np.array(x) + steps * (steps - 1) // 2
 
 
-class ServerTest(unittest.TestCase):
-    def setUp(self):
-        self.random = np.random.default_rng(1)
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
-    def shared(self, name):
-        if not (SHARED / name).exists():
-            print(f"\nSKIPPED: ../shared/models/{name} is absent")
-            self.skipTest("no shared models")
-        return SHARED / name
-
+class ServerTest(Fixture):
     def model(self, name, text=None):
         header = '<ir_version: 8, opset_import: ["" : 17]> main '
         path = self.folder / f"{name}.onnx"
