@@ -62,11 +62,11 @@ class Pool final : private Timer::Alarm {
   // Fires `first`, and more of its job, on this thread, and returns once Finish has been called for
   // the job. Within a firing it uses that firing's permit, and otherwise it waits for one. When the
   // job has nothing for it to do, it sleeps without a permit, and at times calls `on_long_wait`.
-  // It calls `poll`, unless that is null, then too, and between its firings and the slices of
-  // loops.
+  // If this thread's InterruptCheck fires, it calls `on_interrupt` at least once, which should stop
+  // the job. It looks while it sleeps, and between its firings and the slices of loops.
   void Run(
       Activation& first, absl::FunctionRef<void()> on_long_wait = [] {},
-      const absl::FunctionRef<void()>* poll = nullptr);
+      absl::FunctionRef<void()> on_interrupt = [] {});
   // Ends Run, which may destroy the job at once.
   static void Finish(Job& job);
 
@@ -132,10 +132,11 @@ class Pool final : private Timer::Alarm {
 
   // pool_callers.cc
   static bool IsFinished(const Job& job);
-  // These sleep until they have a permit, or may go on without one.
-  int Acquire(Job& job, const absl::FunctionRef<void()>* poll);
+  // These sleep until they have a permit, or may go on without one. Under an InterruptCheck they
+  // call `poll` meanwhile.
+  int Acquire(Job& job, absl::FunctionRef<void()> poll);
   int Reacquire(const Job& job);
-  int AwaitPermit(Job& job, const absl::FunctionRef<void()>* poll);
+  int AwaitPermit(Job& job, absl::FunctionRef<void()> poll);
   // Gives a free permit to the caller that is next in line. False if it could not.
   bool HandPermitToCaller();
   void WorkAsCaller(Worker& worker, Activation& first);

@@ -46,10 +46,8 @@ class Pool::PermitRequest final : public Activation, private Actor {
     granted_.Signal();
   }
 
-  int Await(Pool& pool, const absl::FunctionRef<void()>* poll) {
-    while (!pool.Sleep(granted_, poll != nullptr ? InterruptCheck::WakeTime(kNever) : kNever)) {
-      if (poll != nullptr) (*poll)();
-    }
+  int Await(Pool& pool, absl::FunctionRef<void()> poll) {
+    while (!pool.Sleep(granted_, InterruptCheck::WakeTime(kNever))) poll();
     return permit_;
   }
 
@@ -64,7 +62,11 @@ class Pool::PermitRequest final : public Activation, private Actor {
 };
 
 void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait,
-               const absl::FunctionRef<void()>* poll) {
+               absl::FunctionRef<void()> on_interrupt) {
+  const auto check_interrupt = [&] {
+    if (InterruptCheck::IsInterrupted()) on_interrupt();
+  };
+  const absl::FunctionRef<void()> poll = check_interrupt;
   Job& job = *first.job;
   const JobGroup* const group = job.group();
   const int priority = job.priority();
@@ -74,7 +76,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait,
   int permit = is_nested ? std::exchange(outer.permit_, kNoPermit) : Acquire(job, poll);
   {
     Worker worker(*this, permit, &job);
-    worker.poll_ = poll;
+    if (InterruptCheck::IsActive()) worker.poll_ = &poll;
     WorkAsCaller(worker, first);
     permit = worker.permit();
   }
@@ -91,7 +93,7 @@ void Pool::Run(Activation& first, absl::FunctionRef<void()> on_long_wait,
   Event finished;
   if (Event* none = nullptr; !job.caller_.compare_exchange_strong(none, &finished)) return;
   SleepWhile(finished, [&] {
-    if (poll != nullptr) (*poll)();
+    poll();
     on_long_wait();
     return true;
   });
@@ -142,7 +144,7 @@ void Pool::WorkAsCaller(Worker& worker, Activation& first) {
 
 // Work in the permits' own queues does not hold a caller back. Mostly it is branches that their
 // publisher will come back for, and the watchdog moves the rest to the shared queue.
-int Pool::Acquire(Job& job, const absl::FunctionRef<void()>* poll) {
+int Pool::Acquire(Job& job, absl::FunctionRef<void()> poll) {
   if (const int64_t left_ns = std::exchange(habit.left_ns, 0); left_ns != 0) {
     const bool is_quick = Now() - left_ns < CallerHabit::kQuickReturn;
     // One slow return is forgiven, since the thread may only have been preempted.
@@ -165,10 +167,10 @@ int Pool::Acquire(Job& job, const absl::FunctionRef<void()>* poll) {
 // without one: the firing that blocked goes on computing.
 int Pool::Reacquire(const Job& job) {
   Job resumption(*this, job.priority(), job.arrival_ns());
-  return Acquire(resumption, /*poll=*/nullptr);
+  return Acquire(resumption, /*poll=*/[] {});
 }
 
-int Pool::AwaitPermit(Job& job, const absl::FunctionRef<void()>* poll) {
+int Pool::AwaitPermit(Job& job, absl::FunctionRef<void()> poll) {
   PermitRequest request(job);
   Push(ActivationList(request), kNoPermit);
   return request.Await(*this, poll);

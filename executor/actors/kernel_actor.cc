@@ -142,10 +142,9 @@ class KernelActor final : public OpActor {
     }
     std::byte* const memory =
         scratch ? scratch.get() : context.in_arena(firing.step.scratch_offset);
-    // A state's initial value is borrowed from the graph, and must stay as it is. So must the input
-    // that a hook is to see.
+    // A state's initial value is borrowed from the graph, and must stay as it is.
     if (firing.step.overwrites_state && context.inputs(firing.step)[0]->tensor().is_owned() &&
-        !context.request().options().after_kernel) {
+        !MustKeepInputs(firing)) {
       return RunInState(firing, kernel, memory);
     }
     TROUPE_RETURN_IF_ERROR(FillCounted(firing));

@@ -52,8 +52,7 @@ class StateActor final : public OpActor {
   absl::Status Update(Firing& firing, StreamMember& stream) const {
     stream.NoteStateConsumed();
     OpData& next = firing.context.outputs(firing.step)[0];
-    // A hook sees the input after this, when the next request may be writing into it.
-    if (firing.step.hands_on_state && !firing.context.request().options().after_kernel) {
+    if (firing.step.hands_on_state && !MustKeepInputs(firing)) {
       next = firing.context.inputs(firing.step)[0]->tensor();
     } else {
       TROUPE_RETURN_IF_ERROR(Invoke(firing));

@@ -61,8 +61,7 @@ absl::Status AdmissionControl::EnterSlowly(Ticket& ticket, const Patience& patie
   };
   actor::WaitingRoom::Caller caller{priority, key, try_enter};
   if (!callers_.Wait(caller, lock, pool_, patience.until_ns)) {
-    if (!patience.then_overfills)
-      return absl::DeadlineExceededError("the deadline passed while waiting for admission");
+    if (!patience.then_overfills) return GaveUpWaitingFor("admission");
     lock.lock();
     if (!is_closed()) Admit(ticket, Ticket::Charge::kAccounts, hold);
   }

@@ -59,7 +59,9 @@ class AdmissionControl {
       if (count_ != nullptr) count_->fetch_sub(1, std::memory_order_release);
     }
     explicit operator bool() const { return count_ != nullptr; }
-    // A second one. Unlike TryHold, it works after the engine has closed.
+    // A second one, even after the engine has closed. A thread from outside needs it to publish the
+    // job that owns the first: that job may end, and users' code destroy the engine, while the
+    // thread is still in Pool::Publish. It needs none if it holds a lock that the job's end takes.
     Hold Another() const { return count_ != nullptr ? Hold(*count_) : Hold(); }
 
    private:

@@ -57,7 +57,6 @@ FlowHandle FlowCore::Start(const Outlet& sink, EngineCore& engine, FlowOptions o
   const auto made = Guarded([&] { return Make(sink, engine, std::move(options), nullptr); });
   if (!made.ok()) return FlowHandle(made.status());
   FlowCore& flow = **made;
-  // The flow may end, and a step destroy the engine, while this thread is still in the pool.
   const AdmissionControl::Hold publishing = flow.hold_.Another();
   if (!flow.pool().Publish(actor::ActivationList(flow.runners_.back()))) flow.Stop(NoThread());
   return FlowHandle(*made);
@@ -72,7 +71,8 @@ absl::Status FlowCore::Run(const Outlet& sink, EngineCore& engine, FlowOptions o
   TROUPE_ASSIGN_OR_RETURN(const std::shared_ptr<FlowCore> flow,
                           Guarded([&] { return Make(sink, engine, std::move(options), parent); }));
   BlockedWait wait(*flow);
-  flow->pool().Run(flow->runners_.back(), [&] { wait.Check(); });
+  flow->pool().Run(
+      flow->runners_.back(), [&] { wait.Check(); }, [&] { flow->Stop(Interrupted()); });
   return flow->status();
 }
 

@@ -45,13 +45,10 @@ class Resumption final : private OwnedOptions,
 }  // namespace
 
 void Resume(std::coroutine_handle<> coroutine, EngineCore* engine, int priority) {
-  // The second hold keeps the pool running until Publish has returned.
   const bool has_engine = engine != nullptr && !engine->is_inherited();
   if (const auto hold = has_engine ? engine->admission.TryHold() : AdmissionControl::Hold()) {
-    if (AdmissionControl::Hold own = engine->admission.TryHold()) {
-      if (auto* job = new (std::nothrow) Resumption(coroutine, *engine, priority, std::move(own)))
-        return void(engine->pool().Publish(actor::ActivationList(*job)));
-    }
+    if (auto* job = new (std::nothrow) Resumption(coroutine, *engine, priority, hold.Another()))
+      return void(engine->pool().Publish(actor::ActivationList(*job)));
   }
   ResumeHere(coroutine);
 }

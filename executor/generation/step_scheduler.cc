@@ -47,9 +47,11 @@ StepScheduler::StepScheduler(std::shared_ptr<EngineCore> engine, std::unique_ptr
       shares_prefixes_(options.share_prefixes && runner_->sizes().source_page_bytes == 0),
       context_(context),
       group_(engine_->pool()),
-      cache_(engine_->resources.allocator, runner_->sizes().page_bytes, max_pages),
-      meter_{.max_pages = max_pages},
-      published_meter_(meter_) {}
+      cache_(engine_->resources.allocator, runner_->sizes().page_bytes, max_pages) {
+  meter_.counts.max_pages = max_pages;
+  meter_.counts.page_bytes = runner_->sizes().page_bytes;
+  published_meter_ = meter_;
+}
 
 void StepScheduler::RegisterForTrim() { registration_.emplace(*engine_, shared_from_this()); }
 
@@ -62,17 +64,14 @@ void StepScheduler::Trim() {
 void StepScheduler::TrimIfAsked() {
   if (!std::exchange(should_trim_, false)) return;
   cache_.FreeKept();
-  published_meter_.kept_pages = 0;
+  published_meter_.counts.kept_pages = 0;
 }
 
 GeneratorMetrics StepScheduler::metrics(Metrics requests) const {
   if (engine_->is_inherited()) return {};
-  GeneratorMetrics metrics = {std::move(requests)};
-  {
-    const std::lock_guard lock(mutex_);
-    published_meter_.CopyTo(metrics);
-  }
-  metrics.page_bytes = runner_->sizes().page_bytes;
+  std::unique_lock lock(mutex_);
+  GeneratorMetrics metrics = published_meter_.AddedTo(std::move(requests));
+  lock.unlock();
   metrics.bytes_held +=
       runner_->bytes_held() + (metrics.used_pages + metrics.kept_pages) * metrics.page_bytes;
   return metrics;
@@ -215,7 +214,7 @@ absl::Status StepScheduler::ProvidePages(Sequence& sequence) {
   absl::Status status = cache_.Grow(sequence.pages, std::ssize(tokens));
   if (!status.ok()) status = GrowByEvicting(sequence);
   if (!status.ok() && !had_pages) DropPages(sequence);
-  meter_.shared_tokens += sequence.computed - computed;
+  meter_.counts.shared_tokens += sequence.computed - computed;
   return status;
 }
 
@@ -231,7 +230,7 @@ absl::Status StepScheduler::GrowByEvicting(Sequence& sequence) {
     Sequence* const victim = status.ok() ? nullptr : VictimFor(sequence);
     if (victim == nullptr) return status;
     DropPages(*victim);
-    ++meter_.evictions;
+    ++meter_.counts.evictions;
   }
 }
 
@@ -303,7 +302,7 @@ absl::Status StepScheduler::Advance(const Share& share) {
   Sequence& sequence = *share.sequence;
   Continuation& continuation = sequence.continuation;
   const int64_t before = std::exchange(sequence.computed, sequence.computed + share.rows);
-  meter_.computed_tokens += share.rows;
+  meter_.counts.computed_tokens += share.rows;
   if (shares_prefixes_)
     cache_.Publish(sequence.pages, continuation.tokens().first(sequence.computed), before);
   if (!share.logits) return absl::OkStatus();
@@ -342,7 +341,7 @@ void StepScheduler::MeterStep() {
     Sequence& sequence = *share.sequence;
     if (std::exchange(sequence.has_had_step, true)) continue;
     meter_.queue_wait.Add(actor::NowNs() - sequence.arrival_ns);
-    meter_.prompt_tokens += std::ssize(sequence.continuation.tokens());
+    meter_.counts.prompt_tokens += std::ssize(sequence.continuation.tokens());
   }
 }
 
@@ -356,8 +355,8 @@ void StepScheduler::MeterToken(Sequence& sequence) {
 }
 
 void StepScheduler::PublishMeter() {
-  meter_.used_pages = cache_.used_pages();
-  meter_.kept_pages = cache_.kept_pages();
+  meter_.counts.used_pages = cache_.used_pages();
+  meter_.counts.kept_pages = cache_.kept_pages();
   const std::lock_guard lock(mutex_);
   published_meter_ = meter_;
 }

@@ -50,12 +50,11 @@ absl::Status BackgroundWork::Do(Step step) const {
   while (AdmissionControl::Hold hold = admission_.TryHold()) {
     Slice slice(resources_, options, step);
     // A slice is stopped only while it waits, since a stop would cut its loops short.
-    const auto stop_if_interrupted = [&] {
-      if (!slice.has_begun && actor::InterruptCheck::IsInterrupted()) slice.Stop(Interrupted());
+    const auto on_interrupt = [&] {
+      if (!slice.has_begun) slice.Stop(Interrupted());
     };
-    const absl::FunctionRef<void()> poll = stop_if_interrupted;
     resources_.pool.Run(
-        slice, [] {}, actor::InterruptCheck::IsActive() ? &poll : nullptr);
+        slice, /*on_long_wait=*/[] {}, on_interrupt);
     const bool rests = resources_.pool.has_waiting_work();
     hold = {};
     if (rests) {

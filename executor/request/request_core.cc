@@ -5,7 +5,6 @@
 
 #include "absl/time/clock.h"
 #include "actor/base/clock.h"
-#include "actor/base/interrupt_check.h"
 #include "executor/io/io_access.h"
 #include "executor/scope/blocked_wait.h"
 #include "executor/scope/outbox.h"
@@ -104,10 +103,8 @@ bool RequestCore::Open(absl::Status so_far, bool keeps_partials) {
   const bool is_valid = status.ok();
   if (is_valid) status = Guarded([&] { return Enter(); });
   if (!status.ok()) {
-    // A wait for room ends in the same way at the deadline and at an interrupt.
-    const bool gave_up = absl::IsDeadlineExceeded(status);
-    was_refused_ = is_valid && !gave_up;
-    Stop(gave_up && actor::InterruptCheck::IsInterrupted() ? Interrupted() : status);
+    was_refused_ = is_valid && !absl::IsDeadlineExceeded(status) && status != Interrupted();
+    Stop(status);
     return false;
   }
   is_open_ = true;
@@ -168,8 +165,6 @@ bool RequestCore::DropForNewer(RequestCore& older, bool ends_it) {
 }
 
 void RequestCore::Publish() {
-  // Once it is queued, the request may end and its callback destroy the engine, while this thread
-  // is still in the pool.
   const AdmissionControl::Hold publishing = hold_.Another();
   RequestCore* const dropped = std::exchange(dropped_, nullptr);
   const bool may_start = !member_ || member_->ArriveAtStart(first_);
@@ -182,12 +177,8 @@ void RequestCore::Await() {
   if (parent_ != nullptr) JoinParent(*parent_);
   {
     BlockedWait wait(*this);
-    const auto stop_if_interrupted = [&] {
-      if (actor::InterruptCheck::IsInterrupted()) Stop(Interrupted());
-    };
-    const absl::FunctionRef<void()> poll = stop_if_interrupted;
     pool().Run(
-        first_, [&] { wait.Check(); }, actor::InterruptCheck::IsActive() ? &poll : nullptr);
+        first_, [&] { wait.Check(); }, [&] { Stop(Interrupted()); });
   }
   if (parent_ != nullptr) LeaveParent(*parent_);
 }

@@ -63,6 +63,12 @@ bool Continue(Firing& firing, Work work) {
   return status.ok();
 }
 
+// A hook is to see the firing's inputs once it has run, so it may neither overwrite them nor hand
+// them to a request that will.
+inline bool MustKeepInputs(const Firing& firing) {
+  return static_cast<bool>(firing.context.request().options().after_kernel);
+}
+
 // The outputs are final. The firing may be gone afterwards.
 [[gnu::always_inline]] inline void Complete(Firing& firing, actor::Worker& worker) {
   if (firing.context.watched()) [[unlikely]]

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "actor/base/clock.h"
+#include "actor/base/interrupt_check.h"
 #include "executor/scope/outbox.h"
 #include "graph/base/text.h"
 
@@ -20,6 +21,11 @@ absl::Status NoThread() {
 
 absl::Status Interrupted() {
   return Guarded([] { return absl::CancelledError("the caller was interrupted"); });
+}
+
+absl::Status GaveUpWaitingFor(std::string_view what) {
+  if (actor::InterruptCheck::IsInterrupted()) return Interrupted();
+  return absl::DeadlineExceededError(Cat("the deadline passed while waiting for ", what));
 }
 
 // The bound is far enough for any purpose, and near enough that the clock's count cannot overflow.

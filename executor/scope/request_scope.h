@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -27,6 +28,8 @@ absl::Status DeadlinePassed();
 absl::Status NoThread();
 // The same when its caller is interrupted: see actor::InterruptCheck.
 absl::Status Interrupted();
+// Why this thread has left a WaitingRoom without `what`: an interrupt, or else the deadline.
+absl::Status GaveUpWaitingFor(std::string_view what);
 
 // The time on the engine's clock after `duration`, which may be negative or infinite.
 int64_t NsAfter(absl::Duration duration);

@@ -60,8 +60,7 @@ absl::Status StreamMember::Reserve(const Patience& patience, bool is_tiny,
   actor::WaitingRoom::Caller caller{.priority = 0, .key = key, .try_enter = try_enter};
   if (order.producers_.Wait(caller, lock, request_.pool(), patience.until_ns))
     return absl::OkStatus();
-  if (!patience.then_overfills)
-    return absl::DeadlineExceededError("the deadline passed while waiting for room in the stream");
+  if (!patience.then_overfills) return GaveUpWaitingFor("room in the stream");
   lock.lock();
   ++order.places_taken_;
   has_place_ = true;
