@@ -67,17 +67,17 @@ TEST_CASE("the modelled speedup follows the items of loops, serial work and bran
   model.AddNode(1, nullptr, {3});
   model.AddFiring(1, 55);
   model.AddLoop(1, /*items=*/9, /*elapsed_ns=*/45, /*work_ns=*/90);
-  CHECK(model.Bound(1) == Approx(1));
-  CHECK(model.Bound(8) == Approx(100.0 / (10 + 2 * 10)));
-  CHECK(model.Bound(64) == Approx(100.0 / (10 + 10)));
+  CHECK(model.Bound(1) == 1);
+  CHECK(model.Bound(8) == 100.0 / (10 + 2 * 10));
+  CHECK(model.Bound(64) == 100.0 / (10 + 10));
 
   // A serial branch beside it, and a node that joins the two.
   model.AddNode(2, nullptr, {3});
   model.AddFiring(2, 40);
   model.AddNode(3, nullptr, {});
   model.AddFiring(3, 10);
-  CHECK(model.Bound(64) == Approx(150.0 / (40 + 10)));
-  CHECK(model.Bound(2) == Approx(2));
+  CHECK(model.Bound(64) == 150.0 / (40 + 10));
+  CHECK(model.Bound(2) == 2);
 }
 
 TEST_CASE("a trace finds a stage's loop, on any number of threads") {
