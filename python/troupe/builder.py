@@ -53,6 +53,10 @@ class Value:
     __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", is_reflected=True)
     __matmul__, __rmatmul__ = _operator("MatMul"), _operator("MatMul", is_reflected=True)
     __lt__, __gt__ = _operator("Less"), _operator("Greater")
+    __le__, __ge__ = _operator("LessEqual"), _operator("GreaterEqual")
+    # Python's own would give a bool, which an operator would take for a constant.
+    __eq__, __ne__ = _operator("Equal"), _operator("NotEqual")  # type: ignore[assignment]
+    __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
         raise TypeError("a Value has no truth until its graph runs; use Builder.if_")
@@ -80,8 +84,11 @@ class Builder:
         default: ArrayLike | None = None,
     ) -> Value:
         """Inputs take their positions in the order of these calls. Only a stage or an optional
-        operand may read one that is `optional` and has no `default`; a stage then gets None."""
-        described = _kind_of(kind) if shape is None else TensorType(kind, shape)  # type: ignore[arg-type]
+        operand may read one that is `optional` and has no `default`; a stage then gets None.
+        Only a tensor can have a `shape` or a `default`."""
+        described = _kind_of(kind)
+        if shape is not None or default is not None:
+            described = _tensor_type_of(described, shape)
         value = self._native.input(name, described)
         if optional or default is not None:
             self._native.make_optional(value, default)
@@ -92,7 +99,8 @@ class Builder:
         self._check()
 
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None) -> Value:
-        """A copy of `value`. By default Python's floats become float32 and its ints int64."""
+        """A copy of `value`. An array keeps its dtype. Python's numbers take `dtype` if it can hold
+        them, and by default floats become float32 and ints int64."""
         return self._one(self._native.constant(value, TensorType(dtype or _usual_dtype(value))))
 
     def op(self, name: str, /, *operands: Operand, **attributes: Any) -> Any:
@@ -261,6 +269,14 @@ def _kind_of(kind: Any) -> TensorType | type:
     if not isinstance(kind, TensorType | type):
         raise TypeError(f"expected a TensorType, a dtype or a class but got {kind!r}")
     return kind
+
+
+def _tensor_type_of(
+    kind: TensorType | type, shape: Sequence[int | str | None] | None
+) -> TensorType:
+    if not isinstance(kind, TensorType):
+        raise TypeError(f"an input with a shape or a default needs a dtype, not {kind.__name__}")
+    return kind if shape is None else kind._replace(shape=shape)
 
 
 def _kinds_of(kinds: Any) -> list[TensorType | type]:

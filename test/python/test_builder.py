@@ -1,4 +1,5 @@
 import itertools
+import operator
 import pickle
 import sys
 import threading
@@ -23,6 +24,23 @@ class BuilderTest(unittest.TestCase):
             return b.op("Transpose", b.op("Reshape", values, [1, 2]), perm=(1, 0))
 
         self.assertEqual(run(body, [6, 1, 3], np.float64, ["n"]).tolist(), [[0.25], [-0.5]])
+
+    def test_comparisons_are_operators(self):
+        def compared(compare):
+            return run(lambda b, x: b.op("Select", compare(x, 2), 1, 0), x, "float32").tolist()
+
+        x = vector(1, 2, 3)
+        for name in "eq", "ne", "lt", "le", "gt", "ge":
+            compare = getattr(operator, name)
+            self.assertEqual(compared(compare), compare(x, 2).tolist(), name)
+        self.assertEqual(len({troupe.Builder().input("x") for _ in range(2)}), 2)
+
+    def test_an_input_with_a_shape_is_a_tensor(self):
+        x = troupe.Builder().input("x", troupe.TensorType("int8"), [2])
+        self.assertEqual(x.type, troupe.TensorType("int8", (2,)))
+        self.assertRaisesRegex(ValueError, "no dtype", troupe.Builder().input, "x", np.ndarray, [2])
+        for more in {"shape": [2]}, {"default": 3}:
+            self.assertRaisesRegex(TypeError, "needs a dtype", troupe.Builder().input, "x", **more)
 
     def test_a_constant_is_a_copy(self):
         weights = vector(1)
