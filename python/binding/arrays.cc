@@ -174,6 +174,8 @@ Tensor TensorOf(nb::handle value, DType expected) {
   ImportNumPy();
   nb::object array = AnyArrayOf(value, expected);
   const DType dtype = DTypeOf(PyArray_DESCR(AsArray(array)));
+  if (PyArray_ISOBJECT(AsArray(array)) && expected != dtype && expected != DType::kUnknown)
+    ThrowTypeError(Cat("expected ", ToString(expected), " but got an array of objects"));
   if (dtype == DType::kString || !PyArray_ISCARRAY_RO(AsArray(array)))
     array = Convert(array, DescriptorOf(dtype), NPY_ARRAY_CARRAY_RO);
 

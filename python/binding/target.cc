@@ -88,6 +88,9 @@ OpData Target::ConvertInput(size_t position, nb::handle value, Reader& reader) c
     return data;
   } catch (const nb::builtin_exception& mistake) {
     ThrowTypeError(Cat("input '", port.name, "': ", mistake.what()));
+  } catch (const nb::python_error& error) {  // Such as NumPy's, for rows of different lengths.
+    Call(error.value().attr("add_note"), nb::make_tuple(TextOf(Cat("in input '", port.name, "'"))));
+    throw;
   }
 }
 
@@ -112,7 +115,9 @@ void Target::ConvertInputs(nb::handle given, Inputs& inputs, Reader& reader) con
 
 void Target::ChooseOutputs(nb::handle names, RunOptions& options, Reader& reader) const {
   auto& positions = reader.positions_;
-  if (nb::isinstance<nb::str>(names)) ThrowTypeError("the outputs must be a list of names");
+  // An iterator would be spent before the package reads the names again, to label the results.
+  if (nb::isinstance<nb::str>(names) || nb::isinstance<nb::iterator>(names))
+    ThrowTypeError("the outputs must be a list of names");
   for (const nb::handle name : names) {
     const auto found = output_positions_.find(NameOf(name));
     if (found == output_positions_.end())

@@ -66,6 +66,11 @@ class ArrayTest(unittest.TestCase):
             passing("float32")(np.ones(1, complex))
         with self.assertRaisesRegex(TypeError, "input 'x': expected str or bytes but got int"):
             passing("string")(["a", 1])
+        with self.assertRaisesRegex(TypeError, "'x': expected float32 but got an array of objects"):
+            passing("float32")(np.ones(1, object))
+        with self.assertRaises(OverflowError) as raised:
+            passing("int8")([1000])
+        self.assertEqual(raised.exception.__notes__, ["in input 'x'"])
 
     def test_integers_never_wrap_around(self):
         forms = (lambda n: [[n]], lambda n: [np.array([n])], lambda n: [[np.array(n)[()]]])

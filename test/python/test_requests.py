@@ -89,6 +89,7 @@ class RunTest(unittest.TestCase):
             "too many inputs": lambda: model([1], [1], [1]),
             "too many inputs by position": lambda: model([1], x=[1]),
             "there is no output 'z'": lambda: model.run([[1]], ["z"]),
+            "must be a list of names": lambda: model.run([[1]], iter(["sum"])),
             "a dict by name or a list by position": lambda: model.run(vector(1)),
         }
         for message, mistake in mistakes.items():
