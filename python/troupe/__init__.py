@@ -4,6 +4,7 @@ model = troupe.prepare("model.onnx")
 scores = model(image)
 """
 
+from troupe import capi
 from troupe._native import Trace
 from troupe._native import version as __version__
 from troupe.builder import Builder, Value
@@ -73,6 +74,7 @@ __all__ = [
     "UnimplementedError",
     "Value",
     "__version__",
+    "capi",
     "default_engine",
     "disable_telemetry_events",
     "get_all_providers",

@@ -1,16 +1,29 @@
 """A model's inputs and outputs as ONNX has them, where its graph has only tensors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from troupe.records import ModelInfo, Port
 
+Dim = int | str | None
 
-class NodeArg(NamedTuple):
-    name: str
-    type: str
-    """As ONNX spells it, such as "tensor(float)"."""
-    shape: list[int | str | None]
+
+class NodeArg:
+    """An input or output of a session."""
+
+    def __init__(self, name: str, type: str, shape: Sequence[Dim] = ()) -> None:
+        self.name = name
+        self.type = type
+        """As ONNX spells it, such as "tensor(float)"."""
+        self._shape = shape
+
+    @property
+    def shape(self) -> list[Dim]:
+        """A new list each time, since programs write their own sizes into it."""
+        return list(self._shape)
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
 
 
 class Boundary:
@@ -19,6 +32,7 @@ class Boundary:
         self._sequences = info.sequence_outputs
         self._labels = info.labelled_outputs
         self.has_only_tensors = not (self._maps or self._sequences or self._labels)
+        self._names_in_file = dict(_renamed_dims(inputs))
         self.inputs = list(self._describe_inputs(inputs))
         self.outputs = list(self._describe_outputs(outputs))
 
@@ -26,7 +40,9 @@ class Boundary:
         inputs = dict(feed)
         for name in self._maps & inputs.keys():
             given = inputs.pop(name)
-            (mapping,) = given if isinstance(given, list) else [given]
+            mapping = given[0] if isinstance(given, list) and len(given) == 1 else given
+            if not isinstance(mapping, Mapping):
+                raise TypeError(f"input '{name}': expected a dict, or a list of one dict")
             inputs[f"{name}.keys"], inputs[f"{name}.values"] = list(mapping), [*mapping.values()]
         return inputs
 
@@ -55,20 +71,24 @@ class Boundary:
         for port in left:
             name = port.name.removesuffix(".keys")
             if name in self._maps:
-                yield NodeArg(name, f"map({_element(port)},tensor({_element(next(left))}))", [])
+                yield NodeArg(name, f"map({_element(port)},tensor({_element(next(left))}))")
             else:
-                yield _describe_tensor(port)
+                yield self._describe_tensor(port)
 
     def _describe_outputs(self, ports: list[Port]) -> Iterator[NodeArg]:
         sequence_of = {part: name for name in self._sequences for part in self._parts(name)}
         for port in ports:
             if labels := self._labels.get(port.name):
                 key = "string" if isinstance(labels[0], str) else "int64"
-                yield NodeArg(port.name, f"seq(map({key},tensor({_element(port)})))", [])
+                yield NodeArg(port.name, f"seq(map({key},tensor({_element(port)})))")
             elif port.name not in sequence_of:
-                yield _describe_tensor(port)
+                yield self._describe_tensor(port)
             elif port.name.endswith(".0"):
-                yield NodeArg(sequence_of[port.name], f"seq(tensor({_element(port)}))", [])
+                yield NodeArg(sequence_of[port.name], f"seq(tensor({_element(port)}))")
+
+    def _describe_tensor(self, port: Port) -> NodeArg:
+        shape = [self._names_in_file.get(dim, dim) for dim in _shape(port)]
+        return NodeArg(port.name, f"tensor({_element(port)})", shape)
 
 
 def _element(port: Port) -> str:
@@ -76,6 +96,14 @@ def _element(port: Port) -> str:
     return {"float32": "float", "float64": "double"}.get(name, name)
 
 
-def _describe_tensor(port: Port) -> NodeArg:
-    shape = port.type.shape if port.type else None
-    return NodeArg(port.name, f"tensor({_element(port)})", list(shape or ()))
+def _shape(port: Port) -> Sequence[Dim]:
+    return (port.type and port.type.shape) or ()
+
+
+def _renamed_dims(inputs: list[Port]) -> Iterator[tuple[Dim, str]]:
+    """Where inputs need not agree on a dimension, the importer calls the later one INPUT.NAME."""
+    dims = {dim for port in inputs for dim in _shape(port)}
+    for port in inputs:
+        for name in dims:
+            if isinstance(name, str) and (renamed := f"{port.name}.{name}") in _shape(port):
+                yield renamed, name

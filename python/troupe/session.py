@@ -45,7 +45,7 @@ class InferenceSession:
         **kwargs: object,
     ) -> None:
         self._options = options = copy.deepcopy(sess_options) or SessionOptions()
-        self.set_providers(providers)
+        _warn_of_unavailable(providers)
         if options.optimized_model_filepath:
             warnings.warn("Troupe does not write optimized_model_filepath", stacklevel=2)
         # ONNX Runtime's count leaves callers out, so with 1 any number of them run at once.
@@ -145,11 +145,7 @@ class InferenceSession:
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        """As in ONNX Runtime, one that is not available gets a warning, and the CPU is used."""
-        for provider in providers or ():
-            name = provider if isinstance(provider, str) else provider[0]
-            if name != CPU_PROVIDER:
-                warnings.warn(f"{name} is not available; Troupe runs on the CPU", stacklevel=2)
+        _warn_of_unavailable(providers)
 
     def disable_fallback(self) -> None:
         """There is no other provider to fall back to."""
@@ -175,3 +171,11 @@ class InferenceSession:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._set_up()
+
+
+def _warn_of_unavailable(providers: Providers | None) -> None:
+    """As in ONNX Runtime, the CPU is used in their place."""
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != CPU_PROVIDER:
+            warnings.warn(f"{name} is not available; Troupe runs on the CPU", stacklevel=3)

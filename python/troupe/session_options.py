@@ -31,7 +31,7 @@ class ExecutionOrder(enum.IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class SessionOptions:
     intra_op_num_threads: int = 0
     """0 is the default engine, and 1 keeps each run on its caller's thread. Sessions that ask for
@@ -69,12 +69,10 @@ class SessionOptions:
         """Troupe plans for each set of shapes that comes."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class RunOptions:
     # Those of `run_async` that are under way: no thread waits for them that could poll `terminate`.
-    _requests: set[_native.Request] = field(
-        default_factory=set, init=False, repr=False, compare=False
-    )
+    _requests: set[_native.Request] = field(default_factory=set, init=False, repr=False)
 
     terminate: bool = False
     """Setting it cancels the calls of `run` and `run_async` that were given these options."""

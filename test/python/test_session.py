@@ -8,7 +8,18 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from support import FLOAT, STRING, counting, eventually, map_type, node, onnx_model, tensor_type
+from support import (
+    FLOAT,
+    STRING,
+    counting,
+    eventually,
+    map_type,
+    node,
+    onnx_model,
+    output_of,
+    start_script,
+    tensor_type,
+)
 
 import troupe as onnxruntime
 from troupe.capi.onnxruntime_pybind11_state import InvalidArgument, NoSuchFile
@@ -24,6 +35,10 @@ MODEL = onnx_model(
 
 def lists(arrays):
     return [array.tolist() for array in arrays]
+
+
+def described(ports):
+    return [(port.name, port.type, port.shape) for port in ports]
 
 
 class SessionTest(unittest.TestCase):
@@ -43,8 +58,11 @@ class SessionTest(unittest.TestCase):
 
         for session in (first, pickle.loads(pickle.dumps(first))):
             self.assertEqual(session.executor.engine.threads, 3)
-            self.assertEqual(session.get_inputs(), [("x", "tensor(float)", ["batch", 2])])
-            self.assertEqual(session.get_outputs()[1], ("shape", "tensor(int64)", [2]))
+            session.get_inputs()[0].shape[0] = 1  # As programs do, to make an input.
+            self.assertEqual(
+                described(session.get_inputs()), [("x", "tensor(float)", ["batch", 2])]
+            )
+            self.assertEqual(described(session.get_outputs())[1], ("shape", "tensor(int64)", [2]))
             about = session.get_modelmeta()
             self.assertEqual(about.custom_metadata_map, {"alphabet": "äbc"})
             self.assertEqual((about.producer_name, about.version), ("the tests", 3))
@@ -54,10 +72,28 @@ class SessionTest(unittest.TestCase):
             twice = session.run(["shape", "shape"], feed, onnxruntime.RunOptions())
             self.assertEqual(lists(twice), [[1, 2], [1, 2]])
 
+    def test_dimensions_have_the_names_that_the_file_gives_them(self):
+        inputs = {"x": ROWS, "y": tensor_type(FLOAT, ["batch", "y.width"])}
+        model = onnx_model([node("Neg", "x", "a"), node("Neg", "y", "b")], inputs, "a b")
+        session = onnxruntime.InferenceSession(model)
+        for ports in session.get_inputs(), session.get_outputs():
+            self.assertEqual([port.shape for port in ports], [["batch", 2], ["batch", "y.width"]])
+
+    def test_options_and_ports_can_be_keys_and_be_printed(self):
+        (port,) = onnxruntime.InferenceSession(MODEL).get_inputs()
+        self.assertEqual(len({port, onnxruntime.SessionOptions(), onnxruntime.RunOptions()}), 3)
+        self.assertEqual(str(port), "NodeArg(name='x', type='tensor(float)', shape=['batch', 2])")
+
+    def test_the_exceptions_need_no_import_of_their_own(self):
+        code = "import troupe; print(troupe.capi.onnxruntime_pybind11_state.Fail is troupe.Error)"
+        self.assertEqual(output_of(start_script(code)), "True")
+
     def test_mistakes(self):
         self.assertRaises(NoSuchFile, onnxruntime.InferenceSession, "absent.onnx")
-        with self.assertWarnsRegex(UserWarning, "CUDAExecutionProvider is not available"):
-            session = onnxruntime.InferenceSession(MODEL, providers=["CUDAExecutionProvider"])
+        for providers in ["CUDAExecutionProvider"], "CUDAExecutionProvider":
+            with self.assertWarnsRegex(UserWarning, "CUDAExecutionProvider is not") as warned:
+                session = onnxruntime.InferenceSession(MODEL, providers=providers)
+            self.assertEqual(warned.filename, __file__)
         self.assertEqual(session.get_providers(), ["CPUExecutionProvider"])
         self.assertRaisesRegex(InvalidArgument, "input 'x'", session.run, None, {"x": [1]})
 
@@ -86,6 +122,8 @@ class SessionTest(unittest.TestCase):
         both, scores = session.run(None, feed)
         self.assertEqual((lists(both), scores), ([[[1, 2]], [[0, 0.5]]], [{7: 0, 9: 0.5}]))
         self.assertEqual(session.run(["scores"], feed), [scores])
+        two_rows = {**feed, "counts": [{}, {}]}
+        self.assertRaisesRegex(TypeError, "'counts': expected a dict", session.run, None, two_rows)
 
     def test_callers_run_at_once_with_one_thread_each_and_can_be_terminated(self):
         counting().save("model.troupe")
@@ -116,7 +154,7 @@ class SessionTest(unittest.TestCase):
         options.terminate = False
         start(1)
         self.assertEqual(calls.get(timeout=30), ([1], None, ""))
-        self.assertEqual(pickle.loads(pickle.dumps(options)), onnxruntime.RunOptions())
+        self.assertEqual(repr(pickle.loads(pickle.dumps(options))), repr(onnxruntime.RunOptions()))
 
     def test_run_async_and_profiling(self):
         session = onnxruntime.InferenceSession(
