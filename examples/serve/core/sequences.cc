@@ -80,15 +80,14 @@ void Sequences::Leave(const SequenceMark& mark, Sequence& sequence, const absl::
   const std::lock_guard lock(mutex_);
   --sequence.requests;
   sequence.last_used = absl::Now();
-  if (!mark.ends) return;
-  // A last request that was refused may be sent again, so its sequence must still be there.
+  if (!mark.starts && !mark.ends) return;
+  // A refused first request leaves no sequence, since its client would never end it. A refused last
+  // one leaves it open, since it may be sent again.
   const bool was_refused = absl::IsInvalidArgument(outcome) || absl::IsResourceExhausted(outcome);
-  if (was_refused && !mark.starts) {
-    sequence.is_ending = false;
-  } else if (const auto found = open_.find(mark.id);
-             found != open_.end() && found->second.get() == &sequence) {
-    open_.erase(found);
-  }
+  if (was_refused && mark.ends) sequence.is_ending = false;
+  const bool closes = was_refused ? mark.starts : mark.ends;
+  const auto found = open_.find(mark.id);
+  if (closes && found != open_.end() && found->second.get() == &sequence) open_.erase(found);
 }
 
 void Sequences::CloseIdle() {

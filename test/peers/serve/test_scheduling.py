@@ -75,6 +75,14 @@ class SequenceTest(TritonTest):
         self.assertEqual(self.add(4, 1, start=True, end=True), 4)
         self.assertEqual(self.metric("sequences"), 0)
 
+    def test_a_refused_start_takes_no_place(self):
+        self.start("--max_sequences", "1")
+        with self.assertRaisesRegex(InferenceServerException, "expected float32"):
+            self.add(1, 1, start=True, dtype="i4")
+        with self.assertRaisesRegex(InferenceServerException, "not begun"):
+            self.add(1, 1)
+        self.assertEqual(self.add(2, 2, start=True), 2)
+
     def test_sequences_are_bounded_in_number_and_in_idle_time(self):
         self.start("--max_sequences", "2", "--sequence_timeout", "2s")
         self.add(1, "idle", start=True)
