@@ -77,12 +77,12 @@ absl::Status ReadObject(Node node, MemberReader read) {
   return ReadMembers(object, node.depth, read);
 }
 
-absl::Status ReadArray(Node node, ItemReader read) {
+absl::Status ReadArray(Node node, ItemReader read, int max_items = kMaxItems) {
   if (!Is(node, json_type::array)) return Expected("an array", node);
   SERVE_RETURN_IF_ERROR(CheckDepth(node.depth));
   int count = 0;
   for (const ondemand::value item : node.value.get_array()) {
-    if (++count > kMaxItems) return Invalid("an array has more than ", kMaxItems, " items");
+    if (++count > max_items) return Invalid("an array has more than ", max_items, " items");
     SERVE_RETURN_IF_ERROR(read({item, node.depth + 1}));
   }
   return absl::OkStatus();
@@ -321,9 +321,12 @@ absl::StatusOr<InferRequest> ReadGenerateJson(std::string& json, ResponseForm& f
       return absl::OkStatus();
     }
     if (key == "input_ids") {
-      const absl::StatusOr<Tensor> ids = ReadElements(node, DType::kInt64);
-      if (ids.ok()) request.inputs.push_back({key, *ids});
-      return Within(key, ids.status());
+      // The list must be flat, or a batch of prompts would be taken for one.
+      std::vector<int64_t> ids;
+      const auto read_id = [&](Node id) { return ReadScalar(id, ids.emplace_back()); };
+      SERVE_RETURN_IF_ERROR(Within(key, ReadArray(node, read_id, std::numeric_limits<int>::max())));
+      request.inputs.push_back({key, Tensor::FromVector(std::move(ids))});
+      return absl::OkStatus();
     }
     return ReadParameter(key, node, request.parameters);
   }));

@@ -209,6 +209,8 @@ class GenerationTest(TritonTest):
             ({"text_input": None}, 400, "give one of"),
             ({"input_ids": [1]}, 400, "give one of"),
             ({"text_input": None, "input_ids": [SIZE]}, 400, str(SIZE)),
+            ({"text_input": None, "input_ids": [[1], [2]]}, 400, "input_ids: expected an integer"),
+            ({"text_input": None, "input_ids": [0] * 9000}, 400, "the context is 8192"),
             ({"text_input": "a" * 9000}, 400, "the context is 8192"),
             ({"text_input": "a" * (2 << 20)}, 400, "past the limit"),
             ({"max_tokens": 0}, 400, "max_tokens"),
