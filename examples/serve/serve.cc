@@ -17,6 +17,7 @@
 #include "absl/flags/usage.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "examples/common/or_exit.h"
 #include "examples/serve/core/service.h"
@@ -77,7 +78,9 @@ void Reload(const Service& service) {
     if (status.ok()) {
       absl::PrintF("reloaded %s\n", absl::Utf8SafeCEscape(name));
     } else {
-      absl::PrintF("kept the old %s: %s\n", absl::Utf8SafeCEscape(name), status.message());
+      // The message quotes a path, and must still be one line.
+      absl::PrintF("kept the old %s: %s\n", absl::Utf8SafeCEscape(name),
+                   absl::StrReplaceAll(status.message(), {{"\n", "\\n"}}));
     }
     std::fflush(stdout);
   }

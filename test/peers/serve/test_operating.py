@@ -77,6 +77,12 @@ class ReloadTest(TritonTest):
             [self.metric("reloads_total", outcome=o) for o in ("succeeded", "failed")], [1, 3]
         )
 
+    def test_each_outcome_is_one_line(self):
+        path = self.model("two\nlines", "(float[1] x) => (float[1] y) { y = Neg(x) }")
+        self.start(path)
+        path.unlink()
+        self.assertIn(r"two\nlines.onnx", self.reload(r"kept the old two\nlines: "))
+
 
 class MetricsTest(TritonTest):
     def check_with_promtool(self):
