@@ -1,24 +1,22 @@
 // A model that answers tensors with tensors. Submit is the part to copy: how a call becomes a run.
 #include <algorithm>
 #include <climits>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "examples/search/embedder.h"
 #include "examples/serve/core/errors.h"
+#include "examples/serve/core/files.h"
 #include "examples/serve/core/model.h"
 #include "troupe/load.h"
 
 namespace example {
 namespace {
 
-absl::StatusOr<troupe::Graph> LoadGraph(const std::filesystem::path& path) {
-  std::error_code left_to_load;
-  const bool is_embedder = exists(path / "tokenizer.json", left_to_load) &&
-                           !exists(path / "metadata" / "MANIFEST", left_to_load);
-  return is_embedder ? LoadEmbedder(path) : troupe::Load(path);
+absl::StatusOr<troupe::Graph> LoadGraph(const std::string& path) {
+  if (!IsFolder(path) || IsPackage(path)) return troupe::Load(path);
+  if (HasFile(path, "tokenizer.json")) return LoadEmbedder(path);
+  return Invalid(path, ": this folder has no tokenizer.json, and no package's metadata/MANIFEST");
 }
 
 absl::StatusOr<Reply> ReplyOf(const absl::StatusOr<troupe::Outputs>& outputs,

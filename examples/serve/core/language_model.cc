@@ -2,14 +2,13 @@
 #include "troupe/language_model.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
 #include <mutex>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "examples/serve/core/errors.h"
+#include "examples/serve/core/files.h"
 #include "examples/serve/core/model.h"
 #include "examples/serve/core/tensors.h"
 
@@ -81,7 +80,7 @@ absl::Status TakeSettings(Parameters& parameters, troupe::Prompt& prompt) {
 }
 
 // A setting that was ignored, such as a penalty, would silently give another text than the client
-// asked for. Those that are spared here only say how replies travel.
+// asked for. The ones that are let through only say how replies travel.
 absl::Status RefuseOtherSettings(const Parameters& parameters) {
   for (const auto& [name, value] : parameters.rest()) {
     if (name.starts_with("triton_") || name == "binary_data_output") continue;
@@ -216,14 +215,10 @@ class LanguageModel final : public Model {
 }  // namespace
 
 bool IsLanguageModel(const std::string& path) {
-  const auto has = [&](const char* file) {
-    std::error_code left_to_load;
-    return std::filesystem::exists(std::filesystem::path(path) / file, left_to_load);
-  };
-  if (has("generation_config.json") || has("genai_config.json")) return !has("metadata/MANIFEST");
-  std::error_code left_to_load;
+  if (HasFile(path, "generation_config.json") || HasFile(path, "genai_config.json"))
+    return !IsPackage(path);
   std::string magic(4, '\0');
-  return std::filesystem::is_regular_file(path, left_to_load) &&
+  return IsFile(path) &&
          std::ifstream(path, std::ios::binary).read(magic.data(), std::ssize(magic)) &&
          magic == "GGUF";
 }

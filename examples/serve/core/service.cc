@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <climits>
 #include <filesystem>
-#include <system_error>
 
 #include "absl/time/clock.h"
 #include "examples/serve/core/classification.h"
 #include "examples/serve/core/errors.h"
+#include "examples/serve/core/files.h"
 #include "examples/serve/core/tensors.h"
 #include "examples/serve/core/text.h"
 
@@ -19,8 +19,7 @@ namespace {
 constexpr int64_t kDefaultLevel = 5;
 
 std::string NameOf(const std::filesystem::path& path) {
-  std::error_code left_to_load;
-  if (!is_directory(path, left_to_load)) return path.stem();
+  if (!IsFolder(path)) return path.stem();
   return (absolute(path) / "").lexically_normal().parent_path().filename();
 }
 

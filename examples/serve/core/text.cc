@@ -26,7 +26,9 @@ std::string AsUtf8(std::string_view bytes) {
 
 std::string MessageOf(const absl::Status& status) {
   constexpr size_t kMaxBytes = 2000;
-  return AsUtf8({status.message().data(), std::min(status.message().size(), kMaxBytes)});
+  const auto shortened = [](std::string_view text) { return AsUtf8(text.substr(0, kMaxBytes)); };
+  // Twice, because each U+FFFD is three times as long as the byte that it stands for.
+  return shortened(shortened({status.message().data(), status.message().size()}));
 }
 
 }  // namespace example

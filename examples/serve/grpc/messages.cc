@@ -9,6 +9,7 @@
 #include "examples/serve/core/errors.h"
 #include "examples/serve/core/tensors.h"
 #include "examples/serve/core/text.h"
+#include "examples/serve/grpc/field_limits.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "grpcpp/impl/codegen/proto_utils.h"
 
@@ -135,10 +136,11 @@ Slices Serialized(inference::ModelInferResponse response, const Reply& reply) {
 
 absl::StatusOr<InferRequest> ReadRequest(grpc::ByteBuffer& bytes,
                                          inference::ModelInferRequest& message) {
+  SERVE_RETURN_IF_ERROR(CheckFieldLimits(bytes));
   if (!grpc::SerializationTraits<inference::ModelInferRequest>::Deserialize(&bytes, &message)
            .ok()) {
     message.Clear();
-    return Invalid("the message is not a valid ModelInferRequest");
+    return MalformedRequest();
   }
   const int raw_count = message.raw_input_contents_size();
   if (raw_count != 0 && raw_count != message.inputs_size()) {

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 import tritonclient.grpc as triton
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
+from google.protobuf.wrappers_pb2 import BytesValue
 from test_fixture import MINILM, ROOT
 from test_support import (
     FOREVER,
@@ -279,6 +280,43 @@ class RefusalTest(TritonTest):
             channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")(b"\xff" * 9)
         self.assertEqual(len(stub.ModelInfer(service_pb2.ModelInferRequest(**good)).outputs), 2)
 
+    def test_many_small_fields_are_refused_before_they_are_parsed(self):
+        self.start(self.identity("O"))
+        channel = self.enterContext(grpc.insecure_channel(self.address))
+        infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+
+        def field(number, contents=b""):
+            size_and_contents = BytesValue(value=contents).SerializeToString()[1:] or b"\0"
+            return bytes([number << 3 | 2]) + size_and_contents
+
+        many, too_many = 5 << 20, "more than 65536 fields"
+        peak = self.status("VmHWM")
+        for request, message in [
+            *((field(number) * many, too_many) for number in [4, 5, 6, 7, 15]),
+            (field(5, field(4) * many), too_many),
+            (field(5, field(3, bytes(many))), too_many),
+            (field(5, field(5, field(8) * many)), "send raw contents"),
+            (b"\x7b" + field(1) * many + b"\x7c", "not a valid"),  # A group.
+            (field(5, field(5, field(8) * many)[:9]) + field(8) * many, "not a valid"),
+        ]:
+            with self.assertRaisesRegex(grpc.RpcError, message):
+                infer(request, PATIENCE)
+        if not SANITIZED:
+            self.assertLess(self.status("VmHWM") - peak, 100 << 10)
+        request = service_pb2.ModelInferRequest(model_name="same_string")
+        contents = {"bytes_contents": [b"a"] * 70000}
+        request.inputs.add(name="x", datatype="BYTES", shape=[70000], contents=contents)
+        self.assertEqual(self.stub().ModelInfer(request).outputs[0].shape, [70000])
+
+    def test_an_error_that_is_not_utf8_fits_in_a_header(self):
+        name = "n" * 3000
+        path = self.model("odd", f"(float[1] {name}) => (float[1] y) {{ y = Neg({name}) }}")
+        path.write_bytes(path.read_bytes().replace(name.encode(), b"\xff" * len(name)))
+        self.start(path)
+        with self.assertRaises(InferenceServerException) as refusal:
+            self.client.infer("odd", [])
+        self.assertEqual(code_of(refusal.exception), "INVALID_ARGUMENT")
+
     @unittest.skipIf(SANITIZED, "a sanitizer has its own allocator")
     def test_running_out_of_memory_for_a_response(self):
         self.start("--threads", "1", self.model("spread"))
@@ -313,6 +351,7 @@ class RefusalTest(TritonTest):
                 f"cannot listen on {self.http_address}",
             ),
             ([self.folder / "absent.onnx"], 1, "absent.onnx"),
+            ([self.folder], 1, "no tokenizer.json"),
             ([model, model], 1, "two models are named 'math'"),
             (["--port", self.address.split(":")[1], model], 1, f"cannot listen on {self.address}"),
         ]:
