@@ -9,6 +9,7 @@
 #include "executor/interpreter/late_node.h"
 #include "executor/io/port_checks.h"
 #include "executor/io/stage_results.h"
+#include "graph/base/constant_memory.h"
 #include "graph/base/guarded.h"
 #include "graph/base/size_limits.h"
 #include "graph/base/tensor_access.h"
@@ -63,7 +64,8 @@ absl::StatusOr<std::unique_ptr<Kernel>> FastKernel(const NodeView& node) {
 
 // Runs the operator on `fast`, or on its reference kernel if that is null.
 absl::Status EvaluateOp(const LateNode& late, const Kernel* fast, absl::Span<OpData* const> inputs,
-                        absl::Span<OpData> outputs, const Limits& limits, uint64_t seed) {
+                        absl::Span<OpData> outputs, const Limits& limits, uint64_t seed,
+                        MakeZeros zeros) {
   const NodeView node = late.view();
   for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = late.BlankOutput(i);
   if (node.node().op->view) {
@@ -71,8 +73,7 @@ absl::Status EvaluateOp(const LateNode& late, const Kernel* fast, absl::Span<OpD
     return absl::OkStatus();
   }
   for (OpData& output : outputs) {
-    TROUPE_ASSIGN_OR_RETURN(output,
-                            Tensor::Zeros(output.tensor().dtype(), output.tensor().shape()));
+    TROUPE_ASSIGN_OR_RETURN(output, zeros(output.tensor().dtype(), output.tensor().shape()));
   }
   if (HasOnlyEmptyOutputs(node)) return absl::OkStatus();
   TROUPE_ASSIGN_OR_RETURN(const std::unique_ptr<BoundKernel> kernel,
@@ -152,7 +153,7 @@ absl::Status SerialContext::AwaitResults() {
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
                                                  const Limits& limits, const Kernel* fast,
-                                                 uint64_t seed) {
+                                                 uint64_t seed, MakeZeros zeros) {
   std::vector<OpData> outputs(node.num_outputs());
   absl::Status status;
   if (node.node().stage) {
@@ -160,8 +161,9 @@ absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
         Guarded([&] { return EvaluateStage(node, inputs, absl::MakeSpan(outputs), limits, seed); });
   } else {
     TROUPE_ASSIGN_OR_RETURN(const LateNode late, LateNode::Infer(node, inputs, limits));
-    status = Guarded(
-        [&] { return EvaluateOp(late, fast, inputs, absl::MakeSpan(outputs), limits, seed); });
+    status = Guarded([&] {
+      return EvaluateOp(late, fast, inputs, absl::MakeSpan(outputs), limits, seed, zeros);
+    });
   }
   if (!status.ok()) return Annotate(status, node.node().Describe());
   return outputs;
@@ -185,8 +187,9 @@ absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, cons
   if (bytes >= kBytesWorthFastKernel && !op.has_window && !op.view) {
     TROUPE_ASSIGN_OR_RETURN(fast, FastKernel(node));
   }
-  TROUPE_ASSIGN_OR_RETURN(std::vector<OpData> outputs,
-                          EvaluateNode(node, inputs, limits, fast.get()));
+  TROUPE_ASSIGN_OR_RETURN(
+      std::vector<OpData> outputs,
+      EvaluateNode(node, inputs, limits, fast.get(), /*seed=*/0, ZerosForConstant));
   std::vector<Tensor> tensors;
   tensors.reserve(outputs.size());
   for (OpData& output : outputs) tensors.push_back(std::move(output.tensor()));

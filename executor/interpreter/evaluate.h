@@ -50,13 +50,16 @@ class SerialContext : public internal::Call {
   std::shared_ptr<Awaited> awaited_;
 };
 
+using MakeZeros = absl::StatusOr<Tensor> (*)(DType, Shape);
+
 // Runs a stage or an operator, and returns its outputs. An operator runs on `fast`, or on its
 // reference kernel if that is null. A view's output shares its operand's elements. `seed` is what
-// Context::random_seed gives. Errors name the node.
+// Context::random_seed gives, and `zeros` makes an operator's outputs. Errors name the node.
 absl::StatusOr<std::vector<OpData>> EvaluateNode(const NodeView& node,
                                                  absl::Span<OpData* const> inputs,
                                                  const Limits& limits, const Kernel* fast = nullptr,
-                                                 uint64_t seed = 0);
+                                                 uint64_t seed = 0,
+                                                 MakeZeros zeros = Tensor::Zeros);
 
 // An Evaluator for the passes.
 absl::StatusOr<std::vector<Tensor>> EvaluateConstants(const NodeView& node, const Limits& limits);

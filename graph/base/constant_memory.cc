@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <utility>
 
+#include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/base/tensor_access.h"
 
@@ -34,6 +36,15 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateConstantBlock(size_t size) {
   madvise(data, size, MADV_POPULATE_WRITE);
 #endif
   return std::shared_ptr<std::byte>(static_cast<std::byte*>(data), Unmapper{size});
+}
+
+absl::StatusOr<Tensor> ZerosForConstant(DType dtype, Shape shape) {
+  TROUPE_ASSIGN_OR_RETURN(const int64_t size, CheckedSize(dtype, shape));
+  if (dtype == DType::kString || size * SizeOf(dtype) < kLargeConstantBytes)
+    return Tensor::Zeros(dtype, std::move(shape));
+  TROUPE_ASSIGN_OR_RETURN(const auto block, AllocateConstantBlock(size * SizeOf(dtype)));
+  const auto owner = std::make_shared<std::shared_ptr<std::byte>>(block);
+  return Tensor::Wrap(dtype, std::move(shape), block.get(), owner);
 }
 
 void DiscardPages(absl::Span<const std::byte> part) {

@@ -20,6 +20,11 @@ inline constexpr size_t kLargeConstantBytes = size_t{256} << 10;
 // change it after it has been given to a tensor.
 absl::StatusOr<std::shared_ptr<std::byte>> AllocateConstantBlock(size_t size);
 
+// Like Tensor::Zeros, for a constant that a pass computes, such as merged weights. A large one gets
+// a block, since the heap would keep its memory after it is packed. FillsConstantBlock is false for
+// it, so that executors which each compute it still share one copy.
+absl::StatusOr<Tensor> ZerosForConstant(DType dtype, Shape shape);
+
 // Gives the whole pages within `part` back to the system, after which they read as zeros. `part`
 // must lie in a block from AllocateConstantBlock that the caller has to itself.
 void DiscardPages(absl::Span<const std::byte> part);

@@ -46,7 +46,8 @@ constexpr Chain kReadAtOnce = {64, 2};
 constexpr Chain kReadInParts = {512, 2};
 constexpr Chain kKeptOpen = {512, 9};
 
-std::string OnnxChain(const Chain& chain, int version, std::string* external_data) {
+std::string OnnxChain(const Chain& chain, int version, std::string* external_data,
+                      bool is_computed = false) {
   OnnxGraph graph;
   graph.Input("x0", {1, chain.width});
   for (int i = 0; i < chain.layers; ++i) {
@@ -61,7 +62,9 @@ std::string OnnxChain(const Chain& chain, int version, std::string* external_dat
       graph.Initializer(tensor);
       external_data->append(weights.data<char>(), weights.size_bytes());
     }
-    graph.Node(Cat("x", i + 1, " = MatMul(x", i, ", w", i, ")"));
+    if (is_computed)
+      graph.Node(Cat("n", i, " = Neg(w", i, ")")).Node(Cat("v", i, " = Neg(n", i, ")"));
+    graph.Node(Cat("x", i + 1, " = MatMul(x", i, is_computed ? ", v" : ", w", i, ")"));
   }
   return graph.Outputs(Cat("x", chain.layers)).Model().bytes;
 }
@@ -98,7 +101,7 @@ std::string NativeChain(const Chain& chain, int version, bool in_subgraph) {
 }
 
 const std::vector<std::string> kWaysToStore = {
-    "onnx",   "external data",      "tflite", "tflite with outside buffers",
+    "onnx",   "computed weights",   "external data", "tflite", "tflite with outside buffers",
     "troupe", "troupe in subgraph", "package"};
 
 // A chain on disk, at version 1.
@@ -130,6 +133,8 @@ class StoredChain {
  private:
   std::string Contents(int version) const {
     if (way_ == "onnx") return OnnxChain(chain_, version, nullptr);
+    if (way_ == "computed weights")
+      return OnnxChain(chain_, version, nullptr, /*is_computed=*/true);
     if (way_.starts_with("troupe")) return NativeChain(chain_, version, way_ != "troupe");
     if (way_ == "external data") {
       std::string data;
