@@ -216,10 +216,12 @@ Value Emitter::AxesFrom(Value x, int64_t first) {
 }
 
 void Emitter::MarkOutputs(absl::Span<const Value> outputs, absl::Span<const std::string> names) {
+  absl::flat_hash_set<std::string> taken;
   for (size_t i = 0; i < outputs.size(); ++i) {
+    std::string name = i < names.size() ? names[i] : std::to_string(i);
+    while (!taken.insert(name).second) name += Cat("#", i);
     const bool repeated = std::count(outputs.begin(), outputs.begin() + i, outputs[i]) > 0;
-    builder_.Output(i < names.size() ? names[i] : std::to_string(i),
-                    repeated ? Op("Identity", {outputs[i]}) : outputs[i]);
+    builder_.Output(name, repeated ? Op("Identity", {outputs[i]}) : outputs[i]);
   }
 }
 

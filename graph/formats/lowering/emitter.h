@@ -113,8 +113,8 @@ class Emitter {
   Value AxesFrom(Value x, int64_t first);
 
   // Marks the graph's outputs. A model may list one tensor as several outputs, which the builder
-  // refuses, so repeats go through Identity. Outputs past the end of `names` are named by their
-  // position.
+  // refuses, so repeats go through Identity, and a repeated name gains "#" and its position.
+  // Outputs past the end of `names` are named by their position.
   void MarkOutputs(absl::Span<const Value> outputs, absl::Span<const std::string> names = {});
 
  private:

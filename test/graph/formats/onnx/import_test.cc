@@ -26,6 +26,15 @@ TEST_CASE("An initializer that is listed as an input is a constant") {
   CHECK_CLOSE(ResultForTwoNumbers(model), Make({2}, {-9, 5}));
 }
 
+TEST_CASE("An output that is listed twice is given twice") {
+  const Proto model = FromXToY().Node("y = Neg(x)").Outputs("y").Model();
+  const Graph graph = Must(LoadProto(model));
+  REQUIRE(graph.outputs().size() == 2);
+  CHECK(graph.outputs()[0].name == "y");
+  CHECK(graph.outputs()[1].name == "y#1");
+  CHECK_CLOSE(Must(RunProto(model, {Make({2}, {1, 2})}))[1], Make({2}, {-1, -2}));
+}
+
 TEST_CASE("Inputs must agree on a named dimension") {
   const Proto model = OnnxGraph()
                           .Input("a", {"batch"})
