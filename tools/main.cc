@@ -146,7 +146,7 @@ CLI::App& AddRun(CLI::App& app, Arguments& arguments) {
       ->check(CheckPath);
   run.add_flag("--dequantize", arguments.dequantize, "Give quantised outputs as float32");
   run.add_flag("--reference", arguments.reference, "Use the reference interpreter, on one thread")
-      ->excludes("--trace", "--precision");
+      ->excludes("--trace", "--precision", "--skip-padding");
   run.add_flag("--check", arguments.check, "Print each output's error against the reference")
       ->excludes("--reference", "--skip-padding");
   return run;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <string_view>
+#include <system_error>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -91,8 +92,10 @@ absl::StatusOr<troupe::Graph> LoadEmbedder(const std::string& folder,
   const absl::StatusOr<Tokenizer> tokenizer = Tokenizer::Load(root / "tokenizer.json");
   if (!tokenizer.ok()) return tokenizer.status();
   // A download from Hugging Face has the model in the subfolder onnx/.
-  const absl::StatusOr<troupe::Graph> encoder = troupe::Load(
-      root / (std::filesystem::exists(root / "onnx") ? "onnx/model.onnx" : "model.onnx"));
+  std::error_code left_to_load;
+  const absl::StatusOr<troupe::Graph> encoder =
+      troupe::Load(root / (std::filesystem::exists(root / "onnx", left_to_load) ? "onnx/model.onnx"
+                                                                                : "model.onnx"));
   if (!encoder.ok()) return encoder.status();
   const absl::StatusOr<troupe::Graph> pooled = WithPooling(*encoder);
   if (!pooled.ok()) return pooled.status();

@@ -67,6 +67,7 @@ TEST_CASE("Wrong usage gives status 2") {
   CHECK_EXIT(Troupe({"run", "model", "--reference", "--trace", "file"}), 2, "--reference");
   CHECK_EXIT(Troupe({"run", "model", "--precision", "4"}), 2, "--precision", "32,16,8");
   CHECK_EXIT(Troupe({"run", "model", "--check", "--reference"}), 2, "--check");
+  CHECK_EXIT(Troupe({"run", "model", "--reference", "--skip-padding"}), 2, "--skip-padding");
   CHECK_EXIT(Troupe({"run", "model", "-o", "result.npy"}), 2, "takes a folder");
   CHECK_EXIT(Troupe({"run", ""}), 2, "MODEL", "empty");
   CHECK_EXIT(Troupe({"convert", "model", ""}), 2, "OUT", "empty");

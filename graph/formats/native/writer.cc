@@ -40,7 +40,7 @@ absl::Status CheckSavable(const GraphIr& graph) {
   for (const Node& node : graph.nodes) {
     const bool is_code = node.stage && node.stage->role != StageDef::Role::kUpdatesState &&
                          !node.stage->is_tensor_state();
-    if (is_code) return Unsupported(node.Describe(), " is C++ code, which a file cannot hold");
+    if (is_code) return Unsupported(node.Describe(), " is code, which a file cannot hold");
     if (node.op != nullptr && node.op->fused) {
       return Unsupported(node.Describe(), " cannot be saved");
     }
