@@ -62,7 +62,10 @@ absl::StatusOr<NamedTensor> DecodeInput(InputHeader header,
     // The elements are decoded before the shape is applied, so that memory use follows what was
     // sent and not what the shape claims.
     const absl::StatusOr<Tensor> vector = elements(type->dtype);
-    return vector.ok() ? vector->Reshaped(std::move(header.shape)) : vector;
+    if (!vector.ok()) return vector.status();
+    const absl::StatusOr<Tensor> shaped = vector->Reshaped(std::move(header.shape));
+    // Even a shape that is too large is a mistake, and not a shortage that a retry might outlast.
+    return shaped.ok() ? shaped : Invalid(shaped.status().message());
   };
   absl::StatusOr<Tensor> tensor = decode();
   if (!tensor.ok()) return Within(absl::StrCat("input '", header.name, "'"), tensor.status());

@@ -238,6 +238,7 @@ class RefusalTest(TritonTest):
                 (only(x, bytes(16), shape=[2, 2]), "input 'x': expected"),
                 (only(x, bytes(16), shape=[-1, 4]), "negative"),
                 (only(x, bytes(16), shape=[1 << 20, 4]), "4 elements do not fill"),
+                (only(x, bytes(16), shape=[1 << 62, 4]), "past the limit"),
                 (only(x, bytes(15)), "15 bytes"),
                 (only(x), "0 elements do not fill"),
                 (only(x, b"\0\1\2\0", datatype="BOOL"), "0 or 1"),
@@ -261,10 +262,7 @@ class RefusalTest(TritonTest):
                 ({"inputs": [x | option, rows]}, "'shared_memory_region'"),
                 ({"outputs": [{"name": "tanh"} | option]}, "'shared_memory_region'"),
             ],
-            "RESOURCE_EXHAUSTED": [
-                (only(x, bytes(16), shape=[1 << 62, 4]), "past the limit"),
-                (too_much, "output 'y'"),
-            ],
+            "RESOURCE_EXHAUSTED": [(too_much, "output 'y'")],
         }
         for code, requests in cases.items():
             for changes, message in requests:

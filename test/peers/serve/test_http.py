@@ -166,6 +166,7 @@ class RefusalTest(TritonTest):
             ({}, {}, 400, "'x' is missing"),
             (vector([1], shape=None), {}, 400, "input 'x': it has no shape"),
             (vector([1], shape=[2]), {}, 400, "1 elements do not fill"),
+            (vector([1], shape=[1 << 62, 4]), {}, 400, "past the limit"),
             (vector([1], shape=[1.5]), {}, 400, "shape: expected an integer"),
             (vector([1], data=None), {}, 400, "either data or"),
             (vector(["1"]), {}, 400, "input 'x': expected a number"),
