@@ -130,14 +130,8 @@ void StreamMember::RestoreUnconsumedState() {
 void StreamMember::End(const absl::Status& outcome) {
   StreamOrder& order = *order_;
   const std::lock_guard lock(order.mutex_);
-  if (!outcome.ok() && has_consumed_state_.load(std::memory_order_relaxed) && order.broken_.ok()) {
-    order.broken_ = Guarded([&] {
-      return absl::FailedPreconditionError(Cat("the stream needs a Reset, after: ", outcome));
-    });
-    for (StreamMember* later = links_.next; later != nullptr; later = later->links_.next)
-      later->request_.Stop(order.broken_);
-    order.producers_.OfferToAll();
-  }
+  if (!outcome.ok() && has_consumed_state_.load(std::memory_order_relaxed))
+    order.BreakAfter(*this, outcome);
   order.FreePlace(*this);
 }
 
@@ -156,6 +150,7 @@ void StreamOrder::Close(absl::FunctionRef<void(RequestScope&)> cancel) {
   absl::Status closed = absl::FailedPreconditionError("the stream is closed");
   const std::lock_guard lock(mutex_);
   broken_ = std::move(closed);
+  first_doomed_turn_ = 0;
   // The newest first, since the end of one request lets the next go on.
   for (StreamMember* member = members_.back(); member != nullptr; member = member->links_.previous)
     cancel(member->request_);
@@ -178,6 +173,19 @@ bool StreamOrder::DropOldest(absl::FunctionRef<bool(RequestScope&)> drop) {
     return true;
   }
   return false;
+}
+
+// Failures come in any order. If a later request broke the stream first, those between the two are
+// still running, on the state that `failed` left.
+void StreamOrder::BreakAfter(StreamMember& failed, const absl::Status& outcome) {
+  if (failed.turn_ >= first_doomed_turn_) return;
+  first_doomed_turn_ = failed.turn_ + 1;
+  broken_ = Guarded([&] {
+    return absl::FailedPreconditionError(Cat("the stream needs a Reset, after: ", outcome));
+  });
+  for (StreamMember* later = failed.links_.next; later != nullptr; later = later->links_.next)
+    later->request_.Stop(broken_);
+  producers_.OfferToAll();
 }
 
 void StreamOrder::StartHeldRequests() {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <vector>
 
@@ -126,6 +127,7 @@ class StreamOrder {
   // These need the mutex.
   bool TryReserve(StreamMember& member);
   bool DropOldest(absl::FunctionRef<bool(RequestScope&)> drop);
+  void BreakAfter(StreamMember& failed, const absl::Status& outcome);
   void StartHeldRequests();
   void PassTurnOn(size_t station);
   void FreePlace(StreamMember& member);
@@ -146,6 +148,8 @@ class StreamOrder {
   // mutex.
   std::vector<std::atomic<StreamMember*>> next_at_;
   absl::Status broken_;  // Why it refuses requests, if it does.
+  // The requests from this turn on have been stopped.
+  uint64_t first_doomed_turn_ = std::numeric_limits<uint64_t>::max();
 };
 
 }  // namespace troupe

@@ -119,6 +119,42 @@ TEST_CASE(
   CHECK_ERROR(stream.Run({1}), "closed");
 }
 
+TEST_CASE("no success builds on a request that failed, in whatever order requests are cancelled") {
+  constexpr int kRequests = 5;
+  int successes = 0;
+  for (int seed = 0; seed < SeedsToTry(200); ++seed) {
+    CAPTURE(seed);
+    Random random(seed);
+    Ending endings[kRequests];
+    Device device;  // It holds each request after the update, so that several are past that.
+    GraphBuilder b;
+    const Value sum = b.Call(RunningSum(), {b.Input<int>("x")});
+    b.Output("y", sum);
+    b.Output("held", b.Call(device.MakeGraph(), {sum}));
+    SeededEngine engine(seed);
+    const Stream stream(Must(engine->Prepare(Must(b.Finish()))), {.max_running = kRequests});
+    std::vector<Request> requests;
+    requests.reserve(kRequests);
+    for (int i = 0; i < kRequests; ++i)
+      requests.push_back(stream.Submit({1 << i}, endings[i].callback()));
+    for (int cancels = 0; cancels < 3; ++cancels) {
+      for (int64_t steps = random.Int(0, 12); steps > 0; --steps) engine.Step();
+      requests[random.Int(0, kRequests - 1)].Cancel();
+    }
+    for (engine.RunUntilIdle(); device.pending() > 0; engine.RunUntilIdle()) device.Take().Set(0);
+
+    int expected = 0;
+    for (int i = 0; i < kRequests; ++i) {
+      REQUIRE(endings[i].calls == 1);
+      if (!endings[i].result.ok()) continue;
+      ++successes;
+      expected += 1 << i;
+      CHECK(IntOf(std::move(endings[i].result)) == expected);
+    }
+  }
+  CHECK(successes > 100);
+}
+
 TEST_CASE("a full stream refuses, or drops its oldest waiting request") {
   const bool drop = GENERATE(false, true);
   Ending endings[3];
