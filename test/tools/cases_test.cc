@@ -103,19 +103,13 @@ ProgramResult RunOnInputs(const std::string& path, const std::string& folder,
   return Troupe(arguments);
 }
 
-std::vector<Tensor> RunCase(const std::string& cases, const std::string& model,
-                            const std::string& mode) {
+// Holds the file at `path` to the case of `model`, and returns its outputs.
+std::vector<Tensor> CheckCase(const std::string& path, const std::string& cases,
+                              const std::string& model, const std::string& mode) {
+  INFO(path << " " << mode);
   const TemporaryFolder results;
-  CHECK_EXIT(
-      RunOnInputs(SharedPathOrSkip("models/" + model), Cat(cases, "/", model), mode, results), 0);
-  return ReadOutputs(results / "");
-}
-
-// Returns the outputs.
-std::vector<Tensor> CheckCase(const std::string& cases, const std::string& model,
-                              const std::string& mode) {
-  INFO(model << " " << mode);
-  std::vector<Tensor> outputs = RunCase(cases, model, mode);
+  CHECK_EXIT(RunOnInputs(path, Cat(cases, "/", model), mode, results), 0);
+  std::vector<Tensor> outputs = ReadOutputs(results / "");
   const std::vector<Tensor> expected = ReadOutputs(Cat(cases, "/", model));
   REQUIRE(!expected.empty());
   REQUIRE(outputs.size() == expected.size());
@@ -129,10 +123,10 @@ std::vector<Tensor> CheckCase(const std::string& cases, const std::string& model
 
 // Under a sanitizer, reference kernels take minutes on a large model. The Release build covers
 // those.
-bool HasTimeForReference([[maybe_unused]] const std::string& model) {
+bool HasTimeForReference([[maybe_unused]] const std::string& path) {
 #ifdef TROUPE_SANITIZED
   constexpr uintmax_t kLargeModelBytes = 2 << 20;
-  return std::filesystem::file_size(SharedPathOrSkip("models/" + model)) <= kLargeModelBytes;
+  return std::filesystem::file_size(path) <= kLargeModelBytes;
 #else
   return true;
 #endif
@@ -143,11 +137,12 @@ TEST_CASE("Published models match their cases, with the same bits on any number 
   if (cases.empty()) return;
   for (const std::string model : kModelsWithCases) {
     DYNAMIC_SECTION(model) {
-      if (HasTimeForReference(model)) CheckCase(cases, model, "--reference");
-      const std::vector<Tensor> alone = CheckCase(cases, model, "--threads=1");
+      const std::string path = SharedPathOrSkip("models/" + model);
+      if (HasTimeForReference(path)) CheckCase(path, cases, model, "--reference");
+      const std::vector<Tensor> alone = CheckCase(path, cases, model, "--threads=1");
       for (const char* threads : {"--threads=2", "--threads=8"}) {
         INFO(threads);
-        CHECK(std::ranges::equal(CheckCase(cases, model, threads), alone, SameBits));
+        CHECK(std::ranges::equal(CheckCase(path, cases, model, threads), alone, SameBits));
       }
     }
   }
@@ -159,21 +154,40 @@ Tensor StepOf(const Tensor& steps, int64_t index) {
                       steps.data<char>() + steps.size_bytes() / steps.dim(0) * index);
 }
 
+constexpr const char* kModelsWithState[] = {"dtln_i8.tflite", "wakeword_stream.tflite"};
+
+void CheckStreamCase(const std::string& path, const std::string& cases, const std::string& model) {
+  const Tensor inputs = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_input.npy")));
+  const Tensor expected = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_output.npy")));
+  const double tolerance = ToleranceOf(cases, model, 0);
+  Engine engine({.threads = 2});
+  const Stream stream(Must(engine.Prepare(Must(Load(path)))));
+  for (int64_t step = 0; step < inputs.dim(0); ++step) {
+    INFO(path << ", step " << step);
+    const Tensor output = Must(stream.Run({StepOf(inputs, step)}))[0];
+    REQUIRE(ToString(output.type()) == ToString(StepOf(expected, step).type()));
+    CHECK(LargestError(output, StepOf(expected, step)) <= tolerance);
+  }
+}
+
 TEST_CASE("Published models with state match their stream cases") {
   const std::string cases = SharedPathOrSkip("cases");
   if (cases.empty()) return;
-  Engine engine({.threads = 2});
-  for (const std::string model : {"dtln_i8.tflite", "wakeword_stream.tflite"}) {
-    const Tensor inputs = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_input.npy")));
-    const Tensor expected = Must(tools::ReadNpy(Cat(cases, "/", model, "/stream_output.npy")));
-    const double tolerance = ToleranceOf(cases, model, 0);
-    const Stream stream(Must(engine.Prepare(Must(Load(SharedPathOrSkip("models/" + model))))));
-    for (int64_t step = 0; step < inputs.dim(0); ++step) {
-      INFO(model << ", step " << step);
-      const Tensor output = Must(stream.Run({StepOf(inputs, step)}))[0];
-      REQUIRE(ToString(output.type()) == ToString(StepOf(expected, step).type()));
-      CHECK(LargestError(output, StepOf(expected, step)) <= tolerance);
-    }
+  for (const std::string model : kModelsWithState) {
+    CheckStreamCase(SharedPathOrSkip("models/" + model), cases, model);
+  }
+}
+
+TEST_CASE("Published models that release 1.0.0 converted still match their cases") {
+  const std::string cases = SharedPathOrSkip("cases");
+  const std::string converted = SharedPathOrSkip("format-1");
+  if (cases.empty() || converted.empty()) return;
+  REQUIRE(!std::filesystem::is_empty(converted));
+  for (const auto& entry : std::filesystem::directory_iterator(converted)) {
+    CheckCase(entry.path(), cases, entry.path().stem(), "--threads=2");
+  }
+  for (const std::string model : kModelsWithState) {
+    CheckStreamCase(Cat(converted, "/", model, ".troupe"), cases, model);
   }
 }
 
