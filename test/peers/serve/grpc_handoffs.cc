@@ -9,6 +9,13 @@
 #include <grpcpp/support/server_callback.h>
 #include <sanitizer/tsan_interface.h>
 
+#include "absl/time/time.h"
+
+// gRPC dates its errors. The first to do so would make Abseil's table of time zones, behind a
+// static's guard that the sanitizer cannot see either. So it is made here, before any thread
+// starts.
+const absl::TimeZone kLocalTimeZone = absl::LocalTimeZone();
+
 #define CALL_REAL(function, ...)                                                                 \
   [&] {                                                                                          \
     static const auto real = reinterpret_cast<decltype(&function)>(dlsym(RTLD_NEXT, #function)); \
