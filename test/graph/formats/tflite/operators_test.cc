@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "test/graph/formats/tflite/operator_cases.h"
+#include "test/support/ops.h"
 
 namespace troupe::test {
 namespace {
