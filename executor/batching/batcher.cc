@@ -10,6 +10,7 @@
 #include "actor/base/clock.h"
 #include "executor/io/port_checks.h"
 #include "executor/trace/tracer.h"
+#include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/ir/attribute_keys.h"
 
@@ -29,10 +30,11 @@ class Batcher::Batch final : private OwnedOptions,
                              private actor::Actor,
                              private actor::Timer::Alarm {
  public:
-  Batch(Batcher& batcher, BatchLayout::Key key, const RequestScope& oldest)
+  Batch(Batcher& batcher, BatchLayout::Key key, const RequestScope& oldest, const Limits& limits)
       : RequestScope(oldest.resources(), owned_options, {oldest.priority(), oldest.arrival_ns()}),
         key(std::move(key)),
-        batcher_(batcher) {}
+        batcher_(batcher),
+        limits_(limits) {}
 
   using RequestScope::status;
   const BatchLayout& layout() const { return batcher_.layout_; }
@@ -90,9 +92,11 @@ class Batcher::Batch final : private OwnedOptions,
   }
 
   absl::Status StartRun(actor::Worker& worker) {
-    TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, [&](DType dtype, Shape shape) {
+    const auto allocate = [&](DType dtype, Shape shape) -> absl::StatusOr<Tensor> {
+      TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, limits_).status());
       return resources().allocator->AllocateTensor(dtype, std::move(shape));
-    }));
+    };
+    TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, allocate));
     const Program& body = batcher_.body_;
     results.resize(body.graph().outputs().size());
     inputs = absl::MakeSpan(arguments_);
@@ -113,6 +117,7 @@ class Batcher::Batch final : private OwnedOptions,
   }
 
   Batcher& batcher_;
+  const Limits limits_;
   actor::Activation first_{.actor = this, .job = this};
   std::vector<OpData> arguments_;
 };
@@ -149,7 +154,8 @@ void Batcher::Join(Member& member, BatchLayout::Key key, BatchLayout::Call call)
   if (batch && BatchLayout::TotalRows(batch->calls) + rows > max_rows_)
     Seal(*std::exchange(batch, nullptr));
   const bool is_new = !batch;
-  if (is_new) batch = std::make_shared<Batch>(*this, key, request);
+  if (is_new)
+    batch = std::make_shared<Batch>(*this, key, request, member.firing_.context.plan().limits);
   // All that can fail comes before any change.
   batch->members.reserve(std::bit_ceil(batch->members.size() + 1));
   batch->calls.reserve(batch->members.capacity());

@@ -33,9 +33,9 @@ class Encoder {
     graph_ = Must(b.Finish());
   }
 
-  Graph Batched(Batching batching) const {
+  Graph Batched(Batching batching, const Limits& limits = {}) const {
     batching.pad_values = {7, 1};
-    GraphBuilder b;
+    GraphBuilder b({.limits = limits});
     const Values outputs = b.Call(
         *graph_,
         {b.Input("ids", DType::kInt64, {"n", -1}), b.Input("mask", DType::kFloat32, {"n", -1})},
@@ -313,6 +313,22 @@ TEST_CASE("calls whose results cannot be split off run alone, once") {
   engine.RunUntilIdle();
   CHECK_CLOSE(FirstOutput(endings[1].result), Make(transposes ? Shape{2, 1} : Shape{1, 2}, {3, 4}));
   CHECK(firings == 2);
+}
+
+TEST_CASE("a batch that would be past the limit on tensors is not made, and its calls run alone") {
+  constexpr int64_t kLimit = 1 << 20;
+  Encoder encoder;
+  SeededEngine engine(1);
+  const Executor executor = Must(engine->Prepare(encoder.Batched(
+      {.max_rows = 2, .max_delay = kNever, .buckets = {kLimit}}, {.max_tensor_bytes = kLimit})));
+  std::array<Ending, 2> endings;
+  for (size_t i = 0; i < endings.size(); ++i)
+    executor.Submit(InputsOf(Encoder::Call({1, 3}, i)), endings[i].callback());
+  constexpr int64_t kPaddedMaskBytes = 2 * kLimit * sizeof(float);
+  while (engine.Step()) REQUIRE(engine->counters().bytes_held < kPaddedMaskBytes);
+  CHECK(encoder.TakeShapes() == "[1,3][1,3]");
+  for (size_t i = 0; i < endings.size(); ++i)
+    encoder.Check(endings[i].result, Encoder::Call({1, 3}, i));
 }
 
 TEST_CASE("a batched call may be made from the callback of a request that has expired") {
