@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "absl/strings/str_split.h"
+#include "graph/base/status.h"
 #include "test/graph/formats/onnx/writer.h"
 
 namespace troupe::test {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/base/status.h"
 #include "test/graph/formats/onnx/writer.h"
 
 namespace troupe::test {
