@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/base/status.h"
 #include "kernels/common/isa.h"
 #include "nlohmann/json.hpp"
 #include "test/graph/formats/tflite/model_writer.h"
