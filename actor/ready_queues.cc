@@ -45,23 +45,31 @@ ActivationList ReadyQueues::Take(int permit) {
   Local& local = local_[permit];
   const int64_t shared_rank = shared_.top_rank();
   const int64_t local_rank = local.queue.top_rank();
-  // Between equals the two queues alternate, so that neither can starve the other.
   const bool shared_first =
-      shared_rank != local_rank
-          ? shared_rank > local_rank
-          : local.owed_ns <= 0 && (local.prefers_shared = !local.prefers_shared);
+      shared_rank != local_rank ? shared_rank > local_rank : local.owed_ns <= 0;
   RunQueue* queues[] = {&local.queue, &shared_};
   if (shared_first) std::swap(queues[0], queues[1]);
   for (RunQueue* queue : queues) {
     ActivationList work = queue->TakeNext();
     if (work.empty()) continue;
-    if (local.owed_ns > 0) {
-      const int64_t cost_ns = std::max(work.front().job->expected_ns_, RunQueue::kLeastChargeNs);
-      local.owed_ns = queue == &shared_ ? 0 : local.owed_ns - cost_ns;
-    }
+    const int64_t cost_ns = std::max(work.front().job->expected_ns_, RunQueue::kLeastChargeNs);
+    local.NoteTurn(/*was_shared=*/queue == &shared_, cost_ns);
     return work;
   }
   return Steal(permit);
+}
+
+// Between equals the two queues take turns, so that neither can starve the other. The shared
+// queue's turn is as long as the local job before it: while a long job runs, the watchdog moves the
+// jobs behind it there, and short ones would otherwise get one start for each long one.
+void ReadyQueues::Local::NoteTurn(bool was_shared, int64_t cost_ns) {
+  if (!was_shared) {
+    owed_ns = std::max<int64_t>(owed_ns, 0) - cost_ns;
+    return;
+  }
+  owed_ns += cost_ns;
+  // If another such job would not fit in the turn, the local queue is owed one job, however short.
+  if (owed_ns > -cost_ns) owed_ns = 1;
 }
 
 // A thief tries the permits that share its cache, then those of its NUMA node, and then all, so

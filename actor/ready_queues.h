@@ -79,10 +79,11 @@ class ReadyQueues {
  private:
   struct Local {
     explicit Local(int index) : queue(RunQueue::Kind::kFair, index) {}
+    void NoteTurn(bool was_shared, int64_t cost_ns);
+
     RunQueue queue;
-    // For the holder: which of two queues of equal rank was passed over last time.
-    alignas(kCacheLine) bool prefers_shared = false;
-    int64_t owed_ns = 0;
+    // For the holder: the time that this queue is owed. If negative, it owes the shared queue.
+    alignas(kCacheLine) int64_t owed_ns = 0;
     PrefetchGap gap = {};
   };
 
