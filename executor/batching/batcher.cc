@@ -10,7 +10,6 @@
 #include "actor/base/clock.h"
 #include "executor/io/port_checks.h"
 #include "executor/trace/tracer.h"
-#include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 #include "graph/ir/attribute_keys.h"
 
@@ -92,11 +91,9 @@ class Batcher::Batch final : private OwnedOptions,
   }
 
   absl::Status StartRun(actor::Worker& worker) {
-    const auto allocate = [&](DType dtype, Shape shape) -> absl::StatusOr<Tensor> {
-      TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, limits_).status());
-      return resources().allocator->AllocateTensor(dtype, std::move(shape));
-    };
-    TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, allocate));
+    TROUPE_ASSIGN_OR_RETURN(arguments_, layout().Join(calls, [&](DType dtype, Shape shape) {
+      return resources().allocator->AllocateTensor(dtype, std::move(shape), limits_);
+    }));
     const Program& body = batcher_.body_;
     results.resize(body.graph().outputs().size());
     inputs = absl::MakeSpan(arguments_);

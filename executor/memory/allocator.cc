@@ -117,9 +117,9 @@ absl::StatusOr<Allocator::Buffer> Allocator::AllocateLasting(size_t bytes) {
   return Obtain(RoundUpTo(kHeaderBytes + bytes, 64), kLasting);
 }
 
-absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape) {
+absl::StatusOr<Tensor> Allocator::AllocateTensor(DType dtype, Shape shape, const Limits& limits) {
+  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, limits).status());
   if (SizeOf(dtype) == 0) return Invalid("a tensor needs a dtype");
-  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape).status());
   Tensor tensor = Tensor::Wrap(dtype, std::move(shape), nullptr);
   TROUPE_RETURN_IF_ERROR(Fill(tensor));
   return tensor;
@@ -137,7 +137,8 @@ absl::Status Allocator::Fill(Tensor& blank) {
 }
 
 absl::StatusOr<Tensor> Allocator::Copy(const Tensor& tensor) {
-  TROUPE_ASSIGN_OR_RETURN(Tensor copy, AllocateTensor(tensor.dtype(), tensor.shape()));
+  TROUPE_ASSIGN_OR_RETURN(Tensor copy,
+                          AllocateTensor(tensor.dtype(), tensor.shape(), kHighestLimits));
   CopyElements(tensor, copy);
   TROUPE_RETURN_IF_ERROR(ChargeForStrings(copy));
   return copy;

@@ -13,6 +13,7 @@
 #include "actor/base/intrusive_list.h"
 #include "actor/base/sharded.h"
 #include "actor/base/spin.h"
+#include "troupe/limits.h"
 #include "troupe/tensor.h"
 
 namespace troupe {
@@ -44,7 +45,7 @@ class Allocator : public std::enable_shared_from_this<Allocator> {
   // For weights, contexts and the like: not rounded up, and never pooled.
   absl::StatusOr<Buffer> AllocateLasting(size_t bytes);
 
-  absl::StatusOr<Tensor> AllocateTensor(DType dtype, Shape shape);
+  absl::StatusOr<Tensor> AllocateTensor(DType dtype, Shape shape, const Limits& limits);
   // Gives elements to a tensor that has only a dtype and a shape.
   absl::Status Fill(Tensor& blank);
   absl::StatusOr<Tensor> Copy(const Tensor& tensor);

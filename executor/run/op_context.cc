@@ -10,7 +10,6 @@
 #include "executor/plan/specialize.h"
 #include "executor/scope/stream_order.h"
 #include "graph/base/random_seed.h"
-#include "graph/base/size_limits.h"
 #include "graph/base/status.h"
 
 namespace troupe {
@@ -127,8 +126,7 @@ void OpContext::FollowLoans() {
 }
 
 absl::StatusOr<Tensor> OpContext::AllocateTensor(DType dtype, Shape shape) {
-  TROUPE_RETURN_IF_ERROR(CheckedSize(dtype, shape, plan_->limits).status());
-  return allocator_.AllocateTensor(dtype, std::move(shape));
+  return allocator_.AllocateTensor(dtype, std::move(shape), plan_->limits);
 }
 
 uint64_t OpContext::SeedOf(const Firing& firing) const {
